@@ -1,0 +1,168 @@
+"""What each `lab` command does. Each returns the exit code."""
+
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+
+from . import demo, keeper, namespace_bed, vm_bed
+from .bed import PATH
+from .daemons import SERVERS
+from .errors import UsageError
+from .lab import SERVER_NODE, Lab
+from .sandbox import inside
+from .spec import Spec
+
+_VM_COMMAND_TIMEOUT_S = 3600
+
+
+def check(options: Namespace) -> int:
+    if options.vm:
+        vm_bed.check()
+    else:
+        namespace_bed.check()
+    return 0
+
+
+def run_demo(options: Namespace) -> int:
+    demo.run(_spec(options))
+    return 0
+
+
+def up(options: Namespace) -> int:
+    spec = _spec(options)
+    listener = keeper.claim(options.name)
+    ready_reader, ready_writer = os.pipe()
+    if not options.foreground and (child := os.fork()):
+        os.close(ready_writer)
+        return 0 if os.read(ready_reader, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    # Until it detaches, the child shares the terminal, and so the user's Ctrl-C.
+    with Lab.start(spec, daemons=not options.bare) as lab:
+        print(f"The lab {options.name!r} is up: {demo.describe(lab)}.", flush=True)
+        if not options.bare:
+            lab.wait_until_warm()
+            print("Probes cover every link.", flush=True)
+        if not options.foreground:
+            os.write(ready_writer, b".")
+            _detach()
+        keeper.serve(listener, lab.sandbox.channel)
+    return 0
+
+
+def down(options: Namespace) -> int:
+    keeper.take_down(options.name)
+    return 0
+
+
+def run(options: Namespace) -> int:
+    argv = _command(options)
+    with Lab.start(_spec(options), daemons=not options.bare) as lab:
+        if not options.bare:
+            lab.wait_until_warm()
+        return _execute(lab, SERVER_NODE, argv)
+
+
+def status(options: Namespace) -> int:
+    lab = _attach(options)
+    print(f"{demo.describe(lab)}, {'in a VM' if lab.spec.vm else 'in network namespaces'}\n")
+    states = lab.daemons.states()
+    for name in lab.daemons.names:
+        state = ("not started" if name not in states
+                 else "running" if states[name] is None else f"exited {states[name]}")
+        print(f"{name:<10} {lab.daemons.address(name):<17} {state}")
+    faults = [f"{link} loses {percent:g}%" for link, percent in lab.faults.active().items()]
+    print("\n" + "\n".join(faults or ["No link is broken."]))
+    return 0
+
+
+def links(options: Namespace) -> int:
+    lab = _attach(options)
+    faults = lab.faults.active()
+    width = max(len(str(link)) for link in lab.fabric.links)
+    for link in lab.fabric.links:
+        loss = f"  loses {faults[str(link)]:g}%" if str(link) in faults else ""
+        print(f"{link!s:<{width}}  {link.source.address} -> {link.target.address}{loss}")
+    return 0
+
+
+def break_links(options: Namespace) -> int:
+    for link in _attach(options).faults.inject(options.link, options.loss):
+        print(f"{link} loses {options.loss:g}%")
+    return 0
+
+
+def heal(options: Namespace) -> int:
+    healed = [f"{link} is healed" for link in _attach(options).faults.heal(options.link)]
+    print("\n".join(healed or ["Nothing to heal."]))
+    return 0
+
+
+def nic(options: Namespace) -> int:
+    _attach(options).network.set_nic_up(options.nic, options.state == "up")
+    return 0
+
+
+def control(options: Namespace) -> int:
+    if options.command == "agent" and options.daemon in SERVERS:
+        raise UsageError(f"{options.daemon} is no host; use `lab {options.daemon} ACTION`")
+    getattr(_attach(options).daemons, options.action)(options.daemon)
+    return 0
+
+
+def logs(options: Namespace) -> int:
+    daemons = _attach(options).daemons
+    for name in options.daemons or daemons.names:
+        for line in daemons.log(name).splitlines():
+            print(line if len(options.daemons) == 1 else f"{name:<10} {line}")
+    return 0
+
+
+def cli(options: Namespace) -> int:
+    lab = _attach(options)
+    return _execute(lab, SERVER_NODE, lab.cli_command(*options.argv))
+
+
+def execute(options: Namespace) -> int:
+    return _execute(_attach(options), options.node, _command(options))
+
+
+def _spec(options: Namespace) -> Spec:
+    return Spec(**{field.name: getattr(options, field.name)
+                   for field in fields(Spec) if hasattr(options, field.name)})
+
+
+def _attach(options: Namespace) -> Lab:
+    return Lab.attach(keeper.connect(options.name))
+
+
+def _command(options: Namespace) -> list[str]:
+    argv = list(options.argv[1:] if options.argv[:1] == ["--"] else options.argv)
+    if not argv:
+        raise UsageError("name a command to run")
+    return argv
+
+
+def _execute(lab: Lab, node: str, argv: Sequence[str]) -> int:
+    """Runs a user's command in their directory, with the programs on its PATH."""
+    argv = ["env", f"--chdir={os.getcwd()}", f"PATH={lab.spec.bin_dir}:{PATH}", *argv]
+    if lab.spec.vm:
+        outcome = lab.run(node, argv, _VM_COMMAND_TIMEOUT_S)
+        sys.stdout.write(outcome.stdout)
+        sys.stderr.write(outcome.stderr)
+        code = outcome.code
+    else:
+        code = subprocess.run(
+            [*namespace_bed.enter_command(lab.bed_pid), *inside(lab.namespace(node), argv)],
+            env={**os.environ, "PATH": PATH}).returncode
+    return code if code >= 0 else 128 - code
+
+
+def _detach() -> None:
+    os.setsid()
+    os.chdir("/")
+    with open(os.devnull, "r+b") as null:
+        for descriptor in range(3):
+            os.dup2(null.fileno(), descriptor)

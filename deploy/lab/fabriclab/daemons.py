@@ -1,0 +1,136 @@
+"""The shipped daemons in a bed. They are named `collector`, `analyzer`, or for an agent's host."""
+
+import json
+import os
+import signal
+
+from .errors import LabError, UsageError
+from .fabric import Fabric
+from .network import Network
+from .sandbox import Sandbox
+from .spec import Spec
+from .supervisor import DIRECTORY
+
+SERVERS = ("collector", "analyzer")
+TOPOLOGY_FILE = f"{DIRECTORY}/topology.yaml"
+# DSCP 26 with ECN, the usual class for RoCE.
+TRAFFIC_CLASS = 106
+
+# What an emulated CPU can answer in time.
+_VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000}
+_STOP_TIMEOUT_S = 20
+
+
+def program(spec: Spec, name: str) -> str:
+    path = os.path.join(spec.bin_dir, name)
+    if not os.access(path, os.X_OK):
+        raise LabError(f"there is no program {path}; run `cmake -B build && cmake --build build`, "
+                       "or set FABRICSCOPE_BIN")
+    return path
+
+
+def require_programs(spec: Spec) -> None:
+    for suffix in ("-collector", "-analyzer", "-agent", ""):
+        program(spec, "fabricscope" + suffix)
+
+
+class Daemons:
+    def __init__(self, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
+        self.names = [*SERVERS, *fabric.hosts]
+        self._fabric = fabric
+        self._network = network
+        self._sandbox = sandbox
+
+    def configure(self) -> None:
+        """Writes the files that the daemons read. JSON is valid YAML."""
+        self._sandbox.write(TOPOLOGY_FILE, self._fabric.topology())
+        collector: dict[str, object] = {"topology": TOPOLOGY_FILE}
+        if self._fabric.spec.vm:
+            collector["probes"] = _VM_PROBES
+        url = f"http://{self.address('collector')}"
+        configs = {"collector": collector, "analyzer": {"collector": url},
+                   "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS}}
+        for role, config in configs.items():
+            self._sandbox.write(f"{DIRECTORY}/{role}.yaml", json.dumps(config, indent=2) + "\n")
+
+    def address(self, name: str) -> str:
+        """Where a daemon serves HTTP, as seen from the bed's own namespace."""
+        self._require_known(name)
+        if name == "analyzer":
+            return "127.0.0.1:7411"
+        if name == "collector":
+            return f"{self._network.management_address()}:7410"
+        port = 7412 if not self._fabric.spec.vm else 7501 + self._fabric.hosts.index(name)
+        return f"{self._network.management_address(name)}:{port}"
+
+    def states(self) -> dict[str, int | None]:
+        """The exit code of each daemon that was ever started, or None while it runs."""
+        return self._sandbox.daemons()
+
+    def running(self, name: str) -> bool:
+        self._require_known(name)
+        return self.states().get(name, 0) is None
+
+    def start_all(self) -> None:
+        for name in self.names:
+            self.start(name)
+
+    def start(self, name: str) -> None:
+        if self.running(name):
+            raise UsageError(f"{name} is already running")
+        namespace = None if name in SERVERS else self._network.namespace(name)
+        self._spawn(name, namespace, self.address(name))
+
+    def start_stranger(self, name: str) -> None:
+        """Starts an agent under a name that the topology lacks. There can be one at a time."""
+        self._spawn(name, None, "127.0.0.1:7500")
+
+    def stop(self, name: str) -> int:
+        """Asks a daemon to shut down, and returns its exit code."""
+        self._signal(name, signal.SIGTERM)
+        self._sandbox.send_signal(name, signal.SIGCONT)
+        return self._sandbox.wait(name, _STOP_TIMEOUT_S)
+
+    def kill(self, name: str) -> None:
+        self._signal(name, signal.SIGKILL)
+        self._sandbox.wait(name, _STOP_TIMEOUT_S)
+
+    def restart(self, name: str) -> None:
+        if self.running(name):
+            self.stop(name)
+        self.start(name)
+
+    def freeze(self, name: str) -> None:
+        self._signal(name, signal.SIGSTOP)
+
+    def thaw(self, name: str) -> None:
+        self._signal(name, signal.SIGCONT)
+
+    def log(self, name: str) -> str:
+        if name not in self.states():
+            self._require_known(name)
+            return ""
+        return self._sandbox.read(f"{DIRECTORY}/{name}.log")
+
+    def get(self, name: str, path: str) -> tuple[int, str]:
+        return self._sandbox.get(self.address(name), path)
+
+    def _spawn(self, name: str, namespace: str | None, address: str) -> None:
+        role = name if name in SERVERS else "agent"
+        argv = [program(self._fabric.spec, f"fabricscope-{role}"),
+                "--config", f"{DIRECTORY}/{role}.yaml", "--data-dir", f"{DIRECTORY}/data/{name}",
+                "--listen", address]
+        if not address.startswith("127."):
+            argv.append("--insecure")
+        if role == "agent":
+            argv += ["--name", name, "--transport", "auto"]
+        self._sandbox.spawn(name, namespace, argv, f"{DIRECTORY}/{name}.log")
+
+    def _signal(self, name: str, number: signal.Signals) -> None:
+        if not self.running(name):
+            raise UsageError(f"{name} is not running")
+        self._sandbox.send_signal(name, number)
+
+    def _require_known(self, name: str) -> None:
+        if name not in self.names:
+            raise UsageError(f"there is no daemon {name!r}; choose from {', '.join(self.names)}")

@@ -1,0 +1,126 @@
+"""One interface to a running lab, on either bed."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from . import namespace_bed, vm_bed
+from .channel import Channel
+from .daemons import Daemons, program, require_programs
+from .errors import LabError, UsageError
+from .fabric import Fabric
+from .faults import Faults
+from .network import Network
+from .sandbox import Outcome, Sandbox
+from .spec import Spec
+from .supervisor import DIRECTORY
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+# The node where the collector, the analyzer and the CLI run.
+SERVER_NODE = "mgmt"
+_SPEC_FILE = f"{DIRECTORY}/spec.json"
+
+
+def is_warm(status: Json) -> bool:
+    """Flows rotate, so a few are always waiting for their trace."""
+    return bool(status["hosts_reporting"] == status["hosts"] > 0
+                and status["links_covered"] == status["links"] > 0
+                and status["flows_traced"] >= 0.9 * status["flows"] > 0)
+
+
+class Lab:
+    def __init__(self, spec: Spec, channel: Channel, bed_pid: int) -> None:
+        self.spec = spec
+        self.bed_pid = bed_pid
+        self.sandbox = Sandbox(channel)
+        self.fabric = Fabric(spec)
+        self.network = Network(self.fabric, self.sandbox)
+        self.faults = Faults(self.fabric, self.network, self.sandbox)
+        self.daemons = Daemons(self.fabric, self.network, self.sandbox)
+
+    @staticmethod
+    @contextmanager
+    def start(spec: Spec, daemons: bool = True) -> Iterator["Lab"]:
+        """A lab that lasts for the `with` block, and no longer than the thread that enters it."""
+        if daemons:
+            require_programs(spec)
+        bed = vm_bed.start() if spec.vm else namespace_bed.start()
+        try:
+            lab = Lab(spec, bed.channel, bed.process.pid)
+            lab.sandbox.write(_SPEC_FILE, json.dumps({"spec": asdict(spec), "pid": lab.bed_pid}))
+            lab.network.build()
+            lab.daemons.configure()
+            if daemons:
+                lab.daemons.start_all()
+            yield lab
+        finally:
+            bed.close()
+
+    @staticmethod
+    def attach(channel: Channel) -> "Lab":
+        """A view of a lab that another process started."""
+        saved = json.loads(Sandbox(channel).read(_SPEC_FILE))
+        return Lab(Spec(**saved["spec"]), channel, saved["pid"])
+
+    def namespace(self, node: str) -> str | None:
+        if node == SERVER_NODE:
+            return None
+        if node not in self.fabric.devices:
+            raise UsageError(f"there is no node {node!r}; choose from "
+                             f"{', '.join([SERVER_NODE, *self.fabric.devices])}")
+        return self.network.namespace(node)
+
+    def run(self, node: str, argv: Sequence[str], timeout_s: float = 60) -> Outcome:
+        return self.sandbox.run(self.namespace(node), argv, timeout_s=timeout_s)
+
+    def cli_command(self, *arguments: str) -> list[str]:
+        """`fabricscope` for the server node, deaf to an analyzer set in the user's environment."""
+        return ["env", f"FABRICSCOPE_ANALYZER=http://{self.daemons.address('analyzer')}",
+                program(self.spec, "fabricscope"), *arguments]
+
+    def cli(self, *arguments: str) -> Outcome:
+        return self.run(SERVER_NODE, self.cli_command(*arguments))
+
+    def query(self, *arguments: str) -> Json:
+        """The answer to `fabricscope ARGUMENTS --json`."""
+        return dict(json.loads(self.sandbox.check(None, self.cli_command(*arguments, "--json"))))
+
+    def incidents(self, state: str = "all") -> list[Json]:
+        return list(self.query("incidents", "--state", state)["incidents"])
+
+    def wait_for(self, what: str, look: Callable[[], T | None], timeout_s: float) -> T:
+        """Polls until `look` returns something true. A LabError from it counts as "not yet"."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            cause = ""
+            try:
+                if found := look():
+                    return found
+            except LabError as error:
+                if self.sandbox.channel.closed.is_set():
+                    raise
+                cause = f" ({error})"
+            self.require_no_crash()
+            if time.monotonic() >= deadline:
+                raise LabError(f"waited {timeout_s:.0f} s in vain for {what}{cause}")
+            # On an emulated CPU each look takes time from the agents.
+            time.sleep(2 if self.spec.vm else 0.5)
+
+    def wait_until_warm(self, timeout_s: float = 120) -> Json:
+        """Waits until all hosts report and traced probes cross every link. Returns the status."""
+        def look() -> Json | None:
+            status = self.query("status")
+            return status if is_warm(status) else None
+        return self.wait_for("probes to cover every link", look, timeout_s)
+
+    def require_no_crash(self) -> None:
+        # The lab itself ends daemons only with SIGTERM, which gives 0, and SIGKILL.
+        for name, code in self.daemons.states().items():
+            if code not in (None, 0, -9):
+                tail = "\n".join(self.daemons.log(name).splitlines()[-20:])
+                raise LabError(f"{name} exited {code}:\n{tail}")

@@ -1,0 +1,127 @@
+"""The command line of `lab`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from . import commands
+from .daemons import SERVERS
+from .errors import LabError, UsageError
+from .lab import SERVER_NODE
+from .spec import Spec
+
+_ACTIONS = ["start", "stop", "restart", "kill", "freeze", "thaw"]
+_LINK_HELP = "'a:p->b:q', both directions as 'a:p<->b:q' or a:p, or every link of a device"
+_SHAPE = {
+    "tiers": "tiers of switches, 2 or 3",
+    "hosts": "hosts",
+    "rails": "NICs per host",
+    "hosts_per_leaf": "hosts that share their leaves; with 3 tiers they form a pod",
+    "spines": "spines, per pod with 3 tiers",
+    "cables": "parallel cables from a leaf to each spine",
+    "cores": "cores above each spine, with 3 tiers",
+}
+
+
+def main(argv: list[str]) -> int:
+    vm = argv[:1] == ["vm"]
+    options = _parse(argv[1:] if vm else argv, vm)
+    # Unwind as for Ctrl-C, so that the lab is gone before this process is.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        code = int(options.handler(options))
+        sys.stdout.flush()
+        return code
+    except LabError as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Keep the flush at exit from failing in turn.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def _parse(argv: list[str], vm: bool) -> argparse.Namespace:
+    parser = _parser(vm)
+    # argparse would claim the options in `lab cli --help` for itself.
+    for length in (1, 2, 3):
+        if argv[length - 1:length] == ["cli"] and (length == 1 or argv[0].startswith("--name")):
+            return parser.parse_args(argv[:length], argparse.Namespace(argv=argv[length:]))
+    return parser.parse_args(argv)
+
+
+def _parser(vm: bool) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lab vm" if vm else "lab",
+        description="A GPU fabric in miniature, with fabricscope running on it.",
+        epilog="`lab COMMAND` uses network namespaces and UDP probes. `lab vm COMMAND` uses a "
+               "QEMU VM and RDMA probes over Soft-RoCE. The manual is docs/lab.md.")
+    parser.set_defaults(vm=vm)
+    parser.add_argument("--name", default="vm" if vm else "lab",
+                        help="which lab, to have several up at once (default: %(default)s)")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, handler: Callable[[argparse.Namespace], int],
+            summary: str) -> argparse.ArgumentParser:
+        command = subparsers.add_parser(name, help=summary, description=summary)
+        command.set_defaults(handler=handler)
+        return command
+
+    _add_shape(add("demo", commands.run_demo, "break a link in a new lab and show the diagnosis"),
+               vm)
+    up = add("up", commands.up, "start a lab, and wait until probes cover every link")
+    up.add_argument("--foreground", action="store_true", help="stay, and end the lab on Ctrl-C")
+    run = add("run", commands.run, f"start a lab, run a command on {SERVER_NODE}, and end the lab")
+    for command in (up, run):
+        command.add_argument("--bare", action="store_true", help="start no daemons")
+        _add_shape(command, vm)
+    run.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND...")
+    add("down", commands.down, "end the lab")
+    add("status", commands.status, "show the daemons and the injected faults")
+    add("links", commands.links, "list every directed link")
+
+    command = add("break", commands.break_links, "silently drop packets")
+    command.add_argument("link", metavar="LINK", help=_LINK_HELP)
+    command.add_argument("--loss", type=float, default=100, metavar="PCT",
+                         help="percent to drop (default: 100)")
+    command = add("heal", commands.heal, "stop dropping packets, by default everywhere")
+    command.add_argument("link", nargs="?", metavar="LINK", help=_LINK_HELP)
+    command = add("nic", commands.nic, "take a host's NIC down, or bring it up with its routes")
+    command.add_argument("state", choices=["down", "up"])
+    command.add_argument("nic", metavar="HOST:PORT")
+
+    command = add("agent", commands.control, "start, stop or disturb a host's agent")
+    command.add_argument("action", choices=_ACTIONS)
+    command.add_argument("daemon", metavar="HOST")
+    for server in SERVERS:
+        command = add(server, commands.control, f"start, stop or disturb the {server}")
+        command.add_argument("action", choices=_ACTIONS)
+        command.set_defaults(daemon=server)
+    command = add("logs", commands.logs, "print the daemons' logs")
+    command.add_argument("daemons", nargs="*", metavar="NAME", help="collector, analyzer or a host")
+
+    add("cli", commands.cli, "run `fabricscope` with the arguments that follow")
+    command = add("exec", commands.execute, f"run a command on a host, a switch or {SERVER_NODE}")
+    command.add_argument("node", metavar="NODE")
+    command.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND...")
+    add("check", commands.check, "exit 1 with the reason if this machine cannot run the lab")
+    return parser
+
+
+def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
+    defaults = Spec.for_vm() if vm else Spec()
+    group = command.add_argument_group("the fabric")
+    for name, summary in _SHAPE.items():
+        group.add_argument("--" + name.replace("_", "-"), type=int, metavar="N",
+                           default=getattr(defaults, name),
+                           help=summary + " (default: %(default)s)")
+    group.add_argument("--ipv6", action="store_true", help="address the fabric with IPv6 only")
+    group.add_argument("--no-hash-seeds", dest="hash_seeds", action="store_false",
+                       help="hash as on a kernel before 6.11")
+    if vm:
+        group.add_argument("--netdev-names", action="store_true",
+                           help="name host ports by interface instead of RDMA device")

@@ -1,0 +1,167 @@
+"""The fabric in the kernel: a namespace per device, a veth pair per cable, and routes.
+
+Soft-RoCE works only in the initial namespace, so in the VM all hosts live there, and routing rules
+send their traffic to each other through the switches.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from ipaddress import IPv4Address
+
+from .fabric import Fabric, Link, Port, rdma_device
+from .routing import switch_routes
+from .sandbox import Sandbox
+
+MANAGEMENT_INTERFACE = "mgmt0"
+_MANAGEMENT_SERVER = IPv4Address("198.19.0.1")
+# Room for RoCE's largest path MTU, 4096, and its headers.
+_MTU = 4200
+
+_EVERY_DEVICE = {
+    "net.ipv4.conf.all.rp_filter": "0",
+    "net.ipv4.conf.default.rp_filter": "0",
+    # Traces need an answer to every packet, from the port by which it came in.
+    "net.ipv4.icmp_errors_use_inbound_ifaddr": "1",
+    "net.ipv4.icmp_ratelimit": "0",
+    "net.ipv4.icmp_ratemask": "0",
+}
+_EVERY_IPV6_DEVICE = {
+    "net.ipv6.icmp.ratelimit": "0",
+    "net.ipv6.icmp.ratemask": "",
+    "net.ipv6.conf.default.accept_dad": "0",
+    "net.ipv6.conf.default.keep_addr_on_down": "1",
+}
+
+_HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
+_FIVE_TUPLE = 0x37
+# Before Linux 6.11 all switches share a seed, so a leaf's choice of spine would decide the spine's
+# choice of cable and leave links idle. Hashing other fields separates the tiers as well: spines
+# leave out the protocol and cores the destination port, neither of which varies between flows.
+_UNSEEDED_FIELDS = {1: _FIVE_TUPLE, 2: 0x33, 3: 0x17}
+
+
+class Network:
+    def __init__(self, fabric: Fabric, sandbox: Sandbox) -> None:
+        self._fabric = fabric
+        self._sandbox = sandbox
+        self._vm = fabric.spec.vm
+        self._family = "ipv6" if fabric.spec.ipv6 else "ipv4"
+
+    def namespace(self, device: str) -> str | None:
+        return None if self._vm and device in self._fabric.hosts else device
+
+    def management_address(self, host: str | None = None) -> str:
+        """A host's address, or that of the collector, outside the fabric."""
+        if self._vm:
+            return "127.0.0.1"
+        offset = 0 if host is None else 1 + self._fabric.hosts.index(host)
+        return str(_MANAGEMENT_SERVER + offset)
+
+    def build(self) -> None:
+        fabric = self._fabric
+        namespaces = [device for device in fabric.devices if self.namespace(device)]
+        self._ip(None, [f"netns add {name}" for name in namespaces])
+        self._tune([None, *namespaces])
+        self._ip(None, [f"link add {self._veth_end(cable.source)} type veth peer "
+                        f"{self._veth_end(cable.target)}" for cable in fabric.cables])
+
+        lines: dict[str | None, list[str]] = defaultdict(lambda: ["link set lo up"])
+        for link in fabric.links:
+            lines[self.namespace(link.source.device)] += [
+                self._address(link.source, "add"), f"link set {link.source.interface} up"]
+        for link in fabric.nic_links():
+            lines[self.namespace(link.source.device)] += self._nic_routes(link)
+            lines[self.namespace(link.source.device)] += self._nic_rules(link)
+        for switch, routes in switch_routes(fabric).items():
+            lines[switch] += routes
+        if self._vm:
+            lines[None] += ["rule add pref 300 lookup local", "rule del pref 0"]
+        for namespace, batch in lines.items():
+            self._ip(namespace, batch)
+
+        if self._vm:
+            self._add_rdma_devices()
+        else:
+            self._add_management_network()
+
+    def set_nic_up(self, nic: str, up: bool) -> None:
+        """Like `ifdown` and `ifup`: the routes that the kernel drops with a NIC come back."""
+        link = self._fabric.nic_link(nic)
+        change = f"link set {link.source.interface} {'up' if up else 'down'}"
+        self._change_nic(link, change, restore_routes=up)
+
+    def set_nic_addressed(self, nic: str, addressed: bool) -> None:
+        """Removes or restores a NIC's address, and with it its RoCE GID."""
+        link = self._fabric.nic_link(nic)
+        change = self._address(link.source, "replace" if addressed else "del")
+        self._change_nic(link, change, restore_routes=addressed)
+
+    def _change_nic(self, link: Link, change: str, restore_routes: bool) -> None:
+        routes = self._nic_routes(link) if restore_routes else []
+        self._ip(self.namespace(link.source.device), [change, *routes])
+
+    def _tune(self, namespaces: Sequence[str | None]) -> None:
+        spec = self._fabric.spec
+        seeded = spec.hash_seeds and self._sandbox.exists(
+            "/proc/sys/" + _HASH_SEED.replace(".", "/"))
+        for number, namespace in enumerate(namespaces, start=1):
+            values = _EVERY_DEVICE | (_EVERY_IPV6_DEVICE if spec.ipv6 else {})
+            tier = self._fabric.switch_tiers.get(namespace or "")
+            values[f"net.{self._family}.conf.all.forwarding"] = "1" if tier else "0"
+            if tier:
+                # Under policy 1 the sending socket's hash crosses the veth and decides instead.
+                values[f"net.{self._family}.fib_multipath_hash_policy"] = "3"
+                values[f"net.{self._family}.fib_multipath_hash_fields"] = str(
+                    _FIVE_TUPLE if seeded else _UNSEEDED_FIELDS[tier])
+                if seeded:
+                    values[_HASH_SEED] = str(number)
+            elif self._vm:
+                values["net.ipv4.conf.all.accept_local"] = "1"
+            self._sandbox.sysctl(namespace, values)
+
+    def _veth_end(self, port: Port) -> str:
+        namespace = self.namespace(port.device)
+        return f"name {port.interface} mtu {_MTU}" + (f" netns {namespace}" if namespace else "")
+
+    def _address(self, port: Port, verb: str) -> str:
+        return (f"address {verb} {port.address}/{self._fabric.cable_prefix_length} "
+                f"dev {port.interface}")
+
+    def _table(self, link: Link) -> int:
+        return 1000 + self._fabric.cables.index(link)
+
+    def _nic_routes(self, link: Link) -> list[str]:
+        route = (f"route replace {self._fabric.network} via {link.target.address} "
+                 f"dev {link.source.interface}")
+        # The second serves tools such as ping that choose no source address.
+        return [f"{route} table {self._table(link)}", f"{route} metric {self._table(link)}"]
+
+    def _nic_rules(self, link: Link) -> list[str]:
+        """A packet leaves by the NIC whose address it bears, even for an address of this kernel."""
+        nic = link.source
+        rules = [f"rule add pref 200 from {nic.address} iif lo lookup {self._table(link)}"]
+        if self._vm:
+            rules.append(f"rule add pref 100 iif {nic.interface} lookup local")
+        return rules
+
+    def _add_rdma_devices(self) -> None:
+        interfaces = [link.source.interface for link in self._fabric.nic_links()]
+        self._sandbox.check(None, ["rdma", "--batch", "-"], "".join(
+            f"link add {rdma_device(name)} type rxe netdev {name}\n" for name in interfaces))
+
+    def _add_management_network(self) -> None:
+        """A cable from each host to the bed's own namespace, which does not forward."""
+        server = self.management_address()
+        self._ip(None, ["link set lo up"], "ipv4")
+        for host in self._fabric.hosts:
+            address = self.management_address(host)
+            self._ip(None, [f"link add {host} type veth peer {MANAGEMENT_INTERFACE} netns {host}",
+                            f"address add {server} peer {address} dev {host}",
+                            f"link set {host} up"], "ipv4")
+            self._ip(host, [f"address add {address}/24 dev {MANAGEMENT_INTERFACE}",
+                            f"link set {MANAGEMENT_INTERFACE} up"], "ipv4")
+
+    def _ip(self, namespace: str | None, lines: Sequence[str], family: str | None = None) -> None:
+        argv = ["ip", "-6" if (family or self._family) == "ipv6" else "-4"]
+        argv += ["-netns", namespace] if namespace else []
+        self._sandbox.check(None, [*argv, "-batch", "-"], "\n".join(lines) + "\n")
