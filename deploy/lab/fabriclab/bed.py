@@ -32,7 +32,7 @@ class Bed:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, so that Ctrl-C reaches the driver alone.
-            self.process = subprocess.Popen(argv, stdin=theirs, stdout=theirs,
+            self.process = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=theirs.fileno(),
                                             stderr=self._console, start_new_session=True,
                                             env={**os.environ, "PATH": PATH})
         self.channel = Channel(ours)

@@ -15,9 +15,12 @@ SERVERS = ("collector", "analyzer")
 TOPOLOGY_FILE = f"{DIRECTORY}/topology.yaml"
 # DSCP 26 with ECN, the usual class for RoCE.
 TRAFFIC_CLASS = 106
+# Where agents receive UDP probes by default.
+PROBE_PORT = 7413
 
 # What an emulated CPU can answer in time.
 _VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000}
+_EMPTY_SYSFS = f"{DIRECTORY}/sys"
 _STOP_TIMEOUT_S = 20
 
 
@@ -44,12 +47,18 @@ class Daemons:
     def configure(self) -> None:
         """Writes the files that the daemons read. JSON is valid YAML."""
         self._sandbox.write(TOPOLOGY_FILE, self._fabric.topology())
-        collector: dict[str, object] = {"topology": TOPOLOGY_FILE}
-        if self._fabric.spec.vm:
-            collector["probes"] = _VM_PROBES
         url = f"http://{self.address('collector')}"
-        configs = {"collector": collector, "analyzer": {"collector": url},
-                   "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS}}
+        configs: dict[str, dict[str, object]] = {
+            "collector": {"topology": TOPOLOGY_FILE},
+            "analyzer": {"collector": url},
+            "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS},
+        }
+        if self._fabric.spec.vm:
+            configs["collector"]["probes"] = _VM_PROBES
+        elif self._sandbox.exists("/sys/class/infiniband"):
+            # This machine's RDMA devices show in every namespace, and one may sit on an "eth0".
+            self._sandbox.check(None, ["mkdir", _EMPTY_SYSFS])
+            configs["agent"]["sysfs_root"] = _EMPTY_SYSFS
         for role, config in configs.items():
             self._sandbox.write(f"{DIRECTORY}/{role}.yaml", json.dumps(config, indent=2) + "\n")
 

@@ -21,7 +21,9 @@ class Faults:
 
     def active(self) -> dict[str, float]:
         """Percent lost, by link."""
-        return json.loads(self._sandbox.read(_RECORD)) if self._sandbox.exists(_RECORD) else {}
+        if not self._sandbox.exists(_RECORD):
+            return {}
+        return dict(json.loads(self._sandbox.read(_RECORD)))
 
     def inject(self, name: str, loss_percent: float = 100) -> list[Link]:
         """Drops that share of all frames, ARP included, on the links that `name` selects."""

@@ -62,8 +62,8 @@ class Network:
         namespaces = [device for device in fabric.devices if self.namespace(device)]
         self._ip(None, [f"netns add {name}" for name in namespaces])
         self._tune([None, *namespaces])
-        self._ip(None, [f"link add {self._veth_end(cable.source)} type veth peer "
-                        f"{self._veth_end(cable.target)}" for cable in fabric.cables])
+        self._ip(None, [f"link add {self._veth_end(cable)} type veth peer "
+                        f"{self._veth_end(cable.reverse)}" for cable in fabric.cables])
 
         lines: dict[str | None, list[str]] = defaultdict(lambda: ["link set lo up"])
         for link in fabric.links:
@@ -119,9 +119,12 @@ class Network:
                 values["net.ipv4.conf.all.accept_local"] = "1"
             self._sandbox.sysctl(namespace, values)
 
-    def _veth_end(self, port: Port) -> str:
-        namespace = self.namespace(port.device)
-        return f"name {port.interface} mtu {_MTU}" + (f" netns {namespace}" if namespace else "")
+    def _veth_end(self, link: Link) -> str:
+        # If both ends have the same index, the kernel takes up to a second to notice carrier.
+        index = 100 + self._fabric.links.index(link)
+        end = f"name {link.source.interface} index {index} mtu {_MTU}"
+        namespace = self.namespace(link.source.device)
+        return f"{end} netns {namespace}" if namespace else end
 
     def _address(self, port: Port, verb: str) -> str:
         return (f"address {verb} {port.address}/{self._fabric.cable_prefix_length} "
