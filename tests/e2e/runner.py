@@ -1,0 +1,134 @@
+"""Runs suites of end-to-end tests, each test class in a process of its own.
+
+Scenarios mostly wait, so several labs run at once, and a class's output appears when it ends.
+"""
+
+import argparse
+import io
+import multiprocessing
+import os
+import sys
+import time
+import unittest
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+
+from fabriclab import Unavailable, namespace_bed, vm_bed
+
+
+@dataclass(frozen=True)
+class Suite:
+    modules: list[str]  # slowest first, so that the quick ones fill the gaps
+    jobs: int
+
+
+_SUITES = {
+    "programs": Suite(["test_command_line", "test_http"], jobs=2),
+    "lab": Suite(["test_faults", "test_hosts", "test_start_up", "test_bad_packets", "test_bed"],
+                 jobs=4),
+    "vm": Suite(["test_vm"], jobs=1),
+    "soak": Suite(["test_soak"], jobs=1),
+}
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    def add(self, other: "Tally") -> None:
+        self.passed += other.passed
+        self.failed += other.failed
+        self.skipped += other.skipped
+
+
+def _find_tests(suite: Suite, pattern: str) -> list[list[str]]:
+    """Test names, grouped by class in the order of the source."""
+    groups = []
+    for name in suite.modules:
+        module = import_module(f"e2e.{name}")
+        for case in vars(module).values():
+            if (isinstance(case, type) and issubclass(case, unittest.TestCase)
+                    and case.__module__ == module.__name__):
+                tests = [f"{module.__name__}.{case.__name__}.{method}"
+                         for method in unittest.defaultTestLoader.getTestCaseNames(case)]
+                groups.append([test for test in tests if pattern in test])
+    return [group for group in groups if group]
+
+
+def _run_tests(tests: list[str]) -> tuple[Tally, str]:
+    tally = Tally()
+    report = io.StringIO()
+    for test in tests:
+        result = unittest.TestResult()
+        started = time.monotonic()
+        with redirect_stdout(io.StringIO()) as output:
+            unittest.defaultTestLoader.loadTestsFromName(test).run(result)
+        if not result.wasSuccessful():
+            verdict = "FAILED"
+            tally.failed += 1
+        elif result.skipped:
+            verdict = f"skipped ({result.skipped[0][1]})"
+            tally.skipped += 1
+        else:
+            verdict = "ok"
+            tally.passed += 1
+        report.write(f"{verdict} {test.removeprefix('e2e.')} ({time.monotonic() - started:.1f} s)\n"
+                     f"{output.getvalue()}")
+        for failed, traceback in result.errors + result.failures:
+            report.write(f"{failed}\n{traceback}\n")
+    return tally, report.getvalue()
+
+
+def _run_suite(name: str, pattern: str) -> Tally:
+    suite = _SUITES[name]
+    groups = _find_tests(suite, pattern)
+    count = sum(map(len, groups))
+    if not groups:
+        return Tally()
+    try:
+        if name == "vm":
+            vm_bed.check()
+        elif name != "programs":
+            namespace_bed.check()
+    except Unavailable as error:
+        required = os.environ.get("CI") == "true"
+        print(f"{'FAILED' if required else 'skipped'} {count} {name} tests: {error}")
+        return Tally(failed=count) if required else Tally(skipped=count)
+
+    print(f"{count} {name} tests, {suite.jobs} at a time", flush=True)
+    tally = Tally()
+    pool = ProcessPoolExecutor(suite.jobs, multiprocessing.get_context("spawn"))
+    try:
+        for future in as_completed([pool.submit(_run_tests, group) for group in groups]):
+            counts, report = future.result()
+            tally.add(counts)
+            print(report, end="", flush=True)
+    finally:
+        # After Ctrl-C a worker would take up the next scenario. Its lab ends with it.
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        pool.shutdown(cancel_futures=True)
+    return tally
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=_SUITES)
+    parser.add_argument("--match", default="", help="run only tests whose names contain this")
+    parser.add_argument("--tally", type=argparse.FileType("w"), default=sys.stdout,
+                        help="write the numbers passed, failed and skipped here")
+    options = parser.parse_args()
+    try:
+        tally = _run_suite(options.suite, options.match)
+    except KeyboardInterrupt:
+        return 130
+    print(tally.passed, tally.failed, tally.skipped, file=options.tally, flush=True)
+    return 1 if tally.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,160 @@
+"""The lab itself, since every scenario takes its word for what happened."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from contextlib import suppress
+from pathlib import Path
+
+from fabriclab import Lab, Spec
+from fabriclab.fabric import Link
+
+from .scenario import tool
+
+_LAB = Path(__file__).resolve().parents[2] / "deploy" / "lab" / "lab"
+
+
+def _spray(lab: Lab, count: int, source: Link, targets: list[Link]) -> None:
+    lab.sandbox.check(source.source.device, tool(
+        "spray", count, source.source.address, *(link.source.address for link in targets)))
+
+
+def _delivered(lab: Lab, host: str) -> int:
+    """Sprayed packets that reached a host, where nothing listens for them."""
+    names, values = [line.split() for line in lab.run(host, ["cat", "/proc/net/snmp"]).stdout
+                     .splitlines() if line.startswith("Udp:")]
+    return int(values[names.index("NoPorts")])
+
+
+class Wiring(unittest.TestCase):
+    def test_flows_spread_over_every_link(self) -> None:
+        for spec in (Spec(), Spec(hash_seeds=False), Spec(tiers=3, ipv6=True),
+                     Spec(tiers=3, hash_seeds=False)):
+            with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
+                nics = lab.fabric.nic_links()
+                for nic in nics:
+                    _spray(lab, 100, nic, [other for other in nics
+                                           if other.source.device != nic.source.device])
+                for switch in lab.fabric.switch_tiers:
+                    ports = json.loads(lab.run(switch, ["ip", "-json", "-stats", "link"]).stdout)
+                    # An even share is 200 or more, with the ICMP errors that come back.
+                    idle = [port["ifname"] for port in ports if port["ifname"] != "lo"
+                            and port["stats64"]["tx"]["packets"] < 100]
+                    self.assertEqual(idle, [], switch)
+
+    def test_a_fault_drops_its_share_in_its_direction(self) -> None:
+        with Lab.start(Spec(), daemons=False) as lab:
+            near, far = lab.fabric.nic_link("gpu-01:eth0"), lab.fabric.nic_link("gpu-04:eth1")
+
+            def arriving(source: Link, target: Link) -> int:
+                before = _delivered(lab, target.source.device)
+                _spray(lab, 1000, source, [target])
+                return _delivered(lab, target.source.device) - before
+
+            self.assertEqual(arriving(near, far), 1000)
+            lab.faults.inject(str(near), 20)
+            # Six standard deviations.
+            self.assertAlmostEqual(arriving(near, far), 800, delta=76)
+            self.assertEqual(arriving(far, near), 1000)
+            lab.faults.inject(str(near), 100)
+            self.assertEqual(arriving(near, far), 0)
+            lab.faults.heal()
+            self.assertEqual(arriving(near, far), 1000)
+
+
+class Driver(unittest.TestCase):
+    """The `lab` command. Its processes are known by the HOME that they inherit."""
+
+    def setUp(self) -> None:
+        self.home = self.enterContext(tempfile.TemporaryDirectory())
+        self.command = [sys.executable, str(_LAB), "--name", f"test-{os.getpid()}"]
+        self.environment = {**os.environ, "HOME": self.home, "TMPDIR": self.home}
+        self.network = self._network()
+        self.addCleanup(self._lab, "down")
+
+    def test_commands_work_and_down_leaves_nothing(self) -> None:
+        self.assertEqual(self._lab("up").returncode, 0)
+        self._assert_running()
+        link = self._lab("links").stdout.split()[0]
+        self.assertEqual(self._lab("break", link, "--loss", "0.5").returncode, 0)
+        self.assertIn(f"{link} loses 0.5%", self._lab("status").stdout)
+        self.assertIn(link, self._lab("heal").stdout)
+        self.assertNotIn(link, self._lab("status").stdout)
+        self.assertEqual(json.loads(self._lab("cli", "status", "--json").stdout)["hosts"], 4)
+        self.assertIn("swp49", self._lab("exec", "leaf-0", "ls", "/sys/class/net").stdout)
+        self.assertEqual(self._lab("exec", "gpu-01", "printf", "%s", "$HOME; *").stdout, "$HOME; *")
+        self.assertEqual(self._lab("agent", "stop", "gpu-02").returncode, 0)
+        self.assertRegex(self._lab("status").stdout, r"gpu-02 .* exited 0")
+
+        for cause, *arguments in (["already up", "up"], ["leaf-9", "break", "leaf-9"],
+                                  ["101", "break", link, "--loss", "101"],
+                                  ["nan", "break", link, "--loss", "nan"],
+                                  ["gpu-77", "agent", "stop", "gpu-77"],
+                                  ["not running", "agent", "kill", "gpu-02"],
+                                  ["nowhere", "exec", "nowhere", "true"],
+                                  ["--tiers", "demo", "--tiers", "4"]):
+            with self.subTest(arguments):
+                refusal = self._lab(*arguments)
+                self.assertEqual(refusal.returncode, 2)
+                self.assertIn(cause, refusal.stderr)
+
+        self.assertEqual(self._lab("down").returncode, 0)
+        self._assert_nothing_left(within_s=0)
+
+    def test_ctrl_c_leaves_nothing(self) -> None:
+        self._interrupt(signal.SIGINT)
+        self._assert_nothing_left(within_s=0)
+
+    def test_sigkill_leaves_nothing(self) -> None:
+        self._interrupt(signal.SIGKILL)
+        self._assert_nothing_left(within_s=10)
+
+    def _interrupt(self, number: signal.Signals) -> None:
+        # A shell starts background jobs with SIGINT ignored, and children inherit that.
+        argv = ["env", "--default-signal=INT", *self.command, "up", "--foreground"]
+        with subprocess.Popen(argv, env=self.environment, stdout=subprocess.PIPE) as driver:
+            try:
+                assert driver.stdout is not None
+                self.assertIn(b"is up", driver.stdout.readline())
+                self._assert_running()
+            finally:
+                driver.send_signal(number)
+
+    def _assert_running(self) -> None:
+        # The driver, unshare, the supervisor, two servers and four agents.
+        self.assertGreaterEqual(len(self._processes()), 9)
+        self.assertEqual(self._network(), self.network)
+
+    def _assert_nothing_left(self, within_s: float) -> None:
+        deadline = time.monotonic() + within_s
+        while self._processes() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        # Only processes hold the lab's namespaces and its tmpfs.
+        self.assertEqual(self._processes(), [])
+        self.assertEqual(os.listdir(self.home), [])
+        self.assertFalse(os.path.exists("/run/lab"))
+        self.assertEqual(self._network(), self.network)
+        self.assertIn("not up", self._lab("status").stderr)
+
+    def _lab(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run([*self.command, *arguments], env=self.environment, text=True,
+                              capture_output=True, timeout=180)
+
+    def _processes(self) -> list[str]:
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # It has exited, or is another user's.
+                if f"HOME={self.home}".encode() in (process / "environ").read_bytes().split(b"\0"):
+                    found.append((process / "cmdline").read_text())
+        return found
+
+    @staticmethod
+    def _network() -> list[object]:
+        return [socket.if_nameindex(), sorted(Path("/run/netns").glob("*")),
+                Path("/proc/sys/net/ipv4/icmp_ratelimit").read_text()]

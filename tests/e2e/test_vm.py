@@ -1,0 +1,88 @@
+"""Probes over libibverbs and Soft-RoCE."""
+
+from fabriclab import Spec
+from fabriclab.daemons import TRAFFIC_CLASS
+from fabriclab.lab import Json
+
+from .scenario import REPORTED_S, Scenario, is_trace
+
+_ROCE_PORT = 4791
+# The first byte of the base transport header: UD SEND, without and with immediate data.
+_UD_SEND_OPCODES = {0x64, 0x65}
+
+
+class RoceScenario(Scenario):
+    def check_transport(self) -> None:
+        nics = self.nics()
+        self.assertCountEqual(nics, [str(link.source) for link in self.lab.fabric.nic_links()])
+        for name, nic in nics.items():
+            self.assertEqual((nic["up"], nic["transport"], nic["source_port_rule"]),
+                             (True, "verbs", "queue_pair"), name)
+
+    def check_wire(self) -> None:
+        """What leaves the first NIC is RoCEv2, from the source ports that `path` gives."""
+        link = self.lab.fabric.nic_links()[0]
+        before = self._claimed_ports(link.source.device)
+        packets = [packet for packet in self.capture(link.target.device, link.target.interface, 5)
+                   if not is_trace(packet)]
+        # Flows rotate, so one may begin or end during the capture.
+        self.hold(3)
+        after = self._claimed_ports(link.source.device)
+
+        self.assertGreater(len(packets), 50)
+        self.assertEqual(_values(packets, "source"), {link.source.address})
+        self.assertEqual(_values(packets, "destination_port"), {_ROCE_PORT})
+        self.assertLessEqual(_values(packets, "first_byte"), _UD_SEND_OPCODES)
+        self.assertEqual(_values(packets, "traffic_class"), {TRAFFIC_CLASS})
+        seen = {(packet["destination"], packet["source_port"]) for packet in packets}
+        self.assertEqual(seen - (before | after), set(), "on the wire, but not claimed")
+        self.assertEqual((before & after) - seen, set(), "claimed, but not on the wire")
+        self.note(f"{len(packets)} RoCEv2 packets left {link.source} from the {len(seen)} claimed "
+                  "pairs of destination and source port")
+
+    def _claimed_ports(self, host: str) -> set[tuple[str, int]]:
+        return {(peer.source.address, flow["forward"]["source_port"])
+                for peer in self.lab.fabric.nic_links() if peer.source.device != host
+                for flow in self.lab.query("path", host, str(peer.source))["flows"]}
+
+
+class RoceOnIpv4(RoceScenario):
+    def test_survives_host_events_and_names_a_lossy_link(self) -> None:
+        self.start_lab(Spec.for_vm())
+        self.check_transport()
+        self.check_wire()
+
+        nic = "gpu-02:rxe1"
+        old_ports = _values(self.expect_traffic_from(nic, _ROCE_PORT), "source_port")
+        self.note("the agent of gpu-02 restarts")
+        self.lab.daemons.restart("gpu-02")
+        # Soft-RoCE derives the source port from the queue pair number.
+        new_ports = _values(self.expect_traffic_from(nic, _ROCE_PORT), "source_port")
+        self.assertTrue(new_ports - old_ports, "the queue pairs did not change")
+
+        nic = "gpu-03:rxe2"
+        self.note(f"{nic} loses its address, and so its GID")
+        self.lab.network.set_nic_addressed(nic, False)
+        self.expect_nic(nic, up=False)
+        self.note(f"{nic} gets it back")
+        self.lab.network.set_nic_addressed(nic, True)
+        self.expect_nic(nic, up=True)
+        self.expect_traffic_from(nic, _ROCE_PORT)
+        self.hold(REPORTED_S)
+        self.warm_up()
+
+        _, link = self.lab.fabric.between("leaf-0", "spine-0")
+        incident = self.break_and_diagnose(str(link), 5, "packet_loss")
+        self.heal_and_resolve(incident)
+
+
+class RoceOnIpv6(RoceScenario):
+    def test_names_a_black_hole_with_ports_named_by_interface(self) -> None:
+        self.start_lab(Spec.for_vm(ipv6=True, netdev_names=True))
+        self.check_transport()
+        self.check_wire()
+        self.break_and_diagnose(str(self.lab.fabric.nic_link("gpu-04:eth3")), 100, "black_hole")
+
+
+def _values(packets: list[Json], field: str) -> set[object]:
+    return {packet[field] for packet in packets}

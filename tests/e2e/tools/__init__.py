@@ -1,0 +1,1 @@
+"""Scripts that the tests run on a node inside a lab."""
