@@ -21,12 +21,14 @@ class RoceScenario(Scenario):
 
     def check_wire(self) -> None:
         """What leaves the first NIC is RoCEv2, from the source ports that `path` gives."""
+        # A flow that is proposed and dropped within one capture is in neither claim: try again.
+        self.expect("the source ports on the wire are the claimed ones", self._wire_matches, 60)
+
+    def _wire_matches(self) -> bool:
         link = self.lab.fabric.nic_links()[0]
         before = self._claimed_ports(link.source.device)
         packets = [packet for packet in self.capture(link.target.device, link.target.interface, 5)
                    if not is_trace(packet)]
-        # Flows rotate, so one may begin or end during the capture.
-        self.hold(3)
         after = self._claimed_ports(link.source.device)
 
         self.assertGreater(len(packets), 50)
@@ -35,10 +37,11 @@ class RoceScenario(Scenario):
         self.assertLessEqual(_values(packets, "first_byte"), _UD_SEND_OPCODES)
         self.assertEqual(_values(packets, "traffic_class"), {TRAFFIC_CLASS})
         seen = {(packet["destination"], packet["source_port"]) for packet in packets}
-        self.assertEqual(seen - (before | after), set(), "on the wire, but not claimed")
-        self.assertEqual((before & after) - seen, set(), "claimed, but not on the wire")
-        self.note(f"{len(packets)} RoCEv2 packets left {link.source} from the {len(seen)} claimed "
-                  "pairs of destination and source port")
+        unclaimed, unseen = seen - (before | after), (before & after) - seen
+        self.note(f"{len(packets)} RoCEv2 packets left {link.source} with {len(seen)} pairs of "
+                  f"destination and source port; not claimed: {sorted(unclaimed)}; "
+                  f"claimed but not seen: {sorted(unseen)}")
+        return not unclaimed and not unseen
 
     def _claimed_ports(self, host: str) -> set[tuple[str, int]]:
         return {(peer.source.address, flow["forward"]["source_port"])
