@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.25)
+project(fabricscope VERSION 0.1.0 LANGUAGES CXX)
+
+option(FABRICSCOPE_TESTS "Build the unit tests" ON)
+option(FABRICSCOPE_WERROR "Treat warnings as errors" OFF)
+set(FABRICSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  # With a base directory, checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+if(FABRICSCOPE_SANITIZE)
+  add_compile_options(-fsanitize=${FABRICSCOPE_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${FABRICSCOPE_SANITIZE})
+endif()
+
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(OpenSSL 3 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+find_path(EXPECTED_INCLUDE_DIR tl/expected.hpp REQUIRED)
+pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+# Each top-level folder is reached through an include directory that holds that folder alone, so a
+# target can include only the folders of the targets that it links.
+function(fabricscope_expose target folder)
+  set(root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+add_subdirectory(proto)
+
+# Designated initializers leave members to their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
+                    -Wnon-virtual-dtor -Wno-missing-field-initializers)
+if(FABRICSCOPE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+add_subdirectory(common)
+add_subdirectory(agent)
+add_subdirectory(collector)
+add_subdirectory(analyzer)
+add_custom_target(programs
+                  DEPENDS fabricscope-agent fabricscope-collector fabricscope-analyzer fabricscope)
+
+if(FABRICSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

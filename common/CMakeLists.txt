@@ -1,0 +1,34 @@
+configure_file(base/version.h.in ${PROJECT_BINARY_DIR}/generated/common/base/version.h)
+
+# No sockets and no clock: what the logic of every program builds on.
+add_library(fabricscope_common STATIC
+  base/files.cc
+  base/ip_address.cc
+  base/text.cc
+  base/time.cc
+  config/yaml.cc
+  fabric/flow.cc
+  fabric/link_cover.cc
+  fabric/routes.cc
+  fabric/topology.cc
+  formats/topology_file.cc)
+fabricscope_expose(fabricscope_common common)
+target_link_libraries(fabricscope_common
+  PUBLIC fabricscope_proto Boost::headers fmt::fmt spdlog::spdlog
+  PRIVATE yaml-cpp)
+
+add_library(fabricscope_sqlite STATIC sqlite/database.cc)
+target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)
+
+add_library(fabricscope_daemon STATIC
+  daemon/daemon.cc
+  daemon/event_loop.cc
+  daemon/metrics.cc
+  daemon/settings.cc
+  http/client.cc
+  http/message.cc
+  http/server.cc
+  http/url.cc)
+target_link_libraries(fabricscope_daemon
+  PUBLIC fabricscope_common Threads::Threads
+  PRIVATE OpenSSL::Crypto PkgConfig::prometheus)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/result.h"
+
+namespace YAML {  // NOLINT(readability-identifier-naming): yaml-cpp's name
+class Node;
+}
+
+namespace fabricscope {
+
+// One value of a user's YAML or JSON file, read strictly. Every accessor that meets something it
+// does not expect abandons the reading, and `read_yaml` returns "FILE:LINE: cause".
+class YamlValue {
+ public:
+  YamlValue(const YAML::Node& node, std::string what, int line);
+
+  // Requires a mapping whose keys are all among `known`, none of them twice.
+  void expect_keys(const std::vector<std::string>& known) const;
+  std::optional<YamlValue> find(std::string_view key) const;
+  YamlValue at(std::string_view key) const;
+
+  // The entries of a list, each called `what` in messages.
+  std::vector<YamlValue> items(std::string_view what) const;
+
+  std::string text() const;
+  bool boolean() const;
+  int64_t integer(int64_t min, int64_t max) const;
+  double number(double min, double max) const;
+  std::string one_of(const std::vector<std::string>& choices) const;
+
+  int line() const { return line_; }
+  [[noreturn]] void refuse(std::string cause) const;
+
+ private:
+  std::shared_ptr<const YAML::Node> node_;
+  std::string what_;
+  int line_;
+};
+
+using YamlReader = std::function<void(const YamlValue& root)>;
+
+// `name` stands for the text in messages. An empty text reads as an empty mapping.
+Result<> read_yaml(const std::string& text, std::string_view name, const YamlReader& reader);
+Result<> read_yaml_file(const std::filesystem::path& path, const YamlReader& reader);
+
+}  // namespace fabricscope

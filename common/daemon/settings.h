@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/config/yaml.h"
+#include "common/http/url.h"
+
+namespace fabricscope {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitBadInput = 2;
+
+// One thing that an operator can set: by a key in the config file and, for some, by a flag.
+struct Setting {
+  std::string key;  // "data_dir"; its flag is --data-dir
+  // Takes the value as text, from the flag or the file.
+  std::function<Result<>(const std::string&)> parse;
+  // The flag's value and meaning in --help. A setting without help has no flag.
+  std::string value_name;
+  std::string help;
+  // For a value that is a list, a mapping or a number in a range, instead of `parse`.
+  YamlReader read;
+  // A relative path in the config file is taken from that file's folder.
+  bool is_path = false;
+};
+
+Setting path_setting(std::string key, std::filesystem::path& target, std::string value_name = "",
+                     std::string help = "");
+Setting url_setting(std::string key, http::Url& target, std::string help);
+// The key names a file, and `token` gets the file's content.
+Setting token_setting(std::string key, std::string& token);
+Setting yaml_setting(std::string key, YamlReader read);
+
+Result<std::string> read_token(const std::filesystem::path& path);
+
+// What every daemon can be told.
+struct DaemonSettings {
+  http::ListenAddress listen;
+  std::filesystem::path data_dir;  // empty for the default
+  std::string token;
+  std::string log_level = "info";
+  bool insecure = false;
+  bool check_config = false;
+};
+
+struct Program {
+  std::string name;  // fabricscope-collector
+  std::string description;
+  uint16_t default_port = 0;
+  // Whether listening beyond loopback takes a token or --insecure.
+  bool guards_data = true;
+  std::vector<Setting> settings;
+};
+
+// Applies the config file and then the flags. Returns an exit status when the program is to go no
+// further, having printed the help, the version or what is wrong.
+std::optional<int> configure(const Program& program, int argc, const char* const* argv,
+                             DaemonSettings& settings);
+
+// Prints "PROGRAM: message" on standard error and returns `status`.
+int exit_with(int status, const Program& program, const Error& error);
+
+// Under /var/lib/fabricscope for root, and the user's state folder for others.
+std::filesystem::path default_data_dir(const std::string& leaf);
+
+}  // namespace fabricscope

@@ -1,0 +1,54 @@
+#include "common/fabric/flow.h"
+
+namespace fabricscope {
+
+Flow Flow::between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
+                   uint16_t reverse_port) {
+  return {id,
+          {Leg{.from = src, .to = dst, .source_port = forward_port},
+           Leg{.from = dst, .to = src, .source_port = reverse_port}}};
+}
+
+std::optional<Flow> Flow::from_record(const wire::PlanRecord::Flow& record,
+                                      const Topology& topology) {
+  for (const uint32_t port : {record.src(), record.dst()}) {
+    if (port >= topology.link_count() || !topology.is_nic(PortId{port})) return std::nullopt;
+  }
+  return between(FlowId{record.id()}, PortId{record.src()}, PortId{record.dst()},
+                 static_cast<uint16_t>(record.forward_port()),
+                 static_cast<uint16_t>(record.reverse_port()));
+}
+
+wire::PlanRecord::Flow Flow::to_record() const {
+  wire::PlanRecord::Flow record;
+  record.set_id(number(id));
+  record.set_src(number(src()));
+  record.set_dst(number(dst()));
+  record.set_forward_port(leg(Direction::kForward).source_port);
+  record.set_reverse_port(leg(Direction::kReverse).source_port);
+  return record;
+}
+
+wire::PathRecord Flow::path_record(Direction direction) const {
+  wire::PathRecord record;
+  record.set_flow(number(id));
+  record.set_reverse(direction == Direction::kReverse);
+  for (const TraceHop& hop : leg(direction).hops) {
+    record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : -1);
+  }
+  record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));
+  return record;
+}
+
+void Flow::apply(const wire::PathRecord& record, const Topology& topology, const Routes& routes) {
+  Leg& changed = leg(direction_of(record.reverse()));
+  changed.hops.clear();
+  for (const int32_t hop : record.hops()) {
+    const auto port = static_cast<uint32_t>(hop);
+    changed.hops.push_back(port < topology.link_count() ? TraceHop(PortId{port}) : std::nullopt);
+  }
+  changed.traced_at = from_micros(record.traced_at_us());
+  changed.traced = routes.paths(changed.from, changed.to, changed.hops);
+}
+
+}  // namespace fabricscope

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "common/base/time.h"
+#include "common/fabric/routes.h"
+#include "proto/log.pb.h"
+
+namespace fabricscope {
+
+// Probes go forward; answers come back in reverse.
+enum class Direction : uint8_t { kForward, kReverse };
+
+inline constexpr std::array kDirections = {Direction::kForward, Direction::kReverse};
+
+constexpr Direction direction_of(bool reverse) {
+  return reverse ? Direction::kReverse : Direction::kForward;
+}
+
+// One direction of a flow.
+struct Leg {
+  PortId from{};
+  PortId to{};
+  uint16_t source_port = 0;  // 0 where it cannot be chosen
+  std::vector<TraceHop> hops;
+  std::optional<Time> traced_at;
+  // What `hops` allows. Empty until a trace agrees with the topology.
+  PathSet traced;
+
+  // The trace named ports that no path of the topology visits in that order.
+  bool contradicts_topology() const { return traced_at && traced.links.empty(); }
+};
+
+// Two NICs and a source port each way, which together pin both paths.
+struct Flow {
+  FlowId id{};
+  std::array<Leg, 2> legs;
+
+  static Flow between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
+                      uint16_t reverse_port);
+  // Nothing when the record names ports that are not NICs of this topology.
+  static std::optional<Flow> from_record(const wire::PlanRecord::Flow& record,
+                                         const Topology& topology);
+  wire::PlanRecord::Flow to_record() const;
+
+  PortId src() const { return legs[0].from; }
+  PortId dst() const { return legs[0].to; }
+  Leg& leg(Direction direction) { return legs[index(direction)]; }
+  const Leg& leg(Direction direction) const { return legs[index(direction)]; }
+
+  // Requires a traced leg.
+  wire::PathRecord path_record(Direction direction) const;
+  void apply(const wire::PathRecord& record, const Topology& topology, const Routes& routes);
+};
+
+}  // namespace fabricscope

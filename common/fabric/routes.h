@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "common/fabric/topology.h"
+
+namespace fabricscope {
+
+// What a trace heard at one hop limit: the port whose address answered, or nothing.
+using TraceHop = std::optional<PortId>;
+
+struct LinkShare {
+  LinkId link;
+  uint32_t hop;  // the link's position on the path, from 0
+  double share;  // of the possible paths, how many cross it; exactly 1 when all do
+
+  bool certain() const { return share == 1; }
+  bool operator==(const LinkShare&) const = default;
+};
+
+// The paths that packets may take from one NIC to another, in hop order. Empty when there is none.
+struct PathSet {
+  std::vector<LinkShare> links;
+
+  uint32_t length() const { return links.empty() ? 0 : links.back().hop + 1; }
+  bool exact() const { return !links.empty() && links.size() == length(); }
+  double share(LinkId link) const;
+  bool operator==(const PathSet&) const = default;
+};
+
+// Shortest paths through a topology's switches; hosts do not forward. Not thread-safe: distances
+// are computed when first needed. The topology must outlive it.
+class Routes {
+ public:
+  static constexpr uint8_t kUnreachable = 255;
+
+  explicit Routes(const Topology& topology) : topology_(&topology) {}
+
+  // Links between two switches, or kUnreachable.
+  uint8_t distance(DeviceId from, DeviceId to) const;
+
+  // Switches on a shortest path between two NICs, or nothing when no path joins them.
+  std::optional<uint32_t> switches_between(PortId src, PortId dst) const;
+
+  // The shortest paths that agree with `hops`. A trace that went round a failure gives paths up to
+  // two links longer; one that contradicts the topology gives none.
+  PathSet paths(PortId src, PortId dst, std::span<const TraceHop> hops = {}) const;
+
+  // Whether `link`, between two switches, is on a shortest path from one switch to another.
+  bool is_on_the_way(LinkId link, DeviceId from, DeviceId to) const;
+
+ private:
+  PathSet paths_of(uint32_t switches, PortId src, PortId dst, std::span<const TraceHop> hops) const;
+  const std::vector<uint8_t>& distances_to(DeviceId target) const;
+
+  const Topology* topology_;
+  mutable std::unordered_map<DeviceId, std::vector<uint8_t>> distances_;
+};
+
+}  // namespace fabricscope

@@ -1,0 +1,143 @@
+#include "common/fabric/topology.h"
+
+#include "common/base/text.h"
+#include "proto/fabric.pb.h"
+
+namespace fabricscope {
+namespace {
+
+constexpr size_t kLongestName = 253;  // that of a DNS name
+
+std::string_view without_domain(std::string_view name) { return name.substr(0, name.find('.')); }
+
+}  // namespace
+
+Result<Topology> Topology::from_message(const wire::Topology& message) {
+  Topology topology;
+  for (const auto& device : message.devices()) topology.add_device(device.name(), device.is_host());
+  const auto read = [](const wire::Topology::Port& port) {
+    return Port{DeviceId{port.device()}, port.name(), IpAddress::from_bytes(port.address())};
+  };
+  for (const auto& cable : message.cables()) {
+    if (std::max(cable.a().device(), cable.b().device()) >= topology.devices_.size()) {
+      return fail("topology version {} has a cable to no device", message.version());
+    }
+    topology.add_cable(read(cable.a()), read(cable.b()),
+                       cable.has_speed_gbps() ? std::optional(cable.speed_gbps()) : std::nullopt);
+  }
+  return topology;
+}
+
+wire::Topology Topology::to_message() const {
+  wire::Topology message;
+  for (const Device& device : devices_) {
+    auto* entry = message.add_devices();
+    entry->set_name(device.name);
+    entry->set_is_host(device.is_host);
+  }
+  const auto write = [](const Port& port, wire::Topology::Port* entry) {
+    entry->set_device(number(port.device));
+    entry->set_name(port.name);
+    if (port.address) entry->set_address(port.address->bytes());
+  };
+  for (size_t cable = 0; cable < speeds_gbps_.size(); ++cable) {
+    auto* entry = message.add_cables();
+    write(ports_[2 * cable], entry->mutable_a());
+    write(ports_[2 * cable + 1], entry->mutable_b());
+    if (const auto& speed = speeds_gbps_[cable]) entry->set_speed_gbps(*speed);
+  }
+  message.set_version(stable_hash(message.SerializeAsString()));
+  return message;
+}
+
+DeviceId Topology::add_device(std::string name, bool is_host) {
+  const DeviceId id{static_cast<uint32_t>(devices_.size())};
+  by_name_.emplace(name, id);
+  if (is_host) hosts_by_short_name_.emplace(without_domain(name), id);
+  devices_.push_back({std::move(name), is_host, {}});
+  return id;
+}
+
+LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps) {
+  const LinkId link{link_count()};
+  for (Port* end : {&a, &b}) {
+    const PortId id{link_count()};
+    Device& device = devices_[index(end->device)];
+    device.ports.push_back(id);
+    if (device.is_host) nics_.push_back(id);
+    if (end->address) {
+      const auto [use, fresh] = by_address_.emplace(*end->address, AddressUse{id});
+      if (!fresh) use->second.shared = true;
+    }
+    ports_.push_back(std::move(*end));
+  }
+  speeds_gbps_.push_back(speed_gbps);
+  return link;
+}
+
+std::optional<DeviceId> Topology::find_device(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<DeviceId> Topology::find_host(std::string_view name) const {
+  if (const auto exact = find_device(name)) return device(*exact).is_host ? exact : std::nullopt;
+  const std::string_view short_name = without_domain(name);
+  if (hosts_by_short_name_.count(short_name) != 1) return std::nullopt;
+  const DeviceId host = hosts_by_short_name_.find(short_name)->second;
+  // Two different domains are two different hosts.
+  if (name != short_name && device(host).name != short_name) return std::nullopt;
+  return host;
+}
+
+std::string Topology::host_name(std::string_view name) const {
+  const auto host = find_host(name);
+  return host ? device(*host).name : std::string(name);
+}
+
+std::optional<PortId> Topology::find_port(DeviceId device, std::string_view name) const {
+  for (const PortId id : devices_[index(device)].ports) {
+    if (port(id).name == name) return id;
+  }
+  return std::nullopt;
+}
+
+std::optional<PortId> Topology::find_address(const IpAddress& address) const {
+  const auto found = by_address_.find(address);
+  return found == by_address_.end() ? std::nullopt : std::optional(found->second.first);
+}
+
+bool Topology::shares_address(PortId id) const {
+  const auto& address = port(id).address;
+  return address && by_address_.at(*address).shared;
+}
+
+std::string Topology::port_name(PortId id) const {
+  return device(owner(id)).name + ":" + port(id).name;
+}
+
+std::string Topology::link_name(LinkId link) const {
+  return port_name(from_port(link)) + "->" + port_name(to_port(link));
+}
+
+std::string Topology::cable_name(LinkId link) const {
+  const LinkId as_listed{number(link) & ~1U};
+  return port_name(from_port(as_listed)) + "<->" + port_name(to_port(as_listed));
+}
+
+std::optional<std::string> port_name_problem(std::string_view name) {
+  if (name.empty()) return "is empty";
+  if (name.size() > kLongestName) return fmt::format("is longer than {} bytes", kLongestName);
+  if (printable(name) != name) return "holds a control character or is not UTF-8";
+  if (name.find("->") != std::string_view::npos) return "holds '->', which joins a link's ends";
+  return std::nullopt;
+}
+
+std::optional<std::string> device_name_problem(std::string_view name) {
+  if (name.find(':') != std::string_view::npos) {
+    return "holds a colon, which separates a device from its port";
+  }
+  return port_name_problem(name);
+}
+
+}  // namespace fabricscope

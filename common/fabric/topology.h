@@ -1,0 +1,89 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/ip_address.h"
+#include "common/base/result.h"
+#include "common/fabric/ids.h"
+
+namespace fabricscope {
+
+namespace wire {
+class Topology;
+}
+
+struct Device {
+  std::string name;
+  bool is_host = false;
+  std::vector<PortId> ports;
+};
+
+struct Port {
+  DeviceId device{};
+  std::string name;
+  std::optional<IpAddress> address;
+};
+
+// Devices and the cables between them, with the names that operators see.
+class Topology {
+ public:
+  static Result<Topology> from_message(const wire::Topology& message);
+  // The message's version is a digest of its content.
+  wire::Topology to_message() const;
+
+  // The caller sees to it that device names, and port names within a device, are unique.
+  DeviceId add_device(std::string name, bool is_host);
+  // Returns the link from `a` to `b`.
+  LinkId add_cable(Port a, Port b, std::optional<double> speed_gbps = std::nullopt);
+
+  const std::vector<Device>& devices() const { return devices_; }
+  const Device& device(DeviceId id) const { return devices_[index(id)]; }
+  const Port& port(PortId id) const { return ports_[index(id)]; }
+  const std::vector<PortId>& nics() const { return nics_; }
+  uint32_t link_count() const { return static_cast<uint32_t>(ports_.size()); }
+
+  DeviceId owner(PortId id) const { return port(id).device; }
+  DeviceId from_device(LinkId link) const { return owner(from_port(link)); }
+  DeviceId to_device(LinkId link) const { return owner(to_port(link)); }
+  bool is_nic(PortId id) const { return device(owner(id)).is_host; }
+
+  std::optional<DeviceId> find_device(std::string_view name) const;
+  // As find_device, but "gpu-01.example.com" and "gpu-01" match when that leaves no doubt.
+  std::optional<DeviceId> find_host(std::string_view name) const;
+  // The topology's spelling of a host's name, or `name` itself for a host that it lacks.
+  std::string host_name(std::string_view name) const;
+  std::optional<PortId> find_port(DeviceId device, std::string_view name) const;
+  // The first port with this address.
+  std::optional<PortId> find_address(const IpAddress& address) const;
+  // True when several ports of one switch have this port's address, as with a routed VLAN.
+  bool shares_address(PortId port) const;
+
+  std::string port_name(PortId id) const;    // leaf-0:swp49
+  std::string link_name(LinkId link) const;  // leaf-0:swp49->spine-1:swp1
+  // leaf-0:swp49<->spine-1:swp1, the same for both directions.
+  std::string cable_name(LinkId link) const;
+
+ private:
+  struct AddressUse {
+    PortId first;
+    bool shared = false;
+  };
+
+  std::vector<Device> devices_;
+  std::vector<Port> ports_;
+  std::vector<std::optional<double>> speeds_gbps_;
+  std::vector<PortId> nics_;
+  std::map<std::string, DeviceId, std::less<>> by_name_;
+  std::multimap<std::string, DeviceId, std::less<>> hosts_by_short_name_;
+  std::map<IpAddress, AddressUse> by_address_;
+};
+
+// Why `name` cannot name a device, or a port; nothing when it can.
+std::optional<std::string> device_name_problem(std::string_view name);
+std::optional<std::string> port_name_problem(std::string_view name);
+
+}  // namespace fabricscope

@@ -1,0 +1,124 @@
+#include "common/formats/topology_file.h"
+
+#include <map>
+
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/config/yaml.h"
+
+namespace fabricscope {
+namespace {
+
+class TopologyReader {
+ public:
+  Topology read(const YamlValue& root) {
+    root.expect_keys({"version", "devices", "links"});
+    const YamlValue version = root.at("version");
+    if (version.text() != "1") {
+      version.refuse(fmt::format("this release reads version 1, not '{}'", version.text()));
+    }
+    for (const YamlValue& device : root.at("devices").items("a device")) read_device(device);
+    for (const YamlValue& link : root.at("links").items("a link")) read_link(link);
+    return std::move(topology_);
+  }
+
+ private:
+  struct AddressUse {
+    DeviceId device;
+    int line;
+  };
+
+  void read_device(const YamlValue& entry) {
+    entry.expect_keys({"name", "role"});
+    const YamlValue value = entry.at("name");
+    const std::string name = value.text();
+    if (const auto problem = device_name_problem(name)) {
+      value.refuse(fmt::format("the device name '{}' {}", name, *problem));
+    }
+    if (const auto first = topology_.find_device(name)) {
+      value.refuse(fmt::format("duplicate device '{}', first listed on line {}", name,
+                               device_lines_[index(*first)]));
+    }
+    topology_.add_device(name, entry.at("role").one_of({"host", "switch"}) == "host");
+    device_lines_.push_back(value.line());
+  }
+
+  void read_link(const YamlValue& entry) {
+    entry.expect_keys({"a", "b", "speed_gbps"});
+    Port a = read_end(entry.at("a"));
+    Port b = read_end(entry.at("b"));
+    if (a.device == b.device) {
+      entry.refuse(fmt::format("this link joins '{}' to itself", topology_.device(a.device).name));
+    }
+    std::optional<double> speed_gbps;
+    if (const auto speed = entry.find("speed_gbps")) speed_gbps = speed->number(0.001, 100'000);
+    topology_.add_cable(std::move(a), std::move(b), speed_gbps);
+  }
+
+  Port read_end(const YamlValue& end) {
+    end.expect_keys({"device", "port", "address"});
+    const DeviceId device = read_device_name(end.at("device"));
+    const YamlValue value = end.at("port");
+    Port port{device, value.text(), std::nullopt};
+    if (const auto problem = port_name_problem(port.name)) {
+      value.refuse(fmt::format("the port name '{}' {}", port.name, *problem));
+    }
+    const auto [first, fresh] = port_lines_.emplace(std::pair(device, port.name), value.line());
+    if (!fresh) {
+      value.refuse(fmt::format("duplicate port {}:{}, which already has a link on line {}",
+                               topology_.device(device).name, port.name, first->second));
+    }
+    if (const auto address = end.find("address")) port.address = read_address(*address, device);
+    return port;
+  }
+
+  DeviceId read_device_name(const YamlValue& value) const {
+    const std::string name = value.text();
+    if (const auto device = topology_.find_device(name)) return *device;
+    std::vector<std::string> names;
+    for (const Device& device : topology_.devices()) names.push_back(device.name);
+    value.refuse(fmt::format("link to unknown device '{}', which 'devices' does not list{}", name,
+                             suggestion(name, names)));
+  }
+
+  IpAddress read_address(const YamlValue& value, DeviceId device) {
+    const std::string text = value.text();
+    // People paste addresses with their prefix length.
+    const size_t slash = text.find('/');
+    const bool prefix_ok = slash == std::string::npos ||
+                           parse_number<uint8_t>(text.substr(slash + 1)).value_or(255) <= 128;
+    const auto address = IpAddress::parse(text.substr(0, slash));
+    if (!address || !prefix_ok) {
+      value.refuse(fmt::format("'{}' is not an IPv4 or IPv6 address", text));
+    }
+    // The ports of one switch share an address when it is a VLAN's or a loopback's.
+    const auto [first, fresh] = addresses_.emplace(*address, AddressUse{device, value.line()});
+    if (!fresh && (first->second.device != device || topology_.device(device).is_host)) {
+      value.refuse(fmt::format("duplicate address {}, which {} already has on line {}",
+                               address->text(), topology_.device(first->second.device).name,
+                               first->second.line));
+    }
+    return *address;
+  }
+
+  Topology topology_;
+  std::vector<int> device_lines_;
+  std::map<std::pair<DeviceId, std::string>, int> port_lines_;
+  std::map<IpAddress, AddressUse> addresses_;
+};
+
+}  // namespace
+
+Result<Topology> parse_topology(const std::string& text, std::string_view name) {
+  Topology topology;
+  FABRICSCOPE_TRY(read_yaml(
+      text, name, [&](const YamlValue& root) { topology = TopologyReader().read(root); }));
+  return topology;
+}
+
+Result<Topology> load_topology(const std::filesystem::path& path) {
+  return read_file(path).and_then(
+      [&](const std::string& text) { return parse_topology(text, path.string()); });
+}
+
+}  // namespace fabricscope

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/base/time.h"
+#include "common/http/async.h"
+#include "common/http/message.h"
+#include "common/http/url.h"
+
+namespace fabricscope::http {
+
+struct CallError {
+  unsigned status = 0;  // 0 when no reply came
+  std::string message;
+};
+
+using CallResult = tl::expected<void, CallError>;
+
+// One kept-alive connection to a daemon, for one call at a time. A call may reach the server
+// twice, so every route is idempotent.
+class Client {
+ public:
+  Client(asio::io_context& io, Url url, std::string token);
+  ~Client();
+
+  // `target` is the path and query, already percent-encoded.
+  Task<CallResult> get(const std::string& target, google::protobuf::Message& reply, Duration limit);
+  Task<CallResult> post(const std::string& target, const google::protobuf::Message& body,
+                        google::protobuf::Message& reply, Duration limit);
+
+  // Makes the call in progress fail now.
+  void cancel();
+
+  const Url& url() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Client::get for a program that has nothing else to do meanwhile.
+CallResult get_now(const Url& url, const std::string& token, const std::string& target,
+                   google::protobuf::Message& reply, Duration limit);
+
+}  // namespace fabricscope::http

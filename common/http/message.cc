@@ -1,0 +1,68 @@
+#include "common/http/message.h"
+
+#include <stdexcept>
+
+#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/util/json_util.h>
+
+#include "common/base/text.h"
+#include "proto/api.pb.h"
+
+namespace fabricscope::http {
+
+std::string to_json(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string escaped;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &escaped, options);
+  if (!status.ok()) throw std::runtime_error("cannot write JSON: " + status.ToString());
+
+  // Protobuf escapes < and >, which would hide every link's name from grep.
+  std::string json;
+  for (size_t at = 0; at < escaped.size(); ++at) {
+    const bool less = escaped.compare(at, 6, "\\u003c") == 0;
+    if (less || escaped.compare(at, 6, "\\u003e") == 0) {
+      json += less ? '<' : '>';
+      at += 5;
+    } else {
+      json += escaped[at];
+      if (escaped[at] == '\\') json += escaped[++at];
+    }
+  }
+  return json;
+}
+
+Response reply(const Request& request, const google::protobuf::Message& message) {
+  if (request.accept == kProtobuf) return {200, kProtobuf, message.SerializeAsString()};
+  return {200, kJson, to_json(message)};
+}
+
+Response refusal(unsigned status, std::string_view cause) {
+  api::Error error;
+  error.set_error(printable(cause));
+  return {status, kJson, to_json(error)};
+}
+
+std::string cause_of(const Response& refusal) {
+  api::Error error;
+  if (decode(kJson, refusal.body, error) && !error.error().empty()) return printable(error.error());
+  return fmt::format("HTTP status {}", refusal.status);
+}
+
+Result<> decode(std::string_view content_type, const std::string& body,
+                google::protobuf::Message& message) {
+  // Otherwise anyone who can send a body can write to our standard error.
+  const google::protobuf::LogSilencer silencer;
+  const std::string& name = message.GetDescriptor()->name();
+  if (content_type.starts_with(kJson)) {
+    const auto status = google::protobuf::util::JsonStringToMessage(body, &message);
+    if (status.ok()) return {};
+    return fail("the body is not a {} in JSON: {}", name, status.message().ToString());
+  }
+  if (message.ParseFromString(body)) return {};
+  return fail("the body is not a {} in protobuf; for JSON, set Content-Type: {}", name, kJson);
+}
+
+}  // namespace fabricscope::http

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/http/async.h"
+#include "common/http/message.h"
+#include "common/http/url.h"
+
+namespace fabricscope::http {
+
+enum class Access { kToken, kOpen };
+
+struct ServerOptions {
+  std::string token;  // the bearer token that kToken routes ask for; empty for none
+  size_t max_body_bytes = 8 << 20;
+  // Called with "malformed", "oversized" or "unauthorized".
+  std::function<void(const char* reason)> on_rejected;
+};
+
+// An HTTP/1.1 server on one thread. Every refusal carries a JSON body with its cause.
+class Server {
+ public:
+  using Handler = std::function<Response(const Request&)>;
+  using WaitingHandler = std::function<Task<Response>(const Request&)>;
+
+  Server(asio::io_context& io, ServerOptions options);
+  ~Server();
+
+  // A path that ends in a slash takes everything below it.
+  void route(std::string method, std::string path, Handler handler, Access access = Access::kToken);
+  void route_waiting(std::string method, std::string path, WaitingHandler handler);
+
+  // Returns the address bound, which differs when port 0 was asked for.
+  Result<ListenAddress> listen(const ListenAddress& address);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fabricscope::http

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/base/ip_address.h"
+#include "common/base/result.h"
+
+namespace fabricscope::http {
+
+inline constexpr const char* kDefaultCollectorUrl = "http://127.0.0.1:7410";
+inline constexpr const char* kDefaultAnalyzerUrl = "http://127.0.0.1:7411";
+
+// Where a daemon listens: "127.0.0.1:7410", "[::]:7410", "localhost:7410".
+struct ListenAddress {
+  IpAddress address;
+  uint16_t port = 0;
+
+  static Result<ListenAddress> parse(std::string_view text);
+  std::string text() const;
+};
+
+// Where a daemon is found: "http://HOST[:PORT]". The scheme may be left out.
+struct Url {
+  std::string host;
+  uint16_t port = 0;
+
+  static Result<Url> parse(std::string_view text);
+  std::string authority() const;
+  std::string text() const { return "http://" + authority(); }
+};
+
+// A request's path and query, percent-decoded.
+struct Target {
+  std::string path;
+  std::map<std::string, std::string> query;
+
+  static std::optional<Target> parse(std::string_view text);
+};
+
+// Escapes text for use as a path segment or a query value.
+std::string percent_encode(std::string_view text);
+
+}  // namespace fabricscope::http
