@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/nics/selection.h"
+#include "agent/probe/nic_prober.h"
+#include "common/base/result.h"
+
+namespace fabricscope::agent {
+
+using TransportFactory = std::function<Result<std::unique_ptr<Transport>>(const NicChoice&)>;
+
+// Why a plan cannot be followed; nothing when it can.
+std::optional<std::string> plan_problem(const wire::Plan& plan);
+
+// The logic of an agent: keeps its NICs open, follows its plan, and cuts reports. It has no clock
+// and no socket; the caller gives it the time and a way to open transports.
+class Agent {
+ public:
+  static constexpr Duration kRoutineInterval = 10s;
+  static constexpr Duration kUrgentInterval = 1s;
+
+  struct Nic {
+    NicChoice wanted;
+    NicChoice actual;  // differs after a failure to open, or a fallback to UDP
+    ProbeCounters counters;
+    std::unique_ptr<NicProber> prober;
+    bool verbs_worked = false;
+  };
+
+  // `epoch` is greater than that of any earlier agent on this host.
+  Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_transport);
+
+  // Requires a plan with no problem.
+  void set_plan(Time now, wire::Plan plan);
+  // Closes what has changed or gone, and opens what is not open. Requires a plan.
+  void set_nics(Time now, const std::vector<NicChoice>& choices);
+
+  // Call at `next_wakeup`, and whenever a transport has something.
+  void run(Time now);
+  Time next_wakeup() const;
+  // Cuts the last report and closes every NIC.
+  void stop(Time now);
+
+  wire::Registration registration() const;
+  std::vector<wire::Report> take_reports() { return std::exchange(reports_, {}); }
+  // Whether a NIC has broken since the last call, so that the host is worth another look.
+  bool take_breakage() { return std::exchange(breakage_, false); }
+
+  const wire::Plan& plan() const { return plan_; }
+  const std::map<std::string, Nic>& nics() const { return nics_; }
+  uint64_t stalls() const { return stalls_; }
+
+ private:
+  void open(Time now, Nic& nic);
+  void apply_plan(Time now, Nic& nic);
+  void notice_stall(Time now);
+  bool report_is_due(Time now);
+  void cut_report(Time now);
+
+  std::string name_;
+  uint64_t epoch_;
+  TransportFactory open_transport_;
+  wire::Plan plan_;
+  std::map<std::string, Nic> nics_;
+  uint64_t openings_ = 0;
+
+  Time last_run_;
+  Time urgency_checked_at_;
+  uint64_t stalls_ = 0;
+  bool breakage_ = false;
+  wire::Report period_;  // the report being gathered
+  std::vector<wire::Report> reports_;
+};
+
+}  // namespace fabricscope::agent

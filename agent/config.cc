@@ -1,0 +1,77 @@
+#include "agent/config.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include <climits>
+
+#include "agent/transport/source_sockets.h"
+#include "common/base/text.h"
+#include "common/fabric/topology.h"
+
+namespace fabricscope::agent {
+namespace {
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+Setting patterns_setting(std::string key, std::vector<std::string>& patterns) {
+  return yaml_setting(std::move(key), [&patterns](const YamlValue& value) {
+    for (const YamlValue& item : value.items("a pattern")) patterns.push_back(item.text());
+  });
+}
+
+Setting byte_setting(std::string key, std::optional<uint8_t>& target, uint8_t max) {
+  return yaml_setting(std::move(key), [&target, max](const YamlValue& value) {
+    target = static_cast<uint8_t>(value.integer(0, max));
+  });
+}
+
+}  // namespace
+
+Program describe_program(Config& config) {
+  config.name = host_name();
+  config.collector = *http::Url::parse(http::kDefaultCollectorUrl);
+  SelectionOptions& selection = config.selection;
+
+  const auto name = [&config](const std::string& text) -> Result<> {
+    if (const auto problem = device_name_problem(text)) return fail("'{}' {}", text, *problem);
+    config.name = text;
+    return {};
+  };
+  const auto transport = [&selection](const std::string& text) -> Result<> {
+    const std::map<std::string, TransportMode> modes = {{"auto", TransportMode::kAuto},
+                                                        {"verbs", TransportMode::kVerbs},
+                                                        {"udp", TransportMode::kUdp}};
+    if (!modes.contains(text)) return fail("'{}' is not one of auto, verbs, udp", text);
+    selection.mode = modes.at(text);
+    return {};
+  };
+  const auto udp_port = [&selection](const YamlValue& value) {
+    selection.udp_port = static_cast<uint16_t>(value.integer(1, kFirstSourcePort - 1));
+  };
+  return {.name = "fabricscope-agent",
+          .description = "Probes the fabric from this host's NICs and reports to the collector.",
+          .default_port = 7412,
+          .guards_data = false,
+          .settings = {
+              url_setting("collector", config.collector, "The collector"),
+              {"name", name, "HOST", "This host's name in the topology (the host name)"},
+              {"transport", transport, "auto|verbs|udp",
+               "How to probe; auto takes verbs where a device is usable (auto)"},
+              path_setting("sysfs_root", config.sysfs_root, "DIR", "Where sysfs is mounted (/sys)"),
+              token_setting("collector_token_file", config.collector_token),
+              path_setting("nccl_conf", config.nccl_conf),
+              patterns_setting("nics", selection.only),
+              patterns_setting("exclude_nics", selection.excluded),
+              byte_setting("traffic_class", selection.traffic_class, 255),
+              byte_setting("service_level", selection.service_level, 15),
+              yaml_setting("udp_port", udp_port),
+          }};
+}
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,155 @@
+#include "agent/nics/inventory.h"
+
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <sstream>
+
+#include "agent/transport/socket.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+
+namespace fabricscope::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string read_attribute(const fs::path& path) {
+  return std::string(trim(read_file(path, 65536).value_or("")));
+}
+
+std::vector<std::string> list_names(const fs::path& directory) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+// The value of the last line that starts with `prefix`.
+std::optional<uint8_t> value_after(std::string_view prefix, const std::string& text) {
+  std::optional<uint8_t> value;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(prefix)) value = parse_number<uint8_t>(trim(line).substr(prefix.size()));
+  }
+  return value;
+}
+
+// The table has holes, where the GID is all zeros and its attributes cannot be read.
+std::vector<Gid> read_gids(const fs::path& port) {
+  std::vector<Gid> gids;
+  for (const std::string& name : list_names(port / "gids")) {
+    const auto position = parse_number<uint32_t>(name);
+    const auto address = IpAddress::parse(read_attribute(port / "gids" / name));
+    if (!position || !address || *address == IpAddress{}) continue;
+    gids.push_back({*position, *address,
+                    read_attribute(port / "gid_attrs/types" / name) == "RoCE v2",
+                    read_attribute(port / "gid_attrs/ndevs" / name)});
+  }
+  std::sort(gids.begin(), gids.end(), [](const Gid& a, const Gid& b) { return a.index < b.index; });
+  return gids;
+}
+
+std::string read_driver(const fs::path& device) {
+  // Soft-RoCE has no hardware of its own; its `device` may be that of the NIC beneath it.
+  if (read_attribute(device / "node_desc") == "rxe") return "rxe";
+  std::error_code error;
+  return fs::read_symlink(device / "device/driver", error).filename();
+}
+
+RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t number) {
+  const fs::path device = sysfs_root / "class/infiniband" / name;
+  const std::string digits = std::to_string(number);
+  const fs::path port = device / "ports" / digits;
+  const std::string state = read_attribute(port / "state");  // "4: ACTIVE"
+  RdmaPort found{
+      .device = name,
+      .number = number,
+      .driver = read_driver(device),
+      .state = state.substr(state.rfind(' ') + 1),
+      .infiniband = read_attribute(port / "link_layer") == "InfiniBand",
+      .gids = read_gids(port),
+      .forced_traffic_class =
+          value_after("Global tclass=", read_attribute(device / "tc" / digits / "traffic_class")),
+      .default_traffic_class = parse_number<uint8_t>(read_attribute(
+          sysfs_root / "kernel/config/rdma_cm" / name / "ports" / digits / "default_roce_tos")),
+  };
+  // An untouched setting reads 0, which says nothing about the fabric.
+  if (found.default_traffic_class == 0) found.default_traffic_class.reset();
+  for (const Gid& gid : found.gids) {
+    if (!gid.interface.empty()) found.interfaces.push_back(gid.interface);
+  }
+  for (const std::string& interface : list_names(device / "device/net")) {
+    const std::string dev_port = read_attribute(device / "device/net" / interface / "dev_port");
+    if (parse_number<int>(dev_port).value_or(0) + 1 == number)
+      found.interfaces.push_back(interface);
+  }
+  return found;
+}
+
+uint32_t read_mtu(const Descriptor& socket, const std::string& name) {
+  ifreq request{};
+  name.copy(request.ifr_name, sizeof request.ifr_name - 1);
+  return ::ioctl(socket.get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
+}
+
+}  // namespace
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+std::vector<Interface> read_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, ::freeifaddrs);
+  const Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  std::map<std::string, Interface> by_name;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    // An IPv4 address may carry a label such as "eth0:1".
+    const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
+    const auto [known, fresh] = by_name.try_emplace(name);
+    if (fresh) {
+      known->second = {name, ::if_nametoindex(name.c_str()), (entry->ifa_flags & IFF_RUNNING) != 0,
+                       (entry->ifa_flags & IFF_LOOPBACK) != 0, read_mtu(socket, name)};
+    }
+    if (const auto address = address_of(entry->ifa_addr))
+      known->second.addresses.push_back(*address);
+  }
+  std::vector<Interface> interfaces;
+  interfaces.reserve(by_name.size());
+  for (auto& [name, interface] : by_name) interfaces.push_back(std::move(interface));
+  return interfaces;
+}
+
+std::vector<RdmaPort> read_rdma_ports(const fs::path& sysfs_root,
+                                      const std::vector<std::string>& excluded) {
+  std::vector<RdmaPort> ports;
+  for (const std::string& device : list_names(sysfs_root / "class/infiniband")) {
+    if (matches_any(excluded, device)) continue;
+    for (const std::string& port : list_names(sysfs_root / "class/infiniband" / device / "ports")) {
+      if (const auto number = parse_number<uint8_t>(port)) {
+        ports.push_back(read_port(sysfs_root, device, *number));
+      }
+    }
+  }
+  return ports;
+}
+
+std::optional<uint8_t> read_nccl_traffic_class(const fs::path& path) {
+  return value_after("NCCL_IB_TC=", read_attribute(path));
+}
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,228 @@
+#include "agent/nics/selection.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace fabricscope::agent {
+namespace {
+
+template <class T, class Predicate>
+const T* find_one(const std::vector<T>& items, Predicate predicate) {
+  const auto found = std::find_if(items.begin(), items.end(), predicate);
+  return found == items.end() ? nullptr : &*found;
+}
+
+template <class T>
+bool holds(const std::vector<T>& items, const T& item) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
+// What the topology says of a port, and the hardware that answers to it.
+struct Wanted {
+  std::string name;
+  std::optional<IpAddress> address;
+  const Interface* interface = nullptr;
+  const RdmaPort* rdma = nullptr;
+};
+
+// "mlx5_0", "mlx5_0:1" or "mlx5_0/1"
+bool is_named(const RdmaPort& port, const std::string& name) {
+  return (name == port.device && port.number == 1) ||
+         name == fmt::format("{}:{}", port.device, port.number) ||
+         name == fmt::format("{}/{}", port.device, port.number);
+}
+
+// An address identifies a NIC more surely than a name does, so it goes first.
+Wanted locate(const Inventory& inventory, Wanted port) {
+  const auto interface_named = [&](const std::string& name) {
+    return find_one(inventory.interfaces, [&](const Interface& it) { return it.name == name; });
+  };
+  if (port.address) {
+    port.interface = find_one(inventory.interfaces, [&](const Interface& it) {
+      return holds(it.addresses, *port.address) || (it.loopback && port.address->is_loopback());
+    });
+  }
+  if (port.interface == nullptr) port.interface = interface_named(port.name);
+  port.rdma =
+      find_one(inventory.rdma_ports, [&](const auto& it) { return is_named(it, port.name); });
+  if (port.rdma == nullptr && port.interface != nullptr) {
+    port.rdma = find_one(inventory.rdma_ports, [&](const RdmaPort& it) {
+      return holds(it.interfaces, port.interface->name);
+    });
+  }
+  if (port.interface == nullptr && port.rdma != nullptr && !port.rdma->interfaces.empty()) {
+    port.interface = interface_named(port.rdma->interfaces.front());
+  }
+  return port;
+}
+
+bool matches(const std::vector<std::string>& patterns, const Wanted& port) {
+  return matches_any(patterns, port.name) ||
+         (port.interface != nullptr && matches_any(patterns, port.interface->name)) ||
+         (port.rdma != nullptr && matches_any(patterns, port.rdma->device));
+}
+
+// Higher is better, and 0 will not do. Without the topology's word, IPv4 goes before IPv6.
+int suitability(const IpAddress& address, const Wanted& port) {
+  if (port.address) return address == *port.address ? 1 : 0;
+  if (address.is_link_local()) return 0;
+  return address.is_v4() ? 2 : 1;
+}
+
+void choose_udp(const Wanted& port, NicChoice& choice) {
+  choice.transport = wire::TRANSPORT_UDP;
+  if (port.interface == nullptr) {
+    choice.problem = fmt::format("{} has no network interface to send UDP from", port.name);
+    return;
+  }
+  std::vector<IpAddress> addresses = port.interface->addresses;
+  if (port.interface->loopback && port.address && port.address->is_loopback()) {
+    addresses.push_back(*port.address);
+  }
+  int best = 0;
+  for (const IpAddress& address : addresses) {
+    if (suitability(address, port) <= best) continue;
+    best = suitability(address, port);
+    choice.address = address;
+  }
+  if (!port.interface->running) {
+    choice.problem = fmt::format("{} is down", choice.interface);
+  } else if (best == 0 && port.address) {
+    choice.problem = fmt::format("{} does not have the address {} that the topology gives it",
+                                 choice.interface, port.address->text());
+  } else if (best == 0) {
+    choice.problem = fmt::format("{} has no routable address", choice.interface);
+  }
+}
+
+// A GID is chosen by address and type. Its index differs between hosts and moves after a flap.
+const Gid* choose_gid(const Wanted& port) {
+  if (port.rdma->infiniband) return port.rdma->gids.empty() ? nullptr : &port.rdma->gids.front();
+  const auto rank = [&](const Gid& gid) {
+    const int fit = gid.roce_v2 ? suitability(gid.address, port) : 0;
+    return std::tuple(fit > 0, gid.interface == port.name, fit);
+  };
+  const Gid* best = nullptr;
+  for (const Gid& gid : port.rdma->gids) {
+    if (std::get<0>(rank(gid)) && (best == nullptr || rank(gid) > rank(*best))) best = &gid;
+  }
+  return best;
+}
+
+void choose_verbs(const Wanted& port, NicChoice& choice) {
+  if (port.rdma == nullptr) {
+    choice.problem =
+        fmt::format("{} has no RDMA device; --transport auto would use UDP", port.name);
+    return;
+  }
+  const RdmaPort& rdma = *port.rdma;
+  choice.transport = rdma.infiniband ? wire::TRANSPORT_INFINIBAND : wire::TRANSPORT_ROCE;
+  choice.rdma_device = rdma.device;
+  choice.rdma_port = rdma.number;
+  choice.driver = rdma.driver;
+  const Gid* gid = choose_gid(port);
+  if (rdma.state != "ACTIVE") {
+    choice.problem = fmt::format("{} port {} is {}", rdma.device, rdma.number,
+                                 rdma.state.empty() ? "in an unreadable state" : rdma.state);
+  } else if (gid == nullptr) {
+    choice.problem =
+        fmt::format("{} has no RoCEv2 GID for {}; check the interface's addresses", rdma.device,
+                    port.address ? port.address->text() : "a routable address");
+  } else {
+    choice.address = gid->address;
+    choice.gid_index = gid->index;
+    if (!gid->interface.empty()) choice.interface = gid->interface;
+  }
+}
+
+// Probes must share the jobs' queues, or they miss the jobs' losses.
+void choose_traffic_class(const Wanted& port, const Inventory& inventory,
+                          const SelectionOptions& options, NicChoice& choice) {
+  using Source = std::pair<std::optional<uint8_t>, const char*>;
+  std::vector<Source> sources = {{options.service_level, "service_level in the agent's config"}};
+  if (choice.transport != wire::TRANSPORT_INFINIBAND) {
+    const RdmaPort none;
+    const RdmaPort& rdma = port.rdma != nullptr ? *port.rdma : none;
+    sources = {{options.traffic_class, "traffic_class in the agent's config"},
+               {rdma.forced_traffic_class, "the device's tc/traffic_class setting"},
+               {inventory.nccl_traffic_class, "NCCL_IB_TC in nccl.conf"},
+               {rdma.default_traffic_class, "the device's default_roce_tos setting"}};
+  }
+  const Source* source = find_one(sources, [](const Source& it) { return it.first.has_value(); });
+  choice.traffic_class_guessed = source == nullptr;
+  choice.traffic_class = source != nullptr ? source->first.value_or(0) : 0;
+  choice.traffic_class_source = source != nullptr ? source->second : "a guess";
+}
+
+NicChoice choose(const Wanted& port, const Inventory& inventory, const SelectionOptions& options) {
+  NicChoice choice{.port = port.name, .udp_port = options.udp_port};
+  if (matches(options.excluded, port)) {
+    choice.problem = "exclude_nics in the agent's config leaves it out";
+    return choice;
+  }
+  if (port.interface == nullptr && port.rdma == nullptr) {
+    choice.problem = fmt::format("this host has no interface or RDMA device named {}", port.name);
+    return choice;
+  }
+  if (!options.only.empty() && !matches(options.only, port)) {
+    choice.problem = "it matches none of the patterns under nics in the agent's config";
+    return choice;
+  }
+  if (port.interface != nullptr) {
+    choice.interface = port.interface->name;
+    choice.interface_index = port.interface->index;
+    choice.mtu = port.interface->mtu;
+  }
+  if (options.mode == TransportMode::kUdp) {
+    choice.reason = "the agent is set to udp";
+    choose_udp(port, choice);
+  } else if (options.mode == TransportMode::kVerbs) {
+    choice.reason = "the agent is set to verbs";
+    choose_verbs(port, choice);
+  } else if (port.rdma == nullptr) {
+    choice.reason = "it has no RDMA device";
+    choose_udp(port, choice);
+  } else {
+    choice.reason = fmt::format("it has the {} device {}",
+                                port.rdma->infiniband ? "InfiniBand" : "RoCE", port.rdma->device);
+    choice.may_fall_back = !port.rdma->infiniband && port.interface != nullptr;
+    choose_verbs(port, choice);
+  }
+  choose_traffic_class(port, inventory, options, choice);
+  return choice;
+}
+
+}  // namespace
+
+std::vector<NicChoice> select_nics(const Inventory& inventory, const wire::Plan& plan,
+                                   const SelectionOptions& options) {
+  std::vector<Wanted> ports;
+  for (const wire::Plan::Port& port : plan.ports()) {
+    ports.push_back(locate(inventory, {port.name(), IpAddress::from_bytes(port.address())}));
+  }
+  const auto add_if_asked_for = [&](const std::string& name) {
+    const Wanted port = locate(inventory, {name});
+    const auto same = [&](const Wanted& other) {
+      return port.rdma != nullptr ? other.rdma == port.rdma : other.interface == port.interface;
+    };
+    if (matches(options.only, port) && !matches(options.excluded, port) &&
+        find_one(ports, same) == nullptr) {
+      ports.push_back(port);
+    }
+  };
+  for (const RdmaPort& port : inventory.rdma_ports) {
+    add_if_asked_for(port.number == 1 ? port.device
+                                      : fmt::format("{}:{}", port.device, port.number));
+  }
+  for (const Interface& interface : inventory.interfaces) {
+    if (!interface.loopback) add_if_asked_for(interface.name);
+  }
+
+  std::vector<NicChoice> choices;
+  choices.reserve(ports.size());
+  for (const Wanted& port : ports) choices.push_back(choose(port, inventory, options));
+  return choices;
+}
+
+}  // namespace fabricscope::agent

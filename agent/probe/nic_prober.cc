@@ -1,0 +1,298 @@
+#include "agent/probe/nic_prober.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+
+namespace fabricscope::agent {
+namespace {
+
+// When a flow falls silent, its prober's losses wait for this NIC's word that it was listening.
+// Reports come faster for this long, and at the routine pace once the fault has had time to show.
+constexpr Duration kHurryFor = 10s;
+
+uint32_t median(std::vector<uint32_t>& samples) {
+  if (samples.empty()) return 0;
+  const auto middle = samples.begin() + static_cast<std::ptrdiff_t>(samples.size() / 2);
+  std::nth_element(samples.begin(), middle, samples.end());
+  return *middle;
+}
+
+uint64_t scramble(uint64_t value) { return stable_hash(std::to_string(value)) >> 8; }
+
+Duration interval_of(const wire::Plan::Flow& flow) {
+  return std::max<Duration>(Duration(flow.interval_us()), 1ms);
+}
+
+}  // namespace
+
+NicProber::NicProber(Time now, std::unique_ptr<Transport> transport, uint64_t epoch,
+                     uint8_t traffic_class, const wire::ProbeKey& key, ProbeCounters& counters)
+    : transport_(std::move(transport)),
+      endpoint_(transport_->info().endpoint),
+      traffic_class_(traffic_class),
+      codec_(key),
+      counters_(counters),
+      responder_(static_cast<uint32_t>(scramble(epoch))),
+      now_(now),
+      listening_since_(now) {
+  endpoint_.epoch = epoch;
+}
+
+void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
+  now_ = now;
+  period_.set_port(port);
+  sizes_.assign(plan.sizes().begin(), plan.sizes().end());
+  timeout_ = Duration(plan.timeout_us());
+  apply_probed(plan);
+  apply_answered(plan);
+
+  std::map<FlowId, Tracer::Target> targets;
+  const auto add = [&](FlowId id, const Peering& flow, bool reverse) {
+    const auto source_port = static_cast<uint16_t>(flow.plan.source_port());
+    if (flow.plan.switches() == 0 || source_port == 0) return;
+    targets[id] = {reverse, flow.peer.address, source_port, flow.plan.switches()};
+  };
+  for (const auto& [id, flow] : probed_) add(id, flow, false);
+  for (const auto& [id, flow] : answered_) add(id, flow, true);
+  tracer_.set_targets(now, targets, Duration(plan.trace_interval_us()));
+}
+
+void NicProber::apply_probed(const wire::Plan& plan) {
+  std::map<FlowId, Probed> previous = std::exchange(probed_, {});
+  for (int position = 0; position < plan.probed_size(); ++position) {
+    const wire::Plan::Flow& planned = plan.probed(position);
+    if (planned.port() != period_.port()) continue;
+    const FlowId id{planned.id()};
+    const Endpoint peer = Endpoint::from_message(planned.peer());
+    if (auto kept = previous.extract(id)) {
+      probed_.insert(std::move(kept));
+    } else {
+      // Flows start at scattered times, so that their probes do not leave in bursts.
+      const Duration phase(scramble(planned.id()) % interval_of(planned).count());
+      const FlowProber prober(timeout_, static_cast<uint32_t>(sizes_.size()));
+      probed_.emplace(id, Probed{{planned, peer}, prober, 0, now_ + phase});
+    }
+    Probed& flow = probed_.at(id);
+    flow.plan = planned;
+    flow.index = static_cast<uint32_t>(position);
+    learn_endpoint(peer);
+  }
+}
+
+void NicProber::apply_answered(const wire::Plan& plan) {
+  answered_.clear();
+  for (const wire::Plan::Flow& planned : plan.answered()) {
+    if (planned.port() != period_.port()) continue;
+    answered_[FlowId{planned.id()}] = {planned, Endpoint::from_message(planned.peer())};
+    // The flows of the first plan may still be aimed at this NIC's previous endpoint.
+    if (!greeted_) to_greet_.push_back(FlowId{planned.id()});
+  }
+  greeted_ = true;
+}
+
+void NicProber::run(Time now) {
+  now_ = now;
+  transport_->poll(*this);
+  if (!broken_.empty()) return;
+  for (auto& [id, flow] : probed_) {
+    flow.prober.settle(now, listening_since_);
+    if (flow.prober.take_forward_loss()) tracer_.retrace(now, id);
+    if (flow.due <= now) send_probe(id, flow);
+  }
+  if (const auto step = tracer_.next_step(now)) send_trace(*step);
+  std::erase_if(to_greet_, [&](FlowId id) {
+    const auto flow = answered_.find(id);
+    return flow == answered_.end() ||
+           send({.kind = PacketKind::kHello, .flow = id}, flow->second.peer,
+                flow->second.plan.source_port(), traffic_class_);
+  });
+}
+
+Time NicProber::next_wakeup() const {
+  Time earliest = tracer_.next_wakeup();
+  for (const auto& [id, flow] : probed_) earliest = std::min(earliest, flow.due);
+  return earliest;
+}
+
+bool NicProber::pins(uint32_t source_port) {
+  return source_port == 0 || transport_->claim(static_cast<uint16_t>(source_port));
+}
+
+void NicProber::send_probe(FlowId id, Probed& flow) {
+  // Probes that a stall has missed are skipped, not made up for.
+  const Duration interval = interval_of(flow.plan);
+  flow.due += interval * ((now_ - flow.due) / interval + 1);
+
+  const FlowProber::Probe probe = flow.prober.start_probe(now_);
+  const uint32_t largest =
+      std::min<uint32_t>(flow.plan.max_payload_bytes(), info().max_payload_bytes);
+  const uint32_t wanted = sizes_[probe.size_class];
+  const uint32_t size = wanted == 0 ? largest : std::min(wanted, largest);
+  flow.unpinned |= !pins(flow.plan.source_port());
+  ++counters_.probes_sent;
+  send({.kind = PacketKind::kProbe,
+        .size = static_cast<uint16_t>(std::max<uint32_t>(size, kHeaderBytes)),
+        .flow = id,
+        .sequence = probe.sequence,
+        .traffic_class = traffic_class_,
+        .answer_port = static_cast<uint16_t>(flow.plan.peer_source_port()),
+        .unheard = probe.unheard,
+        .retrace = probe.retrace},
+       flow.peer, flow.plan.source_port(), traffic_class_);
+}
+
+void NicProber::send_trace(const Tracer::Step& step) {
+  const auto probed = probed_.find(step.flow);
+  const Peering& flow = probed != probed_.end() ? probed->second : answered_.at(step.flow);
+  // From another port it would take another path.
+  if (!pins(flow.plan.source_port())) return;
+  ++counters_.trace_packets_sent;
+  send({.kind = PacketKind::kTrace, .flow = step.flow, .sequence = step.sequence}, flow.peer,
+       flow.plan.source_port(), traffic_class_, step.hop_limit);
+}
+
+// Returns false when trying again later may work.
+bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, uint8_t traffic_class,
+                     uint8_t hop_limit) {
+  packet.sender = endpoint_;
+  const SendTag tag{packet.kind, packet.flow, packet.sequence};
+  const SendOutcome outcome =
+      transport_->send({codec_.encode(packet, to.address), packet.size, to,
+                        static_cast<uint16_t>(source_port), traffic_class, hop_limit, tag});
+  if (outcome.status == SendOutcome::kNotYet) {
+    on_not_sent(tag);
+    return false;
+  }
+  if (packet.kind == PacketKind::kProbe || packet.kind == PacketKind::kAnswer) {
+    period_.set_sends(period_.sends() + 1);
+  }
+  if (outcome.status == SendOutcome::kRefused) on_send_failed(tag, outcome.cause);
+  return true;
+}
+
+void NicProber::on_sent(const SendTag& tag, Stamp stamp) {
+  if (tag.kind == PacketKind::kAnswer) responder_.on_sent(tag.flow, tag.sequence, stamp);
+  if (tag.kind != PacketKind::kProbe) return;
+  if (const auto flow = probed_.find(tag.flow); flow != probed_.end()) {
+    flow->second.prober.on_sent(tag.sequence, stamp);
+  }
+}
+
+void NicProber::on_not_sent(const SendTag& tag) {
+  if (tag.kind == PacketKind::kAnswer) responder_.on_not_sent(tag.flow);
+  if (tag.kind != PacketKind::kProbe) return;
+  if (const auto flow = probed_.find(tag.flow); flow != probed_.end()) {
+    flow->second.prober.on_not_sent(tag.sequence);
+  }
+}
+
+void NicProber::on_send_failed(const SendTag& tag, const std::string& cause) {
+  if (tag.kind != PacketKind::kProbe && tag.kind != PacketKind::kAnswer) return;
+  on_not_sent(tag);
+  ++counters_.send_failures;
+  period_.set_send_failures(period_.send_failures() + 1);
+  period_.set_send_error(cause);
+}
+
+void NicProber::on_received(std::span<const uint8_t> start, size_t size, Stamp stamp) {
+  const auto packet = codec_.decode(start, size, endpoint_.address);
+  if (!packet) {
+    ++counters_.dropped[index(packet.error())];
+    return;
+  }
+  learn_endpoint(packet->sender);
+  if (packet->kind == PacketKind::kProbe && !answer(*packet, stamp)) {
+    ++counters_.dropped[index(DropReason::kReplayed)];
+  }
+  if (packet->kind != PacketKind::kAnswer) return;
+  const auto flow = probed_.find(packet->flow);
+  if (flow == probed_.end() || packet->probe_epoch != endpoint_.epoch) {
+    ++counters_.dropped[index(DropReason::kStray)];
+  } else if (flow->second.prober.on_answer(now_, *packet, stamp)) {
+    ++counters_.answers_received;
+  } else {
+    ++counters_.dropped[index(DropReason::kReplayed)];
+  }
+}
+
+bool NicProber::answer(const Packet& probe, Stamp stamp) {
+  const auto reply = responder_.on_probe(now_, probe, stamp, pins(probe.answer_port));
+  if (!reply) return false;
+  ++counters_.answers_sent;
+  send(*reply, probe.sender, probe.answer_port, probe.traffic_class);
+  if (probe.retrace) tracer_.retrace(now_, probe.flow);
+  return true;
+}
+
+// A peer's own packets bring its new queue pair sooner than a plan, and with no collector.
+void NicProber::learn_endpoint(const Endpoint& peer) {
+  for (auto& [id, flow] : probed_) {
+    if (flow.peer.epoch >= peer.epoch || flow.peer.address != peer.address) continue;
+    flow.peer = peer;
+    flow.prober.on_retarget();
+  }
+}
+
+void NicProber::on_overrun() {
+  ++counters_.receive_overruns;
+  period_.set_receive_overruns(period_.receive_overruns() + 1);
+  listening_since_ = now_;
+  responder_.on_overrun();
+}
+
+bool NicProber::has_urgent_news(Time now) const {
+  const auto lost = [](const auto& entry) { return entry.second.prober.has_urgent_results(); };
+  const auto fell_silent = [&](const auto& entry) {
+    const auto heard = responder_.last_heard(entry.first);
+    const Duration dark = interval_of(entry.second.plan) * FlowProber::kDarkAfterProbes + timeout_;
+    return heard && now - *heard > dark && now - *heard < dark + kHurryFor;
+  };
+  return responder_.has_receipts() || tracer_.has_news() || period_.send_failures() > 0 ||
+         std::any_of(probed_.begin(), probed_.end(), lost) ||
+         std::any_of(answered_.begin(), answered_.end(), fell_silent);
+}
+
+void NicProber::report(Time now, wire::Report& report) {
+  now_ = now;
+  for (auto& [id, flow] : probed_) report_flow(flow, report);
+  responder_.report(now, report);
+  tracer_.report(report);
+
+  wire::NicReport& nic = *report.add_nics();
+  nic.Swap(&period_);
+  period_.set_port(nic.port());
+  nic.set_fingerprint(codec_.fingerprint(endpoint_));
+  nic.set_listening_since_us(to_micros(listening_since_));
+  nic.set_timestamps(info().timestamps);
+}
+
+void NicProber::report_flow(Probed& flow, wire::Report& report) {
+  FlowResults results = flow.prober.take_results();
+  const auto position = static_cast<int>(flow.index);
+  std::copy(results.delivered.begin(), results.delivered.end(),
+            report.mutable_delivered()->begin() + position * std::ssize(sizes_));
+  report.set_network_rtt_ns(position, median(results.network_rtt_ns));
+  report.set_host_delay_ns(position, median(results.host_delay_ns));
+
+  wire::FlowTrouble trouble;
+  for (const FlowResults::Lost& lost : results.lost) {
+    wire::LostProbe& probe = *trouble.add_lost();
+    probe.set_sequence(lost.sequence);
+    probe.set_fate(lost.fate);
+    probe.set_size_class(lost.size_class);
+    probe.set_age_us(static_cast<uint64_t>((now_ - lost.sent_at).count()));
+  }
+  trouble.mutable_retracted()->Add(results.retracted.begin(), results.retracted.end());
+  trouble.set_late(results.late);
+  trouble.set_excused(results.excused);
+  trouble.set_forward_unpinned(std::exchange(flow.unpinned, false));
+  trouble.set_reverse_unpinned(results.reverse_unpinned);
+  if (trouble.ByteSizeLong() == 0) return;
+  trouble.set_index(flow.index);
+  trouble.set_prober_epoch(endpoint_.epoch);
+  trouble.set_target(codec_.fingerprint(flow.peer));
+  *report.add_troubles() = std::move(trouble);
+}
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "agent/probe/flow_prober.h"
+#include "agent/probe/responder.h"
+#include "agent/probe/tracer.h"
+
+namespace fabricscope::agent {
+
+// Running totals for one port, across every time it is opened.
+struct ProbeCounters {
+  uint64_t probes_sent = 0;
+  uint64_t answers_sent = 0;
+  uint64_t answers_received = 0;
+  uint64_t trace_packets_sent = 0;
+  uint64_t send_failures = 0;
+  uint64_t receive_overruns = 0;
+  std::array<uint64_t, kDropReasonNames.size()> dropped{};
+};
+
+// Everything that one open NIC does: it probes, answers and traces its share of the plan.
+class NicProber : private TransportEvents {
+ public:
+  NicProber(Time now, std::unique_ptr<Transport> transport, uint64_t epoch, uint8_t traffic_class,
+            const wire::ProbeKey& key, ProbeCounters& counters);
+
+  // Takes over the plan's flows on `port`. Report first: results are counted against a plan.
+  void apply(Time now, const wire::Plan& plan, uint32_t port);
+
+  // Handles what has arrived, then what has timed out, then sends what is due.
+  void run(Time now);
+  Time next_wakeup() const;
+  void on_stall(Time now) { listening_since_ = now; }
+
+  bool has_urgent_news(Time now) const;
+  // `report` already has a zero for each count of the plan.
+  void report(Time now, wire::Report& report);
+
+  const Endpoint& endpoint() const { return endpoint_; }
+  const TransportInfo& info() const { return transport_->info(); }
+  // Why this NIC must be closed; empty while it works.
+  const std::string& broken() const { return broken_; }
+
+ private:
+  struct Peering {
+    wire::Plan::Flow plan;
+    Endpoint peer;
+  };
+  struct Probed : Peering {
+    FlowProber prober;
+    uint32_t index = 0;  // in the plan
+    Time due;
+    bool unpinned = false;
+  };
+
+  void on_sent(const SendTag& tag, Stamp stamp) override;
+  void on_send_failed(const SendTag& tag, const std::string& cause) override;
+  void on_received(std::span<const uint8_t> start, size_t size, Stamp stamp) override;
+  void on_hop(const HopReply& reply) override { tracer_.on_hop(now_, reply); }
+  void on_overrun() override;
+  void on_broken(const std::string& cause) override { broken_ = cause; }
+
+  void apply_probed(const wire::Plan& plan);
+  void apply_answered(const wire::Plan& plan);
+  void send_probe(FlowId id, Probed& flow);
+  void send_trace(const Tracer::Step& step);
+  bool send(Packet packet, const Endpoint& to, uint32_t source_port, uint8_t traffic_class,
+            uint8_t hop_limit = 0);
+  void on_not_sent(const SendTag& tag);
+  bool answer(const Packet& probe, Stamp stamp);
+  void learn_endpoint(const Endpoint& peer);
+  bool pins(uint32_t source_port);
+  void report_flow(Probed& flow, wire::Report& report);
+
+  std::unique_ptr<Transport> transport_;
+  Endpoint endpoint_;
+  uint8_t traffic_class_;
+  PacketCodec codec_;
+  ProbeCounters& counters_;
+
+  std::vector<uint32_t> sizes_;
+  Duration timeout_{};
+  std::map<FlowId, Probed> probed_;
+  std::map<FlowId, Peering> answered_;
+  Responder responder_;
+  Tracer tracer_;
+
+  Time now_;
+  Time listening_since_;
+  wire::NicReport period_;  // counts since the last report
+  bool greeted_ = false;
+  std::vector<FlowId> to_greet_;
+  std::string broken_;
+};
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,173 @@
+#include "agent/probe/packet.h"
+
+#include <cstring>
+#include <stdexcept>
+
+#include <boost/endian/arithmetic.hpp>
+#include <fmt/core.h>
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#include "common/base/text.h"
+
+namespace fabricscope::agent {
+namespace {
+
+using boost::endian::big_uint16_t;
+using boost::endian::big_uint32_t;
+using boost::endian::big_uint64_t;
+
+constexpr uint16_t kMagic = 0x4653;  // "FS"
+constexpr uint8_t kWireVersion = 1;
+constexpr uint8_t kUnheard = 1;
+constexpr uint8_t kRetrace = 2;
+constexpr uint8_t kUnpinned = 4;
+
+// The header as it is on the wire. Unknown flags and the reserved field are ignored, so a later
+// release can use them without changing the version.
+struct Layout {
+  big_uint16_t magic;
+  uint8_t version;
+  uint8_t kind;
+  uint8_t flags;
+  uint8_t traffic_class;
+  big_uint16_t size;
+  big_uint32_t sequence;
+  big_uint32_t key_id;
+  big_uint64_t flow;
+  big_uint64_t sender_epoch;
+  std::array<uint8_t, 16> sender_address;
+  big_uint32_t sender_queue_pair;
+  big_uint16_t sender_lid;
+  big_uint16_t sender_udp_port;
+  big_uint16_t answer_port;
+  big_uint16_t reserved;
+  big_uint32_t vouch;
+  big_uint64_t probe_epoch;
+  big_uint64_t received;
+  big_uint32_t turnaround_sequence;
+  big_uint32_t turnaround_ns;
+  std::array<uint8_t, 8> tag;
+};
+static_assert(sizeof(Layout) == kHeaderBytes);
+
+constexpr size_t kTagOffset = offsetof(Layout, tag);
+
+Layout layout_of(std::span<const uint8_t> bytes) {
+  Layout layout{};
+  if (!bytes.empty()) std::memcpy(&layout, bytes.data(), std::min(bytes.size(), sizeof layout));
+  return layout;
+}
+
+}  // namespace
+
+void PacketCodec::Free::operator()(EVP_MAC_CTX* context) const { EVP_MAC_CTX_free(context); }
+
+PacketCodec::PacketCodec(const wire::ProbeKey& key) : key_id_(key.id()) {
+  std::memcpy(secret_.data(), key.secret().data(), std::min(key.secret().size(), secret_.size()));
+  EVP_MAC* algorithm = EVP_MAC_fetch(nullptr, "SIPHASH", nullptr);
+  if (algorithm != nullptr) mac_.reset(EVP_MAC_CTX_new(algorithm));
+  EVP_MAC_free(algorithm);
+  size_t tag_bytes = sizeof(Tag);
+  const std::array parameters = {OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &tag_bytes),
+                                 OSSL_PARAM_construct_end()};
+  if (!mac_ || EVP_MAC_CTX_set_params(mac_.get(), parameters.data()) != 1) {
+    throw std::runtime_error("OpenSSL offers no SipHash here, which probe packets need");
+  }
+}
+
+PacketCodec::Tag PacketCodec::tag(std::span<const uint8_t> header, const IpAddress& destination) {
+  Tag tag{};
+  size_t length = 0;
+  if (EVP_MAC_init(mac_.get(), secret_.data(), secret_.size(), nullptr) != 1 ||
+      EVP_MAC_update(mac_.get(), header.data(), kTagOffset) != 1 ||
+      EVP_MAC_update(mac_.get(), destination.octets.data(), destination.octets.size()) != 1 ||
+      EVP_MAC_final(mac_.get(), tag.data(), &length, tag.size()) != 1) {
+    throw std::runtime_error("OpenSSL failed to compute a SipHash");
+  }
+  return tag;
+}
+
+Header PacketCodec::encode(const Packet& packet, const IpAddress& destination) {
+  const Layout layout{
+      .magic = kMagic,
+      .version = kWireVersion,
+      .kind = static_cast<uint8_t>(packet.kind),
+      .flags =
+          static_cast<uint8_t>((packet.unheard ? kUnheard : 0) | (packet.retrace ? kRetrace : 0) |
+                               (packet.unpinned ? kUnpinned : 0)),
+      .traffic_class = packet.traffic_class,
+      .size = packet.size,
+      .sequence = packet.sequence,
+      .key_id = key_id_,
+      .flow = number(packet.flow),
+      .sender_epoch = packet.sender.epoch,
+      .sender_address = packet.sender.address.octets,
+      .sender_queue_pair = packet.sender.queue_pair,
+      .sender_lid = packet.sender.lid,
+      .sender_udp_port = packet.sender.udp_port,
+      .answer_port = packet.answer_port,
+      .reserved = 0,
+      .vouch = packet.vouch,
+      .probe_epoch = packet.probe_epoch,
+      .received = packet.received,
+      .turnaround_sequence = packet.turnaround_sequence,
+      .turnaround_ns = packet.turnaround_ns,
+  };
+  Header header{};
+  std::memcpy(header.data(), &layout, sizeof layout);
+  const Tag check = tag(header, destination);
+  std::copy(check.begin(), check.end(), header.begin() + kTagOffset);
+  return header;
+}
+
+tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> bytes, size_t size,
+                                                     const IpAddress& destination) {
+  if (bytes.size() < kHeaderBytes) return tl::unexpected(DropReason::kShort);
+  const Layout layout = layout_of(bytes);
+  if (layout.magic != kMagic) return tl::unexpected(DropReason::kStray);
+  if (layout.version != kWireVersion) return tl::unexpected(DropReason::kVersion);
+  const Tag expected = tag(bytes, destination);
+  if (CRYPTO_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) {
+    return tl::unexpected(DropReason::kForged);
+  }
+  if (size != layout.size) {
+    return tl::unexpected(size < layout.size ? DropReason::kShort : DropReason::kForged);
+  }
+  if (layout.kind < index(PacketKind::kProbe) || layout.kind > index(PacketKind::kHello)) {
+    return tl::unexpected(DropReason::kVersion);
+  }
+  return Packet{
+      .kind = static_cast<PacketKind>(layout.kind),
+      .size = layout.size,
+      .flow = FlowId{layout.flow.value()},
+      .sequence = layout.sequence,
+      .sender = {IpAddress{layout.sender_address}, layout.sender_udp_port, layout.sender_queue_pair,
+                 layout.sender_lid, layout.sender_epoch},
+      .traffic_class = layout.traffic_class,
+      .answer_port = layout.answer_port,
+      .unheard = (layout.flags & kUnheard) != 0,
+      .retrace = (layout.flags & kRetrace) != 0,
+      .probe_epoch = layout.probe_epoch,
+      .vouch = layout.vouch,
+      .received = layout.received,
+      .turnaround_sequence = layout.turnaround_sequence,
+      .turnaround_ns = layout.turnaround_ns,
+      .unpinned = (layout.flags & kUnpinned) != 0,
+  };
+}
+
+uint32_t PacketCodec::fingerprint(const Endpoint& endpoint) const {
+  return static_cast<uint32_t>(
+      stable_hash(fmt::format("{} {} {} {} {}", endpoint.address.text(), endpoint.udp_port,
+                              endpoint.queue_pair, endpoint.lid, key_id_)));
+}
+
+std::optional<uint32_t> quoted_sequence(std::span<const uint8_t> quote) {
+  const Layout layout = layout_of(quote);
+  if (quote.size() < offsetof(Layout, key_id) || layout.magic != kMagic) return std::nullopt;
+  return layout.sequence;
+}
+
+}  // namespace fabricscope::agent

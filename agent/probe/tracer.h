@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "agent/probe/transport.h"
+#include "common/base/time.h"
+
+namespace fabricscope::agent {
+
+struct TracerOptions {
+  Duration reply_timeout = 500ms;
+  // Enough that 5% loss spoils one hop in 8,000.
+  int attempts_per_hop = 3;
+  Duration refresh_interval = 10min;
+  // The soonest that loss has a path traced again.
+  Duration retrace_interval = 15s;
+  // A trace with silent hops is repeated after this, then twice this, up to `refresh_interval`.
+  Duration first_retry = 5s;
+};
+
+// Learns the paths that leave one NIC, by packets that expire at each switch in turn. They stop
+// short of the peer, so tracing needs nothing from it and never disturbs it.
+class Tracer {
+ public:
+  struct Target {
+    bool reverse = false;  // the path is that of the flow's answers
+    IpAddress peer;
+    uint16_t source_port = 0;
+    uint32_t switches = 0;
+
+    bool operator==(const Target&) const = default;
+  };
+
+  struct Step {
+    FlowId flow;
+    uint8_t hop_limit;
+    uint32_t sequence;
+  };
+
+  explicit Tracer(TracerOptions options = {}) : options_(options) {}
+
+  // Keeps what it knows of the targets that stay. It sends one packet per `interval` at most.
+  void set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval);
+  void retrace(Time now, FlowId flow);
+
+  // The packet to send now, if any.
+  std::optional<Step> next_step(Time now);
+  void on_hop(Time now, const HopReply& reply);
+  Time next_wakeup() const;
+
+  // Whether a path has been learned, or has changed, since the last report.
+  bool has_news() const { return has_news_; }
+  void report(wire::Report& report);
+
+ private:
+  using Hops = std::vector<std::optional<IpAddress>>;
+
+  struct Trace {
+    Target target;
+    Time due;
+    Time finished_at;
+    Duration retry_after{};
+    Hops hops;  // so far
+    Hops last_result;
+    int attempts = 0;
+    std::optional<uint32_t> awaited;  // the sequence number in flight, until `due`
+    bool unreported = false;
+  };
+
+  void record_hop(Time now, Trace& trace, std::optional<IpAddress> hop);
+  bool must_wait(const Trace& trace) const;
+
+  TracerOptions options_;
+  std::map<FlowId, Trace> traces_;
+  Duration interval_{};
+  Time next_send_;
+  uint32_t last_sequence_ = 0;
+  bool has_news_ = false;
+};
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,246 @@
+#include "agent/service.h"
+
+#include <boost/asio/post.hpp>
+#include <google/protobuf/empty.pb.h>
+#include <spdlog/spdlog.h>
+
+#include "agent/agent_metrics.h"
+#include "agent/nics/link_watch.h"
+#include "agent/probe_thread.h"
+#include "agent/spool.h"
+#include "agent/state_file.h"
+#include "common/daemon/event_loop.h"
+#include "common/http/client.h"
+
+namespace fabricscope::agent {
+namespace {
+
+// The collector answers a plan request within 20 s, even with nothing new.
+constexpr Duration kPlanLimit = 30s;
+constexpr Duration kReportLimit = 10s;
+constexpr Duration kFarewellLimit = 1s;
+// Events come in flurries, and a GID follows its address by a moment.
+constexpr Duration kSettleTime = 200ms;
+constexpr Duration kShortestScanGap = 1s;
+// Not every change raises an event, so the host is also read on a schedule, sooner for a while
+// after a NIC has failed to open.
+constexpr Duration kLongestScanGap = 60s;
+
+std::string ports_of(const wire::Plan& plan) {
+  std::string ports;
+  for (const wire::Plan::Port& port : plan.ports()) ports += port.SerializeAsString();
+  return ports;
+}
+
+class AgentService : public Service {
+ public:
+  AgentService(asio::io_context& io, const Config& config, StateFile state, Spool spool)
+      : io_(io),
+        config_(config),
+        state_(std::move(state)),
+        spool_(std::move(spool)),
+        plan_client_(io, config.collector, config.collector_token),
+        report_client_(io, config.collector, config.collector_token),
+        plan_retry_(fmt::format("get a plan from the collector at {}", config.collector.text())),
+        report_retry_(fmt::format("report to the collector at {}", config.collector.text())),
+        probes_(config.name, state_.state().epoch(), callbacks()) {}
+
+  void start(http::Server& /*server*/) override {
+    if (const auto watching = watch_links(io_, [this] { ask_for_scan(); }); !watching) {
+      spdlog::warn("{}; changes will be noticed within a minute", watching.error().message);
+    }
+    if (state_.state().has_plan()) {
+      spdlog::info("resuming the plan kept on disk");
+      probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, plan()); });
+      scan();
+    }
+    spawn(io_, follow_plans());
+    spawn(io_, deliver_reports());
+    spawn(io_, follow_host());
+  }
+
+  std::string why_not_ready() const override {
+    if (plan().version() == 0) {
+      return plan_retry_.problem().empty() ? "waiting for a first plan" : plan_retry_.problem();
+    }
+    if (!plan().in_topology())
+      return fmt::format("the topology has no host named {}", config_.name);
+    return "";
+  }
+
+  void describe(Scrape& scrape) const override {
+    probes_.with_agent([&](const Agent& agent, Time) { describe_agent(agent, scrape); });
+    scrape.gauge("agent_collector_reachable", "Whether the last plan request succeeded.",
+                 plan_retry_.problem().empty() ? 1 : 0);
+    scrape.gauge("agent_spooled_reports", "Reports that the collector has not yet committed.",
+                 static_cast<double>(spool_.size()));
+    scrape.counter("agent_reports_dropped_total", "Reports lost to a full or damaged spool.",
+                   spool_.dropped());
+  }
+
+  Task<> stop() override {
+    stopping_ = true;
+    // Queued behind the reports that the probing thread has already handed over.
+    probes_.with_agent([&](Agent& agent, Time now) {
+      agent.stop(now);
+      hand_over(agent.take_reports());
+    });
+    co_await sleep_for(1ms);
+    if (spool_.size() > 0) co_await spool_emptied_.wait(kFarewellLimit);
+  }
+
+ private:
+  const wire::Plan& plan() const { return state_.state().plan(); }
+
+  ProbeThread::Callbacks callbacks() {
+    return {
+        .on_reports = [this](std::vector<wire::Report> reports) { hand_over(std::move(reports)); },
+        .on_breakage = [this] { asio::post(io_, [this] { ask_for_scan(); }); },
+        .on_crash =
+            [this](const std::exception_ptr& thrown) {
+              asio::post(io_, [thrown] { std::rethrow_exception(thrown); });
+            }};
+  }
+
+  void hand_over(std::vector<wire::Report> reports) {
+    asio::post(io_, [this, reports = std::move(reports)] {
+      for (const wire::Report& report : reports) spool_.push(report);
+      reports_waiting_.notify();
+    });
+  }
+
+  void ask_for_scan() {
+    scan_wanted_ = true;
+    host_changed_.notify();
+  }
+
+  wire::Registration registration() {
+    return probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
+  }
+
+  void scan() {
+    if (plan().version() == 0 || stopping_) return;
+    const Inventory inventory{read_interfaces(),
+                              read_rdma_ports(config_.sysfs_root, config_.selection.excluded),
+                              read_nccl_traffic_class(config_.nccl_conf)};
+    const auto choices = select_nics(inventory, plan(), config_.selection);
+    probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
+
+    const wire::Registration current = registration();
+    troubled_ = std::any_of(current.nics().begin(), current.nics().end(),
+                            [](const wire::Nic& nic) { return !nic.problem().empty(); });
+    // The request that is waiting at the collector carries the old registration.
+    if (current.SerializeAsString() != registered_ && !registered_.empty()) {
+      registered_.clear();
+      plan_client_.cancel();
+    }
+  }
+
+  Task<> follow_host() {
+    for (Duration gap = kShortestScanGap;;) {
+      if (!scan_wanted_) co_await host_changed_.wait(troubled_ ? gap : kLongestScanGap);
+      co_await sleep_for(kSettleTime);
+      gap = std::exchange(scan_wanted_, false) ? kShortestScanGap
+                                               : std::min(gap * 2, kLongestScanGap);
+      scan();
+      co_await sleep_for(kShortestScanGap);
+    }
+  }
+
+  Task<> follow_plans() {
+    while (!stopping_) {
+      wire::PlanRequest request;
+      *request.mutable_registration() = registration();
+      request.set_held_version(plan().version());
+      registered_ = request.registration().SerializeAsString();
+      wire::PlanReply reply;
+      const http::CallResult called =
+          co_await plan_client_.post("/v1/plan", request, reply, kPlanLimit);
+      if (std::exchange(registered_, {}).empty() && !called) continue;
+      std::optional<std::string> problem;
+      if (!called) {
+        problem = called.error().message;
+      } else if (reply.has_plan()) {
+        problem = adopt(reply.plan());
+      }
+      if (problem) {
+        co_await sleep_for(plan_retry_.failed(*problem));
+      } else {
+        plan_retry_.succeeded();
+      }
+    }
+  }
+
+  // Returns what is wrong with the plan, if anything.
+  std::optional<std::string> adopt(const wire::Plan& fresh) {
+    if (const auto problem = plan_problem(fresh)) return "the plan is unusable: " + *problem;
+    if (stopping_) return std::nullopt;
+    const bool first = plan().version() == 0;
+    const bool ports_changed = first || ports_of(fresh) != ports_of(plan());
+    if (!fresh.in_topology() && (first || plan().in_topology())) {
+      spdlog::warn("the collector's topology has no host named {}; add it there, or pass --name",
+                   config_.name);
+    }
+    spdlog::debug("plan {}: probing {} flows, answering {}", fresh.version(), fresh.probed_size(),
+                  fresh.answered_size());
+    probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, fresh); });
+    if (const auto saved = state_.save_plan(fresh); !saved) spdlog::warn(saved.error().message);
+    if (ports_changed) scan();
+    if (ports_changed && troubled_) ask_for_scan();
+    return std::nullopt;
+  }
+
+  Task<> deliver_reports() {
+    for (;;) {
+      wire::ReportBatch batch = spool_.next_batch();
+      if (batch.reports().empty()) {
+        spool_emptied_.notify();
+        co_await reports_waiting_.wait(Agent::kRoutineInterval);
+        continue;
+      }
+      batch.set_sent_at_us(to_micros(probes_.now()));
+      google::protobuf::Empty reply;
+      const http::CallResult called =
+          co_await report_client_.post("/v1/reports", batch, reply, kReportLimit);
+      const wire::Report& last = *batch.reports().rbegin();
+      if (called) {
+        spool_.acknowledge(last);
+        report_retry_.succeeded();
+        continue;
+      }
+      // A batch that is refused for what it holds would otherwise block every later one.
+      if (called.error().status == 400 || called.error().status == 413) spool_.discard(last);
+      co_await sleep_for(report_retry_.failed(called.error().message));
+    }
+  }
+
+  asio::io_context& io_;
+  const Config& config_;
+  StateFile state_;
+  Spool spool_;
+  http::Client plan_client_;
+  http::Client report_client_;
+  Retry plan_retry_;
+  Retry report_retry_;
+  Signal reports_waiting_;
+  Signal spool_emptied_;
+  Signal host_changed_;
+  std::string registered_;  // in the plan request now in flight, if any
+  bool scan_wanted_ = false;
+  bool troubled_ = false;
+  bool stopping_ = false;
+  // Last, so that its thread ends before anything that it calls back is destroyed.
+  mutable ProbeThread probes_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config) {
+  auto state = StateFile::open(config.daemon.data_dir / "agent.state", config.name, wall_time());
+  FABRICSCOPE_TRY(state);
+  auto spool = Spool::open(config.daemon.data_dir / "spool");
+  FABRICSCOPE_TRY(spool);
+  return std::make_unique<AgentService>(io, config, std::move(*state), std::move(*spool));
+}
+
+}  // namespace fabricscope::agent

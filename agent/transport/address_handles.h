@@ -1,0 +1,56 @@
+#pragma once
+
+#include <future>
+#include <map>
+
+#include "agent/probe/transport.h"
+#include "agent/transport/verbs_handles.h"
+#include "common/base/result.h"
+
+namespace fabricscope::agent {
+
+// Caches the address handles of one port. On RoCE, making one waits up to a second for the next
+// hop's MAC address, so it is done on another thread: a dead gateway must not stall the probes.
+class AddressHandles {
+ public:
+  struct Key {
+    IpAddress address;
+    uint16_t lid = 0;
+    uint32_t flow_label = 0;
+    uint8_t traffic_class = 0;  // on InfiniBand, the service level
+    uint8_t hop_limit = 0;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  AddressHandles(ibv_pd* domain, uint8_t port, uint8_t gid_index, bool infiniband)
+      : domain_(domain), port_(port), gid_index_(gid_index), infiniband_(infiniband) {}
+
+  // The handle lives for many seconds after its last use, longer than any send takes.
+  tl::expected<ibv_ah*, SendOutcome> find(const Key& key);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Entry {
+    std::future<Result<Verbs<ibv_ah>>> making;
+    Result<Verbs<ibv_ah>> handle;
+    Clock::time_point made_at;
+    Clock::time_point used_at;
+
+    // Whether `handle` is final.
+    bool collect(Clock::duration patience);
+  };
+
+  Result<Verbs<ibv_ah>> make(const Key& key) const;
+  void sweep(Clock::time_point now);
+
+  ibv_pd* domain_;
+  uint8_t port_;
+  uint8_t gid_index_;
+  bool infiniband_;
+  std::map<Key, Entry> entries_;
+  Clock::time_point swept_at_;
+};
+
+}  // namespace fabricscope::agent

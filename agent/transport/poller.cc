@@ -1,0 +1,47 @@
+#include "agent/transport/poller.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace fabricscope::agent {
+
+Poller::Poller()
+    : epoll_(::epoll_create1(EPOLL_CLOEXEC)),
+      interruption_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!epoll_ || !interruption_ || !watch(interruption_.get())) {
+    throw std::system_error(errno, std::generic_category(), "cannot create an epoll set");
+  }
+}
+
+Result<> Poller::watch(int fd) {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
+    return fail("cannot watch a descriptor: {}", errno_text());
+  }
+  return {};
+}
+
+void Poller::interrupt() { ::eventfd_write(interruption_.get(), 1); }
+
+void Poller::wait(Duration limit) {
+  std::array<epoll_event, 256> events;  // NOLINT(*-member-init): epoll_wait fills what is read
+  const auto limit_ms = std::chrono::ceil<std::chrono::milliseconds>(std::max(limit, Duration()));
+  const int count = ::epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()),
+                                 static_cast<int>(limit_ms.count()));
+  ready_.clear();
+  for (int i = 0; i < count; ++i) {
+    const epoll_event& event = events[i];
+    if (event.data.fd == interruption_.get()) {
+      eventfd_t ignored = 0;
+      ::eventfd_read(event.data.fd, &ignored);
+    } else {
+      ready_.push_back(
+          {event.data.fd, (event.events & EPOLLIN) != 0, (event.events & EPOLLERR) != 0});
+    }
+  }
+}
+
+}  // namespace fabricscope::agent

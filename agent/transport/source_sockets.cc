@@ -1,0 +1,92 @@
+#include "agent/transport/source_sockets.h"
+
+namespace fabricscope::agent {
+namespace {
+
+constexpr Duration kSweepInterval = 30s;
+
+}  // namespace
+
+SourceSockets::SourceSockets(Poller& poller, const IpAddress& address, std::string interface,
+                             size_t quote_offset)
+    : poller_(poller),
+      address_(address),
+      interface_(std::move(interface)),
+      quote_offset_(quote_offset) {}
+
+SourceSockets::Source& SourceSockets::source(uint16_t port) {
+  if (const auto known = sources_.find(port); known != sources_.end()) {
+    known->second.used = true;
+    return known->second;
+  }
+  Result<UdpSocket> socket = UdpSocket::open(address_, port, interface_);
+  if (socket) {
+    if (const auto watched = poller_.watch(socket->fd())) {
+      ports_by_fd_[socket->fd()] = port;
+    } else {
+      socket = fail(watched.error());
+    }
+  }
+  return sources_.emplace(port, Source{std::move(socket)}).first->second;
+}
+
+bool SourceSockets::claim(uint16_t port) { return source(port).socket.has_value(); }
+
+SendOutcome SourceSockets::send(uint16_t port, UdpSocket::Message message,
+                                std::optional<SendTag> tag) {
+  Source& from = source(claim(port) ? port : 0);
+  message.stamp = tag.has_value();
+  const int64_t host_ns = realtime_ns();
+  const Result<> sent = from.socket.and_then([&](UdpSocket& it) { return it.send(message); });
+  if (!sent) return {SendOutcome::kRefused, sent.error().message};
+  if (tag) from.last = departures_.emplace_back(Departure{*tag, host_ns});
+  return {};
+}
+
+void SourceSockets::poll(TransportEvents& events) {
+  // Our own reading of the clock stands until the kernel's comes, which on some drivers is never.
+  for (const auto& [tag, host_ns] : departures_) events.on_sent(tag, {host_ns, host_ns});
+  departures_.clear();
+  for (const Poller::Ready& ready : poller_.ready()) {
+    const auto port = ports_by_fd_.find(ready.fd);
+    if (port != ports_by_fd_.end()) drain(port->second, sources_.at(port->second), ready, events);
+  }
+  sweep();
+}
+
+void SourceSockets::drain(uint16_t port, Source& source, const Poller::Ready& ready,
+                          TransportEvents& events) {
+  // One entry is the usual case. If there are more, the socket stays ready.
+  if (const auto entry = ready.error ? source.socket->receive_error() : std::nullopt) {
+    if (entry->expired_at) {
+      const auto quote = entry->bytes().subspan(std::min(quote_offset_, entry->bytes().size()));
+      events.on_hop({*entry->expired_at, port, entry->peer, quote});
+    } else if (entry->size == 0 && source.last && entry->kernel_ns >= source.last->host_ns) {
+      kernel_stamps_ = true;
+      events.on_sent(source.last->tag, {*entry->kernel_ns, source.last->host_ns});
+      source.last.reset();
+    }
+  } else if (const auto stray = source.socket->receive()) {
+    // Reading also clears an error that found no room in the queue.
+    const int64_t now_ns = realtime_ns();
+    events.on_received(stray->bytes(), stray->size, {now_ns, now_ns});
+  }
+}
+
+void SourceSockets::sweep() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - swept_at_ < kSweepInterval) return;
+  swept_at_ = now;
+  for (auto entry = sources_.begin(); entry != sources_.end();) {
+    Source& source = entry->second;
+    // A port that could not be had is tried afresh.
+    if (std::exchange(source.used, false) && source.socket) {
+      ++entry;
+      continue;
+    }
+    if (source.socket) ports_by_fd_.erase(source.socket->fd());
+    entry = sources_.erase(entry);
+  }
+}
+
+}  // namespace fabricscope::agent
