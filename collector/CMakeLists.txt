@@ -1,0 +1,15 @@
+add_library(fabricscope_collector STATIC
+  collector.cc
+  log_keeper.cc
+  planning/nic_pool.cc
+  planning/plan_writer.cc
+  planning/planner.cc
+  registry.cc
+  store/sqlite_store.cc)
+fabricscope_expose(fabricscope_collector collector)
+target_link_libraries(fabricscope_collector
+  PUBLIC fabricscope_common
+  PRIVATE fabricscope_sqlite OpenSSL::Crypto)
+
+add_executable(fabricscope-collector config.cc main.cc service.cc)
+target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collector/planning/plan_writer.h"
+#include "collector/registry.h"
+#include "proto/fabric.pb.h"
+
+namespace fabricscope::collector {
+
+// Why a batch is malformed; nothing when it is sound.
+std::optional<std::string> batch_problem(const wire::ReportBatch& batch);
+
+// The logic of the collector: hears agents, plans their probes, and says what goes into the
+// evidence log. It has no clock, socket or disk. All its state can be rebuilt from that log.
+class Collector {
+ public:
+  Collector(Topology topology, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed);
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+
+  // Takes the records of the log's last partition, in order, before anything else.
+  void restore(const wire::Record& record);
+
+  // These two require input with no problem.
+  Result<> enrol(Time now, const wire::Registration& registration);
+  void ingest(Time now, wire::ReportBatch batch);
+  // Call every second.
+  void tick(Time now);
+
+  // What the log has yet to be given.
+  std::vector<wire::Record> take_records() { return std::exchange(records_, {}); }
+  // The whole state, to begin a partition of the log with. Take the records first.
+  std::vector<wire::Record> restate(Time now);
+
+  // Null until the first tick after the agent has enrolled.
+  const wire::Plan* plan_for(const std::string& agent) const;
+
+  // Changes whenever any plan does.
+  uint64_t newest_plan() const { return last_version_; }
+
+  const Topology& topology() const { return topology_; }
+  const Registry& registry() const { return registry_; }
+  const Planner& planner() const { return planner_; }
+
+ private:
+  void restore_plan(Time at, const wire::PlanRecord& plan);
+  void note_losses(Time now, const wire::Report& report);
+  void note_trace(Time now, const std::string& agent, const wire::Trace& trace);
+  void publish_plans(Time now);
+  wire::PlanRecord plan_record(const std::string& agent, const wire::Plan& plan) const;
+
+  Topology topology_;
+  wire::Topology topology_message_;
+  Routes routes_;
+  Registry registry_;
+  Planner planner_;
+  PlanWriter writer_;
+  std::map<std::string, wire::Plan> plans_;
+  uint64_t last_version_ = 0;
+
+  std::optional<Time> last_tick_;
+  std::optional<Time> listening_since_;
+  bool restoring_same_topology_ = false;
+  std::vector<wire::Record> records_;
+};
+
+}  // namespace fabricscope::collector

@@ -1,0 +1,64 @@
+#include "collector/config.h"
+
+namespace fabricscope::collector {
+namespace {
+
+// From a packet's header to the largest jumbo frame.
+constexpr int64_t kSmallestProbe = 96;
+constexpr int64_t kLargestProbe = 9216;
+constexpr size_t kMostSizes = 8;
+
+std::vector<uint32_t> read_sizes(const YamlValue& list) {
+  std::vector<uint32_t> sizes;
+  for (const YamlValue& size : list.items("a size other than 'mtu'")) {
+    sizes.push_back(size.text() == "mtu"
+                        ? 0
+                        : static_cast<uint32_t>(size.integer(kSmallestProbe, kLargestProbe)));
+  }
+  if (sizes.empty() || sizes.size() > kMostSizes) {
+    list.refuse(fmt::format("'sizes' must list from 1 to {} sizes", kMostSizes));
+  }
+  return sizes;
+}
+
+void read_probes(const YamlValue& section, ProbeOptions& probes) {
+  section.expect_keys({"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes"});
+  if (const auto rate = section.find("rate_per_nic")) {
+    probes.rate_per_nic = static_cast<uint32_t>(rate->integer(1, 1000));
+  }
+  if (const auto flows = section.find("flows_per_nic")) {
+    probes.flows_per_nic = static_cast<uint32_t>(flows->integer(2, 64));
+  }
+  if (const auto timeout = section.find("timeout_ms")) {
+    probes.timeout = std::chrono::milliseconds(timeout->integer(200, 5000));
+  }
+  if (const auto sizes = section.find("sizes")) probes.sizes = read_sizes(*sizes);
+  // Any slower, and a dead flow would not be known for one while its evidence is still current.
+  constexpr uint32_t kLongestIntervalSeconds = 4;
+  if (probes.flows_per_nic > probes.rate_per_nic * kLongestIntervalSeconds) {
+    section.refuse(fmt::format(
+        "{} probes a second over {} flows is less than one per flow in {} s; raise rate_per_nic or "
+        "lower flows_per_nic",
+        probes.rate_per_nic, probes.flows_per_nic, kLongestIntervalSeconds));
+  }
+}
+
+}  // namespace
+
+Program describe_program(Config& config) {
+  const auto retention = [&config](const YamlValue& value) {
+    config.retention = std::chrono::hours(value.integer(1, 8760));
+  };
+  return {
+      .name = "fabricscope-collector",
+      .description = "Plans the agents' probes, and keeps what they report in the evidence log.",
+      .default_port = 7410,
+      .settings = {
+          path_setting("topology", config.topology, "FILE", "The fabric's devices and links"),
+          yaml_setting("retention_hours", retention),
+          yaml_setting("probes",
+                       [&config](const YamlValue& it) { read_probes(it, config.probes); }),
+      }};
+}
+
+}  // namespace fabricscope::collector

@@ -1,0 +1,15 @@
+#include "collector/service.h"
+#include "common/formats/topology_file.h"
+
+int main(int argc, char** argv) {
+  using namespace fabricscope;
+  collector::Config config;
+  const Program program = collector::describe_program(config);
+  if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
+  if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("collector");
+  Result<Topology> topology = config.topology.empty() ? Topology() : load_topology(config.topology);
+  if (!topology) return exit_with(kExitBadInput, program, topology.error());
+  return run_daemon(program, config.daemon, [&](asio::io_context& io) {
+    return collector::make_service(io, config, std::move(*topology));
+  });
+}

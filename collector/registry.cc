@@ -1,0 +1,131 @@
+#include "collector/registry.h"
+
+#include <algorithm>
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+
+namespace fabricscope::collector {
+namespace {
+
+constexpr size_t kTransitSamples = 8;
+constexpr int kMostNics = 1024;
+constexpr uint32_t kLargestPort = 65535;
+// A live agent reports every 10 s.
+constexpr Duration kStillAliveFor = 25s;
+
+std::optional<std::string> nic_problem(const wire::Nic& nic) {
+  if (const auto problem = port_name_problem(nic.port())) return "has a name that " + *problem;
+  if (!nic.problem().empty()) return std::nullopt;
+  const wire::SourcePorts& ports = nic.source_ports();
+  const auto unusable = [](uint32_t port) { return port == 0 || port > kLargestPort; };
+  if (ports.first() > ports.last() || ports.last() > kLargestPort ||
+      std::any_of(ports.pool().begin(), ports.pool().end(), unusable)) {
+    return "offers source ports that do not exist";
+  }
+  if (nic.endpoint().address().size() != sizeof(IpAddress)) return "has no address";
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> registration_problem(const wire::Registration& registration) {
+  if (const auto problem = device_name_problem(registration.agent())) {
+    return "the agent's name " + *problem;
+  }
+  if (registration.nics_size() > kMostNics) return fmt::format("it has over {} NICs", kMostNics);
+  for (const wire::Nic& nic : registration.nics()) {
+    if (const auto problem = nic_problem(nic)) return fmt::format("'{}' {}", nic.port(), *problem);
+  }
+  return std::nullopt;
+}
+
+Registry::Entry* Registry::find(const std::string& agent) {
+  const auto found = agents_.find(topology_.host_name(agent));
+  return found == agents_.end() ? nullptr : &found->second;
+}
+
+Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registration& registration) {
+  const std::string& name = registration.agent();
+  Entry& entry = agents_[topology_.host_name(name)];
+  const uint64_t known_epoch = entry.record.registration().epoch();
+  if (registration.epoch() < known_epoch && !entry.record.stopped() &&
+      now - from_micros(entry.record.last_heard_us()) < kStillAliveFor) {
+    return fail("a newer agent is running as {}; give each host its own --name", name);
+  }
+  entry.host = topology_.find_host(name);
+  if (registration.epoch() != known_epoch) {
+    entry.transit_times.clear();
+    entry.record.set_stopped(false);
+    if (entry.host) {
+      spdlog::info("agent {} registered", name);
+    } else {
+      spdlog::warn("agent {} registered, but the topology has no host of that name", name);
+    }
+  }
+  entry.record.set_last_heard_us(to_micros(now));
+  if (!entry.record.stopped()) entry.active_until = now + kKeepSilentFor;
+  if (registration.SerializeAsString() == entry.record.registration().SerializeAsString()) {
+    return nullptr;
+  }
+  *entry.record.mutable_registration() = registration;
+  changed_ = true;
+  return &entry;
+}
+
+void Registry::restore(const wire::AgentRecord& record) {
+  const std::string& name = record.registration().agent();
+  const Duration grace = record.stopped() ? kKeepStoppedFor : kKeepSilentFor;
+  agents_[topology_.host_name(name)] = {record, topology_.find_host(name),
+                                        from_micros(record.last_heard_us()) + grace};
+  changed_ = true;
+}
+
+void Registry::on_report(Time now, const wire::Report& report) {
+  Entry* entry = find(report.agent());
+  if (entry == nullptr || report.epoch() != entry->record.registration().epoch()) return;
+  entry->record.set_last_heard_us(to_micros(now));
+  entry->record.set_stopped(report.stopping());
+  entry->active_until = now + (report.stopping() ? kKeepStoppedFor : kKeepSilentFor);
+}
+
+// A transit time is the offset plus a delay that is never negative, so the least is the best.
+Duration Registry::clock_offset(Time now, const std::string& agent, Time sent_at) {
+  Entry* entry = find(agent);
+  if (entry == nullptr) return now - sent_at;
+  entry->transit_times.push_back(now - sent_at);
+  if (entry->transit_times.size() > kTransitSamples) entry->transit_times.pop_front();
+  return *std::min_element(entry->transit_times.begin(), entry->transit_times.end());
+}
+
+void Registry::forgive(Duration deaf_for) {
+  for (auto& [name, entry] : agents_) entry.active_until += deaf_for;
+}
+
+bool Registry::refresh(Time now) {
+  std::erase_if(agents_, [&](const auto& agent) {
+    return !agent.second.host && now - agent.second.active_until > kForgetStrangersAfter;
+  });
+  for (auto& [name, entry] : agents_) {
+    const bool active = now < entry.active_until;
+    if (std::exchange(entry.active, active) == active) continue;
+    if (!active) spdlog::warn("agent {} has gone; planning without it", name);
+    changed_ = true;
+  }
+  return std::exchange(changed_, false);
+}
+
+ActiveNics Registry::active_nics() const {
+  ActiveNics nics;
+  for (const auto& [name, entry] : agents_) {
+    if (!entry.active || !entry.host) continue;
+    for (const wire::Nic& nic : entry.record.registration().nics()) {
+      const auto port = topology_.find_port(*entry.host, nic.port());
+      if (port && nic.problem().empty()) nics[*port] = nic;
+    }
+  }
+  return nics;
+}
+
+}  // namespace fabricscope::collector

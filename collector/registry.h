@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "collector/planning/nic_pool.h"
+#include "common/base/result.h"
+#include "common/base/time.h"
+#include "proto/log.pb.h"
+
+namespace fabricscope::collector {
+
+// Why a registration is malformed; nothing when it is sound.
+std::optional<std::string> registration_problem(const wire::Registration& registration);
+
+// The agents, under the topology's names for them, and whether each is still to be planned for.
+class Registry {
+ public:
+  // Longer than the analyzer waits to call an agent silent, so that peers' probes can still show
+  // whether the host is alive.
+  static constexpr Duration kKeepSilentFor = 60s;
+  // Long enough for a restart.
+  static constexpr Duration kKeepStoppedFor = 20s;
+  // An agent that the topology lacks is most likely a mistyped name.
+  static constexpr Duration kForgetStrangersAfter = 10min;
+
+  struct Entry {
+    wire::AgentRecord record;
+    std::optional<DeviceId> host;
+    Time active_until;
+    bool active = false;
+    std::deque<Duration> transit_times;  // our clock at arrival less the agent's at sending
+  };
+
+  explicit Registry(const Topology& topology) : topology_(topology) {}
+
+  // Returns the entry if the registration is news. Refuses a second agent under one name.
+  Result<const Entry*> enrol(Time now, const wire::Registration& registration);
+  void restore(const wire::AgentRecord& record);
+  void on_report(Time now, const wire::Report& report);
+  // What to add to the agent's times to get ours, given a batch that it sent at `sent_at`.
+  Duration clock_offset(Time now, const std::string& agent, Time sent_at);
+
+  // Nobody could be heard for this long, so it counts against no agent.
+  void forgive(Duration deaf_for);
+  // Returns whether the active NICs may have changed since the last call.
+  bool refresh(Time now);
+  ActiveNics active_nics() const;
+
+  const std::map<std::string, Entry>& agents() const { return agents_; }
+
+ private:
+  Entry* find(const std::string& agent);
+
+  const Topology& topology_;
+  std::map<std::string, Entry> agents_;
+  bool changed_ = false;
+};
+
+}  // namespace fabricscope::collector

@@ -1,0 +1,190 @@
+#include "collector/service.h"
+
+#include <google/protobuf/empty.pb.h>
+#include <spdlog/spdlog.h>
+
+#include "collector/log_keeper.h"
+#include "common/base/text.h"
+#include "common/daemon/event_loop.h"
+
+namespace fabricscope::collector {
+namespace {
+
+constexpr Duration kTickInterval = 1s;
+// Reports that arrive within this of each other share one flush to disk.
+constexpr Duration kCommitDelay = 20ms;
+// Short enough for proxies and NATs that drop idle connections.
+constexpr Duration kLongPoll = 20s;
+constexpr size_t kLogBatchBytes = 2 << 20;
+
+class CollectorService : public Service {
+ public:
+  CollectorService(asio::io_context& io, const Config& config, Topology topology,
+                   std::unique_ptr<Store> store)
+      : io_(io),
+        store_(std::move(store)),
+        collector_(std::move(topology), config.probes, store_->probe_key(), std::random_device()()),
+        keeper_(collector_, *store_, config.retention) {}
+
+  Result<> restore() {
+    const auto last_record = keeper_.restore();
+    FABRICSCOPE_TRY(last_record);
+    clock_ = ForwardClock(*last_record);
+    return keeper_.commit(clock_.now());
+  }
+
+  void start(http::Server& server) override {
+    server.route_waiting("POST", "/v1/plan", [this](const auto& request) { return plan(request); });
+    server.route_waiting("POST", "/v1/reports",
+                         [this](const auto& request) { return reports(request); });
+    server.route_waiting("GET", "/v1/log", [this](const auto& request) { return log(request); });
+    spawn(io_, keep_ticking());
+    spawn(io_, keep_committing());
+  }
+
+  std::string why_not_ready() const override { return store_retry_.problem(); }
+
+  void describe(Scrape& scrape) const override {
+    std::map<std::string, double> agents = {{"active", 0}, {"gone", 0}, {"not_in_topology", 0}};
+    for (const auto& [name, agent] : collector_.registry().agents()) {
+      ++agents[!agent.host ? "not_in_topology" : (agent.active ? "active" : "gone")];
+    }
+    for (const auto& [state, count] : agents) {
+      scrape.gauge("collector_agents", "Agents that have registered.", count, {{"state", state}});
+    }
+    const Planner& planner = collector_.planner();
+    scrape.gauge("collector_nics", "NICs that are planned for.",
+                 static_cast<double>(planner.pool().nics().size()));
+    scrape.gauge("collector_flows", "Flows in the plans.",
+                 static_cast<double>(planner.flows().size()));
+    scrape.gauge("collector_log_head", "The cursor of the newest record in the evidence log.",
+                 static_cast<double>(store_->head()));
+    scrape.counter("collector_reports_total", "Reports stored.", keeper_.totals().reports);
+    scrape.counter("collector_duplicate_reports_total",
+                   "Reports that came again and were left out.", keeper_.totals().duplicates);
+    scrape.counter("collector_commit_failures_total", "Writes to the store that failed.",
+                   commit_failures_);
+  }
+
+  Task<> stop() override {
+    commit();
+    co_return;
+  }
+
+ private:
+  using Outcome = std::optional<Result<>>;
+
+  Task<http::Response> plan(const http::Request& request) {
+    wire::PlanRequest asked;
+    if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto problem = registration_problem(asked.registration())) {
+      co_return http::refusal(400, "the registration is malformed: " + *problem);
+    }
+    if (const auto enrolled = collector_.enrol(clock_.now(), asked.registration()); !enrolled) {
+      co_return http::refusal(409, enrolled.error().message);
+    }
+    const Time deadline = clock_.now() + kLongPoll;
+    wire::PlanReply reply;
+    while (!reply.has_plan() && clock_.now() < deadline) {
+      const wire::Plan* plan = collector_.plan_for(asked.registration().agent());
+      if (plan != nullptr && plan->version() != asked.held_version()) {
+        *reply.mutable_plan() = *plan;
+      } else {
+        co_await plans_changed_.wait(deadline - clock_.now());
+      }
+    }
+    co_return http::reply(request, reply);
+  }
+
+  Task<http::Response> reports(const http::Request& request) {
+    wire::ReportBatch batch;
+    if (const auto read = http::decode(request.content_type, request.body, batch); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
+    collector_.ingest(clock_.now(), std::move(batch));
+    const std::shared_ptr<Outcome> outcome = next_commit_;
+    commit_wanted_.notify();
+    while (!outcome->has_value()) co_await committed_.wait(kLongPoll);
+    if (!**outcome) co_return http::refusal(503, (*outcome)->error().message);
+    co_return http::reply(request, google::protobuf::Empty());
+  }
+
+  Task<http::Response> log(const http::Request& request) {
+    const bool resuming = request.query.contains("resume");
+    const auto cursor =
+        parse_number<uint64_t>(request.parameter(resuming ? "resume" : "after", "0"));
+    if (!cursor) co_return http::refusal(400, "a cursor is a whole number");
+    const uint64_t after = resuming ? store_->rewind(*cursor, LogKeeper::kReaderWarmUp) : *cursor;
+    if (after == store_->head()) co_await committed_.wait(kLongPoll);
+    const auto batch = store_->read(after, kLogBatchBytes);
+    co_return batch ? http::reply(request, *batch) : http::refusal(500, batch.error().message);
+  }
+
+  Task<> keep_ticking() {
+    for (;;) {
+      co_await sleep_for(kTickInterval);
+      collector_.tick(clock_.now());
+      commit();
+    }
+  }
+
+  Task<> keep_committing() {
+    for (;;) {
+      co_await commit_wanted_.wait(24h);
+      co_await sleep_for(kCommitDelay);
+      commit();
+    }
+  }
+
+  void commit() {
+    const Result<> result = keeper_.commit(clock_.now());
+    if (result) {
+      store_retry_.succeeded();
+    } else {
+      store_retry_.failed(result.error().message);
+      ++commit_failures_;
+    }
+    *std::exchange(next_commit_, std::make_shared<Outcome>()) = result;
+    committed_.notify();
+    if (std::exchange(announced_version_, collector_.newest_plan()) != collector_.newest_plan()) {
+      plans_changed_.notify();
+    }
+  }
+
+  asio::io_context& io_;
+  std::unique_ptr<Store> store_;
+  Collector collector_;
+  LogKeeper keeper_;
+  ForwardClock clock_{Time()};
+  std::shared_ptr<Outcome> next_commit_ = std::make_shared<Outcome>();
+  Signal commit_wanted_;
+  Signal committed_;
+  Signal plans_changed_;
+  uint64_t announced_version_ = 0;
+  Retry store_retry_{"write the evidence log"};
+  uint64_t commit_failures_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
+                                              Topology topology) {
+  if (topology.nics().empty()) {
+    spdlog::warn("no host has a link in the topology, so nothing will be probed; see --topology");
+  } else {
+    spdlog::info("the topology has {}, {} and {}", count_of(topology.devices().size(), "device"),
+                 count_of(topology.nics().size(), "NIC"),
+                 count_of(topology.link_count() / 2, "cable"));
+  }
+  auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
+  FABRICSCOPE_TRY(store);
+  auto service =
+      std::make_unique<CollectorService>(io, config, std::move(topology), std::move(*store));
+  FABRICSCOPE_TRY(service->restore());
+  return service;
+}
+
+}  // namespace fabricscope::collector

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "collector/config.h"
+#include "common/daemon/daemon.h"
+#include "common/fabric/topology.h"
+
+namespace fabricscope::collector {
+
+// The collector's dealings with the world: its routes, its clock and its store.
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
+                                              Topology topology);
+
+}  // namespace fabricscope::collector
