@@ -32,7 +32,7 @@ class AgentChurn(Scenario):
         # Long enough for a wrongly silent agent to be reported.
         self.hold(40)
         status = self.warm_up()
-        self.assertEqual(status["verdict"], "no_loss_found")
+        self.assertEqual(status["verdict"], "no_fault_found")
         self.assertGreater(status["probes_sent"], 0)
 
 

@@ -13,5 +13,5 @@ class HealthyLab(Scenario):
             disturb_agents(self, turn)
             self.hold(50)
             status = self.warm_up()
-            self.assertEqual(status["verdict"], "no_loss_found")
+            self.assertEqual(status["verdict"], "no_fault_found")
             self.assertGreater(status["probes_sent"], 0)

@@ -1,0 +1,37 @@
+add_library(fabricscope_analyzer STATIC
+  api/coverage.cc
+  api/paths.cc
+  api/status.cc
+  api/warnings.cc
+  detect/agent_silent.cc
+  detect/detector.cc
+  detect/loss_account.cc
+  detect/loss_advice.cc
+  detect/probe_loss.cc
+  detect/refusing_nic.cc
+  engine.cc
+  evidence/evidence.cc
+  evidence/flow_history.cc
+  incidents/store.cc
+  incidents/tracker.cc
+  localize/component.cc
+  localize/episode.cc
+  localize/localizer.cc
+  localize/loss_model.cc
+  localize/loss_search.cc)
+fabricscope_expose(fabricscope_analyzer analyzer)
+target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_sqlite)
+
+add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
+target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
+
+add_library(fabricscope_cli STATIC
+  cli/render_incidents.cc
+  cli/render_links.cc
+  cli/render_status.cc
+  cli/table.cc)
+fabricscope_expose(fabricscope_cli analyzer)
+target_link_libraries(fabricscope_cli PUBLIC fabricscope_common)
+
+add_executable(fabricscope cli/main.cc)
+target_link_libraries(fabricscope PRIVATE fabricscope_cli fabricscope_daemon)

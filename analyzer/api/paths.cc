@@ -1,0 +1,147 @@
+#include "analyzer/api/paths.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/api/coverage.h"
+#include "analyzer/localize/component.h"
+#include "common/base/text.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+Result<std::set<PortId>> find_nics(const Topology& topology, const std::string& name) {
+  const size_t colon = name.find(':');
+  const std::string host_name = name.substr(0, colon);
+  const auto host = topology.find_host(host_name);
+  if (!host && topology.find_device(host_name)) {
+    return fail("{} is a switch; a path runs between two hosts", host_name);
+  }
+  std::vector<std::string> known;
+  if (!host) {
+    for (const Device& device : topology.devices()) {
+      if (device.is_host) known.push_back(device.name);
+    }
+    return fail("the topology has no host named '{}'{}", host_name, suggestion(host_name, known));
+  }
+  const std::vector<PortId>& ports = topology.device(*host).ports;
+  if (colon == std::string::npos) return std::set(ports.begin(), ports.end());
+  if (const auto port = topology.find_port(*host, name.substr(colon + 1))) return std::set{*port};
+  for (const PortId port : ports) known.push_back(topology.port(port).name);
+  return fail("{} has no port '{}'; it has {}", host_name, name.substr(colon + 1),
+              known.empty() ? "none" : list_of(known, known.size()));
+}
+
+api::Leg describe_leg(const Evidence& evidence, const FlowHistory& flow, Direction direction) {
+  const Leg& leg = flow.flow().leg(direction);
+  const PathSet& paths = flow.paths(direction, evidence.routes());
+  const Tally tally = flow.tally(direction, evidence.window());
+  api::Leg described;
+  if (leg.source_port != 0) described.set_source_port(leg.source_port);
+  if (leg.traced_at) *described.mutable_traced_at() = to_timestamp(*leg.traced_at);
+  described.set_exact(paths.exact());
+  described.set_sent(tally.whole_sent());
+  described.set_lost(tally.whole_lost());
+  for (const LinkShare& entry : paths.links) {
+    if (static_cast<int>(entry.hop) == described.hops_size()) described.add_hops();
+    described.mutable_hops()->rbegin()->add_links(evidence.topology().link_name(entry.link));
+  }
+  return described;
+}
+
+// The median of the reports' medians.
+std::optional<double> median_us(const FlowHistory& flow, uint32_t FlowHistory::Delivery::*field) {
+  std::vector<uint32_t> samples;
+  for (const FlowHistory::Delivery& delivery : flow.deliveries()) {
+    if (delivery.*field != 0) samples.push_back(delivery.*field);
+  }
+  if (samples.empty()) return std::nullopt;
+  std::sort(samples.begin(), samples.end());
+  return samples[samples.size() / 2] / 1000.0;
+}
+
+api::FlowPath describe_flow(const Evidence& evidence, const FlowHistory& flow, bool src_probes) {
+  const Topology& topology = evidence.topology();
+  const Direction outward = direction_of(!src_probes);
+  api::FlowPath path;
+  path.set_src(topology.port_name(flow.flow().leg(outward).from));
+  path.set_dst(topology.port_name(flow.flow().leg(outward).to));
+  path.set_prober(topology.port_name(flow.flow().src()));
+  *path.mutable_forward() = describe_leg(evidence, flow, outward);
+  *path.mutable_reverse() = describe_leg(evidence, flow, direction_of(src_probes));
+  if (const auto rtt = median_us(flow, &FlowHistory::Delivery::network_rtt_ns)) {
+    path.set_network_rtt_us(*rtt);
+  }
+  if (const auto delay = median_us(flow, &FlowHistory::Delivery::host_delay_ns)) {
+    path.set_host_delay_us(*delay);
+  }
+  return path;
+}
+
+// The way out in hop order, then the way back.
+PathSet links_between(const Evidence& evidence, const std::set<PortId>& from,
+                      const std::set<PortId>& to) {
+  PathSet all;
+  std::set<LinkId> listed;
+  for (const bool back : {false, true}) {
+    std::set<std::pair<uint32_t, LinkId>> by_hop;
+    for (const PortId src : from) {
+      for (const PortId dst : to) {
+        const PathSet paths =
+            back ? evidence.routes().paths(dst, src) : evidence.routes().paths(src, dst);
+        // Paths differ in length, so the last link needs a place of its own.
+        for (const LinkShare& it : paths.links) {
+          by_hop.emplace(it.hop + 1 == paths.length() ? Routes::kUnreachable : it.hop, it.link);
+        }
+      }
+    }
+    for (const auto& [hop, link] : by_hop) {
+      if (listed.insert(link).second) all.links.push_back({link, hop, 1});
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+Result<api::Paths> describe_paths(const Evidence& evidence, const std::vector<api::Incident>& open,
+                                  const std::string& src, const std::string& dst) {
+  const Topology& topology = evidence.topology();
+  const auto from = find_nics(topology, src);
+  const auto to = find_nics(topology, dst);
+  FABRICSCOPE_TRY(from);
+  FABRICSCOPE_TRY(to);
+  const PathSet between = links_between(evidence, *from, *to);
+  if (between.links.empty()) return fail("the topology has no path from {} to {}", src, dst);
+
+  api::Paths paths;
+  for (const auto& [id, flow] : evidence.flows()) {
+    const bool src_probes = from->contains(flow.flow().src()) && to->contains(flow.flow().dst());
+    const bool dst_probes = to->contains(flow.flow().src()) && from->contains(flow.flow().dst());
+    if (!flow.retired_at && (src_probes || dst_probes)) {
+      *paths.add_flows() = describe_flow(evidence, flow, src_probes);
+    }
+  }
+  std::stable_sort(paths.mutable_flows()->pointer_begin(), paths.mutable_flows()->pointer_end(),
+                   [](const api::FlowPath* a, const api::FlowPath* b) {
+                     return std::tie(a->src(), a->dst()) < std::tie(b->src(), b->dst());
+                   });
+  const api::Coverage coverage = describe_coverage(evidence);
+  paths.set_window_seconds(coverage.window_seconds());
+  for (const LinkShare& entry : between.links) {
+    *paths.add_links() = coverage.details(static_cast<int>(number(entry.link)));
+  }
+  const auto is_on_the_way = [&](const api::Suspect& suspect) {
+    const auto component = Component::find(topology, suspect.type(), suspect.name());
+    return component && component->share(topology, between) > 0;
+  };
+  for (const api::Incident& incident : open) {
+    if (std::any_of(incident.suspects().begin(), incident.suspects().end(), is_on_the_way)) {
+      *paths.add_incidents() = incident;
+    }
+  }
+  return paths;
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,120 @@
+#include "analyzer/api/routes.h"
+
+#include <algorithm>
+
+#include "analyzer/api/coverage.h"
+#include "analyzer/api/paths.h"
+#include "analyzer/api/status.h"
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+constexpr std::string_view kIncidentPath = "/v1/incidents/";
+constexpr std::string_view kIdPrefix = "inc-";
+
+template <class Message>
+http::Response reply(const Sources& sources, const http::Request& request, Message message) {
+  if (const auto stale = sources.stale()) message.set_stale(*stale);
+  return http::reply(request, message);
+}
+
+// The open ones first, and the newest first among each.
+Result<std::vector<api::Incident>> find_incidents(const Sources& sources, const std::string& state,
+                                                  const std::string& id_prefix) {
+  std::vector<api::Incident> found;
+  if (state != "resolved") found = sources.engine.tracker().open();
+  std::reverse(found.begin(), found.end());
+  if (state != "open") {
+    const auto stored = sources.store.resolved(id_prefix);
+    FABRICSCOPE_TRY(stored);
+    found.insert(found.end(), sources.unsaved.rbegin(), sources.unsaved.rend());
+    found.insert(found.end(), stored->begin(), stored->end());
+  }
+  std::erase_if(found, [&](const api::Incident& it) { return !it.id().starts_with(id_prefix); });
+  return found;
+}
+
+http::Response list_incidents(const Sources& sources, const http::Request& request) {
+  const std::string state = request.parameter("state", "open");
+  if (state != "open" && state != "resolved" && state != "all") {
+    return http::refusal(400, fmt::format("state must be open, resolved or all, not '{}'", state));
+  }
+  const auto found = find_incidents(sources, state, "");
+  if (!found) return http::refusal(500, found.error().message);
+  api::Incidents incidents;
+  incidents.mutable_incidents()->Add(found->begin(), found->end());
+  return reply(sources, request, std::move(incidents));
+}
+
+http::Response show_incident(const Sources& sources, const http::Request& request) {
+  const std::string asked = request.path.substr(kIncidentPath.size());
+  const auto found = find_incidents(
+      sources, "all", asked.starts_with(kIdPrefix) ? asked : std::string(kIdPrefix) + asked);
+  if (!found) return http::refusal(500, found.error().message);
+  if (found->empty() || asked.empty()) {
+    return http::refusal(404, fmt::format("there is no incident '{}'", asked));
+  }
+  if (found->size() == 1) return http::reply(request, found->front());
+  std::vector<std::string> ids;
+  for (const api::Incident& incident : *found) ids.push_back(incident.id());
+  return http::refusal(409, fmt::format("'{}' is the start of {}", asked, list_of(ids)));
+}
+
+http::Response show_paths(const Sources& sources, const http::Request& request) {
+  const std::string src = request.parameter("src");
+  const std::string dst = request.parameter("dst");
+  if (src.empty() || dst.empty()) return http::refusal(400, "a path needs both src and dst");
+  const Evidence& evidence = sources.engine.evidence();
+  if (evidence.now() == Time()) {
+    return http::refusal(503, sources.stale().value_or("there is no topology yet"));
+  }
+  auto paths = describe_paths(evidence, sources.engine.tracker().open(), src, dst);
+  return paths ? reply(sources, request, std::move(*paths))
+               : http::refusal(404, paths.error().message);
+}
+
+api::Status status_of(const Sources& sources) {
+  return describe_status(sources.engine.evidence(), sources.engine.tracker().open(),
+                         sources.stale());
+}
+
+}  // namespace
+
+void add_routes(http::Server& server, const Sources& sources) {
+  using Request = const http::Request&;
+  server.route("GET", "/v1/status",
+               [&](Request it) { return http::reply(it, status_of(sources)); });
+  server.route("GET", "/v1/incidents", [&](Request it) { return list_incidents(sources, it); });
+  server.route("GET", std::string(kIncidentPath),
+               [&](Request it) { return show_incident(sources, it); });
+  server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
+  server.route("GET", "/v1/coverage", [&](Request it) {
+    return reply(sources, it, describe_coverage(sources.engine.evidence()));
+  });
+}
+
+void describe_metrics(const Sources& sources, Scrape& scrape) {
+  const api::Status status = status_of(sources);
+  std::map<std::string, double> open = {{"packet_loss", 0}, {"black_hole", 0}, {"agent_silent", 0}};
+  for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];
+  for (const auto& [kind, count] : open) {
+    scrape.gauge("incidents_open", "Incidents that are open.", count, {{"kind", kind}});
+  }
+  scrape.gauge("analyzer_evidence_current", "Whether the analyzer is level with the collector.",
+               sources.stale() ? 0 : 1);
+  scrape.gauge("analyzer_log_cursor", "The last record of the evidence log that has been judged.",
+               static_cast<double>(sources.engine.judged()));
+  // Old counts would read as a healthy fabric.
+  if (sources.stale()) return;
+  scrape.gauge("hosts", "Hosts in the topology.", status.hosts());
+  scrape.gauge("hosts_reporting", "Hosts whose agent is reporting.", status.hosts_reporting());
+  scrape.gauge("links", "Directed links in the topology.", status.links());
+  scrape.gauge("links_covered", "Directed links that probes are known to cross.",
+               status.links_covered());
+  if (status.probes_sent() == 0) return;
+  scrape.gauge("probe_loss_ratio", "The share of the last minute's probes that the fabric lost.",
+               static_cast<double>(status.probes_lost()) / status.probes_sent());
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "analyzer/engine.h"
+#include "analyzer/incidents/store.h"
+#include "common/daemon/metrics.h"
+#include "common/http/server.h"
+
+namespace fabricscope::analyzer {
+
+// What the API reads.
+struct Sources {
+  const Engine& engine;
+  IncidentStore& store;
+  // Resolved, and not yet in the store.
+  const std::vector<api::Incident>& unsaved;
+  // Why the evidence is not current, if it is not.
+  std::function<std::optional<std::string>()> stale;
+};
+
+void add_routes(http::Server& server, const Sources& sources);
+void describe_metrics(const Sources& sources, Scrape& scrape);
+
+}  // namespace fabricscope::analyzer

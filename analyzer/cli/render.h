@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "common/base/time.h"
+#include "proto/api.pb.h"
+
+// The analyzer's replies as text for people. Ages are counted back from `now`.
+namespace fabricscope::cli {
+
+std::string render_status(const api::Status& status, bool list_nics, Time now);
+std::string render_incidents(const api::Incidents& incidents, const std::string& state, Time now);
+std::string render_explanation(const api::Incident& incident, Time now);
+std::string render_coverage(const api::Coverage& coverage, bool list_all);
+std::string render_paths(const api::Paths& paths, Time now);
+
+std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
+                           Time now);
+
+}  // namespace fabricscope::cli

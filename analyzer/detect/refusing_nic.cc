@@ -1,0 +1,58 @@
+#include "analyzer/detect/refusing_nic.h"
+
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// Longer than a port takes to go down and be closed, or to get its routes back after coming up.
+constexpr Duration kRefusingFor = 10s;
+constexpr double kFewestRefusals = 20;
+
+Finding describe(const Topology& topology, PortId port, const NicHistory& nic, Interval seen,
+                 const Tally& tally) {
+  const Component component = Component::nic(port);
+  const std::string name = component.name(topology);
+  Finding finding{.seen = seen, .subjects = {component.subject(topology)}};
+  api::Incident& incident = finding.description;
+  incident.set_kind("black_hole");
+  incident.set_severity("page");
+  incident.set_loss_ratio(tally.ratio());
+  incident.set_summary(fmt::format("{} is up but refuses to send", name));
+  incident.set_advice(fmt::format(
+      "Look at the host, not the cable: the routes and firewall rules for {}, its gateway, and the "
+      "driver's messages in the kernel log.",
+      name));
+  finding.add_suspect(component.type(), name, 1);
+  finding.add_evidence(
+      "nic",
+      fmt::format("It refused {} of {} in {}: {}.", format_count(tally.whole_lost()),
+                  count_of(tally.whole_sent(), "packet"), format_duration(seen.length()),
+                  printable(nic.send_error)),
+      tally);
+  finding.rule_out("link", component.subject(topology), "the packets never reached it");
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> find_refusing_nics(const Evidence& evidence, const ProbeLossOptions& options) {
+  std::vector<Finding> findings;
+  for (const auto& [port, nic] : evidence.nics()) {
+    if (nic.sends.empty()) continue;
+    Interval seen{nic.sends.back().period.to, nic.sends.back().period.to};
+    Tally tally;
+    for (auto sends = nic.sends.rbegin(); sends != nic.sends.rend(); ++sends) {
+      if (sends->tally.lost < sends->tally.sent * options.black_hole_ratio) break;
+      if (sends->tally.sent > 0) seen.from = sends->period.from;
+      tally += sends->tally;
+    }
+    if (seen.length() >= kRefusingFor && tally.lost >= kFewestRefusals &&
+        evidence.now() - seen.to <= options.current_for) {
+      findings.push_back(describe(evidence.topology(), port, nic, seen, tally));
+    }
+  }
+  return findings;
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "analyzer/detect/detector.h"
+
+namespace fabricscope::analyzer {
+
+// Follows findings from tick to tick, so that one fault is one incident. An incident opens when its
+// finding has persisted, follows it as it changes, and resolves only on evidence of recovery.
+class IncidentTracker {
+ public:
+  IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors,
+                  std::vector<stored::Tracked> tracked);
+
+  void step(const Evidence& evidence);
+
+  // Oldest first.
+  std::vector<api::Incident> open() const;
+  std::vector<api::Incident> take_resolved() { return std::exchange(resolved_, {}); }
+  // All its state, open incidents included.
+  const std::vector<stored::Tracked>& tracked() const { return tracked_; }
+
+ private:
+  void follow(const Evidence& evidence, Detector& detector);
+  void resolve(Time now, stored::Tracked& tracked, const std::string& reason);
+
+  std::vector<std::unique_ptr<Detector>> detectors_;
+  std::vector<stored::Tracked> tracked_;
+  std::vector<api::Incident> resolved_;
+};
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/fabric/routes.h"
+
+namespace fabricscope::analyzer {
+
+// Something that can be at fault. To the probes it is a set of links, of which a packet that
+// passes through it crosses exactly one.
+struct Component {
+  enum class Kind : uint8_t {
+    kLink,         // one direction of a cable
+    kCable,        // both
+    kNic,          // to probes, the same as its cable
+    kSwitch,       // every link into it
+    kHost,         // every link of its NICs
+    kHostInbound,  // as when its firewall drops the probes
+    kHostOutbound,
+  };
+
+  Kind kind = Kind::kLink;
+  uint32_t id = 0;  // of a link, a port or a device
+
+  static Component link(LinkId link) { return {Kind::kLink, number(link)}; }
+  static Component cable(LinkId link) { return {Kind::kCable, number(link) & ~1U}; }
+  static Component nic(PortId port) { return {Kind::kNic, number(port)}; }
+  // The inverse of `type` and `name`; nothing if the topology has no such thing.
+  static std::optional<Component> find(const Topology& topology, std::string_view type,
+                                       std::string_view name);
+
+  bool is_device() const { return kind >= Kind::kSwitch; }
+  const char* type() const;
+  std::string name(const Topology& topology) const;
+  // What a technician would go to: the name of its cable, or of its device.
+  std::string subject(const Topology& topology) const;
+  std::vector<LinkId> links(const Topology& topology) const;
+  // The share of `paths` that pass through it.
+  double share(const Topology& topology, const PathSet& paths) const;
+
+  auto operator<=>(const Component&) const = default;
+};
+
+// Every component that has `link` among its links.
+std::vector<Component> components_with(const Topology& topology, LinkId link);
+
+}  // namespace fabricscope::analyzer

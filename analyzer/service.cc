@@ -1,0 +1,121 @@
+#include "analyzer/service.h"
+
+#include "analyzer/api/routes.h"
+#include "common/base/text.h"
+#include "common/daemon/event_loop.h"
+#include "common/http/client.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// The collector writes a tick every second, so a longer wait means that it is in trouble.
+constexpr Duration kCurrentFor = 10s;
+constexpr Duration kReadLimit = 30s;
+// A crash costs no more than reading this much of the log again.
+constexpr Duration kSaveInterval = 10s;
+
+class AnalyzerService : public Service {
+ public:
+  AnalyzerService(asio::io_context& io, const Config& config, IncidentStore store,
+                  const stored::Progress& progress)
+      : io_(io),
+        store_(std::move(store)),
+        engine_(progress),
+        client_(io, config.collector, config.collector_token),
+        read_retry_(fmt::format("read from the collector at {}", config.collector.text())) {}
+
+  void start(http::Server& server) override {
+    add_routes(server, sources_);
+    spawn(io_, follow_log());
+  }
+
+  std::string why_not_ready() const override { return stale().value_or(save_retry_.problem()); }
+  void describe(Scrape& scrape) const override { describe_metrics(sources_, scrape); }
+
+  Task<> stop() override {
+    save();
+    co_return;
+  }
+
+ private:
+  std::optional<std::string> stale() const {
+    std::string cause = read_retry_.problem();
+    if (cause.empty() && clock_.now() - level_at_ <= kCurrentFor) return std::nullopt;
+    if (cause.empty()) {
+      cause = head_ > engine_.applied() ? fmt::format("is {} behind the collector",
+                                                      count_of(head_ - engine_.applied(), "record"))
+                                        : "is waiting for the collector";
+    }
+    const Time newest = engine_.evidence().now();
+    return fmt::format("The analyzer {}. {}", cause,
+                       newest == Time()
+                           ? "It has no evidence yet."
+                           : fmt::format("Its evidence ends at {}.", format_time(newest)));
+  }
+
+  Task<> follow_log() {
+    for (;;) {
+      const std::string target = engine_.applied() == 0
+                                     ? fmt::format("/v1/log?resume={}", engine_.judged())
+                                     : fmt::format("/v1/log?after={}", engine_.applied());
+      wire::LogBatch batch;
+      const http::CallResult called = co_await client_.get(target, batch, kReadLimit);
+      if (called) {
+        read_retry_.succeeded();
+        take(batch);
+      } else {
+        co_await sleep_for(read_retry_.failed(called.error().message));
+      }
+    }
+  }
+
+  void take(const wire::LogBatch& batch) {
+    head_ = batch.head();
+    const Time evidence_was = engine_.evidence().now();
+    if (!engine_.apply(batch)) level_at_ = Time();
+    if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was)
+      level_at_ = clock_.now();
+    for (api::Incident& incident : engine_.take_resolved()) unsaved_.push_back(std::move(incident));
+    const size_t open = engine_.tracker().open().size();
+    if (std::exchange(open_when_checked_, open) != open || !unsaved_.empty() ||
+        clock_.now() - saved_at_ >= kSaveInterval) {
+      save();
+    }
+  }
+
+  void save() {
+    saved_at_ = clock_.now();
+    if (const auto saved = store_.save(engine_.progress(), unsaved_)) {
+      unsaved_.clear();
+      save_retry_.succeeded();
+    } else {
+      save_retry_.failed(saved.error().message);
+    }
+  }
+
+  asio::io_context& io_;
+  SmoothClock clock_;
+  IncidentStore store_;
+  Engine engine_;
+  std::vector<api::Incident> unsaved_;
+  Sources sources_{engine_, store_, unsaved_, [this] { return stale(); }};
+  http::Client client_;
+  Retry read_retry_;
+  Retry save_retry_{"store the incidents"};
+  uint64_t head_ = 0;
+  Time level_at_;  // when the engine last reached the head of a log that was moving
+  Time saved_at_;
+  size_t open_when_checked_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config) {
+  auto store = IncidentStore::open(config.daemon.data_dir / "analyzer.db");
+  FABRICSCOPE_TRY(store);
+  const auto progress = store->load();
+  FABRICSCOPE_TRY(progress);
+  return std::make_unique<AnalyzerService>(io, config, std::move(*store), *progress);
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/daemon/daemon.h"
+
+namespace fabricscope::analyzer {
+
+struct Config {
+  DaemonSettings daemon;
+  http::Url collector;
+  std::string collector_token;
+};
+
+// The analyzer's dealings with the world: the collector's log, its own store and its API.
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config);
+
+}  // namespace fabricscope::analyzer
