@@ -1,0 +1,204 @@
+#include "collector/collector.h"
+
+#include "collector/log_keeper.h"
+#include "tests/support/fabrics.h"
+#include "tests/support/scratch.h"
+
+namespace fabricscope::collector {
+namespace {
+
+using testing::error_of;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using testing::must;
+using ::testing::Optional;
+
+// A collector on a real store, with agents played by hand.
+class Collecting : public ::testing::Test {
+ protected:
+  Collecting() { restart(); }
+
+  void restart(const testing::Clos& clos = {}) {
+    keeper.reset();
+    store.reset();
+    store = must(open_sqlite_store(scratch.path() / "collector.db"));
+    collector.emplace(testing::make_topology(clos), ProbeOptions(), store->probe_key(), 1);
+    keeper.emplace(*collector, *store, 1h);
+    must(keeper->restore());
+    must(keeper->commit(now));
+  }
+
+  wire::Registration registration(const std::string& host,
+                                  wire::Transport transport = wire::TRANSPORT_UDP) const {
+    wire::Registration made;
+    made.set_agent(host);
+    made.set_epoch(10);
+    for (const char* port : {"eth0", "eth1"}) {
+      wire::Nic& nic = *made.add_nics();
+      nic.set_port(port);
+      nic.set_transport(transport);
+      nic.mutable_endpoint()->set_address(IpAddress::parse("198.18.9.9")->bytes());
+      nic.mutable_source_ports()->set_first(61000);
+      nic.mutable_source_ports()->set_last(65535);
+    }
+    return made;
+  }
+
+  void tick(Duration step = 1s) {
+    now += step;
+    collector->tick(now);
+    must(keeper->commit(now));
+  }
+
+  void enrol_all() {
+    for (const char* host : {"gpu-01", "gpu-02", "gpu-03", "gpu-04"})
+      must(collector->enrol(now, registration(host)));
+    tick();
+  }
+
+  wire::ReportBatch batch(uint64_t sequence) const {
+    wire::ReportBatch made;
+    made.set_sent_at_us(to_micros(now));
+    wire::Report& report = *made.add_reports();
+    report.set_agent("gpu-01");
+    report.set_epoch(10);
+    report.set_sequence(sequence);
+    return made;
+  }
+
+  // Reports a trace of gpu-01's flow in which `hops` switches answered, and returns its path.
+  PathSet trace(FlowId id, size_t hops, const std::string& from = "gpu-01") {
+    const Flow& flow = *collector->planner().find(id);
+    const Topology& topology = collector->topology();
+    const Routes routes(topology);
+    wire::ReportBatch sent = batch(++traces);
+    sent.mutable_reports(0)->set_agent(from);
+    wire::Trace& entry = *sent.mutable_reports(0)->add_traces();
+    entry.set_flow(number(id));
+    std::vector<TraceHop> path;
+    while (path.size() < 3) {
+      const PathSet ahead = routes.paths(flow.src(), flow.dst(), path);
+      const auto next = std::find_if(ahead.links.begin(), ahead.links.end(),
+                                     [&](const LinkShare& it) { return it.hop == path.size(); });
+      path.emplace_back(to_port(next->link));
+      entry.add_hops(path.size() <= hops ? topology.port(to_port(next->link)).address->bytes()
+                                         : "");
+    }
+    collector->ingest(now, sent);
+    return flow.leg(Direction::kForward).traced;
+  }
+
+  FlowId flow_across_the_spines() const {
+    const auto& flows = collector->plan_for("gpu-01")->probed();
+    return FlowId{std::find_if(flows.begin(), flows.end(), [](const auto& it) {
+                    return it.switches() == 3;
+                  })->id()};
+  }
+
+  testing::Scratch scratch;
+  Time now = testing::kStart;
+  uint64_t traces = 0;
+  std::unique_ptr<Store> store;
+  std::optional<Collector> collector;
+  std::optional<LogKeeper> keeper;
+};
+
+TEST_F(Collecting, AReportIsStoredOnceHoweverOftenItComes) {
+  collector->ingest(now, batch(1));
+  collector->ingest(now, batch(1));
+  tick();
+  restart();
+  collector->ingest(now, batch(1));
+  collector->ingest(now, batch(2));
+  tick();
+  std::vector<uint64_t> stored;
+  uint64_t cursor = 0;
+  while (cursor < store->head()) {
+    const wire::Record record = must(store->read(cursor, 1)).records(0);
+    EXPECT_EQ(record.cursor(), ++cursor);
+    if (record.has_report()) stored.push_back(record.report().report().sequence());
+  }
+  EXPECT_THAT(stored, ::testing::ElementsAre(1, 2));
+  EXPECT_EQ(keeper->totals().duplicates, 1U);
+}
+
+TEST_F(Collecting, RetentionDropsWholePartitionsAndEachStandsAlone) {
+  enrol_all();
+  for (int minute = 0; minute < 120; minute += 10) tick(10min);
+  const wire::LogBatch oldest = must(store->read(0, 1 << 20));
+  ASSERT_TRUE(oldest.records(0).has_topology());
+  EXPECT_TRUE(oldest.records(1).has_agent());
+  EXPECT_GE(now - from_micros(oldest.records(0).at_us()), 60min);
+  EXPECT_LE(now - from_micros(oldest.records(0).at_us()), 80min);
+
+  const wire::LogBatch resumed = must(store->read(store->rewind(store->head(), 2min), 1));
+  EXPECT_TRUE(resumed.records(0).has_topology());
+  EXPECT_EQ(now - from_micros(resumed.records(0).at_us()), 10min);
+}
+
+TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
+  enrol_all();
+  const FlowId id = flow_across_the_spines();
+  const PathSet path = trace(id, 3);
+  const wire::Plan before = *collector->plan_for("gpu-01");
+  tick();
+  restart();
+  EXPECT_EQ(collector->plan_for("gpu-01")->key().secret(), before.key().secret());
+  EXPECT_GT(collector->plan_for("gpu-01")->version(), before.version());
+  EXPECT_EQ(collector->planner().find(id)->leg(Direction::kForward).traced, path);
+  restart({.spines = 3});
+  EXPECT_EQ(collector->planner().find(id), nullptr);
+  EXPECT_EQ(collector->plan_for("gpu-01")->probed_size(), 32);
+}
+
+TEST_F(Collecting, AnIncompleteTraceNeverReplacesACompleteOne) {
+  enrol_all();
+  const FlowId id = flow_across_the_spines();
+  EXPECT_THAT(trace(id, 3, "gpu-02").links, IsEmpty()) << "only the leg's own sender can trace it";
+  EXPECT_FALSE(trace(id, 1).exact());
+  EXPECT_TRUE(trace(id, 3).exact());
+  EXPECT_TRUE(trace(id, 1).exact());
+}
+
+TEST_F(Collecting, FlowsJoinOnlyNicsThatCanReachEachOther) {
+  restart({.leaves_per_rail = 1, .spines = 0});
+  for (const char* host : {"gpu-01", "gpu-02"}) must(collector->enrol(now, registration(host)));
+  must(collector->enrol(now, registration("gpu-03", wire::TRANSPORT_ROCE)));
+  must(collector->enrol(now, registration("gpu-99")));
+  tick();
+  const Topology& topology = collector->topology();
+  EXPECT_EQ(collector->planner().flows().size(), 4 * 16U);
+  for (const auto& [id, planned] : collector->planner().flows()) {
+    EXPECT_EQ(topology.port(planned.flow.src()).name, topology.port(planned.flow.dst()).name);
+    EXPECT_NE(topology.owner(planned.flow.src()), topology.owner(planned.flow.dst()));
+  }
+  EXPECT_THAT(collector->plan_for("gpu-03")->probed(), IsEmpty());
+  EXPECT_FALSE(collector->plan_for("gpu-99")->in_topology());
+}
+
+TEST_F(Collecting, TwoAgentsCannotShareAName) {
+  enrol_all();
+  wire::Registration older = registration("gpu-01.cluster.example");
+  older.set_epoch(9);
+  EXPECT_THAT(error_of(collector->enrol(now, older)), HasSubstr("give each host its own --name"));
+  tick(30s);
+  EXPECT_TRUE(collector->enrol(now, older)) << "once the newer one has gone";
+}
+
+TEST_F(Collecting, MalformedInputIsNamed) {
+  wire::Registration backwards = registration("gpu-01");
+  EXPECT_EQ(registration_problem(backwards), std::nullopt);
+  backwards.mutable_nics(1)->mutable_source_ports()->set_last(5);
+  EXPECT_THAT(registration_problem(backwards), Optional(HasSubstr("'eth1' offers source ports")));
+  EXPECT_THAT(registration_problem(registration("a\nb")), Optional(HasSubstr("control character")));
+
+  wire::ReportBatch timeless = batch(1);
+  EXPECT_EQ(batch_problem(timeless), std::nullopt);
+  timeless.mutable_reports(0)->set_end_us(INT64_MAX);
+  EXPECT_THAT(batch_problem(timeless), Optional(HasSubstr("times are impossible")));
+  EXPECT_THAT(batch_problem(batch(0)), Optional(HasSubstr("lacks its epoch or sequence")));
+  EXPECT_THAT(batch_problem({}), Optional(HasSubstr("no report")));
+}
+
+}  // namespace
+}  // namespace fabricscope::collector

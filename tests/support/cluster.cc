@@ -1,0 +1,155 @@
+#include "tests/support/cluster.h"
+
+#include <spdlog/spdlog.h>
+
+namespace fabricscope::testing {
+namespace {
+
+constexpr Duration kStep = 20ms;
+
+}  // namespace
+
+Cluster::Cluster(const ClusterOptions& options)
+    : topology(make_topology(options.clos)), network(topology, options.seed), seed_(options.seed) {
+  spdlog::set_level(spdlog::level::err);
+  network.rule = options.rule;
+  network.hash_seed = options.seed;
+  start_collector();
+  for (const PortId nic : topology.nics()) {
+    const DeviceId device = topology.owner(nic);
+    const std::string& name = topology.device(device).name;
+    const Duration skew = std::chrono::minutes(static_cast<int>(number(device)) * 7 - 10);
+    if (hosts_.try_emplace(name, Host{device, skew}).second) start_agent(name);
+  }
+}
+
+void Cluster::start_agent(const std::string& name) {
+  Host& host = hosts_.at(name);
+  host.agent.reset();
+  host.agent = std::make_unique<agent::Agent>(
+      now_ + host.skew, name, to_micros(now_) / 1000, [this, name](const agent::NicChoice& choice) {
+        return network.open(port_named(topology, name + ":" + choice.port));
+      });
+  if (host.plan.version() != 0) adopt(host, wire::Plan(host.plan));
+}
+
+void Cluster::stop_agent(const std::string& name) {
+  Host& host = hosts_.at(name);
+  host.agent->stop(now_ + host.skew);
+  for (wire::Report& report : host.agent->take_reports()) *host.spool.add_reports() = report;
+  host.spool.set_sent_at_us(to_micros(now_ + host.skew));
+  collector_->ingest(now_, std::exchange(host.spool, {}));
+  host.agent.reset();
+}
+
+void Cluster::adopt(Host& host, const wire::Plan& plan) {
+  host.plan = plan;
+  host.agent->set_plan(now_ + host.skew, plan);
+  std::vector<agent::NicChoice> choices;
+  for (const wire::Plan::Port& port : plan.ports()) {
+    choices.push_back({.port = port.name(), .transport = wire::TRANSPORT_UDP});
+  }
+  host.agent->set_nics(now_ + host.skew, choices);
+}
+
+void Cluster::start_collector() {
+  wire::ProbeKey key;
+  key.set_secret("0123456789abcdef");
+  collector_ =
+      std::make_unique<collector::Collector>(topology, collector::ProbeOptions(), key, seed_++);
+  for (int at = partition_start_; at < log_.records_size(); ++at)
+    collector_->restore(log_.records(at));
+  partition_start_ = log_.records_size();
+  append(collector_->restate(now_));
+}
+
+void Cluster::restart_analyzer() {
+  engine_ = std::make_unique<analyzer::Engine>(engine_->progress());
+  engine_->apply(log_);
+}
+
+void Cluster::append(std::vector<wire::Record> records) {
+  wire::LogBatch batch;
+  for (wire::Record& record : records) {
+    record.set_cursor(log_.records_size() + 1);
+    *log_.add_records() = record;
+    *batch.add_records() = std::move(record);
+  }
+  log_.set_head(log_.records_size());
+  batch.set_head(log_.head());
+  engine_->apply(batch);
+  for (api::Incident& incident : engine_->take_resolved()) resolved_.push_back(std::move(incident));
+}
+
+void Cluster::talk_to_collector(Host& host) {
+  for (wire::Report& report : host.agent->take_reports())
+    *host.spool.add_reports() = std::move(report);
+  if (!collector_ || host.cut_off) return;
+  if (now_.time_since_epoch() % 500ms == Duration()) {
+    must(collector_->enrol(now_, host.agent->registration()));
+    const wire::Plan* plan = collector_->plan_for(topology.device(host.device).name);
+    if (plan != nullptr && plan->version() != host.plan.version()) adopt(host, *plan);
+  }
+  if (host.spool.reports().empty()) return;
+  host.spool.set_sent_at_us(to_micros(now_ + host.skew));
+  collector_->ingest(now_, std::exchange(host.spool, {}));
+}
+
+void Cluster::step() {
+  now_ += kStep;
+  for (bool first = true, busy = true; std::exchange(busy, false); first = false) {
+    for (auto& [name, host] : hosts_) {
+      if (!host.agent || host.frozen || !(first || network.has_mail(host.device))) continue;
+      host.agent->run(now_ + host.skew);
+      busy = true;
+    }
+  }
+  for (auto& [name, host] : hosts_) {
+    if (host.agent && !host.frozen) talk_to_collector(host);
+  }
+  if (!collector_ || now_.time_since_epoch() % 1s != Duration()) return;
+  collector_->tick(now_);
+  append(collector_->take_records());
+}
+
+Duration Cluster::run_until(const std::function<bool()>& done, Duration limit) {
+  const Time start = now_;
+  while (now_ - start < limit && !(now_.time_since_epoch() % 1s == Duration() && done())) step();
+  return now_ - start;
+}
+
+void Cluster::run_for(Duration duration) {
+  run_until([] { return false; }, duration);
+}
+
+Duration Cluster::run_until_incident(Duration limit) {
+  return run_until([&] { return !open().empty(); }, limit);
+}
+
+Duration Cluster::run_until_resolved(Duration limit) {
+  return run_until([&] { return open().empty(); }, limit);
+}
+
+void Cluster::break_link(const std::string& port, double loss) {
+  network.losses[link_from(topology, port)] = [loss](const Network::Packet&) { return loss; };
+}
+
+void Cluster::break_switch(const std::string& name, double loss) {
+  for (const PortId port : topology.device(topology.find_device(name).value()).ports) {
+    break_link(topology.port_name(far_end(port)), loss);
+  }
+}
+
+std::vector<api::Incident> Cluster::all() const {
+  std::vector<api::Incident> incidents = resolved_;
+  for (api::Incident& incident : open()) incidents.push_back(std::move(incident));
+  return incidents;
+}
+
+std::vector<std::string> Cluster::verdicts() const {
+  std::vector<std::string> verdicts;
+  for (const api::Incident& it : all()) verdicts.push_back(it.kind() + " " + it.suspects(0).name());
+  return verdicts;
+}
+
+}  // namespace fabricscope::testing

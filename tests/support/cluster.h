@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analyzer/engine.h"
+#include "collector/collector.h"
+#include "tests/support/fabrics.h"
+#include "tests/support/network.h"
+#include "tests/support/scratch.h"
+
+namespace fabricscope::testing {
+
+struct ClusterOptions {
+  Clos clos;
+  wire::SourcePorts::Rule rule = wire::SourcePorts::RULE_SOCKET;
+  uint64_t seed = 1;
+};
+
+// The logic of the agents, the collector and the analyzer, joined in virtual time by a Network.
+// Every host's clock is off by a different number of minutes.
+class Cluster {
+ public:
+  explicit Cluster(const ClusterOptions& options = {});
+
+  void run_for(Duration duration);
+  // Runs until an incident is open, or none is. Returns how long it took, or `limit`.
+  Duration run_until_incident(Duration limit);
+  Duration run_until_resolved(Duration limit);
+
+  // `port` is where the link starts.
+  void break_link(const std::string& port, double loss);
+  void break_switch(const std::string& name, double loss);
+  void heal() { network.losses.clear(); }
+
+  void start_agent(const std::string& host);
+  void stop_agent(const std::string& host);
+  void kill_agent(const std::string& host) { hosts_.at(host).agent.reset(); }
+  void freeze_agent(const std::string& host, bool frozen) { hosts_.at(host).frozen = frozen; }
+  void cut_off_agent(const std::string& host, bool cut) { hosts_.at(host).cut_off = cut; }
+  void start_collector();
+  void kill_collector() { collector_.reset(); }
+  void restart_analyzer();
+
+  Time now() const { return now_; }
+  const collector::Collector& collector() const { return *collector_; }
+  const analyzer::Evidence& evidence() const { return engine_->evidence(); }
+  const wire::LogBatch& log() const { return log_; }
+  std::vector<api::Incident> open() const { return engine_->tracker().open(); }
+  // Resolved ones first.
+  std::vector<api::Incident> all() const;
+  // "packet_loss leaf-0:swp49->spine-0:swp1" for each of `all`.
+  std::vector<std::string> verdicts() const;
+
+  const Topology topology;
+  Network network;
+
+ private:
+  struct Host {
+    DeviceId device;
+    Duration skew;
+    std::unique_ptr<agent::Agent> agent;
+    wire::Plan plan;  // as on its disk
+    wire::ReportBatch spool;
+    bool frozen = false;
+    bool cut_off = false;
+  };
+
+  Duration run_until(const std::function<bool()>& done, Duration limit);
+  void step();
+  void adopt(Host& host, const wire::Plan& plan);
+  void talk_to_collector(Host& host);
+  void append(std::vector<wire::Record> records);
+
+  uint64_t seed_;
+  Time now_ = kStart;
+  std::map<std::string, Host> hosts_;
+  std::unique_ptr<collector::Collector> collector_;
+  wire::LogBatch log_;
+  int partition_start_ = 0;
+  std::unique_ptr<analyzer::Engine> engine_ = std::make_unique<analyzer::Engine>();
+  std::vector<api::Incident> resolved_;
+};
+
+}  // namespace fabricscope::testing
