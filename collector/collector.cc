@@ -192,9 +192,9 @@ wire::PlanRecord Collector::plan_record(const std::string& agent, const wire::Pl
 }
 
 std::vector<wire::Record> Collector::restate(Time now) {
-  // The tick brings the plans up to date. What it logs is all said again below.
+  // The tick brings the plans up to date, and they are all said again below.
   tick(now);
-  records_.clear();
+  wire::Record last_tick = std::move(take_records().back());
   std::vector<wire::Record> records;
   *add_record(records, now).mutable_topology() = topology_message_;
   for (const auto& [name, agent] : registry_.agents()) {
@@ -209,6 +209,7 @@ std::vector<wire::Record> Collector::restate(Time now) {
       *add_record(records, now).mutable_path() = planned.flow.path_record(direction);
     }
   }
+  records.push_back(std::move(last_tick));
   return records;
 }
 
