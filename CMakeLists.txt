@@ -3,6 +3,9 @@ project(fabricscope VERSION 0.1.0 LANGUAGES CXX)
 
 option(FABRICSCOPE_TESTS "Build the unit tests" ON)
 option(FABRICSCOPE_WERROR "Treat warnings as errors" OFF)
+# Most of a file's compile time is its headers, so compiling eight at once halves a clean build. The
+# price is that file-local names must be unique within a target.
+option(CMAKE_UNITY_BUILD "Compile source files in batches" ON)
 set(FABRICSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -51,9 +54,10 @@ endfunction()
 
 add_subdirectory(proto)
 
-# Designated initializers leave members to their defaults on purpose.
+# Designated initializers leave members to their defaults on purpose, and in a batch GCC takes every
+# source file for a header.
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
-                    -Wnon-virtual-dtor -Wno-missing-field-initializers)
+                    -Wnon-virtual-dtor -Wno-missing-field-initializers -Wno-subobject-linkage)
 if(FABRICSCOPE_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -1,14 +1,19 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
+add_library(test_support STATIC support/cluster.cc support/fabrics.cc support/network.cc)
+fabricscope_expose(test_support tests)
+target_link_libraries(test_support
+  PUBLIC fabricscope_agent fabricscope_analyzer fabricscope_collector GTest::gmock)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(unit_tests ${sources})
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Optimizing test bodies doubles their compile time and gains nothing.
-list(FILTER sources INCLUDE REGEX _test.cc$)
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
-fabricscope_expose(unit_tests tests)
-target_link_libraries(unit_tests PRIVATE
-  fabricscope_agent fabricscope_analyzer fabricscope_cli fabricscope_collector fabricscope_daemon
-  GTest::gmock_main PkgConfig::ibverbs)
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests
+  PRIVATE test_support fabricscope_cli fabricscope_daemon GTest::gmock_main PkgConfig::ibverbs)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(accuracy_bench bench/accuracy.cc)
+target_link_libraries(accuracy_bench PRIVATE test_support)

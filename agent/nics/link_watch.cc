@@ -2,9 +2,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/generic/raw_protocol.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include "common/daemon/event_loop.h"
 
@@ -17,8 +15,7 @@ using Netlink = asio::generic::raw_protocol;
 Task<> listen(Netlink::socket socket, std::function<void()> on_change) {
   std::array<char, 64> start{};
   for (;;) {
-    const auto [error, bytes] =
-        co_await socket.async_receive(asio::buffer(start), asio::as_tuple(asio::use_awaitable));
+    const auto [error, bytes] = co_await socket.async_receive(asio::buffer(start), kNoThrow);
     on_change();
     if (error) co_await sleep_for(1s);
   }

@@ -27,7 +27,7 @@ Result<> Poller::watch(int fd) {
 void Poller::interrupt() { ::eventfd_write(interruption_.get(), 1); }
 
 void Poller::wait(Duration limit) {
-  std::array<epoll_event, 256> events;  // NOLINT(*-member-init): epoll_wait fills what is read
+  std::array<epoll_event, 256> events;  // not zeroed: only what epoll_wait fills is read
   const auto limit_ms = std::chrono::ceil<std::chrono::milliseconds>(std::max(limit, Duration()));
   const int count = ::epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()),
                                  static_cast<int>(limit_ms.count()));

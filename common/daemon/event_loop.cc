@@ -1,8 +1,6 @@
 #include "common/daemon/event_loop.h"
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <spdlog/spdlog.h>
 
 namespace fabricscope {
@@ -30,7 +28,7 @@ Task<> Signal::wait(Duration limit) {
   const auto leave = [waiting = waiting_, place = waiting_->insert(waiting_->end(), &timer)](
                          asio::steady_timer* /*timer*/) { waiting->erase(place); };
   const std::unique_ptr<asio::steady_timer, decltype(leave)> membership(&timer, leave);
-  co_await timer.async_wait(asio::as_tuple(asio::use_awaitable));
+  co_await timer.async_wait(kNoThrow);
 }
 
 void Signal::notify() {

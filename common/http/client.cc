@@ -1,8 +1,6 @@
 #include "common/http/client.h"
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/core/tcp_stream.hpp>
 #include <boost/beast/http.hpp>
@@ -15,7 +13,6 @@ namespace beast = boost::beast;
 using Tcp = asio::ip::tcp;
 using Outgoing = beast::http::request<beast::http::string_body>;
 
-constexpr auto kNoThrow = asio::as_tuple(asio::use_awaitable);
 constexpr Duration kConnectLimit = 5s;
 constexpr size_t kMaxReplyBytes = 1 << 30;
 

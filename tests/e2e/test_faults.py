@@ -51,7 +51,8 @@ class LossOnParallelCable(Scenario):
 
 class LossInTheCore(Scenario):
     def test_is_named_in_three_tiers_on_ipv6(self) -> None:
-        self.start_lab(Spec(tiers=3, ipv6=True))
+        # With two pods, what enters a core by one link leaves by one other, and the two are alike.
+        self.start_lab(Spec(tiers=3, hosts=6, ipv6=True))
         covered = [link["name"] for link in self.lab.query("coverage")["details"]
                    if link["state"] == "covered"]
         self.assertCountEqual(covered, map(str, self.lab.fabric.links))
