@@ -9,6 +9,9 @@ int main(int argc, char** argv) {
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("collector");
   Result<Topology> topology = config.topology.empty() ? Topology() : load_topology(config.topology);
   if (!topology) return exit_with(kExitBadInput, program, topology.error());
+  if (config.daemon.check_config && !config.topology.empty()) {
+    fmt::print("{}: the topology has {}\n", program.name, topology->summary());
+  }
   return run_daemon(program, config.daemon, [&](asio::io_context& io) {
     return collector::make_service(io, config, std::move(*topology));
   });

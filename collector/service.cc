@@ -175,9 +175,7 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   if (topology.nics().empty()) {
     spdlog::warn("no host has a link in the topology, so nothing will be probed; see --topology");
   } else {
-    spdlog::info("the topology has {}, {} and {}", count_of(topology.devices().size(), "device"),
-                 count_of(topology.nics().size(), "NIC"),
-                 count_of(topology.link_count() / 2, "cable"));
+    spdlog::info("the topology has {}", topology.summary());
   }
   auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
   FABRICSCOPE_TRY(store);

@@ -19,11 +19,11 @@ class Responder {
   // The answer to send, or nothing for a probe that came before. `pinned` says whether the answer
   // can leave from the port that the probe asks for.
   std::optional<Packet> on_probe(Time now, const Packet& probe, Stamp stamp, bool pinned);
-  void on_sent(FlowId flow, uint32_t sequence, Stamp stamp);
-  void on_not_sent(FlowId flow);
+  void on_sent(FlowId id, uint32_t sequence, Stamp stamp);
+  void on_not_sent(FlowId id);
   void on_overrun();
 
-  std::optional<Time> last_heard(FlowId flow) const;
+  std::optional<Time> last_heard(FlowId id) const;
   bool has_receipts() const { return has_receipts_; }
   // Moves the receipts into `report`, and forgets flows that ended long ago.
   void report(Time now, wire::Report& report);

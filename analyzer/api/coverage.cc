@@ -21,8 +21,7 @@ std::optional<std::string> why_idle(const Evidence& evidence, PortId nic) {
   const AgentHistory* agent = evidence.agent_of(nic);
   if (agent == nullptr) return fmt::format("no agent has registered for {}", host);
   if (agent->stopped) return fmt::format("the agent on {} is stopped", host);
-  if (evidence.silence(*agent) >= kSilentAfter)
-    return fmt::format("the agent on {} is silent", host);
+  if (!evidence.is_heard(*agent)) return fmt::format("the agent on {} is silent", host);
   const wire::Nic* registered = evidence.registered(nic);
   if (registered == nullptr) return fmt::format("the agent on {} has not opened it yet", host);
   if (!registered->problem().empty()) return printable(registered->problem());

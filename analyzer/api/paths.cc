@@ -84,12 +84,11 @@ PathSet links_between(const Evidence& evidence, const std::set<PortId>& from,
                       const std::set<PortId>& to) {
   PathSet all;
   std::set<LinkId> listed;
-  for (const bool back : {false, true}) {
+  for (const auto& [sources, destinations] : {std::pair(&from, &to), std::pair(&to, &from)}) {
     std::set<std::pair<uint32_t, LinkId>> by_hop;
-    for (const PortId src : from) {
-      for (const PortId dst : to) {
-        const PathSet paths =
-            back ? evidence.routes().paths(dst, src) : evidence.routes().paths(src, dst);
+    for (const PortId src : *sources) {
+      for (const PortId dst : *destinations) {
+        const PathSet paths = evidence.routes().paths(src, dst);
         // Paths differ in length, so the last link needs a place of its own.
         for (const LinkShare& it : paths.links) {
           by_hop.emplace(it.hop + 1 == paths.length() ? Routes::kUnreachable : it.hop, it.link);

@@ -21,7 +21,7 @@ std::string plain(const std::string& enumerator) {
 const char* state_of(const Evidence& evidence, const AgentHistory& agent) {
   if (!agent.host) return "not_in_topology";
   if (agent.stopped) return "stopped";
-  return evidence.silence(agent) >= kSilentAfter ? "silent" : "reporting";
+  return evidence.is_heard(agent) ? "reporting" : "silent";
 }
 
 api::NicStatus describe_nic(const wire::Nic& nic) {
@@ -82,8 +82,8 @@ void add_flows(const Evidence& evidence, api::Status& status) {
       excused.lost += delivery.excused;
     if (flow.retired_at) continue;
     status.set_flows(status.flows() + 1);
-    const auto is_exact = [&](Direction it) { return flow.paths(it, evidence.routes()).exact(); };
-    if (std::all_of(kDirections.begin(), kDirections.end(), is_exact)) {
+    if (flow.paths(Direction::kForward, evidence.routes()).exact() &&
+        flow.paths(Direction::kReverse, evidence.routes()).exact()) {
       status.set_flows_traced(status.flows_traced() + 1);
     }
   }
@@ -100,9 +100,7 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   api::Status status;
   if (evidence.now() != Time()) *status.mutable_evidence_at() = to_timestamp(evidence.now());
   status.mutable_open_incidents()->Add(open.begin(), open.end());
-  status.set_hosts(
-      static_cast<uint32_t>(std::count_if(topology.devices().begin(), topology.devices().end(),
-                                          [](const Device& it) { return it.is_host; })));
+  status.set_hosts(topology.host_count());
   status.set_nics(static_cast<uint32_t>(topology.nics().size()));
   const api::Coverage coverage = describe_coverage(evidence);
   status.set_links(coverage.links());

@@ -23,17 +23,36 @@ std::string lost_of(const Tally& tally) {
                      count_of(tally.whole_sent(), "probe"));
 }
 
+// Wilson's 95% interval.
+std::string likely_range(const Tally& tally) {
+  constexpr double kZ = 1.96;
+  const double centre = tally.lost + kZ * kZ / 2;
+  const double spread = kZ * std::sqrt(tally.lost * (1 - tally.ratio()) + kZ * kZ / 4);
+  const double whole = tally.sent + kZ * kZ;
+  return fmt::format("likely {} to {}", format_percent((centre - spread) / whole),
+                     format_percent((centre + spread) / whole));
+}
+
+// The reports at either edge of heavy loss also hold deliveries from outside it, enough to make a
+// short black hole look like partial loss.
+Interval counted_part(const LocatedFault& fault) {
+  const Interval& episode = fault.episode;
+  if (fault.candidates.front().loss_ratio < 0.5) return episode;
+  return {episode.from + 1s, episode.to - 1s};
+}
+
 class Account {
  public:
   Account(const Evidence& evidence, const LocatedFault& fault,
           const std::vector<LocatedFault>& all_faults, const ProbeLossOptions& options)
       : topology_(evidence.topology()),
         fault_(fault),
+        counted_(counted_part(fault)),
         options_(options),
         finding_{.seen = fault.seen} {
     std::vector<Seen> shared;
     for (const Witness& witness : witnesses_of(evidence)) {
-      const Seen seen{witness, witness.tally(fault.episode)};
+      const Seen seen{witness, witness.tally(counted_)};
       if (seen.counts.sent == 0) continue;
       const bool elsewhere =
           std::any_of(all_faults.begin(), all_faults.end(), [&](const auto& other) {
@@ -64,7 +83,7 @@ class Account {
                               incident.suspects_size() - 1};
     incident.set_summary(loss_summary(topology_, verdict));
     incident.set_advice(loss_advice(topology_, verdict));
-    finding_.confirm_for = clear_ ? options_.confirm_clear_for : options_.confirm_unclear_for;
+
     return std::move(finding_);
   }
 
@@ -108,6 +127,8 @@ class Account {
       }
     }
     clear_ = at_likeliest >= options_.clear_confidence;
+    finding_.confirm_for = at_likeliest >= options_.sure_confidence ? options_.confirm_sure_for
+                                                                    : options_.confirm_unsure_for;
     for (const auto& [component, confidence] : suspects) {
       const int listed = finding_.description.suspects_size();
       if (listed > 0 && (confidence < options_.search.least_confidence || listed == kMostSuspects))
@@ -132,10 +153,11 @@ class Account {
       const auto lossy = std::count_if(through_.begin(), through_.end(), [&](const Seen& seen) {
         return is_certain(seen) && seen.counts.lost > 0;
       });
+      const std::string range = certain.lost < certain.sent ? ", " + likely_range(certain) : "";
       finding_.add_evidence(
           "loss",
-          fmt::format("Across it: {} ({}) in {}, on {} of {}.", lost_of(certain),
-                      format_percent(certain.ratio()), format_duration(fault_.episode.length()),
+          fmt::format("Across it: {} in {} ({}{}), on {} of {}.", lost_of(certain),
+                      format_duration(counted_.length()), format_percent(certain.ratio()), range,
                       lossy, count_of(flows, "flow")),
           certain);
     }
@@ -155,10 +177,15 @@ class Account {
     for (const Seen& seen : through_) {
       const std::vector<uint32_t>& sizes = seen.flow->sizes();
       for (uint32_t size_class = 0; size_class < sizes.size(); ++size_class) {
-        by_size[sizes[size_class] - 1] += seen.tally(fault_.episode, size_class);
+        by_size[sizes[size_class] - 1] += seen.tally(counted_, size_class);
       }
     }
-    for (const auto& [key, tally] : by_size) {
+    double sent_so_far = 0;
+    for (auto& [key, tally] : by_size) {
+      // Rounding the running total makes the sizes add up.
+      const double before = std::round(sent_so_far);
+      sent_so_far += tally.sent;
+      tally.sent = std::round(sent_so_far) - before;
       const std::string size = key + 1 == 0 ? "the MTU" : count_of(key + 1, "byte");
       finding_.add_evidence("size", fmt::format("At {}: {}.", size, lost_of(tally)), tally);
     }
@@ -227,6 +254,7 @@ class Account {
 
   const Topology& topology_;
   const LocatedFault& fault_;
+  Interval counted_;
   const ProbeLossOptions& options_;
   std::vector<Seen> through_;  // may cross the likeliest suspect
   std::vector<Seen> around_;   // do not

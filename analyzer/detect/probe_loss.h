@@ -10,9 +10,12 @@ struct ProbeLossOptions {
   // A fault is current while its last loss is this recent. An unanswered probe may wait for two
   // routine reports before it counts.
   Duration current_for = 25s;
-  // An incident opens after the first time if its place is clear, and after the second regardless.
-  Duration confirm_clear_for = 3s;
-  Duration confirm_unclear_for = 15s;
+  // An incident opens after the first time if its cable or device is all but certain, and after the
+  // second regardless: a few more seconds of probes usually settle it.
+  Duration confirm_sure_for = 3s;
+  Duration confirm_unsure_for = 15s;
+  double sure_confidence = 0.99;
+  // Below this the summary and the advice speak of several suspects.
   double clear_confidence = 0.9;
   // At the edges of a black hole a few probes always get through.
   double black_hole_ratio = 0.95;

@@ -1,5 +1,7 @@
 #include "analyzer/detect/refusing_nic.h"
 
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -42,10 +44,10 @@ std::vector<Finding> find_refusing_nics(const Evidence& evidence, const ProbeLos
     if (nic.sends.empty()) continue;
     Interval seen{nic.sends.back().period.to, nic.sends.back().period.to};
     Tally tally;
-    for (auto sends = nic.sends.rbegin(); sends != nic.sends.rend(); ++sends) {
-      if (sends->tally.lost < sends->tally.sent * options.black_hole_ratio) break;
-      if (sends->tally.sent > 0) seen.from = sends->period.from;
-      tally += sends->tally;
+    for (const NicHistory::Sends& sends : boost::adaptors::reverse(nic.sends)) {
+      if (sends.tally.lost < sends.tally.sent * options.black_hole_ratio) break;
+      if (sends.tally.sent > 0) seen.from = sends.period.from;
+      tally += sends.tally;
     }
     if (seen.length() >= kRefusingFor && tally.lost >= kFewestRefusals &&
         evidence.now() - seen.to <= options.current_for) {

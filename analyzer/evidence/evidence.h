@@ -57,6 +57,8 @@ class Evidence {
   Interval window() const { return {now_ - kWindow, now_}; }
   // How long the agent has gone unheard while a collector was there to hear it.
   Duration silence(const AgentHistory& agent) const;
+  // Whether it has been heard lately. One that has not may still be blameless.
+  bool is_heard(const AgentHistory& agent) const { return now_ - agent.last_heard < kSilentAfter; }
 
   const Topology& topology() const { return fabric_->topology; }
   const Routes& routes() const { return fabric_->routes; }

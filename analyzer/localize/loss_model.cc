@@ -68,7 +68,7 @@ LossModel::LossModel(const Topology& topology, std::span<const Observation> obse
 
 // A flow keeps to one path. Where that may or may not cross a fault, the likelihood is a mixture of
 // the cases; crossing two such faults at once is left out.
-double LossModel::likelihood(const Row& row, double background, const Hit* extra) const {
+double LossModel::likelihood(const Row& row, double background, const Hit* extra) {
   const auto each_hit = [&](auto visit) {
     for (const Hit& hit : row.hits) visit(hit);
     if (extra != nullptr) visit(*extra);

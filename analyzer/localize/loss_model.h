@@ -63,7 +63,7 @@ class LossModel {
     std::vector<Hit> hits;
   };
 
-  double likelihood(const Row& row, double background, const Hit* extra = nullptr) const;
+  static double likelihood(const Row& row, double background, const Hit* extra = nullptr);
   std::vector<std::pair<const Row*, double>> rows_through(const Component& component) const;
 
   const Topology& topology_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <fmt/format.h>
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
@@ -16,18 +17,33 @@ namespace {
 
 // Unwinds from an accessor to read_yaml, and never leaves this file.
 struct Refusal : std::runtime_error {
-  Refusal(int line, const std::string& cause) : std::runtime_error(cause), line(line) {}
+  Refusal(int line, const std::string& cause) : std::runtime_error(printable(cause)), line(line) {}
   int line;
 };
 
 int line_of(const YAML::Node& node) { return std::max(1, node.Mark().line + 1); }
+
+// YAML allows a lone carriage return as a line break, but yaml-cpp does not know it.
+std::string with_newlines(std::string text) {
+  if (text.find('\n') == std::string::npos && text.find('\0') == std::string::npos) {
+    std::replace(text.begin(), text.end(), '\r', '\n');
+  }
+  return text;
+}
+
+// The usual causes of a syntax error are invisible.
+std::string_view syntax_hint(const std::string& text) {
+  if (text.find("\xc2\xa0") != std::string::npos) return "; the file holds non-breaking spaces";
+  if (text.find("\n\t") != std::string::npos) return "; YAML cannot be indented with tabs";
+  return "";
+}
 
 }  // namespace
 
 YamlValue::YamlValue(const YAML::Node& node, std::string what, int line)
     : node_(std::make_shared<YAML::Node>(node)), what_(std::move(what)), line_(line) {}
 
-void YamlValue::refuse(std::string cause) const { throw Refusal(line_, std::move(cause)); }
+void YamlValue::refuse(const std::string& cause) const { throw Refusal(line_, cause); }
 
 void YamlValue::expect_keys(const std::vector<std::string>& known) const {
   if (node_->IsNull()) return;
@@ -73,6 +89,8 @@ std::vector<YamlValue> YamlValue::items(std::string_view what) const {
   return items;
 }
 
+bool YamlValue::is_null() const { return node_->IsNull(); }
+
 std::string YamlValue::text() const {
   if (node_->IsMap() || node_->IsSequence()) {
     refuse(fmt::format("{} must be a single value, not a list or a mapping", what_));
@@ -106,16 +124,16 @@ double YamlValue::number(double min, double max) const {
 }
 
 std::string YamlValue::one_of(const std::vector<std::string>& choices) const {
-  std::string value = text();
-  if (std::find(choices.begin(), choices.end(), value) == choices.end()) {
-    refuse(fmt::format("{} must be one of {}, not '{}'", what_, fmt::join(choices, ", "), value));
+  const std::string value = text();
+  for (const std::string& choice : choices) {
+    if (boost::iequals(choice, value)) return choice;
   }
-  return value;
+  refuse(fmt::format("{} must be one of {}, not '{}'", what_, fmt::join(choices, ", "), value));
 }
 
 Result<> read_yaml(const std::string& text, std::string_view name, const YamlReader& reader) {
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    std::vector<YAML::Node> documents = YAML::LoadAll(with_newlines(text));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() > 1) {
       throw Refusal(line_of(documents[1]), "a second document begins here; a file holds one");
@@ -124,11 +142,12 @@ Result<> read_yaml(const std::string& text, std::string_view name, const YamlRea
     reader(YamlValue(root, "the file", line_of(root)));
     return {};
   } catch (const Refusal& refusal) {
-    return fail("{}:{}: {}", name, refusal.line, printable(refusal.what()));
+    return fail("{}:{}: {}", name, refusal.line, refusal.what());
   } catch (const YAML::DeepRecursion& error) {
     return fail("{}:{}: lists or mappings are nested too deeply", name, error.mark.line + 1);
   } catch (const YAML::Exception& error) {
-    return fail("{}:{}: not valid YAML: {}", name, error.mark.line + 1, printable(error.msg));
+    return fail("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, printable(error.msg),
+                syntax_hint(text));
   }
 }
 

@@ -31,14 +31,16 @@ class YamlValue {
   // The entries of a list, each called `what` in messages.
   std::vector<YamlValue> items(std::string_view what) const;
 
+  bool is_null() const;
   std::string text() const;
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;
   double number(double min, double max) const;
+  // In any letter case.
   std::string one_of(const std::vector<std::string>& choices) const;
 
   int line() const { return line_; }
-  [[noreturn]] void refuse(std::string cause) const;
+  [[noreturn]] void refuse(const std::string& cause) const;
 
  private:
   std::shared_ptr<const YAML::Node> node_;

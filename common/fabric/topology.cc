@@ -112,6 +112,12 @@ bool Topology::shares_address(PortId id) const {
   return address && by_address_.at(*address).shared;
 }
 
+std::string Topology::summary() const {
+  return list_of({count_of(host_count(), "host"),
+                  count_of(devices_.size() - host_count(), "switch"), count_of(nics_.size(), "NIC"),
+                  count_of(link_count() / 2, "cable")});
+}
+
 std::string Topology::port_name(PortId id) const {
   return device(owner(id)).name + ":" + port(id).name;
 }

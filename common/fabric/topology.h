@@ -44,6 +44,7 @@ class Topology {
   const Device& device(DeviceId id) const { return devices_[index(id)]; }
   const Port& port(PortId id) const { return ports_[index(id)]; }
   const std::vector<PortId>& nics() const { return nics_; }
+  uint32_t host_count() const { return static_cast<uint32_t>(hosts_by_short_name_.size()); }
   uint32_t link_count() const { return static_cast<uint32_t>(ports_.size()); }
 
   DeviceId owner(PortId id) const { return port(id).device; }
@@ -60,8 +61,10 @@ class Topology {
   // The first port with this address.
   std::optional<PortId> find_address(const IpAddress& address) const;
   // True when several ports of one switch have this port's address, as with a routed VLAN.
-  bool shares_address(PortId port) const;
+  bool shares_address(PortId id) const;
 
+  // "4 hosts, 6 switches, 8 NICs and 24 cables"
+  std::string summary() const;
   std::string port_name(PortId id) const;    // leaf-0:swp49
   std::string link_name(LinkId link) const;  // leaf-0:swp49->spine-1:swp1
   // leaf-0:swp49<->spine-1:swp1, the same for both directions.

@@ -9,12 +9,18 @@
 namespace fabricscope {
 namespace {
 
+// Programs that write topologies say null for what they do not know.
+std::optional<YamlValue> known(const YamlValue& mapping, std::string_view key) {
+  auto value = mapping.find(key);
+  return value && !value->is_null() ? value : std::nullopt;
+}
+
 class TopologyReader {
  public:
   Topology read(const YamlValue& root) {
     root.expect_keys({"version", "devices", "links"});
     const YamlValue version = root.at("version");
-    if (version.text() != "1") {
+    if (parse_number<double>(version.text()) != 1) {
       version.refuse(fmt::format("this release reads version 1, not '{}'", version.text()));
     }
     for (const YamlValue& device : root.at("devices").items("a device")) read_device(device);
@@ -51,7 +57,7 @@ class TopologyReader {
       entry.refuse(fmt::format("this link joins '{}' to itself", topology_.device(a.device).name));
     }
     std::optional<double> speed_gbps;
-    if (const auto speed = entry.find("speed_gbps")) speed_gbps = speed->number(0.001, 100'000);
+    if (const auto speed = known(entry, "speed_gbps")) speed_gbps = speed->number(0.001, 100'000);
     topology_.add_cable(std::move(a), std::move(b), speed_gbps);
   }
 
@@ -68,7 +74,7 @@ class TopologyReader {
       value.refuse(fmt::format("duplicate port {}:{}, which already has a link on line {}",
                                topology_.device(device).name, port.name, first->second));
     }
-    if (const auto address = end.find("address")) port.address = read_address(*address, device);
+    if (const auto address = known(end, "address")) port.address = read_address(*address, device);
     return port;
   }
 

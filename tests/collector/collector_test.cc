@@ -28,8 +28,8 @@ class Collecting : public ::testing::Test {
     must(keeper->commit(now));
   }
 
-  wire::Registration registration(const std::string& host,
-                                  wire::Transport transport = wire::TRANSPORT_UDP) const {
+  static wire::Registration registration(const std::string& host,
+                                         wire::Transport transport = wire::TRANSPORT_UDP) {
     wire::Registration made;
     made.set_agent(host);
     made.set_epoch(10);

@@ -52,6 +52,16 @@ TEST(TopologyFile, JsonAndWindowsTextGiveTheSameTopology) {
             version_of(json));
 }
 
+TEST(TopologyFile, TakesWhatProgramsAndPeopleWrite) {
+  const Topology topology = must(parse_topology(
+      "version: 1.0\rdevices: [{name: a, role: Host}, {name: b, role: SWITCH}]\rlinks:\r"
+      "- {a: {device: a, port: 1, address: null}, b: {device: b, port: 1}, speed_gbps: null}\r",
+      "t"));
+  EXPECT_EQ(topology.summary(), "1 host, 1 switch, 1 NIC and 1 cable");
+  EXPECT_EQ(topology.port(PortId{0}).address, std::nullopt);
+  EXPECT_THAT(refusal_of("version: 1\ndevices:\n\t- a\n"), ::testing::HasSubstr("tabs"));
+}
+
 TEST(TopologyFile, RefusesMistakesWithTheirLine) {
   EXPECT_EQ(refusal_of(with_link("device: gpu-01, port: eth1", "device: leaf-0, port: swp1")),
             "t.yaml:10: duplicate port leaf-0:swp1, which already has a link on line 7");

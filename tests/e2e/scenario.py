@@ -16,6 +16,8 @@ T = TypeVar("T")
 # What the README promises.
 DETECTION_S = 30
 RESOLUTION_S = 180
+# The VM probes at a third of the rate, and its emulated hosts stall.
+VM_DETECTION_S = 90
 # Routine reports go every 10 s, so by then the analyzer has heard of any moment.
 REPORTED_S = 15
 
@@ -76,7 +78,8 @@ class Scenario(unittest.TestCase):
         self.note(f"{link} starts losing {loss_percent:g}%")
         since = time.monotonic()
         self.lab.faults.inject(link, loss_percent)
-        incident = self.expect_incident(kind, link, DETECTION_S, since)
+        limit_s = VM_DETECTION_S if self.lab.fabric.spec.vm else DETECTION_S
+        incident = self.expect_incident(kind, link, limit_s, since)
         self.assertEqual(incident["suspects"][0]["type"], "link")
         return incident
 

@@ -93,7 +93,7 @@ TEST_F(Faults, ALossySwitchIsNotItsLinks) {
 
 TEST_F(Faults, ADeadLeafIsOneIncident) {
   cluster.break_switch("leaf-3", 1);
-  cluster.run_for(40s);
+  EXPECT_LT(cluster.run_until_incident(30s), 20s);
   EXPECT_THAT(cluster.verdicts(), ElementsAre("black_hole leaf-3"));
   cluster.heal();
   EXPECT_LT(cluster.run_until_resolved(180s), 90s);

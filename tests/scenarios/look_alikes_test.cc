@@ -93,6 +93,16 @@ TEST_P(LookAlikes, TheCollectorIsDown) {
   EXPECT_EQ(status().flows_traced(), status().flows());
 }
 
+TEST_P(LookAlikes, ARestartedCollectorDoesNotReviveADeadAgent) {
+  cluster.kill_agent("gpu-01");
+  cluster.run_for(50s);
+  cluster.kill_collector();
+  cluster.start_collector();
+  cluster.run_for(20s);
+  EXPECT_EQ(status().agents(0).state(), "silent");
+  EXPECT_EQ(cluster.open().size(), 1U);
+}
+
 TEST_P(LookAlikes, EveryLinkLosesALittle) {
   cluster.network.background = 1e-3;
   cluster.run_for(150s);

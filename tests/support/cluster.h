@@ -36,11 +36,11 @@ class Cluster {
   void break_switch(const std::string& name, double loss);
   void heal() { network.losses.clear(); }
 
-  void start_agent(const std::string& host);
-  void stop_agent(const std::string& host);
-  void kill_agent(const std::string& host) { hosts_.at(host).agent.reset(); }
-  void freeze_agent(const std::string& host, bool frozen) { hosts_.at(host).frozen = frozen; }
-  void cut_off_agent(const std::string& host, bool cut) { hosts_.at(host).cut_off = cut; }
+  void start_agent(const std::string& name);
+  void stop_agent(const std::string& name);
+  void kill_agent(const std::string& name) { hosts_.at(name).agent.reset(); }
+  void freeze_agent(const std::string& name, bool frozen) { hosts_.at(name).frozen = frozen; }
+  void cut_off_agent(const std::string& name, bool cut) { hosts_.at(name).cut_off = cut; }
   void start_collector();
   void kill_collector() { collector_.reset(); }
   void restart_analyzer();
