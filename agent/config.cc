@@ -51,6 +51,12 @@ Program describe_program(Config& config) {
     selection.mode = modes.at(text);
     return {};
   };
+  const auto sysfs_root = [&config](const std::string& text) -> Result<> {
+    std::error_code error;
+    if (!std::filesystem::is_directory(text, error)) return fail("{} is not a directory", text);
+    config.sysfs_root = text;
+    return {};
+  };
   const auto udp_port = [&selection](const YamlValue& value) {
     selection.udp_port = static_cast<uint16_t>(value.integer(1, kFirstSourcePort - 1));
   };
@@ -63,7 +69,7 @@ Program describe_program(Config& config) {
               {"name", name, "HOST", "This host's name in the topology (the host name)"},
               {"transport", transport, "auto|verbs|udp",
                "How to probe; auto takes verbs where a device is usable (auto)"},
-              path_setting("sysfs_root", config.sysfs_root, "DIR", "Where sysfs is mounted (/sys)"),
+              {"sysfs_root", sysfs_root, "DIR", "Where sysfs is mounted (/sys)", {}, true},
               token_setting("collector_token_file", config.collector_token),
               path_setting("nccl_conf", config.nccl_conf),
               patterns_setting("nics", selection.only),

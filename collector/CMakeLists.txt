@@ -1,7 +1,9 @@
 add_library(fabricscope_collector STATIC
   collector.cc
   log_keeper.cc
+  planning/ingress_check.cc
   planning/nic_pool.cc
+  planning/path_watch.cc
   planning/plan_writer.cc
   planning/planner.cc
   registry.cc

@@ -96,9 +96,16 @@ void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
 }
 
 Result<> Collector::enrol(Time now, const wire::Registration& registration) {
+  const auto known = registry_.agents().find(topology_.host_name(registration.agent()));
+  const bool went_back = known != registry_.agents().end() &&
+                         registration.epoch() < known->second.record.registration().epoch();
   const auto news = registry_.enrol(now, registration);
   FABRICSCOPE_TRY(news);
-  if (*news != nullptr) *add_record(records_, now).mutable_agent() = (*news)->record;
+  if (*news == nullptr) return {};
+  *add_record(records_, now).mutable_agent() = (*news)->record;
+  // It has lost its state and its clock has gone back. On the old flows its peers would take its
+  // probes for replays.
+  if (went_back && (*news)->host) planner_.retire_flows_of(*(*news)->host);
   return {};
 }
 
@@ -122,7 +129,12 @@ void Collector::note_losses(Time now, const wire::Report& report) {
   for (const wire::FlowTrouble& trouble : report.troubles()) {
     if (trouble.index() >= static_cast<uint32_t>(plan->probed_size())) continue;
     const FlowId id{plan->probed(static_cast<int>(trouble.index())).id()};
-    if (!trouble.lost().empty()) planner_.on_loss(now, id);
+    const Flow* flow = planner_.find(id);
+    if (flow != nullptr && !trouble.lost().empty()) {
+      planner_.on_loss(now, id);
+      if (trouble.lost().rbegin()->fate() == wire::LostProbe::FATE_UNANSWERED)
+        path_watch_.on_dark(*flow);
+    }
     // Another program holds one of its ports.
     if (trouble.forward_unpinned() || trouble.reverse_unpinned()) planner_.retire(id);
   }
@@ -133,23 +145,9 @@ void Collector::note_trace(Time now, const std::string& agent, const wire::Trace
   if (flow == nullptr || trace.hops_size() > kMostHops) return;
   const Leg& leg = flow->leg(direction_of(trace.reverse()));
   if (topology_.find_host(agent) != topology_.owner(leg.from)) return;
-
-  wire::PathRecord path;
-  path.set_flow(trace.flow());
-  path.set_reverse(trace.reverse());
-  path.set_traced_at_us(to_micros(now));
-  for (const std::string& hop : trace.hops()) {
-    const auto address = IpAddress::from_bytes(hop);
-    const auto port = address ? topology_.find_address(*address) : std::nullopt;
-    path.add_hops(port ? static_cast<int32_t>(number(*port)) : -1);
+  if (auto path = path_watch_.on_trace(now, trace)) {
+    *add_record(records_, now).mutable_path() = std::move(*path);
   }
-  // A black hole silences the hops behind it, which is when the known path matters most.
-  if (leg.traced_at && std::count(path.hops().begin(), path.hops().end(), -1) >
-                           std::count(leg.hops.begin(), leg.hops.end(), std::nullopt)) {
-    return;
-  }
-  planner_.set_path(path);
-  *add_record(records_, now).mutable_path() = std::move(path);
 }
 
 void Collector::tick(Time now) {
@@ -160,6 +158,9 @@ void Collector::tick(Time now) {
   }
   last_tick_ = now;
   if (registry_.refresh(now)) planner_.set_nics(registry_.active_nics());
+  for (wire::PathRecord& path : path_watch_.review(now)) {
+    *add_record(records_, now).mutable_path() = std::move(path);
+  }
   planner_.replan(now);
   if (planner_.take_change()) publish_plans(now);
   add_record(records_, now).mutable_tick()->set_listening_since_us(to_micros(*listening_since_));
@@ -203,12 +204,9 @@ std::vector<wire::Record> Collector::restate(Time now) {
   for (const auto& [name, plan] : plans_) {
     *add_record(records, now).mutable_plan() = plan_record(name, plan);
   }
-  for (const auto& [id, planned] : planner_.flows()) {
-    for (const Direction direction : kDirections) {
-      if (!planned.flow.leg(direction).traced_at) continue;
-      *add_record(records, now).mutable_path() = planned.flow.path_record(direction);
-    }
-  }
+  planner_.each_traced_leg([&](const Flow& flow, Direction direction) {
+    *add_record(records, now).mutable_path() = flow.path_record(direction);
+  });
   records.push_back(std::move(last_tick));
   return records;
 }

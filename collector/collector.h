@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/planning/path_watch.h"
 #include "collector/planning/plan_writer.h"
 #include "collector/registry.h"
 #include "proto/fabric.pb.h"
@@ -57,6 +58,7 @@ class Collector {
   Routes routes_;
   Registry registry_;
   Planner planner_;
+  PathWatch path_watch_{topology_, planner_};
   PlanWriter writer_;
   std::map<std::string, wire::Plan> plans_;
   uint64_t last_version_ = 0;

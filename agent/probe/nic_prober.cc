@@ -34,6 +34,7 @@ NicProber::NicProber(Time now, std::unique_ptr<Transport> transport, uint64_t ep
       codec_(key),
       counters_(counters),
       responder_(static_cast<uint32_t>(scramble(epoch))),
+      tracer_(codec_.fingerprint(endpoint_)),
       now_(now),
       listening_since_(now) {
   endpoint_.epoch = epoch;
@@ -51,7 +52,8 @@ void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
   const auto add = [&](FlowId id, const Peering& flow, bool reverse) {
     const auto source_port = static_cast<uint16_t>(flow.plan.source_port());
     if (flow.plan.switches() == 0 || source_port == 0) return;
-    targets[id] = {reverse, flow.peer.address, source_port, flow.plan.switches()};
+    targets[id] = {reverse, flow.peer.address, source_port, flow.plan.switches(),
+                   flow.plan.trace_serial()};
   };
   for (const auto& [id, flow] : probed_) add(id, flow, false);
   for (const auto& [id, flow] : answered_) add(id, flow, true);
@@ -166,8 +168,10 @@ bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, ui
   }
   if (packet.kind == PacketKind::kProbe || packet.kind == PacketKind::kAnswer) {
     period_.set_sends(period_.sends() + 1);
+    if (outcome.status == SendOutcome::kUnresolved)
+      period_.set_unresolved(period_.unresolved() + 1);
   }
-  if (outcome.status == SendOutcome::kRefused) on_send_failed(tag, outcome.cause);
+  if (outcome.status != SendOutcome::kSent) on_send_failed(tag, outcome.cause);
   return true;
 }
 

@@ -77,7 +77,9 @@ void Tracer::record_hop(Time now, Trace& trace, std::optional<IpAddress> hop) {
   trace.retry_after =
       complete ? Duration()
                : std::clamp(trace.retry_after * 2, options_.first_retry, options_.refresh_interval);
-  trace.due = now + (complete ? options_.refresh_interval : trace.retry_after);
+  std::uniform_int_distribution refresh_us(options_.earliest_refresh.count(),
+                                           options_.refresh_interval.count());
+  trace.due = now + (complete ? Duration(refresh_us(random_)) : trace.retry_after);
   trace.finished_at = now;
   has_news_ |= trace.hops != trace.last_result;
   trace.last_result = std::exchange(trace.hops, {});

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <random>
 #include <vector>
 
 #include "agent/probe/transport.h"
@@ -13,6 +14,8 @@ struct TracerOptions {
   Duration reply_timeout = 500ms;
   // Enough that 5% loss spoils one hop in 8,000.
   int attempts_per_hop = 3;
+  // Refreshes are scattered between these, so that rerouting shows within seconds on some leg.
+  Duration earliest_refresh = 2min;
   Duration refresh_interval = 10min;
   // The soonest that loss has a path traced again.
   Duration retrace_interval = 15s;
@@ -29,6 +32,7 @@ class Tracer {
     IpAddress peer;
     uint16_t source_port = 0;
     uint32_t switches = 0;
+    uint32_t serial = 0;  // a new one starts the trace afresh
 
     bool operator==(const Target&) const = default;
   };
@@ -39,7 +43,7 @@ class Tracer {
     uint32_t sequence;
   };
 
-  explicit Tracer(TracerOptions options = {}) : options_(options) {}
+  explicit Tracer(uint32_t seed, TracerOptions options = {}) : options_(options), random_(seed) {}
 
   // Keeps what it knows of the targets that stay. It sends one packet per `interval` at most.
   void set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval);
@@ -78,6 +82,7 @@ class Tracer {
   Time next_send_;
   uint32_t last_sequence_ = 0;
   bool has_news_ = false;
+  std::minstd_rand random_;
 };
 
 }  // namespace fabricscope::agent

@@ -33,8 +33,9 @@ struct Outgoing {
 struct SendOutcome {
   enum Status : uint8_t {
     kSent,
-    kNotYet,   // the way to the peer is still being looked up
-    kRefused,  // by this host's NIC or network stack
+    kNotYet,      // the way to the peer is still being looked up
+    kUnresolved,  // that lookup failed, as it does when ARP cannot cross the cable
+    kRefused,     // by this host's NIC or network stack
   };
   Status status = kSent;
   std::string cause;

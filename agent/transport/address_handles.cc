@@ -26,15 +26,17 @@ bool AddressHandles::Entry::collect(Clock::duration patience) {
 Result<Verbs<ibv_ah>> AddressHandles::make(const Key& key) const {
   ibv_ah_attr attributes{};
   attributes.port_num = port_;
-  if (infiniband_) {
+  if (kind_ == Kind::kRoce) {
+    attributes.grh.flow_label = key.flow_label;
+    attributes.grh.traffic_class = key.traffic_class;
+  } else {
     attributes.dlid = key.lid;
     attributes.sl = key.traffic_class;
-  } else {
+  }
+  if (kind_ != Kind::kInfiniBand) {
     attributes.is_global = 1;
     std::copy(key.address.octets.begin(), key.address.octets.end(), attributes.grh.dgid.raw);
     attributes.grh.sgid_index = gid_index_;
-    attributes.grh.flow_label = key.flow_label;
-    attributes.grh.traffic_class = key.traffic_class;
     attributes.grh.hop_limit = key.hop_limit;
   }
   Verbs<ibv_ah> handle(ibv_create_ah(domain_, &attributes));
@@ -59,7 +61,9 @@ tl::expected<ibv_ah*, SendOutcome> AddressHandles::find(const Key& key) {
   entry.used_at = now;
   if (!entry.collect({})) return not_yet;
   if (!entry.handle) {
-    return tl::unexpected(SendOutcome{SendOutcome::kRefused, entry.handle.error().message});
+    return tl::unexpected(
+        SendOutcome{kind_ == Kind::kRoce ? SendOutcome::kUnresolved : SendOutcome::kRefused,
+                    entry.handle.error().message});
   }
   return entry.handle->get();
 }

@@ -13,6 +13,8 @@ namespace fabricscope::agent {
 // hop's MAC address, so it is done on another thread: a dead gateway must not stall the probes.
 class AddressHandles {
  public:
+  enum class Kind : uint8_t { kRoce, kInfiniBand, kInfiniBandWithRoutingHeader };
+
   struct Key {
     IpAddress address;
     uint16_t lid = 0;
@@ -23,8 +25,8 @@ class AddressHandles {
     auto operator<=>(const Key&) const = default;
   };
 
-  AddressHandles(ibv_pd* domain, uint8_t port, uint8_t gid_index, bool infiniband)
-      : domain_(domain), port_(port), gid_index_(gid_index), infiniband_(infiniband) {}
+  AddressHandles(ibv_pd* domain, uint8_t port, uint8_t gid_index, Kind kind)
+      : domain_(domain), port_(port), gid_index_(gid_index), kind_(kind) {}
 
   // The handle lives for many seconds after its last use, longer than any send takes.
   tl::expected<ibv_ah*, SendOutcome> find(const Key& key);
@@ -48,7 +50,7 @@ class AddressHandles {
   ibv_pd* domain_;
   uint8_t port_;
   uint8_t gid_index_;
-  bool infiniband_;
+  Kind kind_;
   std::map<Key, Entry> entries_;
   Clock::time_point swept_at_;
 };

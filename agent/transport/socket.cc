@@ -150,7 +150,8 @@ Result<> UdpSocket::send(const Message& message) {
 
   // An ICMP error about an earlier packet fails the next call, once.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    if (::sendmsg(fd(), &header, 0) >= 0) return {};
+    // ENOBUFS is a drop in the port's own transmit queue: loss on its link, like any other port's.
+    if (::sendmsg(fd(), &header, 0) >= 0 || errno == ENOBUFS) return {};
   }
   return fail("{}", errno_text());
 }

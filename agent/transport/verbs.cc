@@ -29,6 +29,12 @@ struct Buffers {
   std::array<uint8_t, kLargestMtu> discarded;
 };
 
+AddressHandles::Kind addressing_of(const NicChoice& choice, const VerbsPort& port) {
+  if (choice.transport == wire::TRANSPORT_ROCE) return AddressHandles::Kind::kRoce;
+  return port.needs_routing_header() ? AddressHandles::Kind::kInfiniBandWithRoutingHeader
+                                     : AddressHandles::Kind::kInfiniBand;
+}
+
 // A request's id is its receive slot, or kReceiveDepth plus its send slot.
 class VerbsTransport : public Transport {
  public:
@@ -37,7 +43,7 @@ class VerbsTransport : public Transport {
         port_(std::move(port)),
         queue_(std::move(queue)),
         handles_(port_.domain(), choice.rdma_port, static_cast<uint8_t>(choice.gid_index),
-                 choice.transport == wire::TRANSPORT_INFINIBAND),
+                 addressing_of(choice, port_)),
         trace_sockets_(poller, choice.address, choice.interface, roce::kTransportHeaderBytes),
         free_slots_(kSendDepth) {
     std::iota(free_slots_.begin(), free_slots_.end(), 0);

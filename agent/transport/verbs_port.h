@@ -17,6 +17,8 @@ class VerbsPort {
   ibv_context* context() const { return context_.get(); }
   ibv_pd* domain() const { return domain_.get(); }
   uint16_t lid() const { return attributes_.lid; }
+  // As a virtual function does, even within its own InfiniBand subnet.
+  bool needs_routing_header() const { return (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0; }
   // A datagram must fit one packet.
   uint16_t mtu_bytes() const { return static_cast<uint16_t>(128 << attributes_.active_mtu); }
 

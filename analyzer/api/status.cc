@@ -10,6 +10,10 @@
 namespace fabricscope::analyzer {
 namespace {
 
+// Stray loss is normal. This much, with nothing to blame, is not a clean bill of health.
+constexpr double kNotableLoss = 1e-3;
+constexpr double kFewestNotableLosses = 10;
+
 // "RULE_FLOW_LABEL" becomes "flow_label".
 std::string plain(const std::string& enumerator) {
   std::string word = enumerator.substr(enumerator.find('_') + 1);
@@ -111,8 +115,13 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
 
   if (!open.empty()) {
     status.set_verdict("incidents");
+  } else if (stale || status.probes_sent() == 0) {
+    status.set_verdict("unknown");
+  } else if (status.probes_lost() >=
+             std::max(kFewestNotableLosses, kNotableLoss * status.probes_sent())) {
+    status.set_verdict("unexplained_loss");
   } else {
-    status.set_verdict(stale || status.probes_sent() == 0 ? "unknown" : "no_fault_found");
+    status.set_verdict("no_fault_found");
   }
   if (stale) status.add_warnings(*stale);
   if (status.has_evidence_at()) add_warnings(evidence, status);

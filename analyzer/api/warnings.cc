@@ -1,5 +1,6 @@
 #include "analyzer/api/warnings.h"
 
+#include <algorithm>
 #include <set>
 
 #include "common/base/text.h"
@@ -7,9 +8,9 @@
 namespace fabricscope::analyzer {
 namespace {
 
-// Stray loss is normal. This much, with nothing to blame, is worth a look.
-constexpr double kNotableLoss = 1e-3;
-constexpr uint32_t kFewestNotableLosses = 10;
+// A port that goes down refuses a few packets before it is closed.
+constexpr uint32_t kFewestNotableRefusals = 10;
+constexpr size_t kWorstPairsShown = 3;
 
 // Gathers the names that share a cause, and keeps the causes in the order that they came.
 class Warnings {
@@ -86,7 +87,7 @@ void check_nic(const Evidence& evidence, const std::string& host, const api::Nic
   }
   Tally sends;
   for (const NicHistory::Sends& period : history->second.sends) sends += period.tally;
-  if (sends.whole_lost() >= kFewestNotableLosses) {
+  if (sends.whole_lost() >= kFewestNotableRefusals) {
     warnings.add(
         "Some probes could not be sent from {}: " + printable(history->second.send_error) + ".",
         name);
@@ -112,16 +113,50 @@ void check_nics(const Evidence& evidence, const api::Status& status, Warnings& w
 }
 
 void check_traces(const Evidence& evidence, Warnings& warnings) {
-  std::set<std::string> routes;
+  const Topology& topology = evidence.topology();
+  std::set<std::string> contradicted;
+  std::set<std::string> vague;
   for (const auto& [id, flow] : evidence.flows()) {
+    if (flow.retired_at) continue;
     for (const Leg& leg : flow.flow().legs) {
-      if (flow.retired_at || !leg.contradicts_topology()) continue;
-      routes.insert(evidence.topology().port_name(leg.from));
+      if (leg.contradicts_topology()) contradicted.insert(topology.port_name(leg.from));
+      for (size_t hop = 0; hop < std::min<size_t>(leg.hops.size(), 32); ++hop) {
+        if (!leg.hops[hop] || (leg.vague_hops >> hop & 1) == 0) continue;
+        vague.insert(topology.device(topology.owner(*leg.hops[hop])).name);
+      }
     }
   }
-  for (const std::string& name : routes) {
+  for (const std::string& name : contradicted) {
     warnings.add("Traces from {} contradict the topology; check its links and addresses.", name);
   }
+  for (const std::string& name : vague) {
+    warnings.add(
+        "Parallel cables into {} cannot be told apart, as traces are not answered from the ingress "
+        "port; on Linux, set net.ipv4.icmp_errors_use_inbound_ifaddr=1.",
+        name);
+  }
+}
+
+// "from a to b (12), from c to d (9) and ..."
+std::string worst_pairs(const Evidence& evidence) {
+  std::map<std::pair<PortId, PortId>, uint32_t> losses;
+  for (const auto& [id, flow] : evidence.flows()) {
+    for (const FlowHistory::Loss& loss : flow.losses()) {
+      if (!loss.direction) continue;
+      const Leg& leg = flow.flow().leg(*loss.direction);
+      ++losses[{leg.from, leg.to}];
+    }
+  }
+  std::vector<std::pair<std::pair<PortId, PortId>, uint32_t>> ranked(losses.begin(), losses.end());
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::vector<std::string> worst;
+  for (const auto& [pair, lost] :
+       std::span(ranked).first(std::min(ranked.size(), kWorstPairsShown))) {
+    worst.push_back(fmt::format("from {} to {} ({})", evidence.topology().port_name(pair.first),
+                                evidence.topology().port_name(pair.second), format_count(lost)));
+  }
+  return list_of(worst);
 }
 
 }  // namespace
@@ -141,11 +176,13 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
         fmt::format("No probe is known to cross {}; `fabricscope coverage` says why.",
                     count_of(status.links() - status.links_covered(), "link")));
   }
-  if (status.open_incidents().empty() && status.probes_lost() >= kFewestNotableLosses &&
-      status.probes_lost() >= kNotableLoss * status.probes_sent()) {
+  if (status.verdict() == "unexplained_loss") {
     status.add_warnings(fmt::format(
-        "{} of probes were lost, too briefly or too widely for any one component to be named.",
-        format_percent(static_cast<double>(status.probes_lost()) / status.probes_sent())));
+        "{} of probes were lost, and no one component explains it so far. The worst hit are those "
+        "{}; "
+        "`fabricscope path` shows those flows.",
+        format_percent(static_cast<double>(status.probes_lost()) / status.probes_sent()),
+        worst_pairs(evidence)));
   }
 }
 

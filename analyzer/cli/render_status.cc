@@ -5,13 +5,18 @@
 #include "analyzer/cli/render.h"
 #include "analyzer/cli/table.h"
 #include "common/base/text.h"
+#include "common/base/timestamp.h"
 
 namespace fabricscope::cli {
 namespace {
 
+constexpr Duration kOldFigures = 10s;
+
 std::string headline(const api::Status& status) {
   if (status.verdict() == "incidents")
     return count_of(status.open_incidents_size(), "open incident") + ".";
+  if (status.verdict() == "unexplained_loss")
+    return "Probes are being lost, and no fault is located.";
   if (status.verdict() == "unknown") return "Unknown: there are no current probe results.";
   if (status.links_covered() == status.links()) return "No fault found.";
   return fmt::format("No fault found, but only {} of {} are covered.",
@@ -79,7 +84,11 @@ std::string nic_table(const api::Status& status) {
 std::string render_status(const api::Status& status, bool list_nics, Time now) {
   std::string text = headline(status) + "\n";
   if (!status.open_incidents().empty()) text += "\n" + incident_table(status.open_incidents(), now);
-  if (status.has_evidence_at()) text += "\n" + figures(status);
+  if (status.has_evidence_at()) {
+    const Duration age = now - from_timestamp(status.evidence_at());
+    text += age > kOldFigures ? fmt::format("\nAs of {} ago:\n", format_duration(age)) : "\n";
+    text += figures(status);
+  }
   if (list_nics && !status.agents().empty()) text += "\n" + nic_table(status);
   if (!status.warnings().empty()) text += "\nWarnings\n";
   for (const std::string& warning : status.warnings()) text += wrap(warning, "  - ");

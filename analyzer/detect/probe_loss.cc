@@ -52,7 +52,11 @@ void ProbeLossDetector::revise(const api::Incident& open, Finding& finding) cons
   const std::string to = before.name().substr(arrow + 2);
   if (now.name() != from + "<->" + to && now.name() != to + "<->" + from) return;
   finding.description = open;
-  if (open.evidence().rbegin()->type() == "direction") return;
+  const auto is_note = [](const api::Evidence& it) {
+    return it.type() == "direction" || it.type() == "recovery";
+  };
+  auto& evidence = *finding.description.mutable_evidence();
+  evidence.erase(std::remove_if(evidence.begin(), evidence.end(), is_note), evidence.end());
   finding.add_evidence("direction",
                        "The other direction has since failed too, as it does when ARP or neighbour "
                        "discovery cannot cross the cable. The counts above are from before that.");
@@ -89,8 +93,15 @@ std::optional<std::string> ProbeLossDetector::recovered(const Evidence& evidence
     recovery.set_sent(recovery.sent() + tally.sent);
     recovery.set_lost(recovery.lost() + tally.lost);
   }
-  if (evidence.now() - last_seen < options_.quiet_for ||
-      recovery.score() < options_.recovery_nats) {
+  if (evidence.now() - last_seen < options_.quiet_for) return std::nullopt;
+  if (recovery.score() < options_.recovery_nats) {
+    if (incident.evidence().rbegin()->type() != "recovery") {
+      api::Evidence& note = *tracked.mutable_incident()->add_evidence();
+      note.set_type("recovery");
+      note.set_text(
+          "Too few probes have crossed it since to show that it is well. If it is out of "
+          "service, the incident resolves once it carries traffic again.");
+    }
     return std::nullopt;
   }
   const Tally since{recovery.sent(), recovery.lost()};

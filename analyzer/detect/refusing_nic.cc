@@ -12,7 +12,7 @@ constexpr Duration kRefusingFor = 10s;
 constexpr double kFewestRefusals = 20;
 
 Finding describe(const Topology& topology, PortId port, const NicHistory& nic, Interval seen,
-                 const Tally& tally) {
+                 const Tally& tally, const LocalizerOptions& priors) {
   const Component component = Component::nic(port);
   const std::string name = component.name(topology);
   Finding finding{.seen = seen, .subjects = {component.subject(topology)}};
@@ -20,19 +20,30 @@ Finding describe(const Topology& topology, PortId port, const NicHistory& nic, I
   incident.set_kind("black_hole");
   incident.set_severity("page");
   incident.set_loss_ratio(tally.ratio());
-  incident.set_summary(fmt::format("{} is up but refuses to send", name));
-  incident.set_advice(fmt::format(
-      "Look at the host, not the cable: the routes and firewall rules for {}, its gateway, and the "
-      "driver's messages in the kernel log.",
-      name));
-  finding.add_suspect(component.type(), name, 1);
   finding.add_evidence(
       "nic",
       fmt::format("It refused {} of {} in {}: {}.", format_count(tally.whole_lost()),
                   count_of(tally.whole_sent(), "packet"), format_duration(seen.length()),
                   printable(nic.send_error)),
       tally);
-  finding.rule_out("link", component.subject(topology), "the packets never reached it");
+  if (nic.unresolved) {
+    const double odds = priors.cable_odds + priors.nic_odds;
+    incident.set_summary(fmt::format("{} is up but cannot resolve its next hop", name));
+    incident.set_advice(fmt::format(
+        "ARP or neighbour discovery gets no reply. Check the cable and the switch port, then the "
+        "address, routes and VLAN of {}.",
+        name));
+    finding.add_suspect("link", component.subject(topology), priors.cable_odds / odds);
+    finding.add_suspect(component.type(), name, priors.nic_odds / odds);
+  } else {
+    incident.set_summary(fmt::format("{} is up but refuses to send", name));
+    incident.set_advice(fmt::format(
+        "Look at the host, not the cable: the routes and firewall rules for {}, and the driver's "
+        "messages in the kernel log.",
+        name));
+    finding.add_suspect(component.type(), name, 1);
+    finding.rule_out("link", component.subject(topology), "the packets never reached it");
+  }
   return finding;
 }
 
@@ -51,7 +62,8 @@ std::vector<Finding> find_refusing_nics(const Evidence& evidence, const ProbeLos
     }
     if (seen.length() >= kRefusingFor && tally.lost >= kFewestRefusals &&
         evidence.now() - seen.to <= options.current_for) {
-      findings.push_back(describe(evidence.topology(), port, nic, seen, tally));
+      findings.push_back(
+          describe(evidence.topology(), port, nic, seen, tally, options.search.localizer));
     }
   }
   return findings;

@@ -168,7 +168,10 @@ void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Inte
   nic.listening.push_back(listening);
   nic.sends.push_back(
       {period, {static_cast<double>(report.sends()), static_cast<double>(report.send_failures())}});
-  if (report.send_failures() > 0) nic.send_error = report.send_error();
+  if (report.send_failures() > 0) {
+    nic.send_error = report.send_error();
+    nic.unresolved = report.unresolved() > report.send_failures() / 2;
+  }
   if (report.receive_overruns() > 0) nic.overran_at = period.to;
   nic.timestamps = report.timestamps();
 }

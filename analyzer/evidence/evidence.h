@@ -37,6 +37,7 @@ struct NicHistory {
   std::deque<Listening> listening;
   std::deque<Sends> sends;
   std::string send_error;
+  bool unresolved = false;  // most of the latest failures were for want of the next hop
   Time overran_at;
   wire::NicReport::Timestamps timestamps = wire::NicReport::TIMESTAMPS_UNSPECIFIED;
 };

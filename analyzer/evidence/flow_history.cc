@@ -47,11 +47,7 @@ void FlowHistory::set_path(Time now, const wire::PathRecord& path, const Topolog
   state.any_path.reset();
   // A trace that only narrows the set is news of the same path. After a real change there is no
   // telling which of the two paths the earlier probes took.
-  const auto& links = flow_.leg(direction).traced.links;
-  const auto is_new = [&](const LinkShare& entry) { return before.share(entry.link) == 0; };
-  if (!before.links.empty() && std::any_of(links.begin(), links.end(), is_new)) {
-    state.path_since = now;
-  }
+  if (flow_.leg(direction).traced.first_link_outside(before)) state.path_since = now;
 }
 
 void FlowHistory::unpin(Direction direction) {

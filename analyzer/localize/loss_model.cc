@@ -67,7 +67,9 @@ LossModel::LossModel(const Topology& topology, std::span<const Observation> obse
 }
 
 // A flow keeps to one path. Where that may or may not cross a fault, the likelihood is a mixture of
-// the cases; crossing two such faults at once is left out.
+// the two cases. Of several such faults only the best fit counts: flows into a black hole are the
+// ones that cannot be traced, and a sum would reward accusing every link that they might have
+// taken.
 double LossModel::likelihood(const Row& row, double background, const Hit* extra) {
   const auto each_hit = [&](auto visit) {
     for (const Hit& hit : row.hits) visit(hit);
@@ -85,12 +87,13 @@ double LossModel::likelihood(const Row& row, double background, const Hit* extra
   double total = row.as_outlier;
   if (doubtful < 1)
     total = log_add(total, std::log1p(-doubtful) + binomial(row.seen, log_survival));
+  double best = total;
   each_hit([&](const Hit& hit) {
     if (hit.share == 1) return;
-    total = log_add(total, std::log(hit.share / std::max(1.0, doubtful)) +
-                               binomial(row.seen, log_survival + std::log1p(-hit.loss_ratio)));
+    const double crossing = binomial(row.seen, log_survival + std::log1p(-hit.loss_ratio));
+    best = std::max(best, log_add(total, std::log(hit.share) + crossing));
   });
-  return total;
+  return best;
 }
 
 std::vector<std::pair<const LossModel::Row*, double>> LossModel::rows_through(

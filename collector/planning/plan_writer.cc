@@ -5,8 +5,8 @@
 namespace fabricscope::collector {
 namespace {
 
-// An answer's bitmap covers 64 probes, which must outlast a timeout.
-constexpr Duration kShortestInterval = 50ms;
+// An answer's bitmap covers 64 probes, which must outlast a few timeouts.
+constexpr int kMostProbesPerTimeout = 10;
 constexpr Duration kShortestTraceInterval = 20ms;
 
 // The fewest switches in any tier, where a tier is a distance from the hosts.
@@ -82,11 +82,13 @@ void PlanWriter::add_flow(const Flow& flow, Direction direction, uint32_t port,
 
   entry.set_id(number(flow.id));
   entry.set_port(port);
+  entry.set_trace_serial(planner_.flows().at(flow.id).trace_serials[index(direction)]);
   *entry.mutable_peer() = peer.endpoint();
   entry.set_source_port(ours.source_port);
   entry.set_peer_source_port(theirs.source_port);
   entry.set_switches(routes_.switches_between(ours.from, ours.to).value_or(0));
-  entry.set_interval_us(static_cast<uint32_t>(std::max(interval, kShortestInterval).count()));
+  entry.set_interval_us(
+      static_cast<uint32_t>(std::max(interval, probes_.timeout / kMostProbesPerTimeout).count()));
   entry.set_max_payload_bytes(std::min(local.max_payload_bytes(), peer.max_payload_bytes()));
 }
 

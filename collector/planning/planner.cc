@@ -78,6 +78,18 @@ void Planner::on_loss(Time now, FlowId id) {
   if (const auto found = flows_.find(id); found != flows_.end()) found->second.lossy_at = now;
 }
 
+void Planner::ask_for_trace(FlowId id, Direction direction) {
+  ++flows_.at(id).trace_serials[index(direction)];
+  changed_ = true;
+}
+
+void Planner::retire_flows_of(DeviceId host) {
+  for (const PortId nic : topology_.device(host).ports) {
+    while (!flows_from(nic).empty()) retire(*flows_from(nic).begin());
+    while (!flows_to(nic).empty()) retire(*flows_to(nic).begin());
+  }
+}
+
 const Flow* Planner::find(FlowId id) const {
   const auto found = flows_.find(id);
   return found == flows_.end() ? nullptr : &found->second.flow;

@@ -18,6 +18,7 @@ class Planner {
     Flow flow;
     Time added_at;
     Time lossy_at;
+    std::array<uint32_t, 2> trace_serials{};  // by direction
   };
 
   Planner(const Topology& topology, const Routes& routes, uint32_t flows_per_nic, uint64_t seed,
@@ -34,6 +35,18 @@ class Planner {
   void retire(FlowId id);
   void set_path(const wire::PathRecord& path);
   void on_loss(Time now, FlowId id);
+  void ask_for_trace(FlowId id, Direction direction);
+  void retire_flows_of(DeviceId host);
+
+  // `visit(flow, direction)` may change paths and ask for traces, but not add or retire flows.
+  template <class Visit>
+  void each_traced_leg(Visit visit) const {
+    for (const auto& [id, planned] : flows_) {
+      for (const Direction direction : kDirections) {
+        if (planned.flow.leg(direction).traced_at) visit(planned.flow, direction);
+      }
+    }
+  }
 
   const Flow* find(FlowId id) const;
   const std::map<FlowId, Planned>& flows() const { return flows_; }

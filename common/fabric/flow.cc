@@ -36,6 +36,7 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   for (const TraceHop& hop : leg(direction).hops) {
     record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : -1);
   }
+  record.set_vague_hops(leg(direction).vague_hops);
   record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));
   return record;
 }
@@ -48,7 +49,8 @@ void Flow::apply(const wire::PathRecord& record, const Topology& topology, const
     changed.hops.push_back(port < topology.link_count() ? TraceHop(PortId{port}) : std::nullopt);
   }
   changed.traced_at = from_micros(record.traced_at_us());
-  changed.traced = routes.paths(changed.from, changed.to, changed.hops);
+  changed.vague_hops = record.vague_hops();
+  changed.traced = routes.paths(changed.from, changed.to, changed.hops, changed.vague_hops);
 }
 
 }  // namespace fabricscope

@@ -25,6 +25,7 @@ struct Leg {
   PortId to{};
   uint16_t source_port = 0;  // 0 where it cannot be chosen
   std::vector<TraceHop> hops;
+  uint32_t vague_hops = 0;  // bit N: hop N names its switch, but not the link into it
   std::optional<Time> traced_at;
   // What `hops` allows. Empty until a trace agrees with the topology.
   PathSet traced;

@@ -13,8 +13,9 @@ using PathCounts = std::map<DeviceId, double>;
 
 // A switch normally answers from the port that the packet came in by, which tells parallel cables
 // apart. An answer from any other of its addresses still names the switch.
-void keep_links_to(const Topology& topology, PortId answered, std::vector<LinkId>& links) {
-  const bool names_link = !topology.shares_address(answered) &&
+void keep_links_to(const Topology& topology, PortId answered, bool vague,
+                   std::vector<LinkId>& links) {
+  const bool names_link = !vague && !topology.shares_address(answered) &&
                           std::find(links.begin(), links.end(), link_into(answered)) != links.end();
   std::erase_if(links, [&](LinkId link) {
     return names_link ? link != link_into(answered)
@@ -29,6 +30,13 @@ double PathSet::share(LinkId link) const {
     if (entry.link == link) return entry.share;
   }
   return 0;
+}
+
+std::optional<LinkId> PathSet::first_link_outside(const PathSet& earlier) const {
+  for (const LinkShare& entry : links) {
+    if (!earlier.links.empty() && earlier.share(entry.link) == 0) return entry.link;
+  }
+  return std::nullopt;
 }
 
 const std::vector<uint8_t>& Routes::distances_to(DeviceId target) const {
@@ -69,12 +77,13 @@ bool Routes::is_on_the_way(LinkId link, DeviceId from, DeviceId to) const {
                                       whole;
 }
 
-PathSet Routes::paths(PortId src, PortId dst, std::span<const TraceHop> hops) const {
+PathSet Routes::paths(PortId src, PortId dst, std::span<const TraceHop> hops,
+                      uint32_t vague_hops) const {
   const auto shortest = switches_between(src, dst);
   if (!shortest) return {};
   if (*shortest == 0) return {{{link_from(src), 0, 1}}};
   for (uint32_t switches = *shortest; switches <= *shortest + kLongestDetour; ++switches) {
-    PathSet found = paths_of(switches, src, dst, hops);
+    PathSet found = paths_of(switches, src, dst, hops, vague_hops);
     if (!found.links.empty()) return found;
   }
   return {};
@@ -82,8 +91,8 @@ PathSet Routes::paths(PortId src, PortId dst, std::span<const TraceHop> hops) co
 
 // Counts paths forwards from the source and backwards from the destination, hop by hop. The
 // product of the two counts at a link is the number of paths through it.
-PathSet Routes::paths_of(uint32_t switches, PortId src, PortId dst,
-                         std::span<const TraceHop> hops) const {
+PathSet Routes::paths_of(uint32_t switches, PortId src, PortId dst, std::span<const TraceHop> hops,
+                         uint32_t vague_hops) const {
   const Topology& topology = *topology_;
   const std::vector<uint8_t>& remaining = distances_to(topology.owner(far_end(dst)));
 
@@ -101,7 +110,9 @@ PathSet Routes::paths_of(uint32_t switches, PortId src, PortId dst,
         }
       }
     }
-    if (hop < hops.size() && hops[hop]) keep_links_to(topology, *hops[hop], into[hop]);
+    if (hop < hops.size() && hops[hop]) {
+      keep_links_to(topology, *hops[hop], hop < 32 && (vague_hops >> hop & 1) != 0, into[hop]);
+    }
     for (const LinkId link : into[hop]) {
       before[hop + 1][topology.to_device(link)] += before[hop][topology.from_device(link)];
     }

@@ -28,6 +28,8 @@ struct PathSet {
   uint32_t length() const { return links.empty() ? 0 : links.back().hop + 1; }
   bool exact() const { return !links.empty() && links.size() == length(); }
   double share(LinkId link) const;
+  // Where these paths first leave `earlier`; nothing if they only narrow it, or it is empty.
+  std::optional<LinkId> first_link_outside(const PathSet& earlier) const;
   bool operator==(const PathSet&) const = default;
 };
 
@@ -46,14 +48,17 @@ class Routes {
   std::optional<uint32_t> switches_between(PortId src, PortId dst) const;
 
   // The shortest paths that agree with `hops`. A trace that went round a failure gives paths up to
-  // two links longer; one that contradicts the topology gives none.
-  PathSet paths(PortId src, PortId dst, std::span<const TraceHop> hops = {}) const;
+  // two links longer; one that contradicts the topology gives none. A hop whose bit is set in
+  // `vague_hops` names its switch only.
+  PathSet paths(PortId src, PortId dst, std::span<const TraceHop> hops = {},
+                uint32_t vague_hops = 0) const;
 
   // Whether `link`, between two switches, is on a shortest path from one switch to another.
   bool is_on_the_way(LinkId link, DeviceId from, DeviceId to) const;
 
  private:
-  PathSet paths_of(uint32_t switches, PortId src, PortId dst, std::span<const TraceHop> hops) const;
+  PathSet paths_of(uint32_t switches, PortId src, PortId dst, std::span<const TraceHop> hops,
+                   uint32_t vague_hops) const;
   const std::vector<uint8_t>& distances_to(DeviceId target) const;
 
   const Topology* topology_;

@@ -39,7 +39,8 @@ bool is_protocol_error(const beast::error_code& error) {
          error != beast::http::error::end_of_stream;
 }
 
-Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive) {
+Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive,
+                bool head_only = false) {
   beast::http::response<beast::http::string_body> message;
   message.result(response.status);
   if (!response.content_type.empty()) {
@@ -50,6 +51,7 @@ Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive) {
   message.keep_alive(keep_alive);
   message.body() = std::move(response.body);
   if (response.status != 100) message.prepare_payload();
+  if (head_only) message.body().clear();
   stream.expires_after(kTransferLimit);
   const auto [error, bytes] = co_await beast::http::async_write(stream, message, kNoThrow);
   co_return !error;
@@ -102,7 +104,7 @@ struct Server::State {
                                              Request& request) const {
     auto target = Target::parse(header.target());
     if (!target) return tl::unexpected(reject("malformed", 400, "the URL is not valid"));
-    request.method = header.method_string();
+    request.method = header.method() == beast::http::verb::head ? "GET" : header.method_string();
     request.path = std::move(target->path);
     request.query = std::move(target->query);
     request.content_type = header[beast::http::field::content_type];
@@ -167,7 +169,8 @@ struct Server::State {
     const bool keep_alive = parser.get().keep_alive();
     request.body = std::move(parser.get().body());
     Response response = co_await dispatch(**route, request);
-    const bool sent = co_await send(stream, std::move(response), keep_alive);
+    const bool head_only = parser.get().method() == beast::http::verb::head;
+    const bool sent = co_await send(stream, std::move(response), keep_alive, head_only);
     co_return sent&& keep_alive;
   }
 

@@ -29,7 +29,7 @@ class Tracing : public ::testing::Test {
 
   Time now = testing::kStart;
   IpAddress peer = *IpAddress::parse("198.18.0.9");
-  Tracer tracer;
+  Tracer tracer{1};
   wire::Report report;
 };
 

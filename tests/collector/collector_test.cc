@@ -182,7 +182,11 @@ TEST_F(Collecting, TwoAgentsCannotShareAName) {
   older.set_epoch(9);
   EXPECT_THAT(error_of(collector->enrol(now, older)), HasSubstr("give each host its own --name"));
   tick(30s);
+  const FlowId old_flow = flow_across_the_spines();
   EXPECT_TRUE(collector->enrol(now, older)) << "once the newer one has gone";
+  tick();
+  EXPECT_EQ(collector->planner().find(old_flow), nullptr) << "peers would refuse its lower epoch";
+  EXPECT_EQ(collector->plan_for("gpu-01")->probed_size(), 32);
 }
 
 TEST_F(Collecting, MalformedInputIsNamed) {

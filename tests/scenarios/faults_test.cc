@@ -1,4 +1,5 @@
 // Faults that must be named, from the first probe to the resolved incident.
+#include "analyzer/api/status.h"
 #include "common/base/timestamp.h"
 #include "tests/support/cluster.h"
 
@@ -120,13 +121,67 @@ TEST_F(Faults, LossIntoEveryNicOfAHostIsTheHost) {
 }
 
 TEST_F(Faults, ANicThatRefusesToSendIsTheNic) {
-  cluster.network.refusing_nics.insert(port_named(cluster.topology, "gpu-03:eth0"));
+  cluster.network.refusing_nics[port_named(cluster.topology, "gpu-03:eth0")] = {
+      agent::SendOutcome::kRefused, "Network is unreachable"};
   cluster.run_for(30s);
   ASSERT_THAT(cluster.verdicts(), ElementsAre("black_hole gpu-03:eth0"));
   EXPECT_EQ(incident().suspects(0).type(), "nic");
   EXPECT_THAT(incident().evidence(0).text(), HasSubstr("Network is unreachable"));
   cluster.network.refusing_nics.clear();
   EXPECT_LT(cluster.run_until_resolved(180s), 90s);
+}
+
+TEST_F(Faults, ANicThatCannotResolveItsGatewayIsMoreLikelyTheCable) {
+  cluster.network.refusing_nics[port_named(cluster.topology, "gpu-03:eth0")] = {
+      agent::SendOutcome::kUnresolved, "timed out"};
+  cluster.run_for(30s);
+  ASSERT_THAT(cluster.verdicts(), ElementsAre("black_hole gpu-03:eth0<->leaf-1:swp1"));
+  EXPECT_EQ(incident().suspects(1).name(), "gpu-03:eth0");
+}
+
+TEST_F(Faults, ABlackHoleAfterReroutingIsNotPinnedOnTheOldPath) {
+  cluster.network.drained.insert(link_from(cluster.topology, "leaf-0:swp49"));
+  cluster.run_for(10s);
+  cluster.break_link("leaf-0:swp50", 1);
+  cluster.run_until_incident(40s);
+  for (int look = 0; look < 2; ++look, cluster.run_for(40s)) {
+    ASSERT_EQ(cluster.all().size(), 1U);
+    // No flow gets through either, so the probes cannot tell the drained link from the dead one.
+    const api::Incident found = incident();
+    ASSERT_GE(found.suspects_size(), 2);
+    EXPECT_THAT((std::vector{found.suspects(0).name(), found.suspects(1).name()}),
+                UnorderedElementsAre("leaf-0:swp49->spine-0:swp1", "leaf-0:swp50->spine-0:swp2"));
+    EXPECT_NEAR(found.suspects(0).confidence(), 0.5, 0.05);
+  }
+}
+
+TEST_F(Faults, ADrainedLinkStaysOpenUntilItCarriesProbesAgain) {
+  cluster.break_link("leaf-0:swp50", 0.1);
+  cluster.run_for(20s);
+  cluster.network.drained.insert(link_from(cluster.topology, "leaf-0:swp50"));
+  cluster.run_for(120s);
+  ASSERT_THAT(cluster.verdicts(), ElementsAre(kLossyUplink));
+  EXPECT_EQ(incident().state(), "open");
+  EXPECT_EQ(incident().evidence().rbegin()->type(), "recovery");
+  cluster.heal();
+  cluster.network.drained.clear();
+  EXPECT_LT(cluster.run_until_resolved(240s), 240s);
+}
+
+TEST(FaultsWithEgressAnswers, TheHealthyTwinIsNotAccusedAlone) {
+  Cluster cluster;
+  cluster.network.answers_from_egress = true;
+  cluster.run_for(25s);
+  cluster.break_link("leaf-0:swp52", 0.05);
+  cluster.run_for(60s);
+  ASSERT_EQ(cluster.all().size(), 1U);
+  const api::Incident found = cluster.all()[0];
+  ASSERT_GE(found.suspects_size(), 2);
+  EXPECT_THAT((std::vector{found.suspects(0).name(), found.suspects(1).name()}),
+              UnorderedElementsAre("leaf-0:swp51->spine-1:swp1", "leaf-0:swp52->spine-1:swp2"));
+  const api::Status status = analyzer::describe_status(cluster.evidence(), {}, {});
+  EXPECT_THAT(status.warnings(),
+              ::testing::Contains(HasSubstr("not answered from the ingress port")));
 }
 
 TEST_F(Faults, AFaintFaultShowsBesideABlackHole) {

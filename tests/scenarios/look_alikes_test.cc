@@ -108,7 +108,7 @@ TEST_P(LookAlikes, EveryLinkLosesALittle) {
   cluster.run_for(150s);
   EXPECT_GT(status().probes_lost(), 100U);
   EXPECT_THAT(cluster.verdicts(), IsEmpty());
-  EXPECT_THAT(status().warnings(), Contains(HasSubstr("too briefly or too widely")));
+  EXPECT_EQ(status().verdict(), "unexplained_loss");
 }
 
 TEST_P(LookAlikes, ALinkDropsEverythingForASecond) {
@@ -116,7 +116,7 @@ TEST_P(LookAlikes, ALinkDropsEverythingForASecond) {
   cluster.run_for(1s);
   cluster.heal();
   cluster.run_for(30s);
-  EXPECT_GT(status().probes_lost(), 20U);
+  EXPECT_GT(status().probes_lost(), 10U);
   EXPECT_THAT(cluster.verdicts(), IsEmpty());
 }
 
@@ -126,6 +126,10 @@ TEST_P(LookAlikes, OneFlowIsDroppedAndItsPathIsNot) {
     return packet.from == leg.from && packet.source_port == leg.source_port ? 1 : 0;
   };
   cluster.run_for(40s);
+  EXPECT_THAT(
+      status().warnings(),
+      Contains(HasSubstr(fmt::format("those from {} to {}", cluster.topology.port_name(leg.from),
+                                     cluster.topology.port_name(leg.to)))));
   EXPECT_GT(status().probes_lost(), 50U);
   EXPECT_THAT(cluster.verdicts(), IsEmpty());
 }

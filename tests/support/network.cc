@@ -34,9 +34,7 @@ class Network::Nic : public agent::Transport {
   }
 
   agent::SendOutcome send(const agent::Outgoing& packet) override {
-    if (network_.refusing_nics.contains(port_)) {
-      return {agent::SendOutcome::kRefused, "Network is unreachable"};
-    }
+    if (network_.refusing_nics.contains(port_)) return network_.refusing_nics.at(port_);
     if (packet.hop_limit == 0) ++network_.packets_from[port_];
     const int64_t sent_ns = clock_ns_ + kTurnaroundNs;
     mail.emplace_back([tag = packet.tag, sent_ns](auto& to) {
@@ -92,13 +90,15 @@ LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source
   if (here == last) return link_into(to);
   std::vector<LinkId> ways;
   for (const PortId port : topology_.device(here).ports) {
-    if (routes_.distance(topology_.owner(far_end(port)), last) < routes_.distance(here, last)) {
+    if (routes_.distance(topology_.owner(far_end(port)), last) < routes_.distance(here, last) &&
+        !drained.contains(fabricscope::link_from(port))) {
       ways.push_back(fabricscope::link_from(port));
     }
   }
   const std::array<uint64_t, 5> fields = {hash_seed, index(here), index(from), index(to),
                                           source_port};
-  return ways[boost::hash_range(fields.begin(), fields.end()) % ways.size()];
+  // By ranges of the hash, so that losing one way moves the flows of its neighbours too.
+  return ways[boost::hash_range(fields.begin(), fields.end()) % 4096 * ways.size() / 4096];
 }
 
 void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& packet,
@@ -118,7 +118,9 @@ void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& pa
     if (hop == packet.hop_limit) {
       if (silent_switches.contains(here)) return;
       ++replies_from[here];
-      const IpAddress answering = topology_.port(to_port(link)).address.value_or(IpAddress{});
+      const PortId port =
+          answers_from_egress ? from_port(next_link(here, from, from, 0)) : to_port(link);
+      const IpAddress answering = topology_.port(port).address.value_or(IpAddress{});
       nics_.at(from)->mail.emplace_back([=](auto& events) {
         events.on_hop({answering, source_port, packet.to.address, {}});
       });

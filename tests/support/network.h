@@ -36,8 +36,12 @@ class Network {
   double background = 0;
   // Changing it reroutes every flow.
   uint64_t hash_seed = 0;
+  // Routing has taken these out of use.
+  std::set<LinkId> drained;
   std::set<DeviceId> silent_switches;
-  std::set<PortId> refusing_nics;
+  // Switches answer traces from the port that the answer leaves by, as Linux does by default.
+  bool answers_from_egress = false;
+  std::map<PortId, agent::SendOutcome> refusing_nics;
   size_t queue_depth = 256;
 
   std::map<PortId, uint64_t> packets_from;    // probes and answers
