@@ -50,7 +50,14 @@ void ProbeLossDetector::revise(const api::Incident& open, Finding& finding) cons
   }
   const std::string from = before.name().substr(0, arrow);
   const std::string to = before.name().substr(arrow + 2);
-  if (now.name() != from + "<->" + to && now.name() != to + "<->" + from) return;
+  const auto is_the_cable = [&](const api::Suspect& it) {
+    return it.name() == from + "<->" + to || it.name() == to + "<->" + from;
+  };
+  // The other direction may come first only because nothing is sent this way any more.
+  const auto& suspects = finding.description.suspects();
+  if (!is_the_cable(now) && (now.name() != to + "->" + from ||
+                             std::none_of(suspects.begin(), suspects.end(), is_the_cable)))
+    return;
   finding.description = open;
   const auto is_note = [](const api::Evidence& it) {
     return it.type() == "direction" || it.type() == "recovery";

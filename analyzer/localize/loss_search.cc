@@ -106,29 +106,41 @@ class LossSearch {
     }
   }
 
-  bool same_place(const LocatedFault& earlier, const LocatedFault& later) const {
-    const std::string subject = earlier.likeliest().subject(topology_);
-    return std::any_of(later.candidates.begin(), later.candidates.end(), [&](const Candidate& it) {
-      return it.confidence >= options_.least_confidence &&
-             it.component.subject(topology_) == subject;
-    });
+  // The likeliest of a fault's suspects on the same cable or device as `component`.
+  const Candidate* suspect_at(const LocatedFault& fault, const Component& component) const {
+    for (const Candidate& it : fault.candidates) {
+      if (it.confidence >= options_.least_confidence &&
+          it.component.subject(topology_) == component.subject(topology_))
+        return &it;
+    }
+    return nullptr;
+  }
+
+  bool same_place(const LocatedFault& a, const LocatedFault& b) const {
+    return suspect_at(a, b.likeliest()) != nullptr || suspect_at(b, a.likeliest()) != nullptr;
   }
 
   // One cable is one fault, whether it changed with time or loses differently each way.
-  static void merge(LocatedFault& kept, LocatedFault other) {
+  void merge(LocatedFault& kept, LocatedFault other) const {
     const Interval seen{std::min(kept.seen.from, other.seen.from),
                         std::max(kept.seen.to, other.seen.to)};
-    const Component first = kept.likeliest();
-    const Component second = other.likeliest();
-    if (other.seen.to > kept.seen.to + kReportLag) {
-      kept = std::move(other);
-    } else if (other.seen.to + kReportLag >= kept.seen.to && first.kind == Component::Kind::kLink &&
-               second == Component::link(opposite(LinkId{first.id}))) {
-      const Component cable = Component::cable(LinkId{first.id});
-      std::erase_if(kept.candidates, [&](const Candidate& it) { return it.component == cable; });
-      kept.candidates.front().component = cable;
-    }
+    const bool together = std::chrono::abs(other.seen.to - kept.seen.to) <= kReportLag;
+    const bool surer = suspect_at(kept, other.likeliest()) != nullptr &&
+                       other.candidates[0].confidence > kept.candidates[0].confidence;
+    if (together ? surer : other.seen.to > kept.seen.to) std::swap(kept, other);
     kept.seen = seen;
+
+    const Component link = kept.likeliest();
+    const Candidate* match = suspect_at(other, link);
+    if (!together || link.kind != Component::Kind::kLink || match == nullptr ||
+        match->component == link)
+      return;
+    const Component cable = Component::cable(LinkId{link.id});
+    for (const Candidate& it : kept.candidates) {
+      if (it.component == cable) kept.candidates[0].confidence += it.confidence;
+    }
+    std::erase_if(kept.candidates, [&](const Candidate& it) { return it.component == cable; });
+    kept.candidates[0].component = cable;
   }
 
   const Topology& topology_;

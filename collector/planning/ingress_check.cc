@@ -11,6 +11,7 @@ constexpr double kNoCoincidenceNats = 12;
 // Fewer could be one miscabled port, or a trace that straddled a change of routes.
 constexpr uint32_t kFewestImpossible = 4;
 constexpr double kImpossibleShare = 0.3;
+constexpr size_t kHabitOfTheFabric = 2;
 
 }  // namespace
 
@@ -50,6 +51,9 @@ std::set<DeviceId> IngressCheck::vague_switches() const {
          answers.impossible >= kImpossibleShare * answers.count)) {
       vague.insert(device);
     }
+  }
+  if (vague.size() >= kHabitOfTheFabric) {
+    for (const auto& [device, answers] : switches_) vague.insert(device);
   }
   return vague;
 }

@@ -12,6 +12,7 @@ namespace fabricscope::collector {
 // answer looks right and is wrong. Either of two signs gives a switch away:
 //   - it often answers from a port that does not face the previous hop;
 //   - each sender always gets the same answer, though its flows had several cables to come in by.
+// A spine can do it without showing either, so once two switches are caught, none is trusted.
 class IngressCheck {
  public:
   explicit IngressCheck(const Topology& topology) : topology_(topology) {}

@@ -153,6 +153,10 @@ TEST_F(Faults, ABlackHoleAfterReroutingIsNotPinnedOnTheOldPath) {
                 UnorderedElementsAre("leaf-0:swp49->spine-0:swp1", "leaf-0:swp50->spine-0:swp2"));
     EXPECT_NEAR(found.suspects(0).confidence(), 0.5, 0.05);
   }
+  // When ARP takes the other direction too, that settles which cable it is.
+  cluster.break_link("spine-0:swp2", 1);
+  cluster.run_for(70s);
+  EXPECT_THAT(cluster.verdicts(), ElementsAre("black_hole leaf-0:swp50<->spine-0:swp2"));
 }
 
 TEST_F(Faults, ADrainedLinkStaysOpenUntilItCarriesProbesAgain) {

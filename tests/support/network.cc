@@ -119,7 +119,7 @@ void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& pa
       if (silent_switches.contains(here)) return;
       ++replies_from[here];
       const PortId port =
-          answers_from_egress ? from_port(next_link(here, from, from, 0)) : to_port(link);
+          answers_from_egress ? from_port(next_link(here, to, from, source_port)) : to_port(link);
       const IpAddress answering = topology_.port(port).address.value_or(IpAddress{});
       nics_.at(from)->mail.emplace_back([=](auto& events) {
         events.on_hop({answering, source_port, packet.to.address, {}});
