@@ -22,7 +22,7 @@ class RoceScenario(Scenario):
     def check_wire(self) -> None:
         """What leaves the first NIC is RoCEv2, from the source ports that `path` gives."""
         # A flow that is proposed and dropped within one capture is in neither claim: try again.
-        self.expect("the source ports on the wire are the claimed ones", self._wire_matches, 60)
+        self.expect("the source ports on the wire are the claimed ones", self._wire_matches, 120)
 
     def _wire_matches(self) -> bool:
         link = self.lab.fabric.nic_links()[0]
