@@ -120,8 +120,8 @@ void check_traces(const Evidence& evidence, Warnings& warnings) {
     if (flow.retired_at) continue;
     for (const Leg& leg : flow.flow().legs) {
       if (leg.contradicts_topology()) contradicted.insert(topology.port_name(leg.from));
-      for (size_t hop = 0; hop < std::min<size_t>(leg.hops.size(), 32); ++hop) {
-        if (!leg.hops[hop] || (leg.vague_hops >> hop & 1) == 0) continue;
+      for (size_t hop = 0; hop < leg.hops.size(); ++hop) {
+        if (!leg.hops[hop] || !is_vague(leg.vague_hops, hop)) continue;
         vague.insert(topology.device(topology.owner(*leg.hops[hop])).name);
       }
     }

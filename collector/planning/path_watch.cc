@@ -7,8 +7,6 @@
 namespace fabricscope::collector {
 namespace {
 
-constexpr int32_t kSilentHop = -1;
-
 // Calls `visit(hop, device)` for each switch of a traced leg that had a next switch to choose.
 template <class Visit>
 void each_choice(const Topology& topology, const Leg& leg, Visit visit) {

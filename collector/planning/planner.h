@@ -53,7 +53,6 @@ class Planner {
   const std::set<FlowId>& flows_from(PortId nic) const { return loads_[index(nic)].probed; }
   const std::set<FlowId>& flows_to(PortId nic) const { return loads_[index(nic)].answered; }
   const NicPool& pool() const { return pool_; }
-  const LinkCover& cover() const { return cover_; }
 
  private:
   struct Load {

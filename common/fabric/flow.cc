@@ -34,7 +34,7 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   record.set_flow(number(id));
   record.set_reverse(direction == Direction::kReverse);
   for (const TraceHop& hop : leg(direction).hops) {
-    record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : -1);
+    record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
   }
   record.set_vague_hops(leg(direction).vague_hops);
   record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));

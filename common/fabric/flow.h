@@ -19,6 +19,9 @@ constexpr Direction direction_of(bool reverse) {
   return reverse ? Direction::kReverse : Direction::kForward;
 }
 
+// Stands in a PathRecord for a hop that gave no usable answer.
+inline constexpr int32_t kSilentHop = -1;
+
 // One direction of a flow.
 struct Leg {
   PortId from{};

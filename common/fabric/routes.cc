@@ -111,7 +111,7 @@ PathSet Routes::paths_of(uint32_t switches, PortId src, PortId dst, std::span<co
       }
     }
     if (hop < hops.size() && hops[hop]) {
-      keep_links_to(topology, *hops[hop], hop < 32 && (vague_hops >> hop & 1) != 0, into[hop]);
+      keep_links_to(topology, *hops[hop], is_vague(vague_hops, hop), into[hop]);
     }
     for (const LinkId link : into[hop]) {
       before[hop + 1][topology.to_device(link)] += before[hop][topology.from_device(link)];

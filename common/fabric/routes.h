@@ -12,6 +12,11 @@ namespace fabricscope {
 // What a trace heard at one hop limit: the port whose address answered, or nothing.
 using TraceHop = std::optional<PortId>;
 
+// Whether a hop names its switch, but not the link into it.
+constexpr bool is_vague(uint32_t vague_hops, size_t hop) {
+  return hop < 32 && (vague_hops >> hop & 1) != 0;
+}
+
 struct LinkShare {
   LinkId link;
   uint32_t hop;  // the link's position on the path, from 0
