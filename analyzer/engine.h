@@ -27,12 +27,16 @@ class Engine {
   const IncidentTracker& tracker() const { return tracker_; }
   std::vector<api::Incident> take_resolved() { return tracker_.take_resolved(); }
 
+  // The probes that the last tick called for; nothing if none, or if they have been taken.
+  std::optional<wire::ProbeRequest> take_follow_up() { return std::exchange(follow_up_, {}); }
+
  private:
   std::string log_id_;
   uint64_t applied_ = 0;
   uint64_t judged_;
   Evidence evidence_;
   IncidentTracker tracker_;
+  std::optional<wire::ProbeRequest> follow_up_;
 };
 
 }  // namespace fabricscope::analyzer

@@ -31,9 +31,10 @@ Tally& Tally::operator+=(const Tally& other) {
 
 const PathSet& FlowHistory::paths(Direction direction, const Routes& routes) const {
   const Leg& leg = flow_.leg(direction);
-  if (!leg.traced.links.empty()) return leg.traced;
+
   std::optional<PathSet>& any_path = legs_[index(direction)].any_path;
-  if (!any_path) any_path = routes.paths(leg.from, leg.to);
+  if (!any_path)
+    any_path = leg.traced.empty() ? routes.paths(leg.from, leg.to) : routes.expand(leg.traced);
   return *any_path;
 }
 
@@ -42,16 +43,17 @@ void FlowHistory::set_path(Time now, const wire::PathRecord& path, const Topolog
   const Direction direction = direction_of(path.reverse());
   LegState& state = legs_[index(direction)];
   if (state.unpinned) return;
-  const PathSet before = flow_.leg(direction).traced;
+  const Path before = flow_.leg(direction).traced;
   flow_.apply(path, topology, routes);
   state.any_path.reset();
   // A trace that only narrows the set is news of the same path. After a real change there is no
   // telling which of the two paths the earlier probes took.
-  if (flow_.leg(direction).traced.first_link_outside(before)) state.path_since = now;
+  if (routes.turn(flow_.leg(direction).traced, before)) state.path_since = now;
 }
 
 void FlowHistory::unpin(Direction direction) {
   legs_[index(direction)].unpinned = true;
+  legs_[index(direction)].any_path.reset();
   Leg& leg = flow_.leg(direction);
   leg = {leg.from, leg.to};
 }

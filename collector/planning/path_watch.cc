@@ -34,12 +34,10 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, const wire::Trace&
     return std::nullopt;
   }
   path.set_vague_hops(vague_hops(path));
-  const PathSet before = leg.traced;
+  const Path before = leg.traced;
   planner_.set_path(path);
   new_traces_ = true;
-  if (const auto turn = leg.traced.first_link_outside(before)) {
-    rerouted_[topology_.from_device(*turn)] = now;
-  }
+  if (const auto turn = planner_.routes().turn(leg.traced, before)) rerouted_[*turn] = now;
   return path;
 }
 

@@ -53,6 +53,7 @@ class Planner {
   const std::set<FlowId>& flows_from(PortId nic) const { return loads_[index(nic)].probed; }
   const std::set<FlowId>& flows_to(PortId nic) const { return loads_[index(nic)].answered; }
   const NicPool& pool() const { return pool_; }
+  const Routes& routes() const { return routes_; }
 
  private:
   struct Load {

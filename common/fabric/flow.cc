@@ -2,6 +2,16 @@
 
 namespace fabricscope {
 
+void read_hops(const wire::PathRecord& record, const Topology& topology,
+               std::vector<TraceHop>& hops) {
+  hops.clear();
+  hops.reserve(record.hops_size());
+  for (const int32_t hop : record.hops()) {
+    const auto port = static_cast<uint32_t>(hop);
+    hops.push_back(port < topology.link_count() ? TraceHop(PortId{port}) : std::nullopt);
+  }
+}
+
 Flow Flow::between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
                    uint16_t reverse_port) {
   return {id,
@@ -14,9 +24,11 @@ std::optional<Flow> Flow::from_record(const wire::PlanRecord::Flow& record,
   for (const uint32_t port : {record.src(), record.dst()}) {
     if (port >= topology.link_count() || !topology.is_nic(PortId{port})) return std::nullopt;
   }
-  return between(FlowId{record.id()}, PortId{record.src()}, PortId{record.dst()},
-                 static_cast<uint16_t>(record.forward_port()),
-                 static_cast<uint16_t>(record.reverse_port()));
+  Flow flow = between(FlowId{record.id()}, PortId{record.src()}, PortId{record.dst()},
+                      static_cast<uint16_t>(record.forward_port()),
+                      static_cast<uint16_t>(record.reverse_port()));
+  if (record.has_traffic_class()) flow.traffic_class = static_cast<uint8_t>(record.traffic_class());
+  return flow;
 }
 
 wire::PlanRecord::Flow Flow::to_record() const {
@@ -26,6 +38,7 @@ wire::PlanRecord::Flow Flow::to_record() const {
   record.set_dst(number(dst()));
   record.set_forward_port(leg(Direction::kForward).source_port);
   record.set_reverse_port(leg(Direction::kReverse).source_port);
+  if (traffic_class) record.set_traffic_class(*traffic_class);
   return record;
 }
 
@@ -43,14 +56,10 @@ wire::PathRecord Flow::path_record(Direction direction) const {
 
 void Flow::apply(const wire::PathRecord& record, const Topology& topology, const Routes& routes) {
   Leg& changed = leg(direction_of(record.reverse()));
-  changed.hops.clear();
-  for (const int32_t hop : record.hops()) {
-    const auto port = static_cast<uint32_t>(hop);
-    changed.hops.push_back(port < topology.link_count() ? TraceHop(PortId{port}) : std::nullopt);
-  }
+  read_hops(record, topology, changed.hops);
   changed.traced_at = from_micros(record.traced_at_us());
   changed.vague_hops = record.vague_hops();
-  changed.traced = routes.paths(changed.from, changed.to, changed.hops, changed.vague_hops);
+  changed.traced = routes.path(changed.from, changed.to, changed.hops, changed.vague_hops);
 }
 
 }  // namespace fabricscope

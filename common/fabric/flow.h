@@ -22,6 +22,10 @@ constexpr Direction direction_of(bool reverse) {
 // Stands in a PathRecord for a hop that gave no usable answer.
 inline constexpr int32_t kSilentHop = -1;
 
+// Replaces `hops` with those of the record.
+void read_hops(const wire::PathRecord& record, const Topology& topology,
+               std::vector<TraceHop>& hops);
+
 // One direction of a flow.
 struct Leg {
   PortId from{};
@@ -31,16 +35,17 @@ struct Leg {
   uint32_t vague_hops = 0;  // bit N: hop N names its switch, but not the link into it
   std::optional<Time> traced_at;
   // What `hops` allows. Empty until a trace agrees with the topology.
-  PathSet traced;
+  Path traced;
 
   // The trace named ports that no path of the topology visits in that order.
-  bool contradicts_topology() const { return traced_at && traced.links.empty(); }
+  bool contradicts_topology() const { return traced_at && traced.empty(); }
 };
 
 // Two NICs and a source port each way, which together pin both paths.
 struct Flow {
   FlowId id{};
   std::array<Leg, 2> legs;
+  std::optional<uint8_t> traffic_class;  // in place of the probing NIC's own
 
   static Flow between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
                       uint16_t reverse_port);

@@ -16,13 +16,11 @@ void each_certain_link(const Flow& flow, Visit visit) {
   for (const Direction direction : kDirections) {
     const Leg& leg = flow.leg(direction);
     const uint64_t mark = mark_of(flow.id, direction);
-    if (leg.traced.links.empty()) {
+    if (leg.traced.empty()) {
       visit(link_from(leg.from), mark);
       if (link_into(leg.to) != link_from(leg.from)) visit(link_into(leg.to), mark);
     }
-    for (const LinkShare& entry : leg.traced.links) {
-      if (entry.certain()) visit(entry.link, mark);
-    }
+    leg.traced.each_link([&](LinkId link) { visit(link, mark); });
   }
 }
 

@@ -1,7 +1,6 @@
 #include "common/fabric/routes.h"
 
 #include <algorithm>
-#include <map>
 
 namespace fabricscope {
 namespace {
@@ -9,63 +8,84 @@ namespace {
 // In a Clos, the way round a missing link goes down one tier and up again.
 constexpr uint32_t kLongestDetour = 2;
 
-using PathCounts = std::map<DeviceId, double>;
-
-// A switch normally answers from the port that the packet came in by, which tells parallel cables
-// apart. An answer from any other of its addresses still names the switch.
-void keep_links_to(const Topology& topology, PortId answered, bool vague,
-                   std::vector<LinkId>& links) {
-  const bool names_link = !vague && !topology.shares_address(answered) &&
-                          std::find(links.begin(), links.end(), link_into(answered)) != links.end();
-  std::erase_if(links, [&](LinkId link) {
-    return names_link ? link != link_into(answered)
-                      : topology.to_device(link) != topology.owner(answered);
-  });
-}
-
 }  // namespace
 
-double PathSet::share(LinkId link) const {
-  for (const LinkShare& entry : links) {
-    if (entry.link == link) return entry.share;
+uint32_t Routes::switch_number(DeviceId device) const {
+  if (!switch_numbers_.empty()) return switch_numbers_[index(device)];
+  uint32_t switches = 0;
+  for (const Device& it : topology_->devices()) {
+    switch_numbers_.push_back(it.is_host ? kHost : switches++);
   }
-  return 0;
+  neighbours_.resize(switches);
+  tables_.resize(switches);
+  for (uint32_t link = 0; link < topology_->link_count(); ++link) {
+    const uint32_t from = switch_numbers_[index(topology_->from_device(LinkId{link}))];
+    const uint32_t to = switch_numbers_[index(topology_->to_device(LinkId{link}))];
+    if (from != kHost && to != kHost) neighbours_[from].push_back(to);
+  }
+  return switch_numbers_[index(device)];
 }
 
-std::optional<LinkId> PathSet::first_link_outside(const PathSet& earlier) const {
-  for (const LinkShare& entry : links) {
-    if (!earlier.links.empty() && earlier.share(entry.link) == 0) return entry.link;
-  }
-  return std::nullopt;
-}
-
-const std::vector<uint8_t>& Routes::distances_to(DeviceId target) const {
-  auto [entry, fresh] = distances_.try_emplace(target);
-  std::vector<uint8_t>& distances = entry->second;
-  if (!fresh) return distances;
-  distances.assign(topology_->devices().size(), kUnreachable);
-  distances[index(target)] = 0;
-  std::vector<DeviceId> queue = {target};
+const Routes::Table& Routes::table_to(uint32_t target) const {
+  Table& table = tables_[target];
+  if (!table.links.empty()) return table;
+  table.links.assign(tables_.size(), kUnreachable);
+  table.counts.assign(tables_.size(), 0);
+  table.links[target] = 0;
+  table.counts[target] = 1;
+  std::vector<uint32_t> queue = {target};
   for (size_t next = 0; next < queue.size(); ++next) {
-    const DeviceId here = queue[next];
-    if (distances[index(here)] + 1 == kUnreachable) break;
-    for (const PortId port : topology_->device(here).ports) {
-      const DeviceId there = topology_->owner(far_end(port));
-      if (topology_->device(there).is_host || distances[index(there)] != kUnreachable) continue;
-      distances[index(there)] = static_cast<uint8_t>(distances[index(here)] + 1);
-      queue.push_back(there);
+    const uint32_t here = queue[next];
+    const auto onward = static_cast<uint8_t>(table.links[here] + 1);
+    // Two more links, to the hosts, must still fit.
+    if (onward + 2 >= kUnreachable) break;
+    for (const uint32_t there : neighbours_[here]) {
+      if (table.links[there] == kUnreachable) {
+        table.links[there] = onward;
+        queue.push_back(there);
+      }
+      if (table.links[there] == onward) table.counts[there] += table.counts[here];
     }
   }
-  return distances;
+  return table;
 }
 
-uint8_t Routes::distance(DeviceId from, DeviceId to) const { return distances_to(to)[index(from)]; }
+Routes::Ways Routes::ways(DeviceId from, DeviceId to) const {
+  if (from == to) return {0, 1};
+  Ways best;
+  // A host's ways are those of the switches that it is cabled to.
+  const auto each_end = [&](DeviceId device, auto visit) {
+    if (const uint32_t own = switch_number(device); own != kHost) return visit(own, 0);
+    for (const PortId port : topology_->device(device).ports) {
+      const DeviceId next = topology_->owner(far_end(port));
+      if (switch_number(next) != kHost) visit(switch_number(next), 1);
+    }
+  };
+  const auto offer = [&](int links, double count) {
+    if (links < best.links) best = {static_cast<uint8_t>(links), 0};
+    if (links == best.links) best.count += count;
+  };
+  each_end(to, [&](uint32_t last, int last_links) {
+    const Table& table = table_to(last);
+    each_end(from, [&](uint32_t first, int first_links) {
+      offer(first_links + table.links[first] + last_links, table.counts[first]);
+    });
+  });
+  if (switch_number(from) != kHost || switch_number(to) != kHost) return best;
+  for (const PortId port : topology_->device(from).ports) {
+    if (topology_->owner(far_end(port)) == to) offer(1, 1);
+  }
+  return best;
+}
+
+uint8_t Routes::distance(DeviceId from, DeviceId to) const {
+  if (switch_number(from) == kHost || switch_number(to) == kHost) return kUnreachable;
+  return table_to(switch_number(to)).links[switch_number(from)];
+}
 
 std::optional<uint32_t> Routes::switches_between(PortId src, PortId dst) const {
   if (far_end(src) == dst) return 0;
-  if (src == dst || topology_->is_nic(far_end(src)) || topology_->is_nic(far_end(dst))) {
-    return std::nullopt;
-  }
+  if (src == dst) return std::nullopt;
   const uint8_t links = distance(topology_->owner(far_end(src)), topology_->owner(far_end(dst)));
   return links == kUnreachable ? std::nullopt : std::optional(links + 1U);
 }
@@ -77,63 +97,153 @@ bool Routes::is_on_the_way(LinkId link, DeviceId from, DeviceId to) const {
                                       whole;
 }
 
-PathSet Routes::paths(PortId src, PortId dst, std::span<const TraceHop> hops,
-                      uint32_t vague_hops) const {
-  const auto shortest = switches_between(src, dst);
-  if (!shortest) return {};
-  if (*shortest == 0) return {{{link_from(src), 0, 1}}};
-  for (uint32_t switches = *shortest; switches <= *shortest + kLongestDetour; ++switches) {
-    PathSet found = paths_of(switches, src, dst, hops, vague_hops);
-    if (!found.links.empty()) return found;
-  }
-  return {};
+// A switch normally answers from the port that the packet came in by, which tells parallel cables
+// apart. That port's link must end a way of `links` links from `here`.
+std::optional<LinkId> Routes::link_named(PortId answered, DeviceId here, uint32_t links) const {
+  const DeviceId before = topology_->owner(far_end(answered));
+  const bool fits = links == 1 ? before == here : distance(before, here) + 1U == links;
+  if (!fits || topology_->shares_address(answered)) return std::nullopt;
+  return link_into(answered);
 }
 
-// Counts paths forwards from the source and backwards from the destination, hop by hop. The
-// product of the two counts at a link is the number of paths through it.
-PathSet Routes::paths_of(uint32_t switches, PortId src, PortId dst, std::span<const TraceHop> hops,
-                         uint32_t vague_hops) const {
+Path Routes::path(PortId src, PortId dst, std::span<const TraceHop> hops,
+                  uint32_t vague_hops) const {
   const Topology& topology = *topology_;
-  const std::vector<uint8_t>& remaining = distances_to(topology.owner(far_end(dst)));
+  const auto shortest = switches_between(src, dst);
+  if (!shortest) return {};
+  Path path(topology.owner(src));
+  path.add_link(link_from(src));
+  if (*shortest == 0) return path;
 
-  // into[n] holds the links into the path's nth switch, and before[n] the ways to their near ends.
-  std::vector<std::vector<LinkId>> into(switches);
-  std::vector<PathCounts> before(switches + 1);
-  before[0][topology.owner(src)] = 1;
-  into[0] = {link_from(src)};
-  for (uint32_t hop = 0; hop < switches; ++hop) {
-    if (hop > 0) {
-      for (const auto& [device, count] : before[hop]) {
-        for (const PortId port : topology.device(device).ports) {
-          const uint8_t left = remaining[index(topology.owner(far_end(port)))];
-          if (left != kUnreachable && left < switches - hop) into[hop].push_back(link_from(port));
+  const DeviceId last = topology.owner(far_end(dst));
+  DeviceId here = topology.owner(far_end(src));
+  if (!hops.empty() && hops[0] && topology.owner(*hops[0]) != here) return {};
+  for (uint32_t hop = 1, at = 0; hop < hops.size() && here != last; ++hop) {
+    if (!hops[hop]) continue;
+    const DeviceId there = topology.owner(*hops[hop]);
+    const uint32_t links = hop - at;
+    const auto link =
+        is_vague(vague_hops, hop) ? std::nullopt : link_named(*hops[hop], here, links);
+    // What does not fit is left to the last gap.
+    const size_t spare = there == last ? 1 : 2;
+    if (path.steps() + (link && links > 1 ? 2 : 1) + spare > Path::kMostSteps) break;
+    if (link) {
+      extend(path, here, topology.from_device(*link), spare + 1);
+      path.add_link(*link);
+    } else if (distance(there, here) == links) {
+      extend(path, here, there, spare);
+    } else {
+      return {};
+    }
+    here = there;
+    at = hop;
+  }
+  if (here != last && distance(here, last) == kUnreachable) return {};
+  extend(path, here, last, 1);
+  path.add_link(link_into(dst));
+  return path.length() <= *shortest + 1 + kLongestDetour ? path : Path();
+}
+
+void Routes::extend(Path& path, DeviceId from, DeviceId to, size_t spare_steps) const {
+  const Ways whole = ways(from, to);
+  if (whole.count > 1 || path.steps() + whole.links + spare_steps > Path::kMostSteps) {
+    if (from != to) path.add_gap(to, whole.links);
+    return;
+  }
+  for (int left = whole.links; left-- > 0;) {
+    for (const PortId port : topology_->device(from).ports) {
+      const DeviceId next = topology_->owner(far_end(port));
+      if (left == 0 ? next != to : switch_number(next) == kHost || ways(next, to).links != left) {
+        continue;
+      }
+      path.add_link(link_from(port));
+      from = next;
+      break;
+    }
+  }
+}
+
+// The share of a gap's ways that pass `near` and then `far`, which is the same device or the next.
+double Routes::share_of_gap(DeviceId from, DeviceId to, DeviceId near, DeviceId far) const {
+  for (const DeviceId device : {near, far}) {
+    if (switch_number(device) == kHost && device != from && device != to) return 0;
+  }
+  const Ways whole = ways(from, to);
+  const Ways before = ways(near, from);
+  const Ways after = ways(far, to);
+  if (before.links + (near == far ? 0 : 1) + after.links != whole.links) return 0;
+  return whole_if_nearly(before.count * after.count / whole.count);
+}
+
+double Routes::share(const Path& path, LinkId link) const {
+  double share = 0;
+  path.each_step(
+      *topology_, [&](LinkId step) { share += step == link ? 1 : 0; },
+      [&](DeviceId from, DeviceId to) {
+        share += share_of_gap(from, to, topology_->from_device(link), topology_->to_device(link));
+      });
+  return std::min(share, 1.0);
+}
+
+double Routes::share(const Path& path, DeviceId device) const {
+  double share = 0;
+  path.each_step(
+      *topology_, [&](LinkId step) { share += topology_->to_device(step) == device ? 1 : 0; },
+      [&](DeviceId from, DeviceId to) {
+        if (device != from) share += share_of_gap(from, to, device, device);
+      });
+  return std::min(share, 1.0);
+}
+
+PathSet Routes::expand(const Path& path) const {
+  PathSet set;
+  uint32_t hop = 0;
+  const auto spell_out = [&](DeviceId from, DeviceId to) {
+    const Ways whole = ways(from, to);
+    std::vector<DeviceId> tier = {from};
+    for (int left = whole.links; left-- > 0; ++hop) {
+      for (const DeviceId device : std::exchange(tier, {})) {
+        const double before = ways(device, from).count;
+        for (const PortId port : topology_->device(device).ports) {
+          const DeviceId next = topology_->owner(far_end(port));
+          if (next != to && switch_number(next) == kHost) continue;
+          const Ways after = ways(next, to);
+          if (after.links != left) continue;
+          set.links.push_back(
+              {link_from(port), hop, whole_if_nearly(before * after.count / whole.count)});
+          tier.push_back(next);
         }
       }
+      std::sort(tier.begin(), tier.end());
+      tier.erase(std::unique(tier.begin(), tier.end()), tier.end());
     }
-    if (hop < hops.size() && hops[hop]) {
-      keep_links_to(topology, *hops[hop], is_vague(vague_hops, hop), into[hop]);
-    }
-    for (const LinkId link : into[hop]) {
-      before[hop + 1][topology.to_device(link)] += before[hop][topology.from_device(link)];
-    }
-  }
-  const double total = before[switches][topology.owner(far_end(dst))];
-  if (total == 0) return {};
-
-  PathSet set{{{link_into(dst), switches, 1}}};
-  PathCounts after = {{topology.owner(far_end(dst)), 1}};
-  for (uint32_t hop = switches; hop-- > 0;) {
-    PathCounts earlier;
-    for (const LinkId link : into[hop]) {
-      const double onward = after[topology.to_device(link)];
-      if (onward == 0) continue;
-      earlier[topology.from_device(link)] += onward;
-      set.links.push_back({link, hop, before[hop][topology.from_device(link)] * onward / total});
-    }
-    after = std::move(earlier);
-  }
-  std::reverse(set.links.begin(), set.links.end());
+  };
+  path.each_step(
+      *topology_,
+      [&](LinkId link) {
+        set.links.push_back({link, hop++, 1});
+      },
+      spell_out);
   return set;
+}
+
+std::optional<DeviceId> Routes::turn(const Path& path, const Path& earlier) const {
+  if (earlier.empty() || path == earlier) return std::nullopt;
+  std::optional<DeviceId> turn;
+  path.each_step(
+      *topology_,
+      [&](LinkId link) {
+        if (!turn && share(earlier, link) == 0) turn = topology_->from_device(link);
+      },
+      [&](DeviceId from, DeviceId to) {
+        bool within = false;
+        earlier.each_gap(*topology_, [&](DeviceId first, DeviceId last) {
+          within |= ways(from, first).links + ways(from, to).links + ways(to, last).links ==
+                    ways(first, last).links;
+        });
+        if (!turn && !within) turn = from;
+      });
+  return turn;
 }
 
 }  // namespace fabricscope

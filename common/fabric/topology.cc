@@ -65,9 +65,11 @@ LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps) {
     Device& device = devices_[index(end->device)];
     device.ports.push_back(id);
     if (device.is_host) nics_.push_back(id);
+    owners_.push_back(end->device);
+    shares_address_.push_back(false);
     if (end->address) {
-      const auto [use, fresh] = by_address_.emplace(*end->address, AddressUse{id});
-      if (!fresh) use->second.shared = true;
+      const auto [first, fresh] = by_address_.emplace(*end->address, id);
+      if (!fresh) shares_address_[index(id)] = shares_address_[index(first->second)] = true;
     }
     ports_.push_back(std::move(*end));
   }
@@ -104,12 +106,7 @@ std::optional<PortId> Topology::find_port(DeviceId device, std::string_view name
 
 std::optional<PortId> Topology::find_address(const IpAddress& address) const {
   const auto found = by_address_.find(address);
-  return found == by_address_.end() ? std::nullopt : std::optional(found->second.first);
-}
-
-bool Topology::shares_address(PortId id) const {
-  const auto& address = port(id).address;
-  return address && by_address_.at(*address).shared;
+  return found == by_address_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::string Topology::summary() const {

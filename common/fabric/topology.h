@@ -47,7 +47,7 @@ class Topology {
   uint32_t host_count() const { return static_cast<uint32_t>(hosts_by_short_name_.size()); }
   uint32_t link_count() const { return static_cast<uint32_t>(ports_.size()); }
 
-  DeviceId owner(PortId id) const { return port(id).device; }
+  DeviceId owner(PortId id) const { return owners_[index(id)]; }
   DeviceId from_device(LinkId link) const { return owner(from_port(link)); }
   DeviceId to_device(LinkId link) const { return owner(to_port(link)); }
   bool is_nic(PortId id) const { return device(owner(id)).is_host; }
@@ -61,7 +61,7 @@ class Topology {
   // The first port with this address.
   std::optional<PortId> find_address(const IpAddress& address) const;
   // True when several ports of one switch have this port's address, as with a routed VLAN.
-  bool shares_address(PortId id) const;
+  bool shares_address(PortId id) const { return shares_address_[index(id)]; }
 
   // "4 hosts, 6 switches, 8 NICs and 24 cables"
   std::string summary() const;
@@ -71,18 +71,15 @@ class Topology {
   std::string cable_name(LinkId link) const;
 
  private:
-  struct AddressUse {
-    PortId first;
-    bool shared = false;
-  };
-
   std::vector<Device> devices_;
   std::vector<Port> ports_;
+  std::vector<DeviceId> owners_;  // by port; apart from the rest, so that it stays in the cache
   std::vector<std::optional<double>> speeds_gbps_;
   std::vector<PortId> nics_;
   std::map<std::string, DeviceId, std::less<>> by_name_;
   std::multimap<std::string, DeviceId, std::less<>> hosts_by_short_name_;
-  std::map<IpAddress, AddressUse> by_address_;
+  std::map<IpAddress, PortId> by_address_;
+  std::vector<bool> shares_address_;  // by port
 };
 
 // Why `name` cannot name a device, or a port; nothing when it can.

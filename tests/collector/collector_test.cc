@@ -67,7 +67,7 @@ class Collecting : public ::testing::Test {
   }
 
   // Reports a trace of gpu-01's flow in which `hops` switches answered, and returns its path.
-  PathSet trace(FlowId id, size_t hops, const std::string& from = "gpu-01") {
+  Path trace(FlowId id, size_t hops, const std::string& from = "gpu-01") {
     const Flow& flow = *collector->planner().find(id);
     const Topology& topology = collector->topology();
     const Routes routes(topology);
@@ -139,7 +139,7 @@ TEST_F(Collecting, RetentionDropsWholePartitionsAndEachStandsAlone) {
 TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
   enrol_all();
   const FlowId id = flow_across_the_spines();
-  const PathSet path = trace(id, 3);
+  const Path path = trace(id, 3);
   const wire::Plan before = *collector->plan_for("gpu-01");
   tick();
   restart();
@@ -154,7 +154,7 @@ TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
 TEST_F(Collecting, AnIncompleteTraceNeverReplacesACompleteOne) {
   enrol_all();
   const FlowId id = flow_across_the_spines();
-  EXPECT_THAT(trace(id, 3, "gpu-02").links, IsEmpty()) << "only the leg's own sender can trace it";
+  EXPECT_TRUE(trace(id, 3, "gpu-02").empty()) << "only the leg's own sender can trace it";
   EXPECT_FALSE(trace(id, 1).exact());
   EXPECT_TRUE(trace(id, 3).exact());
   EXPECT_TRUE(trace(id, 1).exact());
