@@ -2,6 +2,7 @@ add_library(fabricscope_agent STATIC
   agent.cc
   nics/inventory.cc
   nics/selection.cc
+  probe/burst_pacer.cc
   probe/flow_prober.cc
   probe/nic_prober.cc
   probe/packet.cc

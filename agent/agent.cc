@@ -12,6 +12,8 @@ namespace {
 
 // Wake-ups cost more than packets, so every NIC sends on the same beat.
 constexpr Duration kBeat = 20ms;
+// A burst's packets on that beat would arrive twenty at a time.
+constexpr Duration kBurstBeat = 4ms;
 // A longer gap than this between two runs is the host's doing.
 constexpr Duration kLongestSleep = 100ms;
 constexpr int kOpeningBits = 20;
@@ -74,6 +76,24 @@ void Agent::set_nics(Time now, const std::vector<NicChoice>& choices) {
     if (!nic.prober) open(now, nic);
   }
   std::erase_if(nics_, is_stale);
+}
+
+void Agent::add_bursts(Time now, const std::vector<wire::Burst>& bursts) {
+  notice_stall(now);
+  const bool was_bursting = is_bursting();
+  for (auto& [port, nic] : nics_) {
+    if (nic.prober) nic.prober->add_bursts(now, bursts);
+  }
+  // What came before the burst is what prompted it, and must not be counted with it.
+  if (!was_bursting && is_bursting() && now - from_micros(period_.start_us()) >= kUrgentInterval) {
+    cut_report(now);
+  }
+}
+
+bool Agent::is_bursting() const {
+  return std::any_of(nics_.begin(), nics_.end(), [](const auto& entry) {
+    return entry.second.prober && entry.second.prober->is_bursting();
+  });
 }
 
 void Agent::open(Time now, Nic& nic) {
@@ -157,7 +177,8 @@ Time Agent::next_wakeup() const {
     if (nic.prober) earliest = std::min(earliest, nic.prober->next_wakeup());
   }
   earliest = std::max(earliest, last_run_ + 1us);
-  return earliest + (kBeat - earliest.time_since_epoch() % kBeat) % kBeat;
+  const Duration beat = is_bursting() ? kBurstBeat : kBeat;
+  return earliest + (beat - earliest.time_since_epoch() % beat) % beat;
 }
 
 void Agent::cut_report(Time now) {

@@ -39,6 +39,8 @@ class Agent {
   void set_plan(Time now, wire::Plan plan);
   // Closes what has changed or gone, and opens what is not open. Requires a plan.
   void set_nics(Time now, const std::vector<NicChoice>& choices);
+  // Sends these probes over the next second. Flows that the plan lacks are ignored.
+  void add_bursts(Time now, const std::vector<wire::Burst>& bursts);
 
   // Call at `next_wakeup`, and whenever a transport has something.
   void run(Time now);
@@ -59,6 +61,7 @@ class Agent {
   void open(Time now, Nic& nic);
   void apply_plan(Time now, Nic& nic);
   void notice_stall(Time now);
+  bool is_bursting() const;
   bool report_is_due(Time now);
   void cut_report(Time now);
 

@@ -13,6 +13,8 @@ void describe_agent(const Agent& agent, Scrape& scrape) {
                  labels);
     scrape.counter("agent_probes_sent_total", "Probes handed to the NIC.", counters.probes_sent,
                    labels);
+    scrape.counter("agent_burst_probes_sent_total", "Those of them that were for bursts.",
+                   counters.burst_probes_sent, labels);
     scrape.counter("agent_answers_received_total", "Answers to this NIC's probes.",
                    counters.answers_received, labels);
     scrape.counter("agent_answers_sent_total", "Answers to other NICs' probes.",

@@ -30,6 +30,9 @@ class ProbeThread {
     return use(agent_, clock_.now());
   }
 
+  // Has the agent run now, as it must after it is given something to do soon.
+  void wake() { poller_.interrupt(); }
+
   Time now() const { return clock_.now(); }
 
  private:

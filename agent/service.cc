@@ -163,12 +163,19 @@ class AgentService : public Service {
       } else if (reply.has_plan()) {
         problem = adopt(reply.plan());
       }
+      if (called && !reply.bursts().empty())
+        start_bursts({reply.bursts().begin(), reply.bursts().end()});
       if (problem) {
         co_await sleep_for(plan_retry_.failed(*problem));
       } else {
         plan_retry_.succeeded();
       }
     }
+  }
+
+  void start_bursts(const std::vector<wire::Burst>& bursts) {
+    probes_.with_agent([&](Agent& agent, Time now) { agent.add_bursts(now, bursts); });
+    probes_.wake();
   }
 
   // Returns what is wrong with the plan, if anything.

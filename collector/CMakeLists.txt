@@ -1,4 +1,5 @@
 add_library(fabricscope_collector STATIC
+  burst_queue.cc
   collector.cc
   log_keeper.cc
   planning/ingress_check.cc

@@ -54,6 +54,22 @@ std::optional<std::string> batch_problem(const wire::ReportBatch& batch) {
   return std::nullopt;
 }
 
+std::optional<std::string> request_problem(const wire::ProbeRequest& request,
+                                           const Topology& topology) {
+  for (const uint32_t link : request.widen()) {
+    if (link >= topology.link_count()) return fmt::format("the topology has no link {}", link);
+  }
+  for (const wire::ProbeRequest::Mesh& mesh : request.meshes()) {
+    if (mesh.nics().empty() || mesh.seconds() == 0) return "a mesh lacks its NICs or its seconds";
+    for (const uint32_t nic : mesh.nics()) {
+      if (nic >= topology.link_count() || !topology.is_nic(PortId{nic})) {
+        return fmt::format("port {} is not a NIC of the topology", nic);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 Collector::Collector(Topology topology, const ProbeOptions& probes, wire::ProbeKey key,
                      uint64_t seed)
     : topology_(std::move(topology)),
@@ -61,7 +77,8 @@ Collector::Collector(Topology topology, const ProbeOptions& probes, wire::ProbeK
       routes_(topology_),
       registry_(topology_),
       planner_(topology_, routes_, probes.flows_per_nic, seed),
-      writer_(topology_, routes_, planner_, probes, std::move(key)) {}
+      writer_(topology_, routes_, planner_, probes, std::move(key)),
+      bursts_(topology_, probes) {}
 
 void Collector::restore(const wire::Record& record) {
   const Time at = from_micros(record.at_us());
@@ -150,6 +167,26 @@ void Collector::note_trace(Time now, const std::string& agent, const wire::Trace
   }
 }
 
+void Collector::request(Time now, const wire::ProbeRequest& request) {
+  for (const wire::Burst& burst : request.bursts()) {
+    // The flow may have been retired since the analyzer last read the log.
+    const Flow* flow = planner_.find(FlowId{burst.flow()});
+    if (flow == nullptr || !bursts_.add(now, *flow, burst.probes())) continue;
+    planner_.on_burst(now, flow->id);
+    news_.insert(topology_.device(topology_.owner(flow->src())).name);
+  }
+}
+
+std::vector<wire::Burst> Collector::take_bursts(Time now, const std::string& agent) {
+  const auto host = topology_.find_host(agent);
+  return host ? bursts_.take(now, *host) : std::vector<wire::Burst>();
+}
+
+std::vector<std::string> Collector::take_news() {
+  const std::set<std::string> news = std::exchange(news_, {});
+  return {news.begin(), news.end()};
+}
+
 void Collector::tick(Time now) {
   const Duration gap = now - last_tick_.value_or(now);
   if (!listening_since_ || gap > kLongestTickGap) {
@@ -163,7 +200,12 @@ void Collector::tick(Time now) {
   }
   planner_.replan(now);
   if (planner_.take_change()) publish_plans(now);
-  add_record(records_, now).mutable_tick()->set_listening_since_us(to_micros(*listening_since_));
+  bursts_.set_active_nics(planner_.pool().nics().size());
+  bursts_.expire(now);
+  wire::Tick& tick = *add_record(records_, now).mutable_tick();
+  tick.set_listening_since_us(to_micros(*listening_since_));
+  tick.set_burst_rate_per_nic(bursts_.rate_per_nic());
+  tick.set_burst_rate(bursts_.rate());
 }
 
 void Collector::publish_plans(Time now) {
@@ -177,6 +219,7 @@ void Collector::publish_plans(Time now) {
     last_version_ = std::max(last_version_ + 1, static_cast<uint64_t>(to_micros(now)));
     plan.set_version(last_version_);
     published = std::move(plan);
+    news_.insert(name);
     *add_record(records_, now).mutable_plan() = plan_record(name, published);
   }
 }
@@ -186,6 +229,7 @@ wire::PlanRecord Collector::plan_record(const std::string& agent, const wire::Pl
   record.set_agent(agent);
   record.set_version(plan.version());
   *record.mutable_sizes() = plan.sizes();
+  record.set_timeout_us(plan.timeout_us());
   for (const wire::Plan::Flow& planned : plan.probed()) {
     *record.add_flows() = planner_.find(FlowId{planned.id()})->to_record();
   }

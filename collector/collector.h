@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "collector/burst_queue.h"
 #include "collector/planning/path_watch.h"
 #include "collector/planning/plan_writer.h"
 #include "collector/registry.h"
@@ -13,6 +15,9 @@ namespace fabricscope::collector {
 
 // Why a batch is malformed; nothing when it is sound.
 std::optional<std::string> batch_problem(const wire::ReportBatch& batch);
+// The same for a request whose ids are those of `topology`.
+std::optional<std::string> request_problem(const wire::ProbeRequest& request,
+                                           const Topology& topology);
 
 // The logic of the collector: hears agents, plans their probes, and says what goes into the
 // evidence log. It has no clock, socket or disk. All its state can be rebuilt from that log.
@@ -25,9 +30,10 @@ class Collector {
   // Takes the records of the log's last partition, in order, before anything else.
   void restore(const wire::Record& record);
 
-  // These two require input with no problem.
+  // These three require input with no problem.
   Result<> enrol(Time now, const wire::Registration& registration);
   void ingest(Time now, wire::ReportBatch batch);
+  void request(Time now, const wire::ProbeRequest& request);
   // Call every second.
   void tick(Time now);
 
@@ -39,10 +45,13 @@ class Collector {
   // Null until the first tick after the agent has enrolled.
   const wire::Plan* plan_for(const std::string& agent) const;
 
-  // Changes whenever any plan does.
-  uint64_t newest_plan() const { return last_version_; }
+  std::vector<wire::Burst> take_bursts(Time now, const std::string& agent);
+  // The agents that have had a new plan or bursts since the last call, as the topology names them.
+  std::vector<std::string> take_news();
 
   const Topology& topology() const { return topology_; }
+  uint64_t topology_version() const { return topology_message_.version(); }
+  const BurstQueue& bursts() const { return bursts_; }
   const Registry& registry() const { return registry_; }
   const Planner& planner() const { return planner_; }
 
@@ -60,7 +69,9 @@ class Collector {
   Planner planner_;
   PathWatch path_watch_{topology_, planner_};
   PlanWriter writer_;
+  BurstQueue bursts_;
   std::map<std::string, wire::Plan> plans_;
+  std::set<std::string> news_;
   uint64_t last_version_ = 0;
 
   std::optional<Time> last_tick_;

@@ -22,9 +22,13 @@ std::vector<uint32_t> read_sizes(const YamlValue& list) {
 }
 
 void read_probes(const YamlValue& section, ProbeOptions& probes) {
-  section.expect_keys({"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes"});
+  section.expect_keys(
+      {"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes", "burst_rate_per_nic"});
   if (const auto rate = section.find("rate_per_nic")) {
     probes.rate_per_nic = static_cast<uint32_t>(rate->integer(1, 1000));
+  }
+  if (const auto rate = section.find("burst_rate_per_nic")) {
+    probes.burst_rate_per_nic = static_cast<uint32_t>(rate->integer(0, 1000));
   }
   if (const auto flows = section.find("flows_per_nic")) {
     probes.flows_per_nic = static_cast<uint32_t>(flows->integer(2, 64));

@@ -13,7 +13,7 @@ class LogKeeper {
   // Short enough that a restart replays little, long enough that restatements cost little.
   static constexpr Duration kPartitionLength = 10min;
   // More than the analyzer's window, so that a restarted one sees what it saw before.
-  static constexpr Duration kReaderWarmUp = 2min;
+  static constexpr Duration kReaderWarmUp = 6min;
 
   LogKeeper(Collector& collector, Store& store, Duration retention)
       : collector_(collector), store_(store), retention_(retention) {}

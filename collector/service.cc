@@ -38,6 +38,7 @@ class CollectorService : public Service {
     server.route_waiting("POST", "/v1/reports",
                          [this](const auto& request) { return reports(request); });
     server.route_waiting("GET", "/v1/log", [this](const auto& request) { return log(request); });
+    server.route("POST", "/v1/probes", [this](const auto& request) { return probes(request); });
     spawn(io_, keep_ticking());
     spawn(io_, keep_committing());
   }
@@ -64,6 +65,13 @@ class CollectorService : public Service {
                    "Reports that came again and were left out.", keeper_.totals().duplicates);
     scrape.counter("collector_commit_failures_total", "Writes to the store that failed.",
                    commit_failures_);
+    const BurstQueue::Totals& bursts = collector_.bursts().totals();
+    scrape.counter("collector_burst_probes_granted_total", "Burst probes within the budgets.",
+                   bursts.granted);
+    scrape.counter("collector_burst_probes_clipped_total", "Burst probes beyond the budgets.",
+                   bursts.clipped);
+    scrape.counter("collector_burst_probes_lapsed_total",
+                   "Burst probes granted that no agent came for within a second.", bursts.lapsed);
   }
 
   Task<> stop() override {
@@ -86,16 +94,49 @@ class CollectorService : public Service {
       co_return http::refusal(409, enrolled.error().message);
     }
     const Time deadline = clock_.now() + kLongPoll;
+    const std::string agent = collector_.topology().host_name(asked.registration().agent());
+    // An agent abandons a request when its NICs change, so only its newest is given anything.
+    const auto news = std::make_shared<Signal>();
+    polls_[agent] = news;
+    const auto is_newest = [&] { return polls_.contains(agent) && polls_.at(agent) == news; };
     wire::PlanReply reply;
-    while (!reply.has_plan() && clock_.now() < deadline) {
-      const wire::Plan* plan = collector_.plan_for(asked.registration().agent());
-      if (plan != nullptr && plan->version() != asked.held_version()) {
-        *reply.mutable_plan() = *plan;
+    while (is_newest()) {
+      reply = news_for(agent, asked.held_version());
+      if (reply.has_plan() || !reply.bursts().empty() || clock_.now() >= deadline) {
+        polls_.erase(agent);
       } else {
-        co_await plans_changed_.wait(deadline - clock_.now());
+        co_await news->wait(deadline - clock_.now());
       }
     }
     co_return http::reply(request, reply);
+  }
+
+  wire::PlanReply news_for(const std::string& agent, uint64_t held_version) {
+    wire::PlanReply reply;
+    const wire::Plan* plan = collector_.plan_for(agent);
+    if (plan != nullptr && plan->version() != held_version) *reply.mutable_plan() = *plan;
+    for (wire::Burst& burst : collector_.take_bursts(clock_.now(), agent)) {
+      *reply.add_bursts() = std::move(burst);
+    }
+    return reply;
+  }
+
+  http::Response probes(const http::Request& request) {
+    wire::ProbeRequest asked;
+    if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
+      return http::refusal(400, read.error().message);
+    }
+    if (asked.topology_version() != collector_.topology_version()) {
+      return http::refusal(
+          409, fmt::format("the request is for topology version {}, and the collector has {}",
+                           asked.topology_version(), collector_.topology_version()));
+    }
+    if (const auto problem = request_problem(asked, collector_.topology())) {
+      return http::refusal(400, "the request is malformed: " + *problem);
+    }
+    collector_.request(clock_.now(), asked);
+    announce_news();
+    return http::reply(request, google::protobuf::Empty());
   }
 
   Task<http::Response> reports(const http::Request& request) {
@@ -113,14 +154,25 @@ class CollectorService : public Service {
   }
 
   Task<http::Response> log(const http::Request& request) {
+    if (request.query.contains("since")) co_return log_since(request);
     const bool resuming = request.query.contains("resume");
     const auto cursor =
         parse_number<uint64_t>(request.parameter(resuming ? "resume" : "after", "0"));
     if (!cursor) co_return http::refusal(400, "a cursor is a whole number");
     const uint64_t after = resuming ? store_->rewind(*cursor, LogKeeper::kReaderWarmUp) : *cursor;
     if (after == store_->head()) co_await committed_.wait(kLongPoll);
-    const auto batch = store_->read(after, kLogBatchBytes);
-    co_return batch ? http::reply(request, *batch) : http::refusal(500, batch.error().message);
+    co_return log_after(request, after);
+  }
+
+  http::Response log_since(const http::Request& request) {
+    const auto since = parse_number<int64_t>(request.parameter("since"));
+    if (!since || *since < 0) return http::refusal(400, "'since' is microseconds since 1970");
+    return log_after(request, store_->rewind_to(from_micros(*since) - LogKeeper::kReaderWarmUp));
+  }
+
+  http::Response log_after(const http::Request& request, uint64_t cursor) {
+    const auto batch = store_->read(cursor, kLogBatchBytes);
+    return batch ? http::reply(request, *batch) : http::refusal(500, batch.error().message);
   }
 
   Task<> keep_ticking() {
@@ -149,8 +201,12 @@ class CollectorService : public Service {
     }
     *std::exchange(next_commit_, std::make_shared<Outcome>()) = result;
     committed_.notify();
-    if (std::exchange(announced_version_, collector_.newest_plan()) != collector_.newest_plan()) {
-      plans_changed_.notify();
+    announce_news();
+  }
+
+  void announce_news() {
+    for (const std::string& agent : collector_.take_news()) {
+      if (const auto poll = polls_.find(agent); poll != polls_.end()) poll->second->notify();
     }
   }
 
@@ -162,8 +218,7 @@ class CollectorService : public Service {
   std::shared_ptr<Outcome> next_commit_ = std::make_shared<Outcome>();
   Signal commit_wanted_;
   Signal committed_;
-  Signal plans_changed_;
-  uint64_t announced_version_ = 0;
+  std::map<std::string, std::shared_ptr<Signal>> polls_;  // by agent
   Retry store_retry_{"write the evidence log"};
   uint64_t commit_failures_ = 0;
 };

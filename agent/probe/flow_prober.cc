@@ -6,6 +6,9 @@
 namespace fabricscope::agent {
 namespace {
 
+// An answer may come this many timeouts late and still count, however fast the flow is probed.
+constexpr int kTimeoutsRemembered = 4;
+
 // 0 stands for "no sample" in a report.
 uint32_t to_sample(int64_t nanoseconds) {
   return static_cast<uint32_t>(
@@ -30,6 +33,7 @@ FlowProber::Probe FlowProber::start_probe(Time now) {
   const Sent* first_unanswered = find(newest_answered_ + 1);
   const bool unheard = sequence - newest_answered_ > kBitmapSpan / 2 ||
                        (first_unanswered != nullptr && now - first_unanswered->at >= timeout_);
+  if (!recent_.empty() && recent_.back().at == now) recent_.back().last_of_batch = false;
   recent_.push_back({.at = now, .vouch = vouch_});
   return {sequence, sequence % size_classes_, unheard, std::exchange(reverse_loss_, false)};
 }
@@ -72,7 +76,11 @@ bool FlowProber::on_answer(Time now, const Packet& answer, Stamp stamp) {
 // The same vouch before a probe left and after it was due means that nothing went wrong on the
 // responder in between, so its bitmap is the truth about that probe.
 void FlowProber::hear_testimony(const Packet& answer) {
-  for (uint32_t sequence = oldest_pending_; sequence < answer.sequence; ++sequence) {
+  // Earlier answers have said all that this one could about the probes before these.
+  const uint32_t first =
+      std::min(newest_answered_, answer.sequence - std::min(answer.sequence, kBitmapSpan));
+  for (uint32_t sequence = std::max(first, oldest_pending_); sequence < answer.sequence;
+       ++sequence) {
     Sent& probe = *find(sequence);
     const uint32_t distance = answer.sequence - sequence;
     Testimony testimony = Testimony::kDoubtful;
@@ -87,6 +95,8 @@ void FlowProber::hear_testimony(const Packet& answer) {
 void FlowProber::measure_round_trip(const Packet& answer) {
   const Sent* earlier = find(answer.turnaround_sequence);
   if (earlier == nullptr || earlier->state != State::kDelivered || !earlier->left) return;
+  // Of probes that leave one socket together, the kernel's stamp is matched to the last only.
+  if (!earlier->last_of_batch) return;
   const int64_t network_ns =
       earlier->answered.wire_ns - earlier->left->wire_ns - answer.turnaround_ns;
   // A stepped or wrapped clock.
@@ -121,7 +131,8 @@ void FlowProber::settle(Time now, Time listening_since) {
       break;
     }
   }
-  while (recent_.size() > kBitmapSpan && first_sequence_ < oldest_pending_) {
+  while (recent_.size() > kBitmapSpan && first_sequence_ < oldest_pending_ &&
+         now - recent_.front().at > kTimeoutsRemembered * timeout_) {
     recent_.pop_front();
     ++first_sequence_;
   }

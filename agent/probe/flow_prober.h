@@ -60,6 +60,8 @@ class FlowProber {
   // The responder has moved, so the probes that went to its old endpoint prove nothing.
   void on_retarget();
 
+  // How many probes have left since the newest that was answered.
+  uint32_t unanswered() const { return next_sequence() - 1 - newest_answered_; }
   // Whether a probe has been found lost on the way out since the last call.
   bool take_forward_loss() { return std::exchange(forward_loss_, false); }
   bool has_urgent_results() const { return !results_.lost.empty() || !results_.retracted.empty(); }
@@ -74,6 +76,7 @@ class FlowProber {
     std::optional<uint32_t> vouch;  // the responder's, when this probe left
     std::optional<Stamp> left;
     Stamp answered;
+    bool last_of_batch = true;
     State state = State::kPending;
     Testimony testimony = Testimony::kNone;
   };

@@ -10,6 +10,8 @@ namespace {
 // When a flow falls silent, its prober's losses wait for this NIC's word that it was listening.
 // Reports come faster for this long, and at the routine pace once the fault has had time to show.
 constexpr Duration kHurryFor = 10s;
+// More probes into a black hole, or at a frozen host, tell nothing new.
+constexpr uint32_t kMostUnansweredInBurst = 128;
 
 uint32_t median(std::vector<uint32_t>& samples) {
   if (samples.empty()) return 0;
@@ -93,6 +95,15 @@ void NicProber::apply_answered(const wire::Plan& plan) {
   greeted_ = true;
 }
 
+void NicProber::add_bursts(Time now, const std::vector<wire::Burst>& bursts) {
+  std::vector<BurstPacer::Burst> ours;
+  for (const wire::Burst& burst : bursts) {
+    const FlowId id{burst.flow()};
+    if (probed_.contains(id)) ours.push_back({id, burst.probes()});
+  }
+  if (!ours.empty()) bursts_.add(now, ours);
+}
+
 void NicProber::run(Time now) {
   now_ = now;
   transport_->poll(*this);
@@ -100,8 +111,13 @@ void NicProber::run(Time now) {
   for (auto& [id, flow] : probed_) {
     flow.prober.settle(now, listening_since_);
     if (flow.prober.take_forward_loss()) tracer_.retrace(now, id);
-    if (flow.due <= now) send_probe(id, flow);
+    if (flow.due > now) continue;
+    // Probes that a stall has missed are skipped, not made up for.
+    const Duration interval = interval_of(flow.plan);
+    flow.due += interval * ((now - flow.due) / interval + 1);
+    send_probe(id, flow);
   }
+  send_bursts();
   if (const auto step = tracer_.next_step(now)) send_trace(*step);
   std::erase_if(to_greet_, [&](FlowId id) {
     const auto flow = answered_.find(id);
@@ -112,7 +128,7 @@ void NicProber::run(Time now) {
 }
 
 Time NicProber::next_wakeup() const {
-  Time earliest = tracer_.next_wakeup();
+  Time earliest = std::min(tracer_.next_wakeup(), bursts_.next_wakeup());
   for (const auto& [id, flow] : probed_) earliest = std::min(earliest, flow.due);
   return earliest;
 }
@@ -121,11 +137,19 @@ bool NicProber::pins(uint32_t source_port) {
   return source_port == 0 || transport_->claim(static_cast<uint16_t>(source_port));
 }
 
-void NicProber::send_probe(FlowId id, Probed& flow) {
-  // Probes that a stall has missed are skipped, not made up for.
-  const Duration interval = interval_of(flow.plan);
-  flow.due += interval * ((now_ - flow.due) / interval + 1);
+void NicProber::send_bursts() {
+  for (const FlowId id : bursts_.take_due(now_)) {
+    const auto flow = probed_.find(id);
+    if (flow == probed_.end() || flow->second.prober.unanswered() > kMostUnansweredInBurst ||
+        !send_probe(id, flow->second)) {
+      continue;
+    }
+    ++counters_.burst_probes_sent;
+    period_.set_burst_probes(period_.burst_probes() + 1);
+  }
+}
 
+bool NicProber::send_probe(FlowId id, Probed& flow) {
   const FlowProber::Probe probe = flow.prober.start_probe(now_);
   const uint32_t largest =
       std::min<uint32_t>(flow.plan.max_payload_bytes(), info().max_payload_bytes);
@@ -133,15 +157,15 @@ void NicProber::send_probe(FlowId id, Probed& flow) {
   const uint32_t size = wanted == 0 ? largest : std::min(wanted, largest);
   flow.unpinned |= !pins(flow.plan.source_port());
   ++counters_.probes_sent;
-  send({.kind = PacketKind::kProbe,
-        .size = static_cast<uint16_t>(std::max<uint32_t>(size, kHeaderBytes)),
-        .flow = id,
-        .sequence = probe.sequence,
-        .traffic_class = traffic_class_,
-        .answer_port = static_cast<uint16_t>(flow.plan.peer_source_port()),
-        .unheard = probe.unheard,
-        .retrace = probe.retrace},
-       flow.peer, flow.plan.source_port(), traffic_class_);
+  return send({.kind = PacketKind::kProbe,
+               .size = static_cast<uint16_t>(std::max<uint32_t>(size, kHeaderBytes)),
+               .flow = id,
+               .sequence = probe.sequence,
+               .traffic_class = traffic_class_,
+               .answer_port = static_cast<uint16_t>(flow.plan.peer_source_port()),
+               .unheard = probe.unheard,
+               .retrace = probe.retrace},
+              flow.peer, flow.plan.source_port(), traffic_class_);
 }
 
 void NicProber::send_trace(const Tracer::Step& step) {
@@ -170,6 +194,8 @@ bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, ui
     period_.set_sends(period_.sends() + 1);
     if (outcome.status == SendOutcome::kUnresolved)
       period_.set_unresolved(period_.unresolved() + 1);
+    if (outcome.status == SendOutcome::kUnroutable)
+      period_.set_unroutable(period_.unroutable() + 1);
   }
   if (outcome.status != SendOutcome::kSent) on_send_failed(tag, outcome.cause);
   return true;
@@ -253,7 +279,7 @@ bool NicProber::has_urgent_news(Time now) const {
     return heard && now - *heard > dark && now - *heard < dark + kHurryFor;
   };
   return responder_.has_receipts() || tracer_.has_news() || period_.send_failures() > 0 ||
-         std::any_of(probed_.begin(), probed_.end(), lost) ||
+         period_.burst_probes() > 0 || std::any_of(probed_.begin(), probed_.end(), lost) ||
          std::any_of(answered_.begin(), answered_.end(), fell_silent);
 }
 

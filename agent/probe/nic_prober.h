@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "agent/probe/burst_pacer.h"
 #include "agent/probe/flow_prober.h"
 #include "agent/probe/responder.h"
 #include "agent/probe/tracer.h"
@@ -13,6 +14,7 @@ namespace fabricscope::agent {
 // Running totals for one port, across every time it is opened.
 struct ProbeCounters {
   uint64_t probes_sent = 0;
+  uint64_t burst_probes_sent = 0;
   uint64_t answers_sent = 0;
   uint64_t answers_received = 0;
   uint64_t trace_packets_sent = 0;
@@ -29,6 +31,9 @@ class NicProber : private TransportEvents {
 
   // Takes over the plan's flows on `port`. Report first: results are counted against a plan.
   void apply(Time now, const wire::Plan& plan, uint32_t port);
+  // Takes those that are for its own flows.
+  void add_bursts(Time now, const std::vector<wire::Burst>& bursts);
+  bool is_bursting() const { return bursts_.active(); }
 
   // Handles what has arrived, then what has timed out, then sends what is due.
   void run(Time now);
@@ -65,7 +70,8 @@ class NicProber : private TransportEvents {
 
   void apply_probed(const wire::Plan& plan);
   void apply_answered(const wire::Plan& plan);
-  void send_probe(FlowId id, Probed& flow);
+  void send_bursts();
+  bool send_probe(FlowId id, Probed& flow);
   void send_trace(const Tracer::Step& step);
   bool send(Packet packet, const Endpoint& to, uint32_t source_port, uint8_t traffic_class,
             uint8_t hop_limit = 0);
@@ -85,6 +91,7 @@ class NicProber : private TransportEvents {
   Duration timeout_{};
   std::map<FlowId, Probed> probed_;
   std::map<FlowId, Peering> answered_;
+  BurstPacer bursts_;
   Responder responder_;
   Tracer tracer_;
 

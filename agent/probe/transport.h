@@ -33,8 +33,9 @@ struct Outgoing {
 struct SendOutcome {
   enum Status : uint8_t {
     kSent,
-    kNotYet,      // the way to the peer is still being looked up
+    kNotYet,      // the way to the peer is still being looked up, or the send queue is full
     kUnresolved,  // that lookup failed, as it does when ARP cannot cross the cable
+    kUnroutable,  // this host has no route to the peer
     kRefused,     // by this host's NIC or network stack
   };
   Status status = kSent;

@@ -15,6 +15,10 @@ struct ProbeOptions {
   Duration timeout = 500ms;
   // Payload bytes; 0 is the largest that both ends can take. Some faults drop large packets only.
   std::vector<uint32_t> sizes = {128, 1024, 0};
+  // What follow-up may add to each of those two rates. 0 turns it off.
+  uint32_t burst_rate_per_nic = 1000;
+  // Probed as well as each NIC's own class.
+  std::vector<uint32_t> traffic_classes;
 };
 
 struct PlannerOptions {
@@ -29,6 +33,8 @@ struct PlannerOptions {
   double rotation_share = 0.1;
   // A flow that has lost a probe is a witness, and stays until the fault is known to be over.
   Duration keep_lossy_for = 3min;
+  // One that had a burst is likely to be wanted for the next.
+  Duration keep_bursted_for = 20s;
   // After this long a flow's traces are no longer waited for.
   Duration trace_patience = 45s;
   // Proposals for one link slow down from the first gap to the last: it may be unreachable.

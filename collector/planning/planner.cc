@@ -115,6 +115,7 @@ bool Planner::is_settled(Time now, const Planned& planned) const {
 
 bool Planner::is_spare(Time now, const Planned& planned) const {
   return now - planned.lossy_at >= options_.keep_lossy_for &&
+         now - planned.bursted_at >= options_.keep_bursted_for &&
          !cover_.needs(planned.flow, options_.legs_per_link);
 }
 

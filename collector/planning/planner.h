@@ -18,6 +18,7 @@ class Planner {
     Flow flow;
     Time added_at;
     Time lossy_at;
+    Time bursted_at;
     std::array<uint32_t, 2> trace_serials{};  // by direction
   };
 
@@ -35,6 +36,7 @@ class Planner {
   void retire(FlowId id);
   void set_path(const wire::PathRecord& path);
   void on_loss(Time now, FlowId id);
+  void on_burst(Time now, FlowId id) { flows_.at(id).bursted_at = now; }
   void ask_for_trace(FlowId id, Direction direction);
   void retire_flows_of(DeviceId host);
 

@@ -124,10 +124,11 @@ class SqliteStore : public Store {
 
   uint64_t rewind(uint64_t cursor, Duration warm_up) const override {
     if (partitions_.empty()) return 0;
-    size_t at = position_of(cursor);
-    const Time wanted = partitions_[at].started_at - warm_up;
-    while (at > 0 && partitions_[at].started_at > wanted) --at;
-    return partitions_[at].first_cursor - 1;
+    return start_at(partitions_[position_of(cursor)].started_at - warm_up, position_of(cursor));
+  }
+
+  uint64_t rewind_to(Time time) const override {
+    return partitions_.empty() ? 0 : start_at(time, partitions_.size() - 1);
   }
 
  private:
@@ -143,6 +144,11 @@ class SqliteStore : public Store {
     size_t at = partitions_.size() - 1;
     while (at > 0 && partitions_[at].first_cursor > cursor) --at;
     return at;
+  }
+
+  uint64_t start_at(Time time, size_t latest) const {
+    while (latest > 0 && partitions_[latest].started_at > time) --latest;
+    return partitions_[latest].first_cursor - 1;
   }
 
   Result<> load_identity() {

@@ -39,6 +39,8 @@ class Store {
   // The cursor to read after, to begin with the partition that was being written `warm_up` before
   // the one that holds `cursor` began.
   virtual uint64_t rewind(uint64_t cursor, Duration warm_up) const = 0;
+  // The same, to begin with the partition that was being written at `time`, or else the oldest.
+  virtual uint64_t rewind_to(Time time) const = 0;
 };
 
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path);

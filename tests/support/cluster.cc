@@ -10,7 +10,10 @@ constexpr Duration kStep = 20ms;
 }  // namespace
 
 Cluster::Cluster(const ClusterOptions& options)
-    : topology(make_topology(options.clos)), network(topology, options.seed), seed_(options.seed) {
+    : topology(make_topology(options.clos)),
+      network(topology, options.seed),
+      seed_(options.seed),
+      probes_(options.probes) {
   spdlog::set_level(spdlog::level::err);
   network.rule = options.rule;
   network.hash_seed = options.seed;
@@ -55,8 +58,7 @@ void Cluster::adopt(Host& host, const wire::Plan& plan) {
 void Cluster::start_collector() {
   wire::ProbeKey key;
   key.set_secret("0123456789abcdef");
-  collector_ =
-      std::make_unique<collector::Collector>(topology, collector::ProbeOptions(), key, seed_++);
+  collector_ = std::make_unique<collector::Collector>(topology, probes_, key, seed_++);
   for (int at = partition_start_; at < log_.records_size(); ++at)
     collector_->restore(log_.records(at));
   partition_start_ = log_.records_size();
@@ -81,14 +83,18 @@ void Cluster::append(std::vector<wire::Record> records) {
   for (api::Incident& incident : engine_->take_resolved()) resolved_.push_back(std::move(incident));
 }
 
+void Cluster::fetch_plan(Host& host) {
+  const wire::Plan* plan = collector_->plan_for(topology.device(host.device).name);
+  if (plan != nullptr && plan->version() != host.plan.version()) adopt(host, *plan);
+}
+
 void Cluster::talk_to_collector(Host& host) {
   for (wire::Report& report : host.agent->take_reports())
     *host.spool.add_reports() = std::move(report);
   if (!collector_ || host.cut_off) return;
   if (now_.time_since_epoch() % 500ms == Duration()) {
     must(collector_->enrol(now_, host.agent->registration()));
-    const wire::Plan* plan = collector_->plan_for(topology.device(host.device).name);
-    if (plan != nullptr && plan->version() != host.plan.version()) adopt(host, *plan);
+    fetch_plan(host);
   }
   if (host.spool.reports().empty()) return;
   host.spool.set_sent_at_us(to_micros(now_ + host.skew));
@@ -110,6 +116,17 @@ void Cluster::step() {
   if (!collector_ || now_.time_since_epoch() % 1s != Duration()) return;
   collector_->tick(now_);
   append(collector_->take_records());
+  follow_up();
+}
+
+void Cluster::follow_up() {
+  if (const auto asked = engine_->take_follow_up()) request(*asked);
+  for (const std::string& name : collector_->take_news()) {
+    Host& host = hosts_.at(name);
+    if (!host.agent || host.frozen || host.cut_off) continue;
+    fetch_plan(host);
+    host.agent->add_bursts(now_ + host.skew, collector_->take_bursts(now_, name));
+  }
 }
 
 Duration Cluster::run_until(const std::function<bool()>& done, Duration limit) {

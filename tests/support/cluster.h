@@ -18,6 +18,7 @@ struct ClusterOptions {
   Clos clos;
   wire::SourcePorts::Rule rule = wire::SourcePorts::RULE_SOCKET;
   uint64_t seed = 1;
+  collector::ProbeOptions probes;
 };
 
 // The logic of the agents, the collector and the analyzer, joined in virtual time by a Network.
@@ -44,6 +45,8 @@ class Cluster {
   void start_collector();
   void kill_collector() { collector_.reset(); }
   void restart_analyzer();
+  // As if the analyzer had asked.
+  void request(const wire::ProbeRequest& request) { collector_->request(now_, request); }
 
   Time now() const { return now_; }
   const collector::Collector& collector() const { return *collector_; }
@@ -72,10 +75,13 @@ class Cluster {
   Duration run_until(const std::function<bool()>& done, Duration limit);
   void step();
   void adopt(Host& host, const wire::Plan& plan);
+  void fetch_plan(Host& host);
   void talk_to_collector(Host& host);
+  void follow_up();
   void append(std::vector<wire::Record> records);
 
   uint64_t seed_;
+  collector::ProbeOptions probes_;
   Time now_ = kStart;
   std::map<std::string, Host> hosts_;
   std::unique_ptr<collector::Collector> collector_;

@@ -85,7 +85,7 @@ bool Network::has_mail(DeviceId host) const {
   });
 }
 
-LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source_port) const {
+LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source_port) {
   const DeviceId last = topology_.owner(far_end(to));
   if (here == last) return link_into(to);
   std::vector<LinkId> ways;
@@ -95,6 +95,7 @@ LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source
       ways.push_back(fabricscope::link_from(port));
     }
   }
+  if (spraying) return ways[random_() % ways.size()];
   const std::array<uint64_t, 5> fields = {hash_seed, index(here), index(from), index(to),
                                           source_port};
   // By ranges of the hash, so that losing one way moves the flows of its neighbours too.
@@ -108,7 +109,9 @@ void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& pa
   for (int hop = 1;; ++hop) {
     const auto loss = losses.find(link);
     const double chance =
-        background + (loss == losses.end() ? 0 : loss->second({from, source_port, packet.size}));
+        background + (loss == losses.end()
+                          ? 0
+                          : loss->second({from, source_port, packet.size, packet.traffic_class}));
     if (chance > 0 && std::uniform_real_distribution()(random_) < chance) return;
     if (to_port(link) == to) {
       if (nics_.contains(to)) nics_.at(to)->receive(packet, sent_ns + hop * kLinkNs);

@@ -21,6 +21,7 @@ class Network {
     PortId from;
     uint16_t source_port;
     size_t size;
+    uint8_t traffic_class;
   };
   // The chance that a link drops a packet.
   using Loss = std::function<double(const Packet&)>;
@@ -36,6 +37,8 @@ class Network {
   double background = 0;
   // Changing it reroutes every flow.
   uint64_t hash_seed = 0;
+  // Switches choose a way afresh for every packet.
+  bool spraying = false;
   // Routing has taken these out of use.
   std::set<LinkId> drained;
   std::set<DeviceId> silent_switches;
@@ -51,7 +54,7 @@ class Network {
   class Nic;
 
   void carry(PortId from, uint16_t source_port, const agent::Outgoing& packet, int64_t sent_ns);
-  LinkId next_link(DeviceId here, PortId from, PortId to, uint16_t source_port) const;
+  LinkId next_link(DeviceId here, PortId from, PortId to, uint16_t source_port);
 
   const Topology& topology_;
   Routes routes_{topology_};
