@@ -141,10 +141,8 @@ void Agents::fetch_plan(uint32_t host) {
   const wire::Plan* plan = collector_.plan_for(name_of(it));
   if (plan == nullptr || plan->version() == it.plan_version) return;
   const bool first = it.plan_version == 0;
-  // Delivery waits, since the plan may not outlive the collector's next input.
-  spool_report(host);
+  cut_report(host);
   adopt(host, *plan);
-  deliver(machines_.hosts[host]);
   // Real agents do not all start at one instant.
   if (first)
     machines_.clocks[host].routine_at = now() + dice_.between(kUrgentReport, kRoutineReport);
@@ -192,11 +190,6 @@ void Agents::begin_period(uint32_t host) {
 }
 
 void Agents::cut_report(uint32_t host) {
-  spool_report(host);
-  deliver(machines_.hosts[host]);
-}
-
-void Agents::spool_report(uint32_t host) {
   Host& it = machines_.hosts[host];
   // A report counts against a plan, so there is nothing to say before the first one.
   if (it.plan_version == 0) return begin_period(host);
@@ -213,6 +206,7 @@ void Agents::spool_report(uint32_t host) {
     report_nic(it, position, report);
   }
   begin_period(host);
+  deliver(it);
 }
 
 void Agents::report_nic(const Host& host, uint32_t position, wire::Report& report) {
@@ -236,9 +230,15 @@ void Agents::report_nic(const Host& host, uint32_t position, wire::Report& repor
 
 void Agents::deliver(Host& host) {
   if (host.spool.reports().empty() || now() < host.reports_held_until) return;
-  const Duration transit = dice_.between(Duration(200us), Duration(3ms));
-  host.spool.set_sent_at_us(to_micros(now() + host.skew - transit));
-  collector_.ingest(now(), std::exchange(host.spool, {}));
+  in_transit_.emplace_back(host.skew, std::exchange(host.spool, {}));
+}
+
+void Agents::hand_over_reports() {
+  for (auto& [skew, batch] : in_transit_) {
+    batch.set_sent_at_us(to_micros(now() + skew - dice_.between(200us, 3ms)));
+    collector_.ingest(now(), std::move(batch));
+  }
+  in_transit_.clear();
 }
 
 void Agents::stop(DeviceId device, bool cleanly) {

@@ -26,6 +26,8 @@ class Agents {
   // Takes up the plans and bursts that the collector has for them.
   void hear_news();
   void send_due_reports();
+  // Gives the collector what has been sent. It is a call of its own so that it can be timed.
+  void hand_over_reports();
 
   // Stops nest: an agent runs again when each has had its start.
   void stop(DeviceId device, bool cleanly);
@@ -50,7 +52,6 @@ class Agents {
   void adopt(uint32_t host, const wire::Plan& plan);
   void begin_period(uint32_t host);
   void cut_report(uint32_t host);
-  void spool_report(uint32_t host);
   void report_nic(const Host& host, uint32_t position, wire::Report& report);
   void deliver(Host& host);
 
@@ -61,6 +62,7 @@ class Agents {
   Traffic& traffic_;
   Tracers& tracers_;
   Dice dice_;
+  std::vector<std::pair<Duration, wire::ReportBatch>> in_transit_;  // with the sender's skew
   BurstPeaks burst_peaks_;
 };
 

@@ -49,11 +49,18 @@ Simulation::Simulation(Topology topology, const Options& options)
 Duration Simulation::elapsed() const { return now() - kBeginning; }
 
 void Simulation::run_second() {
-  const Duration began = cpu_time();
-  world_.step();
-  world_.agents.hear_news();
-  while (now().time_since_epoch() % 1s != Duration()) world_.step();
-  const Duration modelled = cpu_time();
+  Duration lap = cpu_time();
+  const auto charge = [&](Duration& account) {
+    const Duration before = std::exchange(lap, cpu_time());
+    account += lap - before;
+  };
+  for (Duration into{}; into < 1s; into += kStep) {
+    world_.step();
+    if (into == Duration()) world_.agents.hear_news();
+    charge(cpu_.model);
+    world_.agents.hand_over_reports();
+    charge(cpu_.collector);
+  }
   const Duration analyzer_before = cpu_.analyzer;
 
   // The first partition begins with the topology, so nothing is logged before it.
@@ -66,8 +73,8 @@ void Simulation::run_second() {
     append(collector_.restate(now()));
   }
   for (const wire::ProbeRequest& it : std::exchange(follow_ups_, {})) request(it);
-  cpu_.model += modelled - began;
-  cpu_.collector += cpu_time() - modelled - (cpu_.analyzer - analyzer_before);
+  charge(cpu_.collector);
+  cpu_.collector -= cpu_.analyzer - analyzer_before;
 }
 
 void Simulation::append(std::vector<wire::Record> records) {

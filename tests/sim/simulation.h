@@ -26,7 +26,7 @@ struct Options {
 // CPU time so far, by who spent it.
 struct CpuCosts {
   Duration analyzer{};   // parsing the log included
-  Duration collector{};  // its ticks, requests and log; what agents hand it is part of the model
+  Duration collector{};  // writing the log included
   Duration model{};
 };
 

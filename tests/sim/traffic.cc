@@ -106,9 +106,11 @@ void Traffic::catch_up(LiveFlow& flow) {
   const auto count = static_cast<uint32_t>(((now_ - flow.due).count() - 1) / flow.interval_us + 1);
   const auto classes = static_cast<uint32_t>(sizes_.size());
   const uint32_t each = count / classes;
-  for (uint32_t step = 0, size = flow.next_sequence % classes; step < classes; ++step) {
-    flow.delivered[size] += each + (step < count % classes ? 1 : 0);
-    if (++size == classes) size = 0;
+  const uint32_t rest = count % classes;
+  const uint32_t first = flow.next_sequence % classes;
+  for (uint32_t size = 0; size < classes; ++size) {
+    const uint32_t turn = size - first + classes * static_cast<uint32_t>(size < first);
+    flow.delivered[size] += each + static_cast<uint32_t>(turn < rest);
   }
   flow.next_sequence += count;
   flow.due += Duration(flow.interval_us) * count;

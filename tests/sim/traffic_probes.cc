@@ -182,7 +182,10 @@ void Traffic::report(const std::vector<uint32_t>& slots, wire::Report& report) {
   report.mutable_delivered()->Reserve(count * static_cast<int>(sizes_.size()));
   report.mutable_network_rtt_ns()->Reserve(count);
   report.mutable_host_delay_ns()->Reserve(count);
-  for (const uint32_t slot : slots) __builtin_prefetch(&flows_[slot]);
+  for (const uint32_t slot : slots) {
+    __builtin_prefetch(&flows_[slot].due);
+    __builtin_prefetch(&flows_[slot].planned);
+  }
   for (const uint32_t slot : slots) report_flow(slot, report);
 }
 
