@@ -53,14 +53,15 @@ bool Exchange::answer(const Probe& probe, Time at, uint32_t vouch) {
   const bool counts = at == probe.at || take_back(probe);
   if (counts && at - probe.at > timeout_) ++results.late;
   // The first answer after a probe is the best witness that it will get.
-  for (auto it = awaited_.rbegin(); it != awaited_.rend(); ++it) {
-    if (it->testimony != Testimony::kNone) break;
-    if (it->probe.sequence > probe.sequence) continue;
-    const uint32_t distance = highest_ - it->probe.sequence;
-    if (it->vouch != vouch || distance >= kBitmap) {
-      it->testimony = Testimony::kDoubtful;
+  for (size_t position = awaited_.size(); position-- > 0;) {
+    Awaited& it = awaited_[position];
+    if (it.testimony != Testimony::kNone) break;
+    if (it.probe.sequence > probe.sequence) continue;
+    const uint32_t distance = highest_ - it.probe.sequence;
+    if (it.vouch != vouch || distance >= kBitmap) {
+      it.testimony = Testimony::kDoubtful;
     } else {
-      it->testimony = (received_ >> distance & 1) != 0 ? Testimony::kArrived : Testimony::kMissed;
+      it.testimony = (received_ >> distance & 1) != 0 ? Testimony::kArrived : Testimony::kMissed;
     }
   }
   answered_ = std::max(answered_, probe.sequence);

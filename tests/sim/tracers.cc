@@ -49,7 +49,9 @@ void Tracers::set_targets(uint32_t nic, const std::vector<Target>& targets, Dura
                                     [&](const Trace& it) { return it.target.flow == target.flow; });
     const bool kept = known != tracer.traces.end() && known->target == target;
     traces.push_back(kept ? *known : Trace{target, traffic_.now()});
-    if (!kept && known != tracer.traces.end()) traces.back().result = known->result;
+    if (kept || known == tracer.traces.end()) continue;
+    traces.back().result = known->result;
+    traces.back().asked = true;
   }
   tracer.traces = std::move(traces);
   std::erase_if(tracer.under_way, [&](const Progress& it) {
@@ -68,6 +70,7 @@ void Tracers::forget(uint32_t nic) {
 void Tracers::retrace(uint32_t nic, uint32_t slot) {
   for (Trace& trace : tracers_[nic].traces) {
     if (trace.target.slot != slot || trace.due == Time::max()) continue;
+    trace.lossy = true;
     trace.due = std::min(trace.due, std::max(traffic_.now(), trace.finished_at + kRetraceAfter));
     wakeups_[nic] = std::min(wakeups_[nic], std::max(trace.due, tracers_[nic].next_send));
   }
@@ -87,14 +90,15 @@ void Tracers::advance(Time from) {
   for (const Traffic::Retrace& it : traffic_.take_retraces()) retrace(it.nic, it.slot);
 }
 
-// Does one thing: what has been begun first, then what has waited longest. Returns when to act
-// next.
+// Does one thing, finishing what has been begun first. Returns when to act next.
 Time Tracers::act(uint32_t nic, Time now) {
   Tracer& tracer = tracers_[nic];
   auto progress = std::min_element(tracer.under_way.begin(), tracer.under_way.end(), kDueSooner);
   if (progress == tracer.under_way.end() || progress->due > now) {
     const Time resumes = progress == tracer.under_way.end() ? Time::max() : progress->due;
-    const auto trace = std::min_element(tracer.traces.begin(), tracer.traces.end(), kDueSooner);
+    const auto trace =
+        std::min_element(tracer.traces.begin(), tracer.traces.end(),
+                         [&](const Trace& a, const Trace& b) { return a.rank(now) < b.rank(now); });
     if (trace == tracer.traces.end()) return resumes;
     if (trace->due > now) return std::min(resumes, trace->due);
     trace->due = Time::max();
@@ -168,9 +172,10 @@ void Tracers::finish(uint32_t nic, const Progress& progress, Time now) {
   const uint32_t before = std::exchange(trace.result, static_cast<uint32_t>(digest) | 1);
   if (before == 0) ++owner.first_traces;
   // Where tracing is slow, a report for every first trace would be most of the log.
-  if (before == 0 ? tracer.interval * progress.known <= 1s : before != trace.result) {
-    machines_.clocks[host].has_news = true;
-  }
+  const bool is_news =
+      before == 0 ? tracer.interval * progress.known <= 1s : before != trace.result;
+  machines_.clocks[host].has_news |= std::exchange(trace.asked, false) || is_news;
+  trace.lossy = false;
 }
 
 void Tracers::write(Host& host, const Progress& progress, bool replaces) const {

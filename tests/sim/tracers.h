@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 #include <vector>
 
 #include "tests/sim/traffic.h"
@@ -50,6 +51,14 @@ class Tracers {
     Time finished_at;
     uint32_t result = 0;  // a digest of the last hops; 0 before the first
     uint32_t retry_seconds = 0;
+    bool asked = false;  // by the plan
+    bool lossy = false;
+
+    // Among those that are due: what somebody is waiting for, then new legs, then refreshes.
+    auto rank(Time now) const {
+      return due > now ? std::tuple(true, true, true, due)
+                       : std::tuple(false, !asked && !lossy, result != 0 && !asked, due);
+    }
   };
   struct Progress {
     Target target;
