@@ -219,6 +219,7 @@ wire::Registration Agent::registration() const {
     wire::Nic& entry = *registration.add_nics();
     entry.set_port(port);
     entry.set_problem(printable(nic.actual.problem));
+    entry.set_trouble(nic.actual.trouble);
     entry.set_transport(nic.actual.transport);
     entry.set_transport_reason(printable(nic.actual.reason));
     entry.set_traffic_class(nic.actual.traffic_class);

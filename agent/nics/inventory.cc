@@ -71,7 +71,8 @@ RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t 
   const fs::path device = sysfs_root / "class/infiniband" / name;
   const std::string digits = std::to_string(number);
   const fs::path port = device / "ports" / digits;
-  const std::string state = read_attribute(port / "state");  // "4: ACTIVE"
+  const std::string state = read_attribute(port / "state");          // "4: ACTIVE"
+  const std::string physical = read_attribute(port / "phys_state");  // "5: LinkUp"
   RdmaPort found{
       .device = name,
       .number = number,
@@ -83,6 +84,7 @@ RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t 
           value_after("Global tclass=", read_attribute(device / "tc" / digits / "traffic_class")),
       .default_traffic_class = parse_number<uint8_t>(read_attribute(
           sysfs_root / "kernel/config/rdma_cm" / name / "ports" / digits / "default_roce_tos")),
+      .physical_state = physical.substr(physical.rfind(' ') + 1),
   };
   // An untouched setting reads 0, which says nothing about the fabric.
   if (found.default_traffic_class == 0) found.default_traffic_class.reset();
@@ -124,6 +126,7 @@ std::vector<Interface> read_interfaces() {
     if (fresh) {
       known->second = {name, ::if_nametoindex(name.c_str()), (entry->ifa_flags & IFF_RUNNING) != 0,
                        (entry->ifa_flags & IFF_LOOPBACK) != 0, read_mtu(socket, name)};
+      known->second.enabled = (entry->ifa_flags & IFF_UP) != 0;
     }
     if (const auto address = address_of(entry->ifa_addr))
       known->second.addresses.push_back(*address);

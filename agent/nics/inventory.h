@@ -16,6 +16,7 @@ struct Interface {
   bool loopback = false;
   uint32_t mtu = 0;
   std::vector<IpAddress> addresses;
+  bool enabled = true;  // by its administrator
 };
 
 struct Gid {
@@ -36,6 +37,7 @@ struct RdmaPort {
   // The class that the driver forces on every queue pair, and the connection manager's default.
   std::optional<uint8_t> forced_traffic_class;
   std::optional<uint8_t> default_traffic_class;
+  std::string physical_state;  // LinkUp, Polling, Disabled, ...
 };
 
 // What a host has to probe with, at one moment.

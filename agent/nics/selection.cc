@@ -87,11 +87,14 @@ void choose_udp(const Wanted& port, NicChoice& choice) {
     choice.address = address;
   }
   if (!port.interface->running) {
+    if (port.interface->enabled) choice.trouble = wire::Nic::TROUBLE_LINK_DOWN;
     choice.problem = fmt::format("{} is down", choice.interface);
   } else if (best == 0 && port.address) {
+    choice.trouble = wire::Nic::TROUBLE_MISCONFIGURED;
     choice.problem = fmt::format("{} does not have the address {} that the topology gives it",
                                  choice.interface, port.address->text());
   } else if (best == 0) {
+    choice.trouble = wire::Nic::TROUBLE_MISCONFIGURED;
     choice.problem = fmt::format("{} has no routable address", choice.interface);
   }
 }
@@ -110,6 +113,18 @@ const Gid* choose_gid(const Wanted& port) {
   return best;
 }
 
+// RoCE drivers call a port "Disabled" whatever took it down, so only its interface can tell. An
+// InfiniBand port that waits for a subnet manager is physically up.
+bool has_lost_its_link(const Wanted& port) {
+  const RdmaPort& rdma = *port.rdma;
+  if (rdma.state != "DOWN") return false;
+  if (!rdma.infiniband && port.interface != nullptr) {
+    return port.interface->enabled && !port.interface->running;
+  }
+  return !rdma.physical_state.empty() && rdma.physical_state != "Disabled" &&
+         rdma.physical_state != "LinkUp";
+}
+
 void choose_verbs(const Wanted& port, NicChoice& choice) {
   if (port.rdma == nullptr) {
     choice.problem =
@@ -123,9 +138,11 @@ void choose_verbs(const Wanted& port, NicChoice& choice) {
   choice.driver = rdma.driver;
   const Gid* gid = choose_gid(port);
   if (rdma.state != "ACTIVE") {
+    if (has_lost_its_link(port)) choice.trouble = wire::Nic::TROUBLE_LINK_DOWN;
     choice.problem = fmt::format("{} port {} is {}", rdma.device, rdma.number,
                                  rdma.state.empty() ? "in an unreadable state" : rdma.state);
   } else if (gid == nullptr) {
+    choice.trouble = wire::Nic::TROUBLE_MISCONFIGURED;
     choice.problem =
         fmt::format("{} has no RoCEv2 GID for {}; check the interface's addresses", rdma.device,
                     port.address ? port.address->text() : "a routable address");

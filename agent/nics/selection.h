@@ -25,6 +25,7 @@ struct SelectionOptions {
 struct NicChoice {
   std::string port;  // the topology's name for it
   std::string problem;
+  wire::Nic::Trouble trouble = wire::Nic::TROUBLE_UNSPECIFIED;  // the kind of problem
   wire::Transport transport = wire::TRANSPORT_UNSPECIFIED;
   std::string reason;
   // UDP will do if the RDMA device turns out not to open.

@@ -123,7 +123,7 @@ void NicProber::run(Time now) {
     const auto flow = answered_.find(id);
     return flow == answered_.end() ||
            send({.kind = PacketKind::kHello, .flow = id}, flow->second.peer,
-                flow->second.plan.source_port(), traffic_class_);
+                flow->second.plan.source_port(), class_of(flow->second));
   });
 }
 
@@ -135,6 +135,11 @@ Time NicProber::next_wakeup() const {
 
 bool NicProber::pins(uint32_t source_port) {
   return source_port == 0 || transport_->claim(static_cast<uint16_t>(source_port));
+}
+
+uint8_t NicProber::class_of(const Peering& flow) const {
+  return flow.plan.has_traffic_class() ? static_cast<uint8_t>(flow.plan.traffic_class())
+                                       : traffic_class_;
 }
 
 void NicProber::send_bursts() {
@@ -161,11 +166,11 @@ bool NicProber::send_probe(FlowId id, Probed& flow) {
                .size = static_cast<uint16_t>(std::max<uint32_t>(size, kHeaderBytes)),
                .flow = id,
                .sequence = probe.sequence,
-               .traffic_class = traffic_class_,
+               .traffic_class = class_of(flow),
                .answer_port = static_cast<uint16_t>(flow.plan.peer_source_port()),
                .unheard = probe.unheard,
                .retrace = probe.retrace},
-              flow.peer, flow.plan.source_port(), traffic_class_);
+              flow.peer, flow.plan.source_port(), class_of(flow));
 }
 
 void NicProber::send_trace(const Tracer::Step& step) {
@@ -175,7 +180,7 @@ void NicProber::send_trace(const Tracer::Step& step) {
   if (!pins(flow.plan.source_port())) return;
   ++counters_.trace_packets_sent;
   send({.kind = PacketKind::kTrace, .flow = step.flow, .sequence = step.sequence}, flow.peer,
-       flow.plan.source_port(), traffic_class_, step.hop_limit);
+       flow.plan.source_port(), class_of(flow), step.hop_limit);
 }
 
 // Returns false when trying again later may work.

@@ -70,6 +70,7 @@ class NicProber : private TransportEvents {
 
   void apply_probed(const wire::Plan& plan);
   void apply_answered(const wire::Plan& plan);
+  uint8_t class_of(const Peering& flow) const;
   void send_bursts();
   bool send_probe(FlowId id, Probed& flow);
   void send_trace(const Tracer::Step& step);

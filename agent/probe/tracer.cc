@@ -6,17 +6,21 @@ namespace fabricscope::agent {
 
 void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval) {
   interval_ = interval;
-  std::erase_if(traces_, [&](const auto& entry) {
-    const auto kept = targets.find(entry.first);
-    return kept == targets.end() || kept->second != entry.second.target;
-  });
-  for (const auto& [flow, target] : targets) traces_.try_emplace(flow, Trace{target, now});
+  std::erase_if(traces_, [&](const auto& entry) { return !targets.contains(entry.first); });
+  for (const auto& [flow, target] : targets) {
+    const auto [entry, fresh] = traces_.try_emplace(flow, Trace{target, now});
+    Trace& trace = entry->second;
+    if (!fresh && target != trace.target) {
+      trace = {.target = target, .due = now, .asked = target.serial != trace.target.serial};
+    }
+  }
 }
 
 void Tracer::retrace(Time now, FlowId flow) {
   const auto found = traces_.find(flow);
   if (found == traces_.end() || found->second.awaited) return;
   Trace& trace = found->second;
+  trace.lossy = true;
   trace.due = std::min(trace.due, std::max(now, trace.finished_at + options_.retrace_interval));
 }
 
@@ -37,9 +41,10 @@ std::optional<Tracer::Step> Tracer::next_step(Time now) {
   }
   if (now < next_send_) return std::nullopt;
 
-  // Finish what has been begun, then take what has waited longest.
+  // Finish what has been begun, then what somebody is waiting for, then new legs, then refreshes.
   const auto rank = [](const Trace& trace) {
-    return std::pair(trace.hops.empty() && trace.attempts == 0, trace.due);
+    return std::tuple(trace.hops.empty() && trace.attempts == 0, !trace.asked && !trace.lossy,
+                      !trace.last_result.empty(), trace.due);
   };
   std::pair<const FlowId, Trace>* chosen = nullptr;
   for (auto& entry : traces_) {
@@ -81,7 +86,10 @@ void Tracer::record_hop(Time now, Trace& trace, std::optional<IpAddress> hop) {
                                            options_.refresh_interval.count());
   trace.due = now + (complete ? Duration(refresh_us(random_)) : trace.retry_after);
   trace.finished_at = now;
-  has_news_ |= trace.hops != trace.last_result;
+  const bool quick = interval_ * trace.target.switches <= options_.quick_trace;
+  has_news_ |= trace.asked || (trace.last_result.empty() ? quick : trace.hops != trace.last_result);
+  trace.asked = false;
+  trace.lossy = false;
   trace.last_result = std::exchange(trace.hops, {});
   trace.unreported = true;
 }

@@ -21,6 +21,9 @@ struct TracerOptions {
   Duration retrace_interval = 15s;
   // A trace with silent hops is repeated after this, then twice this, up to `refresh_interval`.
   Duration first_retry = 5s;
+  // Where a trace takes longer, a NIC spends minutes on its first ones. They wait for its routine
+  // reports, or a large fabric would send ten times as many meanwhile.
+  Duration quick_trace = 1s;
 };
 
 // Learns the paths that leave one NIC, by packets that expire at each switch in turn. They stop
@@ -54,7 +57,8 @@ class Tracer {
   void on_hop(Time now, const HopReply& reply);
   Time next_wakeup() const;
 
-  // Whether a path has been learned, or has changed, since the last report.
+  // Whether, since the last report, a path has changed, been traced on request, or been learned
+  // quickly.
   bool has_news() const { return has_news_; }
   void report(wire::Report& report);
 
@@ -71,6 +75,8 @@ class Tracer {
     int attempts = 0;
     std::optional<uint32_t> awaited;  // the sequence number in flight, until `due`
     bool unreported = false;
+    bool asked = false;
+    bool lossy = false;
   };
 
   void record_hop(Time now, Trace& trace, std::optional<IpAddress> hop);

@@ -23,7 +23,7 @@ bool AddressHandles::Entry::collect(Clock::duration patience) {
   return !making.valid();
 }
 
-Result<Verbs<ibv_ah>> AddressHandles::make(const Key& key) const {
+AddressHandles::Made AddressHandles::make(const Key& key) const {
   ibv_ah_attr attributes{};
   attributes.port_num = port_;
   if (kind_ == Kind::kRoce) {
@@ -40,8 +40,13 @@ Result<Verbs<ibv_ah>> AddressHandles::make(const Key& key) const {
     attributes.grh.hop_limit = key.hop_limit;
   }
   Verbs<ibv_ah> handle(ibv_create_ah(domain_, &attributes));
-  if (!handle) return fail("cannot resolve the way to {}: {}", key.address.text(), errno_text());
-  return handle;
+  if (handle) return handle;
+  const int error = errno;
+  // A neighbour that does not answer gives ETIMEDOUT or EHOSTUNREACH.
+  const auto on_roce = error == ENETUNREACH ? SendOutcome::kUnroutable : SendOutcome::kUnresolved;
+  return tl::unexpected(SendOutcome{
+      kind_ == Kind::kRoce ? on_roce : SendOutcome::kRefused,
+      fmt::format("cannot resolve the way to {}: {}", key.address.text(), errno_text(error))});
 }
 
 tl::expected<ibv_ah*, SendOutcome> AddressHandles::find(const Key& key) {
@@ -60,11 +65,7 @@ tl::expected<ibv_ah*, SendOutcome> AddressHandles::find(const Key& key) {
   Entry& entry = known->second;
   entry.used_at = now;
   if (!entry.collect({})) return not_yet;
-  if (!entry.handle) {
-    return tl::unexpected(
-        SendOutcome{kind_ == Kind::kRoce ? SendOutcome::kUnresolved : SendOutcome::kRefused,
-                    entry.handle.error().message});
-  }
+  if (!entry.handle) return tl::unexpected(entry.handle.error());
   return entry.handle->get();
 }
 

@@ -32,11 +32,12 @@ class AddressHandles {
   tl::expected<ibv_ah*, SendOutcome> find(const Key& key);
 
  private:
+  using Made = tl::expected<Verbs<ibv_ah>, SendOutcome>;
   using Clock = std::chrono::steady_clock;
 
   struct Entry {
-    std::future<Result<Verbs<ibv_ah>>> making;
-    Result<Verbs<ibv_ah>> handle;
+    std::future<Made> making;
+    Made handle;
     Clock::time_point made_at;
     Clock::time_point used_at;
 
@@ -44,7 +45,7 @@ class AddressHandles {
     bool collect(Clock::duration patience);
   };
 
-  Result<Verbs<ibv_ah>> make(const Key& key) const;
+  Made make(const Key& key) const;
   void sweep(Clock::time_point now);
 
   ibv_pd* domain_;

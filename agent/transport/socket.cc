@@ -125,8 +125,12 @@ uint16_t UdpSocket::port() const {
   return ntohs(local.any.sa_family == AF_INET ? local.v4.sin_port : local.v6.sin6_port);
 }
 
-Result<> UdpSocket::send(const Message& message) {
-  if (message.size > kZeros.size()) return fail("{}", errno_text(EMSGSIZE));
+void UdpSocket::enlarge_receive_queue(int bytes) {
+  ::setsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &bytes, sizeof bytes);
+}
+
+int UdpSocket::send(const Message& message) {
+  if (message.size > kZeros.size()) return EMSGSIZE;
   SocketAddress to(message.to, message.port);
   // iovec has no const, but sendmsg only reads.
   std::array<iovec, 2> parts = {
@@ -151,9 +155,9 @@ Result<> UdpSocket::send(const Message& message) {
   // An ICMP error about an earlier packet fails the next call, once.
   for (int attempt = 0; attempt < 2; ++attempt) {
     // ENOBUFS is a drop in the port's own transmit queue: loss on its link, like any other port's.
-    if (::sendmsg(fd(), &header, 0) >= 0 || errno == ENOBUFS) return {};
+    if (::sendmsg(fd(), &header, 0) >= 0 || errno == ENOBUFS) return 0;
   }
-  return fail("{}", errno_text());
+  return errno;
 }
 
 std::optional<Datagram> UdpSocket::read(int flags) {

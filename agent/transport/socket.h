@@ -50,7 +50,10 @@ class UdpSocket {
   static Result<UdpSocket> open(const IpAddress& address, uint16_t port,
                                 const std::string& interface = "");
 
-  Result<> send(const Message& message);
+  // Returns 0, or the error's number.
+  [[nodiscard]] int send(const Message& message);
+  // As far as the kernel's limit allows.
+  void enlarge_receive_queue(int bytes);
   std::optional<Datagram> receive() { return read(0); }
   std::optional<Datagram> receive_error() { return read(MSG_ERRQUEUE); }
 

@@ -5,6 +5,13 @@ namespace {
 
 constexpr Duration kSweepInterval = 30s;
 
+SendOutcome outcome_of(int error) {
+  // The socket's buffer is full of packets that wait for ARP, or of answers owed after a stall.
+  if (error == EAGAIN) return {SendOutcome::kNotYet};
+  const bool unroutable = error == ENETUNREACH || error == EHOSTUNREACH;
+  return {unroutable ? SendOutcome::kUnroutable : SendOutcome::kRefused, errno_text(error)};
+}
+
 }  // namespace
 
 SourceSockets::SourceSockets(Poller& poller, const IpAddress& address, std::string interface,
@@ -37,8 +44,8 @@ SendOutcome SourceSockets::send(uint16_t port, UdpSocket::Message message,
   Source& from = source(claim(port) ? port : 0);
   message.stamp = tag.has_value();
   const int64_t host_ns = realtime_ns();
-  const Result<> sent = from.socket.and_then([&](UdpSocket& it) { return it.send(message); });
-  if (!sent) return {SendOutcome::kRefused, sent.error().message};
+  if (!from.socket) return {SendOutcome::kRefused, from.socket.error().message};
+  if (const int error = from.socket->send(message)) return outcome_of(error);
   if (tag) from.last = departures_.emplace_back(Departure{*tag, host_ns});
   return {};
 }

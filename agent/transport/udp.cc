@@ -6,6 +6,8 @@ namespace {
 
 constexpr uint32_t kIpv4UdpOverhead = 20 + 8;
 constexpr uint32_t kIpv6UdpOverhead = 40 + 8;
+// A tenth of a second of bursts in both directions, in jumbo frames.
+constexpr int kReceiveQueueBytes = 2 << 20;
 
 // Everything arrives on one socket, and leaves from the socket of its source port.
 class UdpTransport : public Transport {
@@ -71,6 +73,7 @@ class UdpTransport : public Transport {
 Result<std::unique_ptr<Transport>> open_udp(const NicChoice& choice, Poller& poller) {
   auto listener = UdpSocket::open(choice.address, choice.udp_port);
   FABRICSCOPE_TRY(listener);
+  listener->enlarge_receive_queue(kReceiveQueueBytes);
   FABRICSCOPE_TRY(poller.watch(listener->fd()));
   return std::make_unique<UdpTransport>(choice, poller, std::move(*listener));
 }

@@ -10,9 +10,11 @@
 namespace fabricscope::agent {
 namespace {
 
-// Over two seconds of packets at the default rate.
+// Over two seconds of packets at the default rate, and an eighth of a second of bursts.
 constexpr uint32_t kReceiveDepth = 256;
 constexpr uint32_t kSendDepth = 128;
+// The answers owed after a stall can fill the send queue, but not for this long.
+constexpr int64_t kLongestSendNs = 1'000'000'000;
 // Where each queue pair has one source port, this many give the planner a choice of paths.
 constexpr size_t kPoolSize = 32;
 // Every receive buffer starts with room for a routing header.
@@ -140,7 +142,10 @@ class VerbsTransport : public Transport {
     if (packet.size > info_.max_payload_bytes) {
       return {SendOutcome::kRefused, "the packet is larger than this port's MTU"};
     }
-    if (free_slots_.empty()) return {SendOutcome::kRefused, "the NIC has stopped completing sends"};
+    if (free_slots_.empty()) {
+      if (realtime_ns() - last_posted_ns_ < kLongestSendNs) return {SendOutcome::kNotYet};
+      return {SendOutcome::kRefused, "the NIC has stopped completing sends"};
+    }
     const bool labelled = rule() == wire::SourcePorts::RULE_FLOW_LABEL && claim(packet.source_port);
     const auto handle = handles_.find(
         {packet.to.address, packet.to.lid, labelled ? roce::flow_label_for(packet.source_port) : 0,
@@ -159,7 +164,8 @@ class VerbsTransport : public Transport {
     request.opcode = IBV_WR_SEND;
     request.send_flags = IBV_SEND_SOLICITED;
     request.wr.ud = {*handle, packet.to.queue_pair, roce::kQueueKey};
-    sending_[slot] = {packet.tag, realtime_ns()};
+    last_posted_ns_ = realtime_ns();
+    sending_[slot] = {packet.tag, last_posted_ns_};
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(sender(packet.source_port), &request, &refused)) {
       return {SendOutcome::kRefused, errno_text(error)};
@@ -225,6 +231,7 @@ class VerbsTransport : public Transport {
 
   std::array<Sending, kSendDepth> sending_;
   std::vector<uint32_t> free_slots_;
+  int64_t last_posted_ns_ = 0;
   std::vector<Completion> completions_;
   std::ptrdiff_t last_received_ = 0;
 };

@@ -136,6 +136,43 @@ TEST_F(Selection, TheTrafficClassComesFromTheSurestSource) {
   EXPECT_TRUE(choose("ib0").traffic_class_guessed) << "InfiniBand goes by service level";
 }
 
+TEST_F(Selection, LostCarrierIsTroubleAndADisabledPortIsNot) {
+  write("mlx5_0/ports/1/state", "1: DOWN");
+  write("mlx5_0/ports/1/phys_state", "3: Disabled");
+  for (const bool enabled : {true, false}) {
+    for (Interface& interface : interfaces) {
+      interface.running = false;
+      interface.enabled = enabled;
+    }
+    for (const char* port : {"eth1", "eth2"}) {
+      EXPECT_NE(choose(port).problem, "");
+      EXPECT_EQ(choose(port).trouble,
+                enabled ? wire::Nic::TROUBLE_LINK_DOWN : wire::Nic::TROUBLE_UNSPECIFIED);
+    }
+  }
+  interfaces[2].enabled = true;
+  options.excluded = {"eth2"};
+  EXPECT_EQ(choose("eth2").trouble, wire::Nic::TROUBLE_UNSPECIFIED);
+}
+
+TEST_F(Selection, AnInfiniBandPortGoesByItsPhysicalState) {
+  const auto trouble = [&](const char* state, const char* physical) {
+    write("mlx5_1/ports/1/state", state);
+    write("mlx5_1/ports/1/phys_state", physical);
+    return choose("ib0").trouble;
+  };
+  EXPECT_EQ(trouble("1: DOWN", "2: Polling"), wire::Nic::TROUBLE_LINK_DOWN);
+  EXPECT_EQ(trouble("1: DOWN", "3: Disabled"), wire::Nic::TROUBLE_UNSPECIFIED);
+  EXPECT_EQ(trouble("2: INIT", "5: LinkUp"), wire::Nic::TROUBLE_UNSPECIFIED);
+}
+
+TEST_F(Selection, APortThatIsUpWithoutItsAddressIsMisconfigured) {
+  EXPECT_EQ(choose("eth1", "198.18.0.77").trouble, wire::Nic::TROUBLE_MISCONFIGURED);
+  EXPECT_EQ(choose("eth2", "198.18.0.77").trouble, wire::Nic::TROUBLE_MISCONFIGURED);
+  EXPECT_EQ(choose("eth2", "198.18.0.3").trouble, wire::Nic::TROUBLE_UNSPECIFIED);
+  EXPECT_EQ(choose("eth9").trouble, wire::Nic::TROUBLE_UNSPECIFIED);
+}
+
 TEST_F(Selection, AutoFallsBackToUdpOnlyIfTheDeviceNeverOpened) {
   const Topology topology = testing::make_topology();
   testing::Network network(topology, 1);

@@ -58,6 +58,34 @@ TEST_F(Tracing, LossBringsTheNextTraceForwardWithinLimits) {
   EXPECT_FALSE(tracer.has_news()) << "the path is the same";
 }
 
+TEST_F(Tracing, AtASlowPaceOnlyAChangeOrARequestIsUrgent) {
+  Tracer::Target target{true, peer, 61000, 3};
+  tracer.set_targets(now, {{FlowId{1}, target}}, 400ms);
+  run_for(2s);
+  EXPECT_FALSE(tracer.has_news());
+  tracer.report(report);
+  EXPECT_EQ(report.traces_size(), 1);
+
+  ++target.serial;
+  tracer.set_targets(now, {{FlowId{1}, target}}, 400ms);
+  run_for(2s);
+  EXPECT_TRUE(tracer.has_news());
+  tracer.report(report);
+
+  tracer.retrace(now, FlowId{1});
+  run_for(20s, 2);
+  EXPECT_TRUE(tracer.has_news());
+}
+
+TEST_F(Tracing, ARequestGoesBeforeLegsThatHaveWaitedLonger) {
+  std::map<FlowId, Tracer::Target> targets = {{FlowId{1}, {true, peer, 61000, 3}},
+                                              {FlowId{2}, {true, peer, 61001, 3}}};
+  tracer.set_targets(now, targets, 50ms);
+  ++targets[FlowId{2}].serial;
+  tracer.set_targets(now + 1s, targets, 50ms);
+  EXPECT_EQ(tracer.next_step(now + 1s).value().flow, FlowId{2});
+}
+
 TEST_F(Tracing, IgnoresRepliesAboutOtherPackets) {
   const uint32_t awaited = tracer.next_step(now).value().sequence;
   const Header stale = PacketCodec(wire::ProbeKey()).encode({.sequence = awaited + 1}, peer);

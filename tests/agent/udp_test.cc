@@ -29,7 +29,7 @@ class Udp : public ::testing::Test {
   }
 
   void send(std::span<const uint8_t> start, size_t size) {
-    must(peer.send({here, nic->endpoint().udp_port, start, size}));
+    EXPECT_EQ(peer.send({here, nic->endpoint().udp_port, start, size}), 0);
   }
 
   // Loopback delivers within the sender's call, so this waits only once all is done.
