@@ -2,11 +2,19 @@ add_library(fabricscope_collector STATIC
   burst_queue.cc
   collector.cc
   log_keeper.cc
+  plan_shelf.cc
+  planning/class_planner.cc
+  planning/flow_table.cc
+  planning/hop_reader.cc
   planning/ingress_check.cc
   planning/nic_pool.cc
   planning/path_watch.cc
+  planning/peer_chooser.cc
   planning/plan_writer.cc
   planning/planner.cc
+  planning/spray_watch.cc
+  planning/temporary_flows.cc
+  planning/tiers.cc
   registry.cc
   store/sqlite_store.cc)
 fabricscope_expose(fabricscope_collector collector)

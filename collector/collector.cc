@@ -76,8 +76,10 @@ Collector::Collector(Topology topology, const ProbeOptions& probes, wire::ProbeK
       topology_message_(topology_.to_message()),
       routes_(topology_),
       registry_(topology_),
-      planner_(topology_, routes_, probes.flows_per_nic, seed),
-      writer_(topology_, routes_, planner_, probes, std::move(key)),
+      planner_(topology_, routes_, probes, seed),
+      hop_reader_(topology_),
+      path_watch_(planner_, ~seed),
+      plans_(planner_, probes, std::move(key)),
       bursts_(topology_, probes) {}
 
 void Collector::restore(const wire::Record& record) {
@@ -91,10 +93,12 @@ void Collector::restore(const wire::Record& record) {
   } else if (record.has_report()) {
     registry_.on_report(at, record.report().report());
   } else if (record.has_plan()) {
-    last_version_ = std::max(last_version_, record.plan().version());
+    plans_.on_version(record.plan().version());
     if (restoring_same_topology_) restore_plan(at, record.plan());
   } else if (record.has_path() && restoring_same_topology_) {
-    planner_.set_path(record.path());
+    planner_.table().set_path(record.path());
+  } else if (record.has_tick()) {
+    path_watch_.restore(record.tick());
   }
 }
 
@@ -103,13 +107,14 @@ void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
   if (!host) return;
   std::set<FlowId> dropped;
   for (const PortId nic : topology_.device(*host).ports) {
-    dropped.insert(planner_.flows_from(nic).begin(), planner_.flows_from(nic).end());
+    for (const FlowTable::End& end : planner_.flows_from(nic)) dropped.insert(end.planned->flow.id);
   }
   for (const wire::PlanRecord::Flow& entry : plan.flows()) {
     dropped.erase(FlowId{entry.id()});
-    if (auto flow = Flow::from_record(entry, topology_)) planner_.adopt(at, std::move(*flow));
+    if (auto flow = Flow::from_record(entry, topology_))
+      planner_.table().adopt(at, std::move(*flow));
   }
-  for (const FlowId id : dropped) planner_.retire(id);
+  for (const FlowId id : dropped) planner_.table().retire(id);
 }
 
 Result<> Collector::enrol(Time now, const wire::Registration& registration) {
@@ -132,7 +137,7 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
   for (wire::Report& report : *batch.mutable_reports()) {
     registry_.on_report(now, report);
     note_losses(now, report);
-    for (const wire::Trace& trace : report.traces()) note_trace(now, report.agent(), trace);
+    note_traces(now, report);
     wire::ReportRecord& record = *add_record(records_, now).mutable_report();
     record.set_clock_offset_us(offset.count());
     *record.mutable_report() = std::move(report);
@@ -140,40 +145,58 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
 }
 
 void Collector::note_losses(Time now, const wire::Report& report) {
-  const wire::Plan* plan = plan_for(report.agent());
-  // What a report on an older plan says, the next report will say again.
-  if (plan == nullptr || plan->version() != report.plan_version()) return;
+  if (report.troubles().empty()) return;
+  const std::string agent = topology_.host_name(report.agent());
   for (const wire::FlowTrouble& trouble : report.troubles()) {
-    if (trouble.index() >= static_cast<uint32_t>(plan->probed_size())) continue;
-    const FlowId id{plan->probed(static_cast<int>(trouble.index())).id()};
-    const Flow* flow = planner_.find(id);
-    if (flow != nullptr && !trouble.lost().empty()) {
-      planner_.on_loss(now, id);
+    const auto id = plans_.probed(agent, report.plan_version(), trouble.index());
+    Planned* planned = id ? planner_.table().find(*id) : nullptr;
+    if (planned == nullptr) continue;
+    if (!trouble.lost().empty()) {
+      planned->lossy_at = now;
       if (trouble.lost().rbegin()->fate() == wire::LostProbe::FATE_UNANSWERED)
-        path_watch_.on_dark(*flow);
+        path_watch_.on_dark(planned->flow);
     }
     // Another program holds one of its ports.
-    if (trouble.forward_unpinned() || trouble.reverse_unpinned()) planner_.retire(id);
+    if (trouble.forward_unpinned() || trouble.reverse_unpinned()) planner_.table().retire(*id);
   }
 }
 
-void Collector::note_trace(Time now, const std::string& agent, const wire::Trace& trace) {
-  const Flow* flow = planner_.find(FlowId{trace.flow()});
-  if (flow == nullptr || trace.hops_size() > kMostHops) return;
-  const Leg& leg = flow->leg(direction_of(trace.reverse()));
-  if (topology_.find_host(agent) != topology_.owner(leg.from)) return;
-  if (auto path = path_watch_.on_trace(now, trace)) {
-    *add_record(records_, now).mutable_path() = std::move(*path);
+// Leaves in the report only the traces that say more than their paths do: an unknown address.
+void Collector::note_traces(Time now, wire::Report& report) {
+  if (report.traces().empty()) return;
+  const auto host = topology_.find_host(report.agent());
+  google::protobuf::RepeatedPtrField<wire::Trace> traces;
+  traces.Swap(report.mutable_traces());
+  std::vector<TraceHop> hops;
+  for (wire::Trace& trace : traces) {
+    if (trace.hops_size() > kMostHops) continue;
+    const bool all_known = hop_reader_.read(trace, hops);
+    const LegRef leg{planner_.table().find(FlowId{trace.flow()}), direction_of(trace.reverse())};
+    if (leg.planned != nullptr && host == topology_.owner(leg.leg().from)) {
+      if (auto path = path_watch_.on_trace(now, leg, hops)) {
+        *add_record(records_, now).mutable_path() = std::move(*path);
+      }
+    }
+    if (!all_known) *report.add_traces() = std::move(trace);
   }
 }
 
 void Collector::request(Time now, const wire::ProbeRequest& request) {
   for (const wire::Burst& burst : request.bursts()) {
     // The flow may have been retired since the analyzer last read the log.
-    const Flow* flow = planner_.find(FlowId{burst.flow()});
-    if (flow == nullptr || !bursts_.add(now, *flow, burst.probes())) continue;
-    planner_.on_burst(now, flow->id);
-    news_.insert(topology_.device(topology_.owner(flow->src())).name);
+    Planned* planned = planner_.table().find(FlowId{burst.flow()});
+    if (planned == nullptr || !bursts_.add(now, planned->flow, burst.probes())) continue;
+    planned->bursted_at = now;
+    news_.insert(topology_.device(topology_.owner(planned->flow.src())).name);
+  }
+  // A sprayed flow crosses every link that it can, so more flows would add nothing.
+  if (!path_watch_.sprayed()) {
+    for (const uint32_t link : request.widen()) planner_.temporary_flows().widen(now, LinkId{link});
+  }
+  for (const wire::ProbeRequest::Mesh& mesh : request.meshes()) {
+    std::vector<PortId> nics;
+    for (const uint32_t nic : mesh.nics()) nics.push_back(PortId{nic});
+    planner_.temporary_flows().mesh(now, std::move(nics), std::chrono::seconds(mesh.seconds()));
   }
 }
 
@@ -194,46 +217,47 @@ void Collector::tick(Time now) {
     registry_.forgive(gap);
   }
   last_tick_ = now;
-  if (registry_.refresh(now)) planner_.set_nics(registry_.active_nics());
-  for (wire::PathRecord& path : path_watch_.review(now)) {
-    *add_record(records_, now).mutable_path() = std::move(path);
+  follow_registry(now);
+  log_paths(now, path_watch_.review(now));
+  planner_.replan(now, path_watch_.sprayed());
+  for (const DeviceId host : planner_.table().take_touched()) {
+    const std::string& agent = topology_.device(host).name;
+    if (registry_.agents().contains(agent)) publish_plan(now, agent);
   }
-  planner_.replan(now);
-  if (planner_.take_change()) publish_plans(now);
+  log_paths(now, path_watch_.paths_of_new_flows(now));
   bursts_.set_active_nics(planner_.pool().nics().size());
   bursts_.expire(now);
   wire::Tick& tick = *add_record(records_, now).mutable_tick();
   tick.set_listening_since_us(to_micros(*listening_since_));
   tick.set_burst_rate_per_nic(bursts_.rate_per_nic());
   tick.set_burst_rate(bursts_.rate());
+  tick.set_sprayed(path_watch_.sprayed());
 }
 
-void Collector::publish_plans(Time now) {
-  std::erase_if(plans_, [&](const auto& plan) { return !registry_.agents().contains(plan.first); });
-  for (const auto& [name, agent] : registry_.agents()) {
-    wire::Plan plan = writer_.write(agent.host);
-    wire::Plan& published = plans_[name];
-    plan.set_version(published.version());
-    if (plan.SerializeAsString() == published.SerializeAsString()) continue;
-    // Starting from the clock keeps versions fresh even for a collector that has lost its store.
-    last_version_ = std::max(last_version_ + 1, static_cast<uint64_t>(to_micros(now)));
-    plan.set_version(last_version_);
-    published = std::move(plan);
-    news_.insert(name);
-    *add_record(records_, now).mutable_plan() = plan_record(name, published);
+void Collector::follow_registry(Time now) {
+  std::map<DeviceId, ActiveNics> hosts;
+  for (const std::string& name : registry_.refresh(now)) {
+    const auto agent = registry_.agents().find(name);
+    if (agent == registry_.agents().end()) {
+      plans_.remove(name);
+    } else if (const auto host = agent->second.host) {
+      hosts[*host] = registry_.active_nics(agent->second);
+      if (plans_.find(name) == nullptr) planner_.table().touch(*host);
+    } else if (plans_.find(name) == nullptr) {
+      publish_plan(now, name);
+    }
   }
+  if (!planner_.set_nics(hosts)) return;
+  for (const DeviceId host : plans_.hosts_tracing_too_fast()) planner_.table().touch(host);
 }
 
-wire::PlanRecord Collector::plan_record(const std::string& agent, const wire::Plan& plan) const {
-  wire::PlanRecord record;
-  record.set_agent(agent);
-  record.set_version(plan.version());
-  *record.mutable_sizes() = plan.sizes();
-  record.set_timeout_us(plan.timeout_us());
-  for (const wire::Plan::Flow& planned : plan.probed()) {
-    *record.add_flows() = planner_.find(FlowId{planned.id()})->to_record();
-  }
-  return record;
+void Collector::publish_plan(Time now, const std::string& agent) {
+  *add_record(records_, now).mutable_plan() = plans_.publish(now, agent, path_watch_.sprayed());
+  news_.insert(agent);
+}
+
+void Collector::log_paths(Time now, std::vector<wire::PathRecord> paths) {
+  for (wire::PathRecord& path : paths) *add_record(records_, now).mutable_path() = std::move(path);
 }
 
 std::vector<wire::Record> Collector::restate(Time now) {
@@ -245,19 +269,21 @@ std::vector<wire::Record> Collector::restate(Time now) {
   for (const auto& [name, agent] : registry_.agents()) {
     *add_record(records, now).mutable_agent() = agent.record;
   }
-  for (const auto& [name, plan] : plans_) {
-    *add_record(records, now).mutable_plan() = plan_record(name, plan);
+  for (wire::PlanRecord& plan : plans_.records()) {
+    *add_record(records, now).mutable_plan() = std::move(plan);
   }
-  planner_.each_traced_leg([&](const Flow& flow, Direction direction) {
-    *add_record(records, now).mutable_path() = flow.path_record(direction);
-  });
+  for (const auto& [id, planned] : planner_.flows()) {
+    for (const Direction direction : kDirections) {
+      if (!planned.flow.leg(direction).traced_at) continue;
+      *add_record(records, now).mutable_path() = planned.flow.path_record(direction);
+    }
+  }
   records.push_back(std::move(last_tick));
   return records;
 }
 
 const wire::Plan* Collector::plan_for(const std::string& agent) const {
-  const auto found = plans_.find(topology_.host_name(agent));
-  return found == plans_.end() ? nullptr : &found->second;
+  return plans_.find(topology_.host_name(agent));
 }
 
 }  // namespace fabricscope::collector

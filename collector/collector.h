@@ -1,13 +1,13 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "collector/burst_queue.h"
+#include "collector/plan_shelf.h"
+#include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
-#include "collector/planning/plan_writer.h"
 #include "collector/registry.h"
 #include "proto/fabric.pb.h"
 
@@ -51,6 +51,7 @@ class Collector {
 
   const Topology& topology() const { return topology_; }
   uint64_t topology_version() const { return topology_message_.version(); }
+  bool sprayed() const { return path_watch_.sprayed(); }
   const BurstQueue& bursts() const { return bursts_; }
   const Registry& registry() const { return registry_; }
   const Planner& planner() const { return planner_; }
@@ -58,21 +59,21 @@ class Collector {
  private:
   void restore_plan(Time at, const wire::PlanRecord& plan);
   void note_losses(Time now, const wire::Report& report);
-  void note_trace(Time now, const std::string& agent, const wire::Trace& trace);
-  void publish_plans(Time now);
-  wire::PlanRecord plan_record(const std::string& agent, const wire::Plan& plan) const;
+  void note_traces(Time now, wire::Report& report);
+  void follow_registry(Time now);
+  void publish_plan(Time now, const std::string& agent);
+  void log_paths(Time now, std::vector<wire::PathRecord> paths);
 
   Topology topology_;
   wire::Topology topology_message_;
   Routes routes_;
   Registry registry_;
   Planner planner_;
-  PathWatch path_watch_{topology_, planner_};
-  PlanWriter writer_;
+  HopReader hop_reader_;
+  PathWatch path_watch_;
+  PlanShelf plans_;
   BurstQueue bursts_;
-  std::map<std::string, wire::Plan> plans_;
   std::set<std::string> news_;
-  uint64_t last_version_ = 0;
 
   std::optional<Time> last_tick_;
   std::optional<Time> listening_since_;

@@ -1,5 +1,7 @@
 #include "collector/config.h"
 
+#include <algorithm>
+
 namespace fabricscope::collector {
 namespace {
 
@@ -7,6 +9,7 @@ namespace {
 constexpr int64_t kSmallestProbe = 96;
 constexpr int64_t kLargestProbe = 9216;
 constexpr size_t kMostSizes = 8;
+constexpr size_t kMostTrafficClasses = 4;
 
 std::vector<uint32_t> read_sizes(const YamlValue& list) {
   std::vector<uint32_t> sizes;
@@ -21,9 +24,24 @@ std::vector<uint32_t> read_sizes(const YamlValue& list) {
   return sizes;
 }
 
+std::vector<uint32_t> read_traffic_classes(const YamlValue& list) {
+  std::vector<uint32_t> classes;
+  for (const YamlValue& item : list.items("a traffic class")) {
+    const auto value = static_cast<uint32_t>(item.integer(0, 255));
+    if (std::count(classes.begin(), classes.end(), value) > 0) {
+      item.refuse(fmt::format("traffic class {} is listed twice", value));
+    }
+    classes.push_back(value);
+  }
+  if (classes.size() > kMostTrafficClasses) {
+    list.refuse(fmt::format("'traffic_classes' may list {} at most", kMostTrafficClasses));
+  }
+  return classes;
+}
+
 void read_probes(const YamlValue& section, ProbeOptions& probes) {
-  section.expect_keys(
-      {"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes", "burst_rate_per_nic"});
+  section.expect_keys({"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes", "burst_rate_per_nic",
+                       "traffic_classes"});
   if (const auto rate = section.find("rate_per_nic")) {
     probes.rate_per_nic = static_cast<uint32_t>(rate->integer(1, 1000));
   }
@@ -37,6 +55,9 @@ void read_probes(const YamlValue& section, ProbeOptions& probes) {
     probes.timeout = std::chrono::milliseconds(timeout->integer(200, 5000));
   }
   if (const auto sizes = section.find("sizes")) probes.sizes = read_sizes(*sizes);
+  if (const auto classes = section.find("traffic_classes")) {
+    probes.traffic_classes = read_traffic_classes(*classes);
+  }
   // Any slower, and a dead flow would not be known for one while its evidence is still current.
   constexpr uint32_t kLongestIntervalSeconds = 4;
   if (probes.flows_per_nic > probes.rate_per_nic * kLongestIntervalSeconds) {

@@ -70,7 +70,7 @@ Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registratio
     return nullptr;
   }
   *entry.record.mutable_registration() = registration;
-  changed_ = true;
+  changed_.insert(topology_.host_name(name));
   return &entry;
 }
 
@@ -79,7 +79,7 @@ void Registry::restore(const wire::AgentRecord& record) {
   const Duration grace = record.stopped() ? kKeepStoppedFor : kKeepSilentFor;
   agents_[topology_.host_name(name)] = {record, topology_.find_host(name),
                                         from_micros(record.last_heard_us()) + grace};
-  changed_ = true;
+  changed_.insert(topology_.host_name(name));
 }
 
 void Registry::on_report(Time now, const wire::Report& report) {
@@ -103,27 +103,24 @@ void Registry::forgive(Duration deaf_for) {
   for (auto& [name, entry] : agents_) entry.active_until += deaf_for;
 }
 
-bool Registry::refresh(Time now) {
-  std::erase_if(agents_, [&](const auto& agent) {
-    return !agent.second.host && now - agent.second.active_until > kForgetStrangersAfter;
-  });
-  for (auto& [name, entry] : agents_) {
+std::set<std::string> Registry::refresh(Time now) {
+  for (auto next = agents_.begin(); next != agents_.end();) {
+    auto& [name, entry] = *next;
     const bool active = now < entry.active_until;
-    if (std::exchange(entry.active, active) == active) continue;
-    if (!active) spdlog::warn("agent {} has gone; planning without it", name);
-    changed_ = true;
+    const bool forgotten = !entry.host && now - entry.active_until > kForgetStrangersAfter;
+    if (entry.active && !active) spdlog::warn("agent {} has gone; planning without it", name);
+    if (std::exchange(entry.active, active) != active || forgotten) changed_.insert(name);
+    next = forgotten ? agents_.erase(next) : std::next(next);
   }
-  return std::exchange(changed_, false);
+  return std::exchange(changed_, {});
 }
 
-ActiveNics Registry::active_nics() const {
+ActiveNics Registry::active_nics(const Entry& entry) const {
   ActiveNics nics;
-  for (const auto& [name, entry] : agents_) {
-    if (!entry.active || !entry.host) continue;
-    for (const wire::Nic& nic : entry.record.registration().nics()) {
-      const auto port = topology_.find_port(*entry.host, nic.port());
-      if (port && nic.problem().empty()) nics[*port] = nic;
-    }
+  if (!entry.active || !entry.host) return nics;
+  for (const wire::Nic& nic : entry.record.registration().nics()) {
+    const auto port = topology_.find_port(*entry.host, nic.port());
+    if (port && nic.problem().empty()) nics[*port] = nic;
   }
   return nics;
 }

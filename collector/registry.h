@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 
 #include "collector/planning/nic_pool.h"
@@ -44,9 +45,9 @@ class Registry {
 
   // Nobody could be heard for this long, so it counts against no agent.
   void forgive(Duration deaf_for);
-  // Returns whether the active NICs may have changed since the last call.
-  bool refresh(Time now);
-  ActiveNics active_nics() const;
+  // Returns the agents that have come, gone, changed or been forgotten since the last call.
+  std::set<std::string> refresh(Time now);
+  ActiveNics active_nics(const Entry& entry) const;
 
   const std::map<std::string, Entry>& agents() const { return agents_; }
 
@@ -55,7 +56,7 @@ class Registry {
 
   const Topology& topology_;
   std::map<std::string, Entry> agents_;
-  bool changed_ = false;
+  std::set<std::string> changed_;
 };
 
 }  // namespace fabricscope::collector

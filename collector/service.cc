@@ -58,6 +58,9 @@ class CollectorService : public Service {
                  static_cast<double>(planner.pool().nics().size()));
     scrape.gauge("collector_flows", "Flows in the plans.",
                  static_cast<double>(planner.flows().size()));
+    scrape.gauge("collector_sprayed",
+                 "Whether traces of one flow disagree, so that paths are sets.",
+                 collector_.sprayed() ? 1 : 0);
     scrape.gauge("collector_log_head", "The cursor of the newest record in the evidence log.",
                  static_cast<double>(store_->head()));
     scrape.counter("collector_reports_total", "Reports stored.", keeper_.totals().reports);

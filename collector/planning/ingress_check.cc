@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 namespace fabricscope::collector {
 namespace {
@@ -13,33 +14,35 @@ constexpr uint32_t kFewestImpossible = 4;
 constexpr double kImpossibleShare = 0.3;
 constexpr size_t kHabitOfTheFabric = 2;
 
+uint64_t pair_key(DeviceId from, DeviceId to) { return uint64_t{number(from)} << 32 | number(to); }
+
 }  // namespace
 
-size_t IngressCheck::cables_between(DeviceId from, DeviceId to) {
-  const auto [entry, fresh] = cables_.try_emplace({from, to});
-  if (fresh) {
-    const std::vector<PortId>& ports = topology_.device(from).ports;
-    entry->second = std::count_if(ports.begin(), ports.end(), [&](PortId port) {
-      return topology_.owner(far_end(port)) == to;
-    });
+IngressCheck::IngressCheck(const Topology& topology) : topology_(topology) {
+  for (uint32_t id = 0; id < topology.link_count(); ++id) {
+    const LinkId link{id};
+    if (topology.is_nic(from_port(link)) || topology.is_nic(to_port(link))) continue;
+    ++parallel_cables_[pair_key(topology.from_device(link), topology.to_device(link))];
   }
-  return entry->second;
+  std::erase_if(parallel_cables_, [](const auto& entry) { return entry.second < 2; });
 }
 
-void IngressCheck::add(const Leg& leg) {
-  for (size_t hop = 1; hop < leg.hops.size(); ++hop) {
-    if (!leg.hops[hop - 1] || !leg.hops[hop]) continue;
-    const DeviceId previous = topology_.owner(*leg.hops[hop - 1]);
-    const PortId port = *leg.hops[hop];
-    const size_t cables = cables_between(previous, topology_.owner(port));
-    // With one cable the switch names the link, whatever port it answers from.
-    if (cables < 2) continue;
-    Answers& answers = switches_[topology_.owner(port)];
-    ++answers.count;
-    if (topology_.owner(far_end(port)) != previous) ++answers.impossible;
-    const auto [first, fresh] = answers.by_sender.emplace(leg.from, port);
-    answers.varied |= first->second != port;
-    if (!fresh) answers.coincidence_nats += std::log(cables);
+void IngressCheck::add_sender(std::span<const Leg* const> legs) {
+  std::map<DeviceId, PortId> first_answers;
+  for (const Leg* leg : legs) {
+    for (size_t hop = 1; hop < leg->hops.size(); ++hop) {
+      if (!leg->hops[hop - 1] || !leg->hops[hop]) continue;
+      const DeviceId previous = topology_.owner(*leg->hops[hop - 1]);
+      const PortId port = *leg->hops[hop];
+      const auto cables = parallel_cables_.find(pair_key(previous, topology_.owner(port)));
+      if (cables == parallel_cables_.end()) continue;
+      Answers& answers = switches_[topology_.owner(port)];
+      ++answers.count;
+      if (topology_.owner(far_end(port)) != previous) ++answers.impossible;
+      const auto [first, fresh] = first_answers.emplace(topology_.owner(port), port);
+      answers.varied |= first->second != port;
+      if (!fresh) answers.coincidence_nats += std::log(cables->second);
+    }
   }
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <map>
 #include <set>
+#include <span>
+#include <unordered_map>
 
 #include "common/fabric/flow.h"
 
@@ -15,25 +16,26 @@ namespace fabricscope::collector {
 // A spine can do it without showing either, so once two switches are caught, none is trusted.
 class IngressCheck {
  public:
-  explicit IngressCheck(const Topology& topology) : topology_(topology) {}
+  explicit IngressCheck(const Topology& topology);
 
-  void add(const Leg& leg);
+  // With one cable between two switches, the switch names the link whatever port it answers from.
+  bool matters() const { return !parallel_cables_.empty(); }
+  // All the legs that leave one NIC.
+  void add_sender(std::span<const Leg* const> legs);
+  void clear() { switches_.clear(); }
   std::set<DeviceId> vague_switches() const;
 
  private:
   struct Answers {
     uint32_t count = 0;
     uint32_t impossible = 0;
-    std::map<PortId, PortId> by_sender;
     bool varied = false;
     double coincidence_nats = 0;  // how unlikely it is that fair hashing never varied them
   };
 
-  size_t cables_between(DeviceId from, DeviceId to);
-
   const Topology& topology_;
-  std::map<DeviceId, Answers> switches_;
-  std::map<std::pair<DeviceId, DeviceId>, size_t> cables_;
+  std::unordered_map<DeviceId, Answers> switches_;
+  std::unordered_map<uint64_t, uint32_t> parallel_cables_;  // by pair of switches
 };
 
 }  // namespace fabricscope::collector

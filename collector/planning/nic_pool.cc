@@ -9,6 +9,8 @@ namespace {
 
 // A link that so many of the nearest leaves cannot use is not on anybody's shortest path.
 constexpr size_t kMostSourceLeaves = 16;
+// In a Clos, leaves straight below a link's two ends nearly always use it.
+constexpr int kDescentsBeforeSearch = 6;
 
 PortId any_of(const std::vector<PortId>& nics, Random& random) {
   return nics[random() % nics.size()];
@@ -17,7 +19,12 @@ PortId any_of(const std::vector<PortId>& nics, Random& random) {
 }  // namespace
 
 NicPool::NicPool(const Topology& topology, const Routes& routes)
-    : topology_(topology), routes_(routes) {
+    : topology_(topology),
+      routes_(routes),
+      tiers_(topology),
+      details_(topology.link_count()),
+      group_(topology.link_count(), kNoGroup),
+      by_leaf_(topology.devices().size()) {
   const size_t devices = topology.devices().size();
   boost::disjoint_sets_with_storage<> joined(devices);
   for (uint32_t port = 0; port < topology.link_count(); port += 2) {
@@ -30,42 +37,54 @@ NicPool::NicPool(const Topology& topology, const Routes& routes)
   }
 }
 
-NicPool::Group NicPool::group_of(PortId nic) const {
-  const wire::Nic& details = nics_.at(nic);
+NicPool::Group NicPool::group_for(PortId nic, const wire::Nic& details) {
   const bool v4 = IpAddress::from_bytes(details.endpoint().address()).value_or(IpAddress{}).is_v4();
   // A cable between two hosts is an island of its own.
   const uint32_t island = topology_.is_nic(far_end(nic))
                               ? static_cast<uint32_t>(islands_.size()) + number(nic) / 2
                               : islands_[index(leaf(nic))];
-  return {details.transport(), v4, island};
+  const auto [entry, fresh] = groups_by_kind_.try_emplace({details.transport(), v4, island},
+                                                          static_cast<Group>(members_.size()));
+  if (fresh) members_.emplace_back();
+  return entry->second;
 }
 
-void NicPool::reset(ActiveNics nics, Random& random) {
-  nics_ = std::move(nics);
-  groups_.clear();
-  by_leaf_.clear();
-  for (const auto& [nic, details] : nics_) {
-    groups_[group_of(nic)].push_back(nic);
-    if (!topology_.is_nic(far_end(nic))) by_leaf_[leaf(nic)].push_back(nic);
+bool NicPool::set(PortId nic, const wire::Nic* details, Random& random) {
+  if (details == nullptr) {
+    if (!has(nic)) return false;
+    leave(nic);
+    nics_.erase(nic);
+    details_[index(nic)] = nullptr;
+    return true;
   }
-  for (auto& [group, members] : groups_) std::shuffle(members.begin(), members.end(), random);
+  if (has(nic) && details->SerializeAsString() == nics_.at(nic).SerializeAsString()) return false;
+  details_[index(nic)] = &(nics_[nic] = *details);
+  const Group joined = group_for(nic, *details);
+  if (group(nic) == joined) return true;
+  if (has(nic)) leave(nic);
+  group_[index(nic)] = joined;
+  std::vector<PortId>& members = members_[joined];
+  members.push_back(nic);
+  std::swap(members.back(), members[random() % members.size()]);
+  if (!topology_.is_nic(far_end(nic))) by_leaf_[index(leaf(nic))].push_back(nic);
+  return true;
 }
 
-const std::vector<PortId>& NicPool::under(DeviceId leaf) const {
-  static const std::vector<PortId> kNone;
-  const auto found = by_leaf_.find(leaf);
-  return found == by_leaf_.end() ? kNone : found->second;
+void NicPool::leave(PortId nic) {
+  std::vector<PortId>& members = members_[std::exchange(group_[index(nic)], kNoGroup)];
+  *std::find(members.begin(), members.end(), nic) = members.back();
+  members.pop_back();
+  std::erase(by_leaf_[index(leaf(nic))], nic);
 }
 
 // Between two NICs of one host the kernel would deliver a packet without using the fabric.
 bool NicPool::can_pair(PortId a, PortId b) const {
-  return nics_.contains(a) && nics_.contains(b) && topology_.owner(a) != topology_.owner(b) &&
-         group_of(a) == group_of(b);
+  return has(a) && group(a) == group(b) && topology_.owner(a) != topology_.owner(b);
 }
 
 std::vector<PortId> NicPool::sample_peers(PortId nic, bool local, size_t count,
                                           Random& random) const {
-  const std::vector<PortId>& among = local ? under(leaf(nic)) : groups_.at(group_of(nic));
+  const std::vector<PortId>& among = local ? under(leaf(nic)) : members_[group(nic)];
   std::vector<PortId> peers;
   const size_t start = random() % std::max<size_t>(among.size(), 1);
   for (size_t step = 0; step < among.size() && peers.size() < count; ++step) {
@@ -77,22 +96,48 @@ std::vector<PortId> NicPool::sample_peers(PortId nic, bool local, size_t count,
 
 std::vector<DeviceId> NicPool::leaves_nearest_first(DeviceId to, Random& random) const {
   std::vector<DeviceId> leaves;
-  leaves.reserve(by_leaf_.size());
-  for (const auto& [leaf, nics] : by_leaf_) leaves.push_back(leaf);
+  for (uint32_t device = 0; device < by_leaf_.size(); ++device) {
+    if (!by_leaf_[device].empty()) leaves.push_back(DeviceId{device});
+  }
   std::shuffle(leaves.begin(), leaves.end(), random);
   std::stable_sort(leaves.begin(), leaves.end(), [&](DeviceId a, DeviceId b) {
-    return routes_.distance(to, a) < routes_.distance(to, b);
+    return routes_.distance(a, to) < routes_.distance(b, to);
   });
   return leaves;
+}
+
+DeviceId NicPool::descend(DeviceId from, Random& random) const {
+  while (tiers_.of(from) > 1) {
+    const DeviceId next = topology_.owner(far_end(any_of(topology_.device(from).ports, random)));
+    if (tiers_.of(next) + 1 == tiers_.of(from)) from = next;
+  }
+  return from;
+}
+
+std::optional<std::pair<PortId, PortId>> NicPool::pair_under(LinkId link, DeviceId source,
+                                                             DeviceId destination,
+                                                             Random& random) const {
+  if (under(source).empty() || !routes_.is_on_the_way(link, source, destination)) {
+    return std::nullopt;
+  }
+  const PortId src = any_of(under(source), random);
+  std::vector<PortId> peers = under(destination);
+  std::erase_if(peers, [&](PortId peer) { return !can_pair(src, peer); });
+  return peers.empty() ? std::nullopt : std::optional(std::pair(src, any_of(peers, random)));
 }
 
 std::optional<std::pair<PortId, PortId>> NicPool::pair_across(LinkId link, Random& random) const {
   // Any flow of a NIC crosses both directions of its cable.
   for (const PortId end : {from_port(link), to_port(link)}) {
     if (!topology_.is_nic(end)) continue;
-    if (!nics_.contains(end)) return std::nullopt;
+    if (!has(end)) return std::nullopt;
     const auto peers = sample_peers(end, random() % 2 == 0, 1, random);
     return peers.empty() ? std::nullopt : std::optional(std::pair(end, peers.front()));
+  }
+  for (int attempt = 0; attempt < kDescentsBeforeSearch; ++attempt) {
+    const DeviceId source = descend(topology_.from_device(link), random);
+    const DeviceId destination = descend(topology_.to_device(link), random);
+    if (const auto pair = pair_under(link, source, destination, random)) return pair;
   }
   auto sources = leaves_nearest_first(topology_.from_device(link), random);
   std::erase_if(sources, [&](DeviceId source) {
@@ -103,18 +148,14 @@ std::optional<std::pair<PortId, PortId>> NicPool::pair_across(LinkId link, Rando
   const auto destinations = leaves_nearest_first(topology_.to_device(link), random);
   for (const DeviceId source : sources) {
     for (const DeviceId destination : destinations) {
-      if (!routes_.is_on_the_way(link, source, destination)) continue;
-      const PortId src = any_of(under(source), random);
-      std::vector<PortId> peers = under(destination);
-      std::erase_if(peers, [&](PortId peer) { return !can_pair(src, peer); });
-      if (!peers.empty()) return std::pair(src, any_of(peers, random));
+      if (const auto pair = pair_under(link, source, destination, random)) return pair;
     }
   }
   return std::nullopt;
 }
 
 uint16_t NicPool::random_port(PortId nic, Random& random) const {
-  const wire::SourcePorts& ports = nics_.at(nic).source_ports();
+  const wire::SourcePorts& ports = details(nic).source_ports();
   if (!ports.pool().empty()) {
     return static_cast<uint16_t>(ports.pool(static_cast<int>(random() % ports.pool_size())));
   }
@@ -122,7 +163,7 @@ uint16_t NicPool::random_port(PortId nic, Random& random) const {
 }
 
 bool NicPool::can_send_from(PortId nic, uint16_t port) const {
-  const wire::SourcePorts& ports = nics_.at(nic).source_ports();
+  const wire::SourcePorts& ports = details(nic).source_ports();
   if (ports.pool().empty()) return port >= ports.first() && port <= ports.last();
   return std::find(ports.pool().begin(), ports.pool().end(), port) != ports.pool().end();
 }

@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "collector/planning/tiers.h"
 #include "common/fabric/routes.h"
 #include "proto/agent.pb.h"
 
@@ -12,20 +13,37 @@ namespace fabricscope::collector {
 
 using Random = std::mt19937_64;
 using ActiveNics = std::map<PortId, wire::Nic>;
+// A traffic class that is planned for: 0 is each NIC's own, and the configured ones follow.
+using ClassIndex = uint8_t;
 
 // The NICs that can probe at the moment, and which of them can probe each other.
 class NicPool {
  public:
+  // NICs of one group are connected, and speak the same transport and IP version.
+  using Group = uint32_t;
+
   NicPool(const Topology& topology, const Routes& routes);
 
-  void reset(ActiveNics nics, Random& random);
+  // `details` is null for a NIC that is not active. Returns whether anything has changed.
+  bool set(PortId nic, const wire::Nic* details, Random& random);
 
+  const Topology& topology() const { return topology_; }
+  const Routes& routes() const { return routes_; }
+  const Tiers& tiers() const { return tiers_; }
   const ActiveNics& nics() const { return nics_; }
+  bool has(PortId nic) const { return group_[index(nic)] != kNoGroup; }
+  // These two require an active NIC.
+  const wire::Nic& details(PortId nic) const { return *details_[index(nic)]; }
+  Group group(PortId nic) const { return group_[index(nic)]; }
   // The switch that the NIC is cabled to, or the other host on a direct cable.
   DeviceId leaf(PortId nic) const { return topology_.owner(far_end(nic)); }
-  const std::vector<PortId>& under(DeviceId leaf) const;
+  const std::vector<PortId>& under(DeviceId leaf) const { return by_leaf_[index(leaf)]; }
 
-  // Both are active, on different hosts, connected, and speak the same transport and IP version.
+  // InfiniBand has service levels in place of traffic classes. Requires an active NIC.
+  bool can_use(PortId nic, ClassIndex class_index) const {
+    return class_index == 0 || details(nic).transport() != wire::TRANSPORT_INFINIBAND;
+  }
+  // Both are active, on different hosts, and of one group.
   bool can_pair(PortId a, PortId b) const;
   // Up to `count` NICs that `nic` can pair with, at random: under its own leaf, or anywhere.
   std::vector<PortId> sample_peers(PortId nic, bool local, size_t count, Random& random) const;
@@ -37,17 +55,25 @@ class NicPool {
   bool can_send_from(PortId nic, uint16_t port) const;
 
  private:
-  using Group = std::tuple<wire::Transport, bool, uint32_t>;
+  static constexpr Group kNoGroup = ~0U;
 
-  Group group_of(PortId nic) const;
+  Group group_for(PortId nic, const wire::Nic& details);
+  void leave(PortId nic);
+  DeviceId descend(DeviceId from, Random& random) const;
   std::vector<DeviceId> leaves_nearest_first(DeviceId to, Random& random) const;
+  std::optional<std::pair<PortId, PortId>> pair_under(LinkId link, DeviceId source,
+                                                      DeviceId destination, Random& random) const;
 
   const Topology& topology_;
   const Routes& routes_;
+  Tiers tiers_;
   std::vector<uint32_t> islands_;  // by device: switches with a path between them share a number
   ActiveNics nics_;
-  std::map<Group, std::vector<PortId>> groups_;
-  std::map<DeviceId, std::vector<PortId>> by_leaf_;
+  std::vector<const wire::Nic*> details_;  // by port
+  std::vector<Group> group_;               // by port
+  std::map<std::tuple<wire::Transport, bool, uint32_t>, Group> groups_by_kind_;
+  std::vector<std::vector<PortId>> members_;  // by group, in random order
+  std::vector<std::vector<PortId>> by_leaf_;  // by device
 };
 
 }  // namespace fabricscope::collector

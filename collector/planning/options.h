@@ -24,10 +24,19 @@ struct ProbeOptions {
 struct PlannerOptions {
   // A fault needs loss on more than one flow to be believed, and a spare survives a retirement.
   uint32_t legs_per_link = 4;
+  // The time to find a fault is set by the links with the fewest legs, so rotation takes no link
+  // below this share of the mean among those between the same two tiers.
+  double thinnest_share = 2.0 / 3;
+  // The extra traffic classes together get one flow for this many in a NIC's own.
+  uint32_t own_flows_per_extra = 3;
+  uint32_t legs_per_link_in_extra_class = 3;
+  // With more NICs than this, flows are topped up and trimmed only as they rotate. A trace takes
+  // about that long anyway, and every new plan costs the analyzer.
+  size_t most_nics_tuned_each_tick = 1024;
   // Topping up may multiply a NIC's flows by this. They share its budget.
   uint32_t most_flows_factor = 3;
   // One flow in this many stays under its own leaf, which separates host links from uplinks.
-  uint32_t local_one_in = 4;
+  uint32_t local_one_in = 8;
   // A tenth a minute, so that in time the probes visit hash buckets that they now miss.
   Duration rotation_interval = 60s;
   double rotation_share = 0.1;
@@ -35,12 +44,14 @@ struct PlannerOptions {
   Duration keep_lossy_for = 3min;
   // One that had a burst is likely to be wanted for the next.
   Duration keep_bursted_for = 20s;
-  // After this long a flow's traces are no longer waited for.
+  // After this long a flow's traces are no longer waited for, unless tracing is slower still.
   Duration trace_patience = 45s;
   // Proposals for one link slow down from the first gap to the last: it may be unreachable.
   Duration first_proposal_gap = 3s;
   Duration last_proposal_gap = 5min;
   uint32_t quick_proposals = 8;
+  // Finding NICs for a link can take a search of every leaf.
+  uint32_t most_proposals_at_once = 2048;
   // ICMP comes from a switch's CPU, which has better things to do.
   double trace_packets_per_switch = 100;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/planning/ingress_check.h"
+#include <spdlog/spdlog.h>
 
 namespace fabricscope::collector {
 namespace {
@@ -15,124 +15,218 @@ void each_choice(const Topology& topology, const Leg& leg, Visit visit) {
   }
 }
 
+std::ptrdiff_t silent_hops(const std::vector<TraceHop>& hops) {
+  return std::count(hops.begin(), hops.end(), std::nullopt);
+}
+
 }  // namespace
 
-std::optional<wire::PathRecord> PathWatch::on_trace(Time now, const wire::Trace& trace) {
-  const Leg& leg = planner_.find(FlowId{trace.flow()})->leg(direction_of(trace.reverse()));
-  wire::PathRecord path;
-  path.set_flow(trace.flow());
-  path.set_reverse(trace.reverse());
-  path.set_traced_at_us(to_micros(now));
-  for (const std::string& hop : trace.hops()) {
-    const auto address = IpAddress::from_bytes(hop);
-    const auto port = address ? topology_.find_address(*address) : std::nullopt;
-    path.add_hops(port ? static_cast<int32_t>(number(*port)) : kSilentHop);
+PathWatch::PathWatch(Planner& planner, uint64_t seed, PathWatchOptions options)
+    : topology_(planner.pool().topology()),
+      planner_(planner),
+      table_(planner.table()),
+      options_(options),
+      spray_(planner.pool(), table_, seed),
+      ingress_(topology_) {}
+
+std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
+                                                    const std::vector<TraceHop>& hops) {
+  const bool asked = std::exchange(leg.tracing().asked, false);
+  spray_.on_trace(leg, hops);
+  if (sprayed() || is_poorer(leg, hops)) return std::nullopt;
+  Leg& known = leg.planned->flow.leg(leg.direction);
+  if (known.traced_at && hops == known.hops && vague_hops(hops) == known.vague_hops) {
+    known.traced_at = now;
+    // The analyzer needs to hear that a path still holds only if it may accuse a link on it.
+    if (!asked && !is_witness(now, *leg.planned, planner_.options())) return std::nullopt;
+    return leg.planned->flow.path_record(leg.direction);
   }
-  // A black hole silences the hops behind it, which is when the known path matters most.
-  if (leg.traced_at && std::count(path.hops().begin(), path.hops().end(), kSilentHop) >
-                           std::count(leg.hops.begin(), leg.hops.end(), std::nullopt)) {
-    return std::nullopt;
-  }
-  path.set_vague_hops(vague_hops(path));
-  const Path before = leg.traced;
-  planner_.set_path(path);
+  const Path before = known.traced;
+  wire::PathRecord path = set_path(leg, hops, now);
   new_traces_ = true;
-  if (const auto turn = planner_.routes().turn(leg.traced, before)) rerouted_[*turn] = now;
+  if (const auto turn = planner_.pool().routes().turn(known.traced, before)) rerouted_[*turn] = now;
   return path;
 }
 
-void PathWatch::on_dark(const Flow& flow) {
-  for (const Leg& leg : flow.legs) {
-    each_choice(topology_, leg, [&](int /*hop*/, DeviceId device) { to_check_.insert(device); });
+// A black hole silences the hops behind it, which is when the known path matters most. So a trace
+// with more silent hops stands only if it shows that the known path is no longer the one.
+bool PathWatch::is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const {
+  const Leg& known = leg.leg();
+  const uint8_t earlier_holes = std::exchange(leg.tracing().holes, 0);
+  if (!known.traced_at || silent_hops(hops) <= silent_hops(known.hops) ||
+      contradict(known.hops, hops)) {
+    return false;
   }
+  if (!hops.back()) return true;
+  if (earlier_holes + 1 >= options_.holes_believed) return false;
+  leg.tracing().holes = static_cast<uint8_t>(earlier_holes + 1);
+  return true;
 }
 
-std::vector<wire::PathRecord> PathWatch::review(Time now) {
-  std::vector<wire::PathRecord> changes;
-  if (std::exchange(new_traces_, false)) review_answers(changes);
-  if (!rerouted_.empty()) doubt_rerouted(now, changes);
-  if (!to_check_.empty()) spot_check(now);
-  return changes;
+wire::PathRecord PathWatch::set_path(LegRef leg, const std::vector<TraceHop>& hops,
+                                     Time traced_at) {
+  wire::PathRecord path;
+  path.set_flow(number(leg.planned->flow.id));
+  path.set_reverse(leg.direction == Direction::kReverse);
+  path.set_traced_at_us(to_micros(traced_at));
+  path.mutable_hops()->Reserve(static_cast<int>(hops.size()));
+  for (const TraceHop& hop : hops) {
+    path.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
+  }
+  path.set_vague_hops(vague_hops(hops));
+  table_.set_path(path);
+  return path;
 }
 
-uint32_t PathWatch::vague_hops(const wire::PathRecord& path) const {
+uint32_t PathWatch::vague_hops(const std::vector<TraceHop>& hops) const {
   uint32_t mask = 0;
-  for (int hop = 0; hop < path.hops_size(); ++hop) {
-    const PortId port{static_cast<uint32_t>(path.hops(hop))};
-    if (path.hops(hop) != kSilentHop && vague_switches_.contains(topology_.owner(port))) {
-      mask |= 1U << hop;
-    }
+  for (size_t hop = 0; hop < hops.size() && !vague_switches_.empty(); ++hop) {
+    if (hops[hop] && vague_switches_.contains(topology_.owner(*hops[hop]))) mask |= 1U << hop;
   }
   return mask;
 }
 
-bool PathWatch::take_turn(Time now, std::map<DeviceId, Time>& last_turns, DeviceId device) const {
-  if (now - last_turns[device] < options_.hold) return false;
-  last_turns[device] = now;
-  return true;
+void PathWatch::on_dark(const Flow& flow) {
+  for (const Leg& leg : flow.legs) {
+    each_choice(topology_, leg, [&](int /*hop*/, DeviceId device) { ++dark_flows_[device]; });
+  }
 }
 
-void PathWatch::doubt_rerouted(Time now, std::vector<wire::PathRecord>& changes) {
-  std::map<DeviceId, Time> due;
-  for (auto next = rerouted_.begin(); next != rerouted_.end();) {
-    const auto entry = next++;
-    if (take_turn(now, doubted_at_, entry->first)) due.insert(rerouted_.extract(entry));
-  }
-  if (due.empty()) return;
-  planner_.each_traced_leg([&](const Flow& flow, Direction direction) {
-    const Leg& leg = flow.leg(direction);
-    std::optional<int> last_sure;
-    each_choice(topology_, leg, [&](int hop, DeviceId device) {
-      const auto seen = due.find(device);
-      if (!last_sure && seen != due.end() && leg.traced_at < seen->second - options_.simultaneous) {
-        last_sure = hop;
-      }
-    });
-    if (!last_sure) return;
-    wire::PathRecord& path = changes.emplace_back(flow.path_record(direction));
-    std::fill(path.mutable_hops()->begin() + *last_sure + 1, path.mutable_hops()->end(),
-              kSilentHop);
-    path.set_vague_hops(vague_hops(path));
-    planner_.set_path(path);
-    planner_.ask_for_trace(flow.id, direction);
-  });
+std::vector<wire::PathRecord> PathWatch::review(Time now) {
+  Changes changes;
+  const bool was_sprayed = sprayed();
+  spray_.review(now);
+  if (sprayed() != was_sprayed) on_spraying_changed(now, changes);
+  if (sprayed()) return changes;
+  review_answers(changes);
+  doubt_rerouted(now, changes);
+  spot_check(now);
+  return changes;
 }
 
-void PathWatch::spot_check(Time now) {
-  std::map<DeviceId, std::vector<std::pair<FlowId, Direction>>> legs_through;
-  for (const DeviceId device : std::exchange(to_check_, {})) {
-    if (take_turn(now, checked_at_, device)) legs_through[device];
-  }
-  if (legs_through.empty()) return;
-  planner_.each_traced_leg([&](const Flow& flow, Direction direction) {
-    each_choice(topology_, flow.leg(direction), [&](int /*hop*/, DeviceId device) {
-      const auto legs = legs_through.find(device);
-      if (legs != legs_through.end()) legs->second.emplace_back(flow.id, direction);
-    });
-  });
-  for (const auto& [device, legs] : legs_through) {
-    const size_t count = std::min<size_t>(legs.size(), options_.spot_check_legs);
-    for (size_t taken = 0; taken < count; ++taken) {
-      const auto [flow, direction] = legs[taken * legs.size() / count];
-      planner_.ask_for_trace(flow, direction);
+void PathWatch::forget_path(Time now, LegRef leg, Changes& changes) {
+  const Leg& known = leg.leg();
+  if (known.source_port == 0 || leg.planned->switches == 0) return;
+  if (known.traced_at && silent_hops(known.hops) == std::ssize(known.hops)) return;
+  changes.push_back(set_path(leg, std::vector<TraceHop>(leg.planned->switches), now));
+}
+
+void PathWatch::on_spraying_changed(Time now, Changes& changes) {
+  spdlog::warn(sprayed()
+                   ? "traces of one flow disagree, as under packet spraying; paths are now sets"
+                   : "traces of one flow agree again; tracing every path");
+  rerouted_.clear();
+  dark_flows_.clear();
+  vague_switches_.clear();
+  ingress_.clear();
+  next_nic_ = 0;
+  for (const PortId nic : topology_.nics()) {
+    table_.touch(topology_.owner(nic));
+    if (!sprayed()) continue;
+    for (const FlowTable::End& end : table_.flows_from(nic)) {
+      for (const Direction direction : kDirections)
+        forget_path(now, {end.planned, direction}, changes);
     }
   }
 }
 
-void PathWatch::review_answers(std::vector<wire::PathRecord>& changes) {
-  IngressCheck check(topology_);
-  planner_.each_traced_leg(
-      [&](const Flow& flow, Direction direction) { check.add(flow.leg(direction)); });
-  std::set<DeviceId> vague = check.vague_switches();
-  if (vague == vague_switches_) return;
-  vague_switches_ = std::move(vague);
-  planner_.each_traced_leg([&](const Flow& flow, Direction direction) {
-    wire::PathRecord path = flow.path_record(direction);
-    if (vague_hops(path) == path.vague_hops()) return;
-    path.set_vague_hops(vague_hops(path));
-    planner_.set_path(path);
-    changes.push_back(std::move(path));
+std::vector<wire::PathRecord> PathWatch::paths_of_new_flows(Time now) {
+  Changes changes;
+  for (const FlowId id : table_.take_added()) {
+    Planned* planned = sprayed() ? table_.find(id) : nullptr;
+    if (planned == nullptr) continue;
+    for (const Direction direction : kDirections) forget_path(now, {planned, direction}, changes);
+  }
+  return changes;
+}
+
+void PathWatch::doubt_rerouted(Time now, Changes& changes) {
+  std::map<DeviceId, Time> due;
+  for (auto next = rerouted_.begin(); next != rerouted_.end();) {
+    const auto entry = next++;
+    if (now - doubted_at_[entry->first] < options_.hold) continue;
+    doubted_at_[entry->first] = now;
+    due.insert(rerouted_.extract(entry));
+  }
+  for (const auto& [device, seen_at] : due) {
+    for (const LegRef leg : table_.legs_through(device)) doubt(leg, due, changes);
+  }
+}
+
+void PathWatch::doubt(LegRef leg, const std::map<DeviceId, Time>& rerouted, Changes& changes) {
+  const Leg& known = leg.leg();
+  std::optional<int> last_sure;
+  each_choice(topology_, known, [&](int hop, DeviceId device) {
+    const auto seen = rerouted.find(device);
+    if (!last_sure && seen != rerouted.end() &&
+        known.traced_at < seen->second - options_.simultaneous) {
+      last_sure = hop;
+    }
   });
+  if (!last_sure) return;
+  std::vector<TraceHop> hops = known.hops;
+  std::fill(hops.begin() + *last_sure + 1, hops.end(), std::nullopt);
+  // One that is already in doubt has been asked for, and asking again would restart its trace.
+  if (hops == known.hops) return;
+  changes.push_back(set_path(leg, hops, *known.traced_at));
+  table_.ask_for_trace(leg);
+}
+
+void PathWatch::spot_check(Time now) {
+  std::vector<std::pair<uint32_t, DeviceId>> darkest;
+  for (const auto& [device, flows] : std::exchange(dark_flows_, {})) {
+    if (now - checked_at_[device] >= options_.hold) darkest.emplace_back(flows, device);
+  }
+  std::sort(darkest.rbegin(), darkest.rend());
+  darkest.resize(std::min(darkest.size(), options_.spot_check_switches));
+  for (const auto& [flows, device] : darkest) {
+    checked_at_[device] = now;
+    // For half of a leaf's legs it is the last switch, where there is nothing to choose.
+    std::vector<LegRef> legs =
+        table_.some_legs_through(device, size_t{4} * options_.spot_check_legs);
+    const DeviceId checked = device;
+    std::erase_if(legs, [&](LegRef leg) { return planner_.pool().leaf(leg.leg().to) == checked; });
+    const size_t count = std::min<size_t>(legs.size(), options_.spot_check_legs);
+    for (size_t taken = 0; taken < count; ++taken) {
+      table_.ask_for_trace(legs[taken * legs.size() / count]);
+    }
+  }
+}
+
+// A large fabric takes many ticks to go through. A switch is distrusted as soon as it is caught,
+// and trusted again only at the end.
+void PathWatch::review_answers(Changes& changes) {
+  if (!ingress_.matters() || (next_nic_ == 0 && !std::exchange(new_traces_, false))) return;
+  const std::vector<PortId>& nics = topology_.nics();
+  const size_t end = std::min(next_nic_ + options_.ingress_check_nics, nics.size());
+  for (; next_nic_ < end; ++next_nic_) {
+    std::vector<const Leg*> legs;
+    for (const FlowTable::End& it : table_.flows_from(nics[next_nic_])) {
+      legs.push_back(&it.planned->flow.leg(Direction::kForward));
+    }
+    for (const FlowTable::End& it : table_.flows_to(nics[next_nic_])) {
+      legs.push_back(&it.planned->flow.leg(Direction::kReverse));
+    }
+    ingress_.add_sender(legs);
+  }
+  std::set<DeviceId> vague = ingress_.vague_switches();
+  if (next_nic_ < nics.size()) {
+    vague.insert(vague_switches_.begin(), vague_switches_.end());
+  } else {
+    next_nic_ = 0;
+    ingress_.clear();
+  }
+  std::vector<DeviceId> changed;
+  std::set_symmetric_difference(vague.begin(), vague.end(), vague_switches_.begin(),
+                                vague_switches_.end(), std::back_inserter(changed));
+  vague_switches_ = std::move(vague);
+  for (const DeviceId device : changed) {
+    for (const LegRef leg : table_.legs_through(device)) {
+      const Leg& known = leg.leg();
+      if (vague_hops(known.hops) == known.vague_hops) continue;
+      changes.push_back(set_path(leg, known.hops, *known.traced_at));
+    }
+  }
 }
 
 }  // namespace fabricscope::collector

@@ -4,17 +4,26 @@
 #include <set>
 #include <vector>
 
+#include "collector/planning/ingress_check.h"
 #include "collector/planning/planner.h"
+#include "collector/planning/spray_watch.h"
 
 namespace fabricscope::collector {
 
 struct PathWatchOptions {
   // Rerouting moves a quarter of a switch's flows or more, so this many miss it once in a hundred.
   uint32_t spot_check_legs = 16;
+  // In one tick, those with the most dark flows first. Every leg checked costs its host a plan.
+  size_t spot_check_switches = 8;
   // The soonest that one switch's paths are checked, or doubted, again.
   Duration hold = 20s;
   // Traces this close together saw the same routes.
   Duration simultaneous = 2s;
+  // A hop that is silent in this many traces in a row, while later hops answer, has not merely
+  // lost its packets. The leg may have moved to a switch that never answers.
+  uint8_t holes_believed = 3;
+  // Whose legs are checked in one tick for switches that answer from the wrong port.
+  size_t ingress_check_nics = 256;
 };
 
 // Decides which traces to believe. A wrong path accuses a healthy link with full confidence, so a
@@ -23,31 +32,46 @@ struct PathWatchOptions {
 //   - A flow has gone dark: it cannot be traced, so others through its switches are, to see if
 //     they have moved.
 //   - A switch does not answer from its ingress port: its answers name it, but not a link.
+//   - Packets are sprayed: every path is the set of all shortest ones.
 class PathWatch {
  public:
-  PathWatch(const Topology& topology, Planner& planner, PathWatchOptions options = {})
-      : topology_(topology), planner_(planner), options_(options) {}
+  PathWatch(Planner& planner, uint64_t seed, PathWatchOptions options = {});
 
-  // Returns the record to log, if the trace is taken. Requires a flow that the planner has.
-  std::optional<wire::PathRecord> on_trace(Time now, const wire::Trace& trace);
+  // Returns the record to log, if the trace is news.
+  std::optional<wire::PathRecord> on_trace(Time now, LegRef leg, const std::vector<TraceHop>& hops);
   void on_dark(const Flow& flow);
   // Returns the paths that have been widened or narrowed as a result.
   std::vector<wire::PathRecord> review(Time now);
+  // The paths of the flows added since the last call, if they are not going to be traced.
+  std::vector<wire::PathRecord> paths_of_new_flows(Time now);
+
+  bool sprayed() const { return spray_.sprayed(); }
+  void restore(const wire::Tick& tick) { spray_.restore(tick.sprayed()); }
 
  private:
-  uint32_t vague_hops(const wire::PathRecord& path) const;
-  bool take_turn(Time now, std::map<DeviceId, Time>& last_turns, DeviceId device) const;
-  void doubt_rerouted(Time now, std::vector<wire::PathRecord>& changes);
+  using Changes = std::vector<wire::PathRecord>;
+
+  bool is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const;
+  uint32_t vague_hops(const std::vector<TraceHop>& hops) const;
+  wire::PathRecord set_path(LegRef leg, const std::vector<TraceHop>& hops, Time traced_at);
+  void forget_path(Time now, LegRef leg, Changes& changes);
+  void on_spraying_changed(Time now, Changes& changes);
+  void doubt_rerouted(Time now, Changes& changes);
+  void doubt(LegRef leg, const std::map<DeviceId, Time>& rerouted, Changes& changes);
   void spot_check(Time now);
-  void review_answers(std::vector<wire::PathRecord>& changes);
+  void review_answers(Changes& changes);
 
   const Topology& topology_;
-  Planner& planner_;
+  const Planner& planner_;
+  FlowTable& table_;
   PathWatchOptions options_;
+  SprayWatch spray_;
   std::map<DeviceId, Time> rerouted_;  // and when that was seen
   std::map<DeviceId, Time> doubted_at_;
-  std::set<DeviceId> to_check_;
+  std::map<DeviceId, uint32_t> dark_flows_;
   std::map<DeviceId, Time> checked_at_;
+  IngressCheck ingress_;
+  size_t next_nic_ = 0;  // where the ingress check goes on
   std::set<DeviceId> vague_switches_;
   bool new_traces_ = true;
 };

@@ -7,73 +7,54 @@ namespace {
 
 // An answer's bitmap covers 64 probes, which must outlast a few timeouts.
 constexpr int kMostProbesPerTimeout = 10;
-constexpr Duration kShortestTraceInterval = 20ms;
-
-// The fewest switches in any tier, where a tier is a distance from the hosts.
-size_t narrowest_tier(const Topology& topology) {
-  std::vector<bool> seen(topology.devices().size());
-  std::vector<DeviceId> tier;
-  const auto reach = [&](PortId port) {
-    const DeviceId device = topology.owner(far_end(port));
-    if (topology.device(device).is_host || seen[index(device)]) return;
-    seen[index(device)] = true;
-    tier.push_back(device);
-  };
-  for (const PortId nic : topology.nics()) reach(nic);
-  size_t narrowest = std::max<size_t>(tier.size(), 1);
-  while (!tier.empty()) {
-    narrowest = std::min(narrowest, tier.size());
-    for (const DeviceId device : std::exchange(tier, {})) {
-      for (const PortId port : topology.device(device).ports) reach(port);
-    }
-  }
-  return narrowest;
-}
 
 }  // namespace
 
-PlanWriter::PlanWriter(const Topology& topology, const Routes& routes, const Planner& planner,
-                       ProbeOptions probes, wire::ProbeKey key, PlannerOptions options)
-    : topology_(topology),
-      routes_(routes),
-      planner_(planner),
-      probes_(std::move(probes)),
-      key_(std::move(key)),
-      options_(options),
-      narrowest_tier_(narrowest_tier(topology)) {}
-
-wire::Plan PlanWriter::write(std::optional<DeviceId> host) const {
-  wire::Plan plan;
-  plan.mutable_sizes()->Add(probes_.sizes.begin(), probes_.sizes.end());
+void PlanWriter::write(std::optional<DeviceId> host, bool sprayed, wire::Plan& plan) const {
+  plan.mutable_sizes()->Assign(probes_.sizes.begin(), probes_.sizes.end());
   plan.set_timeout_us(static_cast<uint32_t>(probes_.timeout.count()));
   *plan.mutable_key() = key_;
-  if (!host) return plan;
+  if (!host) return;
 
+  const Topology& topology = planner_.pool().topology();
+  const Device& device = topology.device(*host);
   plan.set_in_topology(true);
-  plan.set_trace_interval_us(
-      static_cast<uint32_t>(trace_interval(topology_.device(*host)).count()));
-  for (const PortId nic : topology_.device(*host).ports) {
-    const auto position = static_cast<uint32_t>(plan.ports_size());
-    const Port& port = topology_.port(nic);
+  plan.set_trace_interval_us(static_cast<uint32_t>(planner_.trace_interval(*host).count()));
+  plan.clear_ports();
+  for (const PortId nic : device.ports) {
+    const Port& port = topology.port(nic);
     wire::Plan::Port& entry = *plan.add_ports();
     entry.set_name(port.name);
     if (port.address) entry.set_address(port.address->bytes());
-    for (const FlowId id : planner_.flows_from(nic)) {
-      add_flow(*planner_.find(id), Direction::kForward, position, *plan.add_probed());
-    }
-    for (const FlowId id : planner_.flows_to(nic)) {
-      add_flow(*planner_.find(id), Direction::kReverse, position, *plan.add_answered());
-    }
   }
-  return plan;
+  write_flows(device, Direction::kForward, sprayed, *plan.mutable_probed());
+  write_flows(device, Direction::kReverse, sprayed, *plan.mutable_answered());
 }
 
-void PlanWriter::add_flow(const Flow& flow, Direction direction, uint32_t port,
-                          wire::Plan::Flow& entry) const {
+void PlanWriter::write_flows(const Device& host, Direction direction, bool sprayed,
+                             Entries& entries) const {
+  int written = 0;
+  for (uint32_t port = 0; port < host.ports.size(); ++port) {
+    const PortId nic = host.ports[port];
+    for (const FlowTable::End& end :
+         direction == Direction::kForward ? planner_.flows_from(nic) : planner_.flows_to(nic)) {
+      wire::Plan::Flow& entry = written < entries.size() ? entries[written] : *entries.Add();
+      entry.set_port(port);
+      write_flow(*end.planned, direction, sprayed, entry);
+      ++written;
+    }
+  }
+  entries.DeleteSubrange(written, entries.size() - written);
+}
+
+void PlanWriter::write_flow(const Planned& planned, Direction direction, bool sprayed,
+                            wire::Plan::Flow& entry) const {
+  const Flow& flow = planned.flow;
   const Leg& ours = flow.leg(direction);
   const Leg& theirs = flow.legs[1 - index(direction)];
-  const wire::Nic& local = planner_.pool().nics().at(ours.from);
-  const wire::Nic& peer = planner_.pool().nics().at(ours.to);
+  const Planned::Tracing& tracing = planned.tracing[index(direction)];
+  const wire::Nic& local = planner_.pool().details(ours.from);
+  const wire::Nic& peer = planner_.pool().details(ours.to);
   // The busier end sets the pace, so neither sends nor answers more than the budget.
   const auto sharers = static_cast<int64_t>(
       std::max(planner_.flows_from(flow.src()).size(), planner_.flows_to(flow.dst()).size()));
@@ -81,28 +62,33 @@ void PlanWriter::add_flow(const Flow& flow, Direction direction, uint32_t port,
       (Duration(1s) * sharers + Duration(probes_.rate_per_nic - 1)) / probes_.rate_per_nic;
 
   entry.set_id(number(flow.id));
-  entry.set_port(port);
-  entry.set_trace_serial(planner_.flows().at(flow.id).trace_serials[index(direction)]);
+  entry.set_trace_serial(tracing.serial);
   *entry.mutable_peer() = peer.endpoint();
   entry.set_source_port(ours.source_port);
   entry.set_peer_source_port(theirs.source_port);
-  entry.set_switches(routes_.switches_between(ours.from, ours.to).value_or(0));
+  entry.set_switches(sprayed && !tracing.sampled ? 0 : planned.switches);
   entry.set_interval_us(
       static_cast<uint32_t>(std::max(interval, probes_.timeout / kMostProbesPerTimeout).count()));
   entry.set_max_payload_bytes(std::min(local.max_payload_bytes(), peer.max_payload_bytes()));
+  entry.clear_traffic_class();
+  if (flow.traffic_class) entry.set_traffic_class(*flow.traffic_class);
 }
 
-// Each trace packet costs one switch one reply. The pace holds even if they all expire at the
-// host's own leaf, or all in the narrowest tier; in fact they spread over every hop.
-Duration PlanWriter::trace_interval(const Device& host) const {
-  const NicPool& pool = planner_.pool();
-  size_t nics_per_switch = (pool.nics().size() + narrowest_tier_ - 1) / narrowest_tier_;
-  for (const PortId nic : host.ports) {
-    nics_per_switch = std::max(nics_per_switch, pool.under(pool.leaf(nic)).size());
+wire::PlanRecord PlanWriter::record(const std::string& agent, std::optional<DeviceId> host,
+                                    const wire::Plan& plan) const {
+  wire::PlanRecord record;
+  record.set_agent(agent);
+  record.set_version(plan.version());
+  *record.mutable_sizes() = plan.sizes();
+  record.set_timeout_us(plan.timeout_us());
+  if (!host) return record;
+  record.mutable_flows()->Reserve(plan.probed_size());
+  for (const PortId nic : planner_.pool().topology().device(*host).ports) {
+    for (const FlowTable::End& end : planner_.flows_from(nic)) {
+      *record.add_flows() = end.planned->flow.to_record();
+    }
   }
-  const std::chrono::duration<double> interval(static_cast<double>(nics_per_switch) /
-                                               options_.trace_packets_per_switch);
-  return std::clamp<Duration>(std::chrono::ceil<Duration>(interval), kShortestTraceInterval, 1h);
+  return record;
 }
 
 }  // namespace fabricscope::collector

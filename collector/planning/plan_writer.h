@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "collector/planning/planner.h"
 
@@ -10,24 +9,26 @@ namespace fabricscope::collector {
 // Turns the planner's flows into each agent's plan, and shares out the budgets.
 class PlanWriter {
  public:
-  PlanWriter(const Topology& topology, const Routes& routes, const Planner& planner,
-             ProbeOptions probes, wire::ProbeKey key, PlannerOptions options = {});
+  PlanWriter(const Planner& planner, ProbeOptions probes, wire::ProbeKey key)
+      : planner_(planner), probes_(std::move(probes)), key_(std::move(key)) {}
 
-  // The plan of the agent on `host`, with no version; `host` is nothing if the topology lacks it.
-  wire::Plan write(std::optional<DeviceId> host) const;
+  // Writes all but the version, over the agent's last plan so as to reuse its memory. `host` is
+  // nothing if the topology lacks the agent. While packets are `sprayed`, few legs are traced.
+  void write(std::optional<DeviceId> host, bool sprayed, wire::Plan& plan) const;
+  // Requires that the host's flows are still those of the plan.
+  wire::PlanRecord record(const std::string& agent, std::optional<DeviceId> host,
+                          const wire::Plan& plan) const;
 
  private:
-  void add_flow(const Flow& flow, Direction direction, uint32_t port,
-                wire::Plan::Flow& entry) const;
-  Duration trace_interval(const Device& host) const;
+  using Entries = google::protobuf::RepeatedPtrField<wire::Plan::Flow>;
 
-  const Topology& topology_;
-  const Routes& routes_;
+  void write_flows(const Device& host, Direction direction, bool sprayed, Entries& entries) const;
+  void write_flow(const Planned& planned, Direction direction, bool sprayed,
+                  wire::Plan::Flow& entry) const;
+
   const Planner& planner_;
   ProbeOptions probes_;
   wire::ProbeKey key_;
-  PlannerOptions options_;
-  size_t narrowest_tier_;
 };
 
 }  // namespace fabricscope::collector

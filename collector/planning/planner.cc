@@ -1,243 +1,139 @@
 #include "collector/planning/planner.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace fabricscope::collector {
 namespace {
 
-// The least loaded of this many random peers is nearly as good as the least loaded of all.
-constexpr size_t kPeersCompared = 16;
 // New flows wait while more than this share of the flows still wait for their traces.
 constexpr double kTraceBacklog = 0.1;
+constexpr Duration kShortestTraceInterval = 20ms;
+// A NIC that is topped up to its limit must still have room for the analyzer's flows.
+constexpr uint32_t kRoomForTemporaryFlows = 8;
+
+uint32_t flows_per_extra_class(const ProbeOptions& probes, const PlannerOptions& options) {
+  const auto classes = static_cast<uint32_t>(probes.traffic_classes.size());
+  if (classes == 0) return 0;
+  const uint32_t sharers = classes * options.own_flows_per_extra;
+  return std::max((probes.flows_per_nic + sharers / 2) / sharers, 1U);
+}
 
 }  // namespace
 
-Planner::Planner(const Topology& topology, const Routes& routes, uint32_t flows_per_nic,
+Planner::Planner(const Topology& topology, const Routes& routes, const ProbeOptions& probes,
                  uint64_t seed, PlannerOptions options)
     : topology_(topology),
-      routes_(routes),
-      flows_per_nic_(flows_per_nic),
+      flows_per_nic_(probes.flows_per_nic + static_cast<uint32_t>(probes.traffic_classes.size()) *
+                                                flows_per_extra_class(probes, options)),
       options_(options),
       random_(seed),
       pool_(topology, routes),
-      cover_(topology.link_count()),
-      loads_(topology.link_count()),
-      proposals_(topology.link_count()) {}
+      table_(pool_, probes.traffic_classes),
+      temporary_(pool_, table_, random_,
+                 flows_per_nic_ * options.most_flows_factor + kRoomForTemporaryFlows, options) {
+  ClassPlanner::Goal goal{0, probes.flows_per_nic, options.legs_per_link};
+  for (; goal.class_index < table_.classes(); ++goal.class_index) {
+    classes_.emplace_back(pool_, table_, random_, goal, options);
+    goal.flows_per_nic = flows_per_extra_class(probes, options);
+    goal.legs_per_link = options.legs_per_link_in_extra_class;
+  }
+}
 
-void Planner::set_nics(ActiveNics nics) {
-  // A new NIC may open a way to links that were given up on.
-  const auto is_new = [&](const auto& nic) { return !pool_.nics().contains(nic.first); };
-  if (std::any_of(nics.begin(), nics.end(), is_new)) proposals_.assign(proposals_.size(), {});
-  pool_.reset(std::move(nics), random_);
-  const auto can_send = [&](const Leg& leg) {
-    return pool_.can_send_from(leg.from, leg.source_port);
-  };
-  for (auto next = flows_.begin(); next != flows_.end();) {
-    const Flow& flow = (next++)->second.flow;
-    if (!pool_.can_pair(flow.src(), flow.dst()) ||
-        !std::all_of(flow.legs.begin(), flow.legs.end(), can_send)) {
-      retire(flow.id);
+std::vector<FlowId> Planner::flows_of(PortId nic) const {
+  std::vector<FlowId> ids;
+  for (const auto* ends : {&flows_from(nic), &flows_to(nic)}) {
+    for (const FlowTable::End& end : *ends) ids.push_back(end.planned->flow.id);
+  }
+  return ids;
+}
+
+bool Planner::can_carry(const Flow& flow) const {
+  return pool_.can_pair(flow.src(), flow.dst()) &&
+         std::all_of(flow.legs.begin(), flow.legs.end(), [&](const Leg& leg) {
+           return pool_.can_send_from(leg.from, leg.source_port);
+         });
+}
+
+bool Planner::set_nics(const std::map<DeviceId, ActiveNics>& hosts) {
+  bool changed = false;
+  bool joined = false;
+  std::vector<PortId> to_check;
+  for (const auto& [host, nics] : hosts) {
+    for (const PortId nic : topology_.device(host).ports) {
+      const auto active = nics.find(nic);
+      joined |= active != nics.end() && !pool_.has(nic);
+      const bool differs =
+          pool_.set(nic, active == nics.end() ? nullptr : &active->second, random_);
+      changed |= differs;
+      // Flows restored from the log may be those of a NIC that has never been active.
+      if (differs || !pool_.has(nic)) to_check.push_back(nic);
     }
   }
-  changed_ = true;
-}
-
-void Planner::adopt(Time now, Flow flow) {
-  const FlowId id = flow.id;
-  if (flows_.contains(id)) return;
-  last_id_ = std::max(last_id_, number(id));
-  loads_[index(flow.src())].probed.insert(id);
-  loads_[index(flow.dst())].answered.insert(id);
-  cover_.add(flow);
-  flows_.emplace(id, Planned{std::move(flow), now});
-  changed_ = true;
-}
-
-void Planner::retire(FlowId id) {
-  const auto found = flows_.find(id);
-  if (found == flows_.end()) return;
-  const Flow& flow = found->second.flow;
-  loads_[index(flow.src())].probed.erase(id);
-  loads_[index(flow.dst())].answered.erase(id);
-  cover_.remove(flow);
-  flows_.erase(found);
-  changed_ = true;
-}
-
-void Planner::set_path(const wire::PathRecord& path) {
-  const auto found = flows_.find(FlowId{path.flow()});
-  if (found == flows_.end()) return;
-  Flow& flow = found->second.flow;
-  cover_.remove(flow);
-  flow.apply(path, topology_, routes_);
-  cover_.add(flow);
-}
-
-void Planner::on_loss(Time now, FlowId id) {
-  if (const auto found = flows_.find(id); found != flows_.end()) found->second.lossy_at = now;
-}
-
-void Planner::ask_for_trace(FlowId id, Direction direction) {
-  ++flows_.at(id).trace_serials[index(direction)];
-  changed_ = true;
+  for (const PortId nic : to_check) {
+    for (const FlowId id : flows_of(nic)) {
+      const Flow& flow = *find(id);
+      for (const Leg& leg : flow.legs) table_.touch(topology_.owner(leg.from));
+      if (!can_carry(flow)) table_.retire(id);
+    }
+  }
+  if (joined) {
+    for (ClassPlanner& planner : classes_) planner.forget_failures();
+  }
+  return changed;
 }
 
 void Planner::retire_flows_of(DeviceId host) {
   for (const PortId nic : topology_.device(host).ports) {
-    while (!flows_from(nic).empty()) retire(*flows_from(nic).begin());
-    while (!flows_to(nic).empty()) retire(*flows_to(nic).begin());
+    for (const FlowId id : flows_of(nic)) table_.retire(id);
   }
 }
 
 const Flow* Planner::find(FlowId id) const {
-  const auto found = flows_.find(id);
-  return found == flows_.end() ? nullptr : &found->second.flow;
+  const Planned* planned = table_.find(id);
+  return planned == nullptr ? nullptr : &planned->flow;
 }
 
-void Planner::replan(Time now) {
-  trim(now);
-  if (traces_are_in(now)) {
-    top_up(now);
-    rotate(now);
-  }
-  rebalance(now);
-  fill(now);
-}
-
-bool Planner::is_settled(Time now, const Planned& planned) const {
-  const auto done = [&](const Leg& leg) {
-    return leg.traced_at || leg.source_port == 0 || far_end(leg.from) == leg.to;
-  };
-  return now - planned.added_at >= options_.trace_patience ||
-         std::all_of(planned.flow.legs.begin(), planned.flow.legs.end(), done);
-}
-
-bool Planner::is_spare(Time now, const Planned& planned) const {
-  return now - planned.lossy_at >= options_.keep_lossy_for &&
-         now - planned.bursted_at >= options_.keep_bursted_for &&
-         !cover_.needs(planned.flow, options_.legs_per_link);
-}
-
-bool Planner::traces_are_in(Time now) const {
-  const auto waiting = std::count_if(flows_.begin(), flows_.end(),
-                                     [&](const auto& it) { return !is_settled(now, it.second); });
-  return !flows_.empty() &&
-         static_cast<double>(waiting) <= kTraceBacklog * static_cast<double>(flows_.size());
-}
-
-// Takes back the proposals whose traces did not help, newest first.
-void Planner::trim(Time now) {
-  for (const auto& [nic, details] : pool_.nics()) {
-    if (flows_from(nic).size() <= flows_per_nic_) continue;
-    std::vector<FlowId> settled(flows_from(nic).rbegin(), flows_from(nic).rend());
-    std::erase_if(settled, [&](FlowId id) { return !is_settled(now, flows_.at(id)); });
-    size_t count = settled.size();
-    for (const FlowId id : settled) {
-      if (count <= flows_per_nic_ || !is_spare(now, flows_.at(id))) continue;
-      retire(id);
-      --count;
-    }
+void Planner::replan(Time now, bool sprayed) {
+  table_.give_up_on_traces(now - trace_patience());
+  temporary_.review(now);
+  const bool traces_are_in =
+      !flows().empty() &&
+      static_cast<double>(table_.awaited()) <= kTraceBacklog * static_cast<double>(flows().size());
+  if (traces_are_in && !rotated_at_) rotated_at_ = now;
+  const bool rotating = traces_are_in && now - *rotated_at_ >= options_.rotation_interval;
+  if (rotating) rotated_at_ = now;
+  const bool tuning = rotating || pool_.nics().size() <= options_.most_nics_tuned_each_tick;
+  for (ClassPlanner& planner : classes_) {
+    if (tuning) planner.trim(now);
+    if (tuning && traces_are_in && !sprayed) planner.top_up(now);
+    if (rotating) planner.rotate(now);
+    planner.fill(now);
   }
 }
 
-void Planner::rotate(Time now) {
-  if (!rotated_at_) rotated_at_ = now;
-  if (now - *rotated_at_ < options_.rotation_interval) return;
-  rotated_at_ = now;
-  // Each NIC gives up its own oldest flows, so that none loses many at once.
-  for (const auto& [nic, details] : pool_.nics()) {
-    const std::vector<FlowId> oldest_first(flows_from(nic).begin(), flows_from(nic).end());
-    const double share = options_.rotation_share * static_cast<double>(oldest_first.size());
-    auto quota = static_cast<size_t>(share + std::uniform_real_distribution()(random_));
-    for (const FlowId id : oldest_first) {
-      if (quota == 0 || !is_spare(now, flows_.at(id))) continue;
-      retire(id);
-      --quota;
-    }
-  }
+// Each trace packet costs one switch one reply. The pace holds even if they all expire at the
+// host's own leaf, or all in the narrowest tier; in fact they spread over every hop.
+Duration Planner::trace_interval_among(size_t nics_under_leaf) const {
+  const size_t narrowest = pool_.tiers().narrowest();
+  const size_t nics_per_switch =
+      std::max((pool_.nics().size() + narrowest - 1) / narrowest, nics_under_leaf);
+  const std::chrono::duration<double> interval(static_cast<double>(nics_per_switch) /
+                                               options_.trace_packets_per_switch);
+  return std::clamp<Duration>(std::chrono::ceil<Duration>(interval), kShortestTraceInterval, 1h);
 }
 
-// The first agents to start have only each other to probe. Later ones take over their share.
-void Planner::rebalance(Time now) {
-  for (const auto& [nic, details] : pool_.nics()) {
-    if (flows_to(nic).size() <= flows_per_nic_) continue;
-    for (const FlowId id : std::vector<FlowId>(flows_to(nic).rbegin(), flows_to(nic).rend())) {
-      if (flows_to(nic).size() <= flows_per_nic_) break;
-      if (!is_spare(now, flows_.at(id))) continue;
-      const PortId src = flows_.at(id).flow.src();
-      const auto peer = choose_peer(src);
-      if (!peer || flows_to(*peer).size() >= flows_per_nic_) continue;
-      retire(id);
-      propose(now, src, *peer);
-    }
+Duration Planner::trace_interval(DeviceId host) const {
+  size_t most = 0;
+  for (const PortId nic : topology_.device(host).ports) {
+    most = std::max(most, pool_.under(pool_.leaf(nic)).size());
   }
+  return trace_interval_among(most);
 }
 
-// One flow for each NIC in turn, so that the last is not left with the worst choice of peers.
-void Planner::fill(Time now) {
-  for (uint32_t round = 0; round < flows_per_nic_; ++round) {
-    for (const auto& [nic, details] : pool_.nics()) {
-      if (flows_from(nic).size() > round) continue;
-      if (const auto peer = choose_peer(nic)) propose(now, nic, *peer);
-    }
-  }
-}
-
-void Planner::top_up(Time now) {
-  const size_t most = size_t{flows_per_nic_} * options_.most_flows_factor;
-  for (uint32_t id = 0; id < topology_.link_count(); ++id) {
-    const LinkId link{id};
-    Proposals& proposals = proposals_[id];
-    if (cover_.legs(link) >= options_.legs_per_link && !cover_.has_twin(link)) {
-      proposals = {};
-      continue;
-    }
-    if (now < proposals.next) continue;
-    const int slow =
-        std::clamp(static_cast<int>(++proposals.count - options_.quick_proposals), 0, 16);
-    proposals.next =
-        now + std::min(options_.first_proposal_gap * (1 << slow), options_.last_proposal_gap);
-
-    const auto pair = pool_.pair_across(link, random_);
-    if (!pair) continue;
-    // Either end can do the probing, since answers cross the link as well as probes do.
-    auto [src, dst] = *pair;
-    if (flows_from(src).size() > flows_from(dst).size()) std::swap(src, dst);
-    // Without a source port there is no trace, and so no telling whether a proposal helped.
-    const bool traceable = !pool_.can_send_from(pair->first, 0);
-    if (traceable && flows_from(src).size() < most && flows_to(dst).size() < most) {
-      propose(now, src, dst);
-    }
-  }
-}
-
-std::optional<PortId> Planner::choose_peer(PortId src) {
-  std::map<PortId, uint32_t> flows_with;
-  uint32_t local = 0;
-  for (const FlowId id : flows_from(src)) {
-    const PortId dst = flows_.at(id).flow.dst();
-    ++flows_with[dst];
-    if (pool_.leaf(dst) == pool_.leaf(src)) ++local;
-  }
-  const bool want_local = (local + 1) * options_.local_one_in <= flows_from(src).size() + 1;
-  std::vector<PortId> peers;
-  if (want_local) peers = pool_.sample_peers(src, true, kPeersCompared, random_);
-  if (peers.empty()) peers = pool_.sample_peers(src, false, kPeersCompared, random_);
-  const auto cost = [&](PortId peer) {
-    const size_t load = flows_to(peer).size();
-    return std::tuple(load >= flows_per_nic_, flows_with[peer], load);
-  };
-  const auto best = std::min_element(peers.begin(), peers.end(),
-                                     [&](PortId a, PortId b) { return cost(a) < cost(b); });
-  return best == peers.end() ? std::nullopt : std::optional(*best);
-}
-
-void Planner::propose(Time now, PortId src, PortId dst) {
-  // Starting from the clock keeps ids fresh even for a collector that has lost its store.
-  const FlowId id{std::max(last_id_ + 1, static_cast<uint64_t>(to_micros(now)))};
-  const uint16_t forward_port = pool_.random_port(src, random_);
-  adopt(now, Flow::between(id, src, dst, forward_port, pool_.random_port(dst, random_)));
+// Half as long again as a NIC takes to trace all its legs.
+Duration Planner::trace_patience() const {
+  const int64_t hops = 2 * std::max<int64_t>(pool_.tiers().top(), 1) - 1;
+  return std::max(options_.trace_patience, trace_interval_among(0) * hops * flows_per_nic_ * 3);
 }
 
 }  // namespace fabricscope::collector

@@ -1,5 +1,7 @@
 #include "common/fabric/link_cover.h"
 
+#include <utility>
+
 namespace fabricscope {
 namespace {
 
@@ -12,41 +14,59 @@ uint64_t mark_of(FlowId flow, Direction direction) {
 
 // A NIC's own links are certain even before a trace.
 template <class Visit>
-void each_certain_link(const Flow& flow, Visit visit) {
-  for (const Direction direction : kDirections) {
-    const Leg& leg = flow.leg(direction);
-    const uint64_t mark = mark_of(flow.id, direction);
-    if (leg.traced.empty()) {
-      visit(link_from(leg.from), mark);
-      if (link_into(leg.to) != link_from(leg.from)) visit(link_into(leg.to), mark);
-    }
-    leg.traced.each_link([&](LinkId link) { visit(link, mark); });
+void each_certain_link(const Leg& leg, Visit visit) {
+  if (leg.traced.empty()) {
+    visit(link_from(leg.from));
+    if (link_into(leg.to) != link_from(leg.from)) visit(link_into(leg.to));
   }
+  leg.traced.each_link(visit);
 }
 
 }  // namespace
 
 void LinkCover::change(const Flow& flow, int step) {
-  each_certain_link(flow, [&](LinkId id, uint64_t mark) {
+  for (const Direction direction : kDirections) change(flow, direction, step);
+}
+
+void LinkCover::change(const Flow& flow, Direction direction, int step) {
+  const uint64_t mark = mark_of(flow.id, direction);
+  each_certain_link(flow.leg(direction), [&](LinkId id) {
     Link& link = links_[index(id)];
-    if (link.legs > 0 && --links_by_signature_[link.signature] == 0) {
-      links_by_signature_.erase(link.signature);
+    if (!std::exchange(link.unlisted, true)) {
+      unlisted_.push_back(id);
+      if (link.legs > 0 && --links_by_signature_[link.signature] == 0) {
+        links_by_signature_.erase(link.signature);
+      }
     }
     link.legs += step;
     link.signature ^= mark;
-    if (link.legs > 0) ++links_by_signature_[link.signature];
   });
 }
 
+void LinkCover::list_changed_links() const {
+  for (const LinkId id : unlisted_) {
+    Link& link = links_[index(id)];
+    link.unlisted = false;
+    if (link.legs > 0) ++links_by_signature_[link.signature];
+  }
+  unlisted_.clear();
+}
+
 bool LinkCover::has_twin(LinkId link) const {
+  list_changed_links();
   return legs(link) > 0 && links_by_signature_.at(signature(link)) > 1;
 }
 
 bool LinkCover::needs(const Flow& flow, uint32_t enough) const {
+  list_changed_links();
   bool needed = false;
-  each_certain_link(flow, [&](LinkId link, uint64_t mark) {
-    needed = needed || legs(link) <= enough || links_by_signature_.contains(signature(link) ^ mark);
-  });
+  for (const Direction direction : kDirections) {
+    const uint64_t mark = mark_of(flow.id, direction);
+    each_certain_link(flow.leg(direction), [&](LinkId link) {
+      needed =
+          needed || legs(link) <= enough || links_by_signature_.contains(signature(link) ^ mark);
+    });
+  }
   return needed;
 }
 

@@ -136,6 +136,56 @@ TEST_F(Collecting, RetentionDropsWholePartitionsAndEachStandsAlone) {
   EXPECT_EQ(now - from_micros(resumed.records(0).at_us()), 10min);
 }
 
+TEST_F(Collecting, AReaderCanStartAtATime) {
+  const Time start = now;
+  for (int minute = 0; minute < 30; minute += 10) tick(10min);
+  const auto first_time = [&](Time since) {
+    const wire::Record first = must(store->read(store->rewind_to(since), 1)).records(0);
+    EXPECT_TRUE(first.has_topology());
+    return from_micros(first.at_us());
+  };
+  EXPECT_EQ(first_time(start - 1h), start);
+  EXPECT_EQ(first_time(start + 19min), start + 10min);
+  EXPECT_EQ(first_time(start + 1h), start + 30min);
+}
+
+TEST_F(Collecting, OnlyTheAgentsConcernedHaveNews) {
+  enrol_all();
+  EXPECT_EQ(collector->take_news().size(), 4U);
+  enrol_all();
+  EXPECT_THAT(collector->take_news(), IsEmpty());
+
+  wire::ProbeRequest request;
+  request.add_bursts()->set_flow(number(flow_across_the_spines()));
+  request.mutable_bursts(0)->set_probes(10);
+  collector->request(now, request);
+  EXPECT_THAT(collector->take_news(), ::testing::ElementsAre("gpu-01"));
+  EXPECT_THAT(collector->take_bursts(now, "gpu-02"), IsEmpty());
+  EXPECT_EQ(collector->take_bursts(now, "gpu-01.cluster.example").size(), 1U);
+  EXPECT_THAT(collector->take_bursts(now, "gpu-01"), IsEmpty());
+}
+
+TEST_F(Collecting, TheLogStatesTheBudgetsAndTheTimeout) {
+  enrol_all();
+  const std::vector<wire::Record> records = collector->restate(now);
+  EXPECT_EQ(records.back().tick().burst_rate_per_nic(), 1000U);
+  EXPECT_EQ(records.back().tick().burst_rate(), 5000U);
+  EXPECT_EQ(records.at(records.size() - 2).plan().timeout_us(), 500'000U);
+}
+
+TEST_F(Collecting, ANewEndpointReachesThePeersPlans) {
+  enrol_all();
+  wire::Registration moved = registration("gpu-02");
+  for (wire::Nic& nic : *moved.mutable_nics()) nic.mutable_endpoint()->set_queue_pair(77);
+  must(collector->enrol(now, moved));
+  tick();
+  const Topology& topology = collector->topology();
+  for (const wire::Plan::Flow& entry : collector->plan_for("gpu-01")->probed()) {
+    const DeviceId peer = topology.owner(collector->planner().find(FlowId{entry.id()})->dst());
+    EXPECT_EQ(entry.peer().queue_pair(), topology.device(peer).name == "gpu-02" ? 77U : 0U);
+  }
+}
+
 TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
   enrol_all();
   const FlowId id = flow_across_the_spines();
@@ -195,6 +245,17 @@ TEST_F(Collecting, MalformedInputIsNamed) {
   backwards.mutable_nics(1)->mutable_source_ports()->set_last(5);
   EXPECT_THAT(registration_problem(backwards), Optional(HasSubstr("'eth1' offers source ports")));
   EXPECT_THAT(registration_problem(registration("a\nb")), Optional(HasSubstr("control character")));
+
+  wire::ProbeRequest request;
+  request.add_meshes()->add_nics(0);
+  EXPECT_THAT(request_problem(request, collector->topology()), Optional(HasSubstr("its seconds")));
+  request.mutable_meshes(0)->set_seconds(10);
+  EXPECT_EQ(request_problem(request, collector->topology()), std::nullopt);
+  request.mutable_meshes(0)->add_nics(1);
+  EXPECT_THAT(request_problem(request, collector->topology()),
+              Optional(HasSubstr("1 is not a NIC")));
+  request.add_widen(48);
+  EXPECT_THAT(request_problem(request, collector->topology()), Optional(HasSubstr("no link 48")));
 
   wire::ReportBatch timeless = batch(1);
   EXPECT_EQ(batch_problem(timeless), std::nullopt);

@@ -13,7 +13,8 @@ Cluster::Cluster(const ClusterOptions& options)
     : topology(make_topology(options.clos)),
       network(topology, options.seed),
       seed_(options.seed),
-      probes_(options.probes) {
+      probes_(options.probes),
+      follow_up_(options.follow_up) {
   spdlog::set_level(spdlog::level::err);
   network.rule = options.rule;
   network.hash_seed = options.seed;
@@ -116,11 +117,16 @@ void Cluster::step() {
   if (!collector_ || now_.time_since_epoch() % 1s != Duration()) return;
   collector_->tick(now_);
   append(collector_->take_records());
-  follow_up();
+  const auto asked = engine_->take_follow_up();
+  request(asked && follow_up_ ? *asked : wire::ProbeRequest());
 }
 
-void Cluster::follow_up() {
-  if (const auto asked = engine_->take_follow_up()) request(*asked);
+void Cluster::request(const wire::ProbeRequest& request) {
+  collector_->request(now_, request);
+  pass_on_news();
+}
+
+void Cluster::pass_on_news() {
   for (const std::string& name : collector_->take_news()) {
     Host& host = hosts_.at(name);
     if (!host.agent || host.frozen || host.cut_off) continue;

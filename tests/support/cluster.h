@@ -19,6 +19,7 @@ struct ClusterOptions {
   wire::SourcePorts::Rule rule = wire::SourcePorts::RULE_SOCKET;
   uint64_t seed = 1;
   collector::ProbeOptions probes;
+  bool follow_up = true;  // whether the analyzer's requests reach the collector
 };
 
 // The logic of the agents, the collector and the analyzer, joined in virtual time by a Network.
@@ -46,7 +47,7 @@ class Cluster {
   void kill_collector() { collector_.reset(); }
   void restart_analyzer();
   // As if the analyzer had asked.
-  void request(const wire::ProbeRequest& request) { collector_->request(now_, request); }
+  void request(const wire::ProbeRequest& request);
 
   Time now() const { return now_; }
   const collector::Collector& collector() const { return *collector_; }
@@ -77,11 +78,12 @@ class Cluster {
   void adopt(Host& host, const wire::Plan& plan);
   void fetch_plan(Host& host);
   void talk_to_collector(Host& host);
-  void follow_up();
+  void pass_on_news();
   void append(std::vector<wire::Record> records);
 
   uint64_t seed_;
   collector::ProbeOptions probes_;
+  bool follow_up_;
   Time now_ = kStart;
   std::map<std::string, Host> hosts_;
   std::unique_ptr<collector::Collector> collector_;

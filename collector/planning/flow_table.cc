@@ -1,0 +1,211 @@
+#include "collector/planning/flow_table.h"
+
+#include <algorithm>
+
+namespace fabricscope::collector {
+namespace {
+
+uint64_t leg_key(FlowId id, Direction direction) { return number(id) * 2 + index(direction); }
+
+bool lacks_a_trace(const Flow& flow) {
+  return std::any_of(flow.legs.begin(), flow.legs.end(), [](const Leg& leg) {
+    return !leg.traced_at && leg.source_port != 0 && far_end(leg.from) != leg.to;
+  });
+}
+
+}  // namespace
+
+FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes)
+    : pool_(pool),
+      topology_(pool.topology()),
+      loads_(topology_.link_count()),
+      legs_by_hop_(topology_.link_count()),
+      is_touched_(topology_.devices().size()) {
+  const auto add_class = [&](std::optional<uint8_t> traffic_class) {
+    const uint32_t links = topology_.link_count();
+    classes_.push_back({traffic_class, LinkCover(links), std::vector<Count>(links)});
+  };
+  add_class(std::nullopt);
+  for (const uint32_t extra : traffic_classes) add_class(static_cast<uint8_t>(extra));
+}
+
+Planned& FlowTable::propose(Time now, PortId src, PortId dst, ClassIndex class_index,
+                            Random& random, bool temporary) {
+  // Starting from the clock keeps ids fresh even for a collector that has lost its store.
+  const FlowId id{std::max(last_id_ + 1, static_cast<uint64_t>(to_micros(now)))};
+  const uint16_t forward_port = pool_.random_port(src, random);
+  Flow flow = Flow::between(id, src, dst, forward_port, pool_.random_port(dst, random));
+  flow.traffic_class = classes_[class_index].traffic_class;
+  return insert(now, std::move(flow), class_index, temporary);
+}
+
+void FlowTable::adopt(Time now, Flow flow) {
+  const auto its_class = std::find_if(classes_.begin(), classes_.end(), [&](const Class& it) {
+    return it.traffic_class == flow.traffic_class;
+  });
+  if (its_class == classes_.end() || find(flow.id) != nullptr) return;
+  insert(now, std::move(flow), static_cast<ClassIndex>(its_class - classes_.begin()), false);
+}
+
+Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool temporary) {
+  const FlowId id = flow.id;
+  const PortId src = flow.src();
+  const PortId dst = flow.dst();
+  const auto entry = flows_.emplace_hint(
+      flows_.end(), id,
+      Planned{
+          .switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0)),
+          .class_index = class_index,
+          .temporary = temporary,
+          .awaited = lacks_a_trace(flow),
+          .flow = std::move(flow),
+          .added_at = now});
+  Planned& planned = entry->second;
+  by_id_.emplace(number(id), entry);
+  last_id_ = std::max(last_id_, number(id));
+  loads_[index(src)].probed.push_back({&planned, dst, class_index, temporary});
+  loads_[index(dst)].answered.push_back({&planned, src, class_index, temporary});
+  count_in(planned, 1);
+  classes_[class_index].cover.add(planned.flow);
+  if (planned.awaited) {
+    ++awaited_;
+    awaited_since_.emplace_back(now, id);
+  }
+  added_.push_back(id);
+  on_load_change(planned.flow);
+  return planned;
+}
+
+void FlowTable::retire(FlowId id) {
+  const auto found = by_id_.find(number(id));
+  if (found == by_id_.end()) return;
+  Planned& planned = found->second->second;
+  const Flow& flow = planned.flow;
+  const auto is_it = [&](const End& end) { return end.planned == &planned; };
+  std::erase_if(loads_[index(flow.src())].probed, is_it);
+  std::erase_if(loads_[index(flow.dst())].answered, is_it);
+  count_in(planned, -1);
+  classes_[planned.class_index].cover.remove(flow);
+  for (const Direction direction : kDirections) unlist_hops(flow, direction);
+  stop_awaiting(planned);
+  on_load_change(flow);
+  flows_.erase(found->second);
+  by_id_.erase(found);
+}
+
+void FlowTable::make_routine(Planned& planned) {
+  if (!std::exchange(planned.temporary, false)) return;
+  count_in(planned, 1);
+  for (auto* ends :
+       {&loads_[index(planned.flow.src())].probed, &loads_[index(planned.flow.dst())].answered}) {
+    for (End& end : *ends) end.temporary &= end.planned != &planned;
+  }
+}
+
+void FlowTable::count_in(const Planned& planned, int step) {
+  if (planned.temporary) return;
+  std::vector<Count>& counts = classes_[planned.class_index].counts;
+  for (uint16_t* count :
+       {&counts[index(planned.flow.src())].probed, &counts[index(planned.flow.dst())].answered}) {
+    *count = static_cast<uint16_t>(*count + step);
+  }
+}
+
+void FlowTable::on_load_change(const Flow& flow) {
+  touch(topology_.owner(flow.src()));
+  touch(topology_.owner(flow.dst()));
+  if (!std::exchange(loads_[index(flow.dst())].answered_changed, true)) {
+    answered_changed_.push_back(flow.dst());
+  }
+}
+
+void FlowTable::set_path(const wire::PathRecord& path) {
+  Planned* planned = find(FlowId{path.flow()});
+  if (planned == nullptr) return;
+  Flow& flow = planned->flow;
+  const Direction direction = direction_of(path.reverse());
+  LinkCover& cover = classes_[planned->class_index].cover;
+  cover.remove(flow, direction);
+  unlist_hops(flow, direction);
+  flow.apply(path, topology_, pool_.routes());
+  list_hops(flow, direction);
+  cover.add(flow, direction);
+  if (!lacks_a_trace(flow)) stop_awaiting(*planned);
+}
+
+void FlowTable::list_hops(const Flow& flow, Direction direction) {
+  for (const TraceHop& hop : flow.leg(direction).hops) {
+    if (hop) legs_by_hop_[index(*hop)].push_back(leg_key(flow.id, direction));
+  }
+}
+
+void FlowTable::unlist_hops(const Flow& flow, Direction direction) {
+  for (const TraceHop& hop : flow.leg(direction).hops) {
+    if (hop) std::erase(legs_by_hop_[index(*hop)], leg_key(flow.id, direction));
+  }
+}
+
+void FlowTable::ask_for_trace(LegRef leg) {
+  ++leg.tracing().serial;
+  leg.tracing().asked = true;
+  touch(topology_.owner(leg.leg().from));
+}
+
+void FlowTable::stop_awaiting(Planned& planned) {
+  if (std::exchange(planned.awaited, false)) --awaited_;
+}
+
+void FlowTable::give_up_on_traces(Time added_before) {
+  if (awaited_ == 0) awaited_since_.clear();
+  while (!awaited_since_.empty() && awaited_since_.front().first <= added_before) {
+    if (Planned* planned = find(awaited_since_.front().second)) stop_awaiting(*planned);
+    awaited_since_.pop_front();
+  }
+}
+
+void FlowTable::touch(DeviceId host) {
+  if (is_touched_[index(host)]) return;
+  is_touched_[index(host)] = true;
+  touched_.push_back(host);
+}
+
+std::vector<DeviceId> FlowTable::take_touched() {
+  // The flows into a NIC share its budget, so their number sets the pace of each.
+  for (const PortId nic : std::exchange(answered_changed_, {})) {
+    Load& load = loads_[index(nic)];
+    load.answered_changed = false;
+    const auto answered = static_cast<uint32_t>(load.answered.size());
+    if (std::exchange(load.published_answered, answered) == answered) continue;
+    for (const End& end : load.answered) touch(topology_.owner(end.peer));
+  }
+  for (const DeviceId host : touched_) is_touched_[index(host)] = false;
+  std::sort(touched_.begin(), touched_.end());
+  return std::exchange(touched_, {});
+}
+
+Planned* FlowTable::find(FlowId id) const {
+  const auto found = by_id_.find(number(id));
+  return found == by_id_.end() ? nullptr : &found->second->second;
+}
+
+LegRef FlowTable::leg_of(uint64_t key) const {
+  return {find(FlowId{key / 2}), direction_of(key % 2 != 0)};
+}
+
+std::vector<LegRef> FlowTable::legs_through(DeviceId device) const {
+  return some_legs_through(device, std::numeric_limits<size_t>::max());
+}
+
+std::vector<LegRef> FlowTable::some_legs_through(DeviceId device, size_t count) const {
+  std::vector<uint64_t> keys;
+  for (const PortId port : topology_.device(device).ports) {
+    keys.insert(keys.end(), legs_by_hop_[index(port)].begin(), legs_by_hop_[index(port)].end());
+  }
+  std::vector<LegRef> legs(std::min(count, keys.size()));
+  for (size_t taken = 0; taken < legs.size(); ++taken) {
+    legs[taken] = leg_of(keys[taken * keys.size() / legs.size()]);
+  }
+  return legs;
+}
+
+}  // namespace fabricscope::collector

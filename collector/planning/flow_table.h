@@ -1,0 +1,144 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "collector/planning/nic_pool.h"
+#include "collector/planning/options.h"
+#include "common/fabric/link_cover.h"
+
+namespace fabricscope::collector {
+
+// A flow, and what the collector remembers of it.
+struct Planned {
+  struct Tracing {
+    uint32_t serial = 0;   // a change asks the agent for a trace
+    bool asked = false;    // and none has come since
+    bool sampled = false;  // traced even while packets are sprayed
+    uint8_t holes = 0;     // traces in a row that were silent at a hop, and not after it
+  };
+
+  std::array<Tracing, 2> tracing{};  // by direction
+  uint8_t switches = 0;              // on a shortest path
+  ClassIndex class_index = 0;
+  bool temporary = false;  // asked for by the analyzer, so no part of a NIC's routine flows
+  bool awaited = false;    // its first traces have yet to come
+  Flow flow;
+  Time added_at;
+  Time lossy_at;
+  Time bursted_at;
+};
+
+inline bool is_lossy(Time now, const Planned& planned, const PlannerOptions& options) {
+  return now - planned.lossy_at < options.keep_lossy_for;
+}
+
+// Whether the analyzer is likely to be weighing this flow's evidence.
+inline bool is_witness(Time now, const Planned& planned, const PlannerOptions& options) {
+  return is_lossy(now, planned, options) || now - planned.bursted_at < options.keep_bursted_for;
+}
+
+struct LegRef {
+  Planned* planned;
+  Direction direction;
+
+  const Leg& leg() const { return planned->flow.leg(direction); }
+  Planned::Tracing& tracing() const { return planned->tracing[index(direction)]; }
+};
+
+// The flows, indexed by NIC, by link and by switch, and the hosts whose plans they have changed.
+// Each change costs the same however large the fabric. A flow stays at one address until retired.
+class FlowTable {
+ public:
+  // A flow as one of its NICs has it.
+  struct End {
+    Planned* planned;
+    PortId peer;
+    ClassIndex class_index;
+    bool temporary;
+  };
+  // A NIC's routine flows in one class.
+  struct Count {
+    uint16_t probed = 0;
+    uint16_t answered = 0;
+  };
+
+  FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes);
+
+  // Adds a flow with random source ports. Requires NICs that can pair.
+  Planned& propose(Time now, PortId src, PortId dst, ClassIndex class_index, Random& random,
+                   bool temporary = false);
+  // Leaves out a flow that it has, or whose class is not planned for.
+  void adopt(Time now, Flow flow);
+  void retire(FlowId id);
+  void make_routine(Planned& planned);
+  void set_path(const wire::PathRecord& path);
+  void ask_for_trace(LegRef leg);
+  // Stops waiting for the first traces of flows added before then.
+  void give_up_on_traces(Time added_before);
+
+  void touch(DeviceId host);
+  // The hosts whose plans must be written again.
+  std::vector<DeviceId> take_touched();
+  // The flows added since the last call. Some may have been retired.
+  std::vector<FlowId> take_added() { return std::exchange(added_, {}); }
+
+  Planned* find(FlowId id) const;
+  // Oldest first, since ids grow.
+  const std::map<FlowId, Planned>& flows() const { return flows_; }
+  // These two are in the order of their adding.
+  const std::vector<End>& flows_from(PortId nic) const { return loads_[index(nic)].probed; }
+  const std::vector<End>& flows_to(PortId nic) const { return loads_[index(nic)].answered; }
+  size_t awaited() const { return awaited_; }
+
+  ClassIndex classes() const { return static_cast<ClassIndex>(classes_.size()); }
+  Count count(ClassIndex of, PortId nic) const { return classes_[of].counts[index(nic)]; }
+  const LinkCover& cover(ClassIndex of) const { return classes_[of].cover; }
+
+  // The legs whose traces name this switch.
+  std::vector<LegRef> legs_through(DeviceId device) const;
+  // Up to `count` of them, spread evenly over its ports.
+  std::vector<LegRef> some_legs_through(DeviceId device, size_t count) const;
+
+ private:
+  struct Load {
+    std::vector<End> probed;
+    std::vector<End> answered;
+    uint32_t published_answered = 0;
+    bool answered_changed = false;
+  };
+  struct Class {
+    std::optional<uint8_t> traffic_class;
+    LinkCover cover;
+    std::vector<Count> counts;  // by port
+  };
+
+  Planned& insert(Time now, Flow flow, ClassIndex class_index, bool temporary);
+  void count_in(const Planned& planned, int step);
+  void on_load_change(const Flow& flow);
+  void stop_awaiting(Planned& planned);
+  void list_hops(const Flow& flow, Direction direction);
+  void unlist_hops(const Flow& flow, Direction direction);
+  LegRef leg_of(uint64_t key) const;
+
+  const NicPool& pool_;
+  const Topology& topology_;
+  std::map<FlowId, Planned> flows_;
+  boost::unordered_flat_map<uint64_t, std::map<FlowId, Planned>::iterator> by_id_;
+  uint64_t last_id_ = 0;
+  std::vector<Load> loads_;  // by port
+  std::vector<Class> classes_;
+  std::vector<std::vector<uint64_t>> legs_by_hop_;  // by the port that answered
+
+  size_t awaited_ = 0;
+  std::deque<std::pair<Time, FlowId>> awaited_since_;
+  std::vector<FlowId> added_;
+  std::vector<PortId> answered_changed_;
+  std::vector<bool> is_touched_;  // by device
+  std::vector<DeviceId> touched_;
+};
+
+}  // namespace fabricscope::collector

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "common/fabric/topology.h"
+
+namespace fabricscope::collector {
+
+// How far each device is from the hosts: 0 for a host, 1 for a leaf, 2 for a spine.
+class Tiers {
+ public:
+  explicit Tiers(const Topology& topology);
+
+  // Also 0 for a switch that no host can reach.
+  uint32_t of(DeviceId device) const { return tiers_[index(device)]; }
+  uint32_t top() const { return top_; }
+  // The fewest switches in any tier; at least 1.
+  size_t narrowest() const { return narrowest_; }
+
+ private:
+  std::vector<uint8_t> tiers_;  // by device
+  uint8_t top_ = 0;
+  size_t narrowest_ = 1;
+};
+
+}  // namespace fabricscope::collector
