@@ -4,7 +4,7 @@ from .scenario import Scenario
 
 
 def disturb_agents(scenario: Scenario, turn: int) -> None:
-    """Takes 50 s and requires that nothing is raised. Each turn picks other hosts."""
+    """Takes 50 s, in which only the freeze may be raised. Each turn picks other hosts."""
     daemons, hosts = scenario.lab.daemons, scenario.lab.fabric.hosts
     stopped, killed, frozen = (hosts[(turn + offset) % len(hosts)] for offset in range(3))
 
@@ -21,7 +21,7 @@ def disturb_agents(scenario: Scenario, turn: int) -> None:
     scenario.hold(12)
 
     scenario.note(f"the agent of {frozen} freezes for 5 s")
-    daemons.freeze(frozen)
+    scenario.freeze(frozen)
     scenario.hold(5)
     daemons.thaw(frozen)
     scenario.hold(15)

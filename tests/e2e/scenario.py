@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from fabriclab import Lab, LabError, Spec
+from fabriclab import Fault, Lab, LabError, Spec
 from fabriclab.lab import Json
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ class Scenario(unittest.TestCase):
 
     def start_lab(self, spec: Spec, daemons: bool = True) -> None:
         self._began = time.monotonic()
+        self._tolerated: set[tuple[str, str]] = set()
         self.lab = self.enterContext(Lab.start(spec, daemons))
         self.note("the lab is up")
         if daemons:
@@ -42,6 +43,39 @@ class Scenario(unittest.TestCase):
 
     def note(self, text: str) -> None:
         print(f"  {time.monotonic() - self._began:6.1f} s  {text}")
+
+    def tolerate(self, kind: str, suspect: str) -> None:
+        """From now on such an incident is true, but too brief for a scenario to insist on."""
+        self._tolerated.add((kind, suspect))
+
+    def incidents(self, state: str = "all") -> list[Json]:
+        """All but the tolerated ones."""
+        return [incident for incident in self.lab.incidents(state)
+                if (incident["kind"], incident["suspects"][0]["name"]) not in self._tolerated]
+
+    def freeze(self, host: str) -> None:
+        """The host may then be called stalled or silent, but nothing else may be blamed."""
+        for kind in ("host_stall", "agent_silent"):
+            self.tolerate(kind, host)
+        self.lab.daemons.freeze(host)
+
+    def expect_no_fault(self) -> None:
+        status = self.warm_up()
+        self.assertEqual(self.incidents(), [])
+        self.assertGreater(status["probes_sent"], 0)
+        if not status["open_incidents"]:
+            self.assertEqual(status["verdict"], "no_fault_found")
+
+    def burst(self, source: str, target: str, probes: int) -> Json:
+        """Asks as the analyzer would. Returns the delay as `started_s`, and the probes `sent`."""
+        daemons = self.lab.daemons
+        ports = [self.lab.fabric.links.index(link) for link in self.lab.fabric.links_from(target)]
+        addresses = daemons.address("collector"), daemons.address(source)
+        outcome = json.loads(
+            self.lab.sandbox.check(None, tool("burst", *addresses, source, probes, *ports)))
+        self.note(f"a burst of {probes} from {source} to {target} started after "
+                  f"{outcome['started_s'] * 1000:.0f} ms, and had {outcome['sent']} probes")
+        return dict(outcome)
 
     def warm_up(self) -> Json:
         try:
@@ -66,7 +100,7 @@ class Scenario(unittest.TestCase):
 
     def expect_incident(self, kind: str, suspect: str, within_s: float, since: float) -> Json:
         """The first incident ever raised must be the only one, and right from the start."""
-        incidents = self.expect("an incident opens", self.lab.incidents, within_s, since)
+        incidents = self.expect("an incident opens", self.incidents, within_s, since)
         self.assertEqual([_headline(incident) for incident in incidents],
                          [(kind, "open", suspect)], self._state())
         self.note(f"it is {kind} on {suspect}, "
@@ -74,10 +108,10 @@ class Scenario(unittest.TestCase):
         return incidents[0]
 
     def break_and_diagnose(self, link: str, loss_percent: float, kind: str) -> Json:
-        self.assertEqual(self.lab.incidents(), [])
+        self.assertEqual(self.incidents(), [])
         self.note(f"{link} starts losing {loss_percent:g}%")
         since = time.monotonic()
-        self.lab.faults.inject(link, loss_percent)
+        self.lab.faults.inject(link, Fault(loss_percent))
         limit_s = VM_DETECTION_S if self.lab.fabric.spec.vm else DETECTION_S
         incident = self.expect_incident(kind, link, limit_s, since)
         self.assertEqual(incident["suspects"][0]["type"], "link")
@@ -88,7 +122,7 @@ class Scenario(unittest.TestCase):
         expected = {incident["id"]: _headline(incident) for incident in incidents}
         deadline = time.monotonic() + seconds
         while True:
-            found = {incident["id"]: _headline(incident) for incident in self.lab.incidents()}
+            found = {incident["id"]: _headline(incident) for incident in self.incidents()}
             if found != expected:
                 self.fail(f"expected the incidents {expected}, found {found}\n{self._state()}")
             self.lab.require_no_crash()
@@ -98,9 +132,9 @@ class Scenario(unittest.TestCase):
         self.note(f"{'nothing else' if incidents else 'nothing'} was raised in {seconds:g} s")
 
     def expect_resolution(self, incident: Json) -> None:
-        self.expect("no incident is open", lambda: not self.lab.incidents("open"), RESOLUTION_S)
+        self.expect("no incident is open", lambda: not self.incidents("open"), RESOLUTION_S)
         kind, _, suspect = _headline(incident)
-        self.assertEqual({found["id"]: _headline(found) for found in self.lab.incidents()},
+        self.assertEqual({found["id"]: _headline(found) for found in self.incidents()},
                          {incident["id"]: (kind, "resolved", suspect)}, self._state())
 
     def heal_and_resolve(self, incident: Json) -> None:

@@ -12,8 +12,8 @@ import unittest
 from contextlib import suppress
 from pathlib import Path
 
-from fabriclab import Lab, Spec
-from fabriclab.fabric import Link
+from fabriclab import Fault, Lab, Spec
+from fabriclab.fabric import Link, Port
 
 from .scenario import tool
 
@@ -30,6 +30,11 @@ def _delivered(lab: Lab, host: str) -> int:
     names, values = [line.split() for line in lab.run(host, ["cat", "/proc/net/snmp"]).stdout
                      .splitlines() if line.startswith("Udp:")]
     return int(values[names.index("NoPorts")])
+
+
+def _received(lab: Lab, port: Port) -> int:
+    counter = f"/sys/class/net/{port.interface}/statistics/rx_packets"
+    return int(lab.run(port.device, ["cat", counter]).stdout)
 
 
 class Wiring(unittest.TestCase):
@@ -58,14 +63,32 @@ class Wiring(unittest.TestCase):
                 return _delivered(lab, target.source.device) - before
 
             self.assertEqual(arriving(near, far), 1000)
-            lab.faults.inject(str(near), 20)
+            lab.faults.inject(str(near), Fault(20))
             # Six standard deviations.
             self.assertAlmostEqual(arriving(near, far), 800, delta=76)
             self.assertEqual(arriving(far, near), 1000)
-            lab.faults.inject(str(near), 100)
+            lab.faults.inject(str(near))
             self.assertEqual(arriving(near, far), 0)
+            # The packets are 33 bytes long, have DSCP 0, and come from ports 20000 to 20999.
+            for fault, left in ((Fault(larger_than=33), 1000), (Fault(larger_than=32), 0),
+                                (Fault(dscp=26), 1000), (Fault(dscp=0), 0),
+                                (Fault(ports_percent=25), 768)):
+                lab.faults.inject(str(near), fault)
+                self.assertEqual(arriving(near, far), left, str(fault))
             lab.faults.heal()
             self.assertEqual(arriving(near, far), 1000)
+
+    def test_routing_goes_round_a_cable_that_is_down(self) -> None:
+        for spec in (Spec(), Spec(cables=1, ipv6=True)):
+            with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
+                near, far = lab.fabric.nic_link("gpu-01:eth0"), lab.fabric.nic_link("gpu-04:eth1")
+                cable = lab.fabric.between("leaf-3", "spine-0")[0]
+                for up in (False, True):
+                    lab.network.set_cable_up(str(cable.source), up)
+                    before = _received(lab, cable.source), _received(lab, far.source)
+                    _spray(lab, 400, near, [far])
+                    self.assertEqual(_received(lab, cable.source) - before[0] > 50, up)
+                    self.assertGreaterEqual(_received(lab, far.source) - before[1], 400)
 
 
 class Driver(unittest.TestCase):
@@ -86,6 +109,11 @@ class Driver(unittest.TestCase):
         self.assertIn(f"{link} loses 0.5%", self._lab("status").stdout)
         self.assertIn(link, self._lab("heal").stdout)
         self.assertNotIn(link, self._lab("status").stdout)
+        self.assertIn("loses 100% of packets over 900 bytes from 10% of source ports with DSCP 26",
+                      self._lab("break", link, "--larger-than", "900", "--ports", "10",
+                                "--dscp", "26").stdout)
+        self.assertEqual(self._lab("cable", "down", "leaf-0:swp49").returncode, 0)
+        self.assertIn("leaf-0:swp49<->spine-0:swp1 is down", self._lab("status").stdout)
         self.assertEqual(json.loads(self._lab("cli", "status", "--json").stdout)["hosts"], 4)
         self.assertIn("swp49", self._lab("exec", "leaf-0", "ls", "/sys/class/net").stdout)
         self.assertEqual(self._lab("exec", "gpu-01", "printf", "%s", "$HOME; *").stdout, "$HOME; *")
@@ -95,6 +123,8 @@ class Driver(unittest.TestCase):
         for cause, *arguments in (["already up", "up"], ["leaf-9", "break", "leaf-9"],
                                   ["101", "break", link, "--loss", "101"],
                                   ["nan", "break", link, "--loss", "nan"],
+                                  ["DSCP is 64", "break", link, "--dscp", "64"],
+                                  ["6 cables", "cable", "down", "leaf-0"],
                                   ["gpu-77", "agent", "stop", "gpu-77"],
                                   ["not running", "agent", "kill", "gpu-02"],
                                   ["nowhere", "exec", "nowhere", "true"],

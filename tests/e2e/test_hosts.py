@@ -1,6 +1,7 @@
 """A host's trouble is not blamed on the network."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from fabriclab import Spec
 from fabriclab.daemons import PROBE_PORT
@@ -31,9 +32,36 @@ class AgentChurn(Scenario):
         disturb_agents(self, turn=0)
         # Long enough for a wrongly silent agent to be reported.
         self.hold(40)
-        status = self.warm_up()
-        self.assertEqual(status["verdict"], "no_fault_found")
-        self.assertGreater(status["probes_sent"], 0)
+        self.expect_no_fault()
+
+
+class FrozenAgent(Scenario):
+    def test_never_gets_the_network_blamed_even_under_a_burst(self) -> None:
+        self.start_lab(Spec())
+        burst = self.burst("gpu-01", "gpu-04", 5000)
+        self.assertLess(burst["started_s"], 0.5)
+        # A busy machine makes the agent skip some.
+        self.assertIn(burst["sent"], range(600, 1001))
+
+        self.note("the agent of gpu-04 freezes again and again during bursts")
+        with ThreadPoolExecutor(1) as pool:
+            for frozen_s in (0.05, 0.2, 0.45, 0.8, 1.5):
+                bursting = pool.submit(self.burst, "gpu-01", "gpu-04", 1000)
+                while not bursting.done():
+                    self.freeze("gpu-04")
+                    time.sleep(frozen_s)
+                    self.lab.daemons.thaw("gpu-04")
+                    time.sleep(0.2)
+                self.assertGreater(bursting.result()["sent"], 0)
+        self.hold(5)
+
+        self.note("it freezes for 40 s")
+        self.freeze("gpu-04")
+        self.assertLess(self.burst("gpu-02", "gpu-04", 1000)["sent"], 1000)
+        self.hold(38)
+        self.lab.daemons.thaw("gpu-04")
+        self.hold(REPORTED_S)
+        self.expect_no_fault()
 
 
 class NicDownAndUp(Scenario):

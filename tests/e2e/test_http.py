@@ -44,6 +44,24 @@ class BadRequests(ProgramTest):
         self.assertTrue(json.loads(body)["error"])
         self._assert_rejected(collector, malformed=1)
 
+    def test_a_probe_request_must_fit_the_collectors_topology(self) -> None:
+        collector = self.start("collector")
+        status, body = collector.request("GET", f"/v1/log?since={2 ** 62}")
+        self.assertEqual(status, 200)
+        version = json.loads(body)["records"][0]["topology"]["version"]
+        self.assertEqual(collector.request("GET", "/v1/log?since=yesterday")[0], 400)
+        cases: list[tuple[dict[str, object], int, str]] = [
+            ({"topology_version": "1"}, 409, version),
+            ({"widen": [4]}, 400, "no link 4"),
+            ({"meshes": [{"nics": [1], "seconds": 5}]}, 400, "not a NIC"),
+            ({"bursts": [{"flow": "7", "probes": 1}], "widen": [0]}, 200, "")]
+        for fields, expected, cause in cases:
+            request = json.dumps({"topology_version": version} | fields).encode()
+            status, body = collector.request("POST", "/v1/probes", request,
+                                             {"Content-Type": "application/json"})
+            self.assertEqual(status, expected, body)
+            self.assertIn(cause, body)
+
     def test_malformed_http_is_counted_and_dropped(self) -> None:
         collector = self.start("collector")
         with socket.create_connection(("127.0.0.1", collector.port), timeout=10) as connection:

@@ -12,6 +12,4 @@ class HealthyLab(Scenario):
         for turn in range(6):
             disturb_agents(self, turn)
             self.hold(50)
-            status = self.warm_up()
-            self.assertEqual(status["verdict"], "no_fault_found")
-            self.assertGreater(status["probes_sent"], 0)
+            self.expect_no_fault()

@@ -55,6 +55,8 @@ class RoceOnIpv4(RoceScenario):
         self.check_transport()
         self.check_wire()
 
+        self.assertIn(self.burst("gpu-01", "gpu-03", 1000)["sent"], range(10, 61))
+
         nic = "gpu-02:rxe1"
         old_ports = _values(self.expect_traffic_from(nic, _ROCE_PORT), "source_port")
         self.note("the agent of gpu-02 restarts")
@@ -65,6 +67,7 @@ class RoceOnIpv4(RoceScenario):
 
         nic = "gpu-03:rxe2"
         self.note(f"{nic} loses its address, and so its GID")
+        self.tolerate("misconfiguration", nic)
         self.lab.network.set_nic_addressed(nic, False)
         self.expect_nic(nic, up=False)
         self.note(f"{nic} gets it back")

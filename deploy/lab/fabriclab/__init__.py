@@ -2,12 +2,13 @@
 
     with Lab.start(Spec()) as lab:
         lab.wait_until_warm()
-        lab.faults.inject("leaf-0:swp49->spine-0:swp1", loss_percent=5)
+        lab.faults.inject("leaf-0:swp49->spine-0:swp1", Fault(loss_percent=5))
         print(lab.query("incidents"))
 """
 
 from .errors import LabError, Unavailable, UsageError
+from .faults import Fault
 from .lab import Lab
 from .spec import Spec
 
-__all__ = ["Lab", "LabError", "Spec", "Unavailable", "UsageError"]
+__all__ = ["Fault", "Lab", "LabError", "Spec", "Unavailable", "UsageError"]

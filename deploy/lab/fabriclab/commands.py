@@ -11,6 +11,7 @@ from . import demo, keeper, namespace_bed, vm_bed
 from .bed import PATH
 from .daemons import SERVERS
 from .errors import UsageError
+from .faults import Fault
 from .lab import SERVER_NODE, Lab
 from .sandbox import inside
 from .spec import Spec
@@ -73,7 +74,8 @@ def status(options: Namespace) -> int:
         state = ("not started" if name not in states
                  else "running" if states[name] is None else f"exited {states[name]}")
         print(f"{name:<10} {lab.daemons.address(name):<17} {state}")
-    faults = [f"{link} loses {percent:g}%" for link, percent in lab.faults.active().items()]
+    faults = [f"{link} {fault}" for link, fault in lab.faults.active().items()]
+    faults += [f"{cable.cable_name} is down" for cable in lab.network.cables_down()]
     print("\n" + "\n".join(faults or ["No link is broken."]))
     return 0
 
@@ -81,22 +83,32 @@ def status(options: Namespace) -> int:
 def links(options: Namespace) -> int:
     lab = _attach(options)
     faults = lab.faults.active()
+    down = lab.network.cables_down()
     width = max(len(str(link)) for link in lab.fabric.links)
     for link in lab.fabric.links:
-        loss = f"  loses {faults[str(link)]:g}%" if str(link) in faults else ""
+        loss = f"  {faults[str(link)]}" if str(link) in faults else ""
+        if link in down or link.reverse in down:
+            loss = "  is down"
         print(f"{link!s:<{width}}  {link.source.address} -> {link.target.address}{loss}")
     return 0
 
 
 def break_links(options: Namespace) -> int:
-    for link in _attach(options).faults.inject(options.link, options.loss):
-        print(f"{link} loses {options.loss:g}%")
+    fault = Fault(options.loss, options.larger_than, options.ports, options.dscp)
+    for link in _attach(options).faults.inject(options.link, fault):
+        print(f"{link} {fault}")
     return 0
 
 
 def heal(options: Namespace) -> int:
     healed = [f"{link} is healed" for link in _attach(options).faults.heal(options.link)]
     print("\n".join(healed or ["Nothing to heal."]))
+    return 0
+
+
+def cable(options: Namespace) -> int:
+    changed = _attach(options).network.set_cable_up(options.cable, options.state == "up")
+    print(f"{changed.cable_name} is {options.state}")
     return 0
 
 

@@ -19,7 +19,8 @@ TRAFFIC_CLASS = 106
 PROBE_PORT = 7413
 
 # What an emulated CPU can answer in time.
-_VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000}
+_VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000,
+              "burst_rate_per_nic": 30}
 _EMPTY_SYSFS = f"{DIRECTORY}/sys"
 _STOP_TIMEOUT_S = 20
 

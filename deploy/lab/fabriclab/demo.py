@@ -4,6 +4,7 @@ import shlex
 import time
 
 from .errors import LabError
+from .faults import Fault
 from .lab import Lab
 from .spec import Spec
 
@@ -30,7 +31,7 @@ def run(spec: Spec) -> None:
             print(f"    It is one direction of one of {len(parallel)} parallel cables. "
                   "fabricscope is not told.")
         broken_at = time.monotonic()
-        lab.faults.inject(link, _LOSS_PERCENT)
+        lab.faults.inject(link, Fault(_LOSS_PERCENT))
         incident = lab.wait_for("an incident", lambda: lab.incidents("open"), 120)[0]
         elapsed_s = time.monotonic() - broken_at
         _show(lab, "incidents")

@@ -88,8 +88,16 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("link", metavar="LINK", help=_LINK_HELP)
     command.add_argument("--loss", type=float, default=100, metavar="PCT",
                          help="percent to drop (default: 100)")
+    command.add_argument("--larger-than", type=int, metavar="BYTES",
+                         help="drop only IP packets above this size")
+    command.add_argument("--ports", type=float, metavar="PCT",
+                         help="drop only packets from this percentage of UDP source ports")
+    command.add_argument("--dscp", type=int, metavar="N", help="drop only packets of this class")
     command = add("heal", commands.heal, "stop dropping packets, by default everywhere")
     command.add_argument("link", nargs="?", metavar="LINK", help=_LINK_HELP)
+    command = add("cable", commands.cable, "take a cable down or up, with routing following")
+    command.add_argument("state", choices=["down", "up"])
+    command.add_argument("cable", metavar="CABLE", help="'a:p<->b:q' or a:p")
     command = add("nic", commands.nic, "take a host's NIC down, or bring it up with its routes")
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("nic", metavar="HOST:PORT")

@@ -4,18 +4,26 @@ Soft-RoCE works only in the initial namespace, so in the VM all hosts live there
 send their traffic to each other through the switches.
 """
 
+import json
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
+from .errors import UsageError
 from .fabric import Fabric, Link, Port, rdma_device
 from .routing import switch_routes
 from .sandbox import Sandbox
+from .supervisor import DIRECTORY
 
 MANAGEMENT_INTERFACE = "mgmt0"
 _MANAGEMENT_SERVER = IPv4Address("198.19.0.1")
 # Room for RoCE's largest path MTU, 4096, and its headers.
 _MTU = 4200
+# Kept in the bed, because each `lab` command is a new process.
+_CABLES_DOWN = f"{DIRECTORY}/cables_down.json"
+# About what BGP takes to withdraw the routes over a port that has gone down.
+_CONVERGENCE_S = 0.5
 
 _EVERY_DEVICE = {
     "net.ipv4.conf.all.rp_filter": "0",
@@ -89,6 +97,30 @@ class Network:
         link = self._fabric.nic_link(nic)
         change = f"link set {link.source.interface} {'up' if up else 'down'}"
         self._change_nic(link, change, restore_routes=up)
+
+    def cables_down(self) -> list[Link]:
+        if not self._sandbox.exists(_CABLES_DOWN):
+            return []
+        names = json.loads(self._sandbox.read(_CABLES_DOWN))
+        return [cable for cable in self._fabric.cables if cable.cable_name in names]
+
+    def set_cable_up(self, name: str, up: bool) -> Link:
+        """Takes the carrier from a cable or gives it back, and lets the switches' routes follow."""
+        cables = [link for link in self._fabric.cables
+                  if {link, link.reverse} & set(self._fabric.select(name))]
+        if len(cables) != 1:
+            raise UsageError(f"{name} has {len(cables)} cables; name one, or one of its ports")
+        (cable,) = cables
+        down = [other for other in self.cables_down() if other != cable] + ([] if up else [cable])
+        # At the upper end, so that a host sees its carrier go and not its port disabled.
+        port = cable.target
+        self._ip(port.device, [f"link set {port.interface} {'up' if up else 'down'}"])
+        self._sandbox.write(_CABLES_DOWN, json.dumps([it.cable_name for it in down]))
+        if cable.source.device in self._fabric.switch_tiers:
+            time.sleep(_CONVERGENCE_S)
+            for switch, routes in switch_routes(self._fabric, down).items():
+                self._ip(switch, routes)
+        return cable
 
     def set_nic_addressed(self, nic: str, addressed: bool) -> None:
         """Removes or restores a NIC's address, and with it its RoCE GID."""

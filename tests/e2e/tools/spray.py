@@ -1,4 +1,7 @@
-"""spray.py COUNT SOURCE DESTINATION...: sends each COUNT packets, every one from another port."""
+"""spray.py COUNT SOURCE DESTINATION...: sends each COUNT packets, every one from another port.
+
+They have DSCP 0 and five bytes of payload.
+"""
 
 import socket
 import sys
