@@ -167,11 +167,20 @@ void Collector::note_traces(Time now, wire::Report& report) {
   const auto host = topology_.find_host(report.agent());
   google::protobuf::RepeatedPtrField<wire::Trace> traces;
   traces.Swap(report.mutable_traces());
+  // Looking all up before using any lets the cache misses of a large fabric overlap.
+  std::vector<Planned*> flows;
+  flows.reserve(traces.size());
+  for (const wire::Trace& trace : traces) {
+    hop_reader_.prefetch(trace);
+    flows.push_back(planner_.table().find(FlowId{trace.flow()}));
+    if (flows.back() != nullptr) prefetch(*flows.back());
+  }
   std::vector<TraceHop> hops;
-  for (wire::Trace& trace : traces) {
+  for (int position = 0; position < traces.size(); ++position) {
+    wire::Trace& trace = traces[position];
     if (trace.hops_size() > kMostHops) continue;
     const bool all_known = hop_reader_.read(trace, hops);
-    const LegRef leg{planner_.table().find(FlowId{trace.flow()}), direction_of(trace.reverse())};
+    const LegRef leg{flows[position], direction_of(trace.reverse())};
     if (leg.planned != nullptr && host == topology_.owner(leg.leg().from)) {
       if (auto path = path_watch_.on_trace(now, leg, hops)) {
         *add_record(records_, now).mutable_path() = std::move(*path);

@@ -5,6 +5,9 @@
 namespace fabricscope::collector {
 namespace {
 
+constexpr size_t kUsualLegsPerLink = 40;
+constexpr size_t kUsualFlowsPerNic = 20;
+
 uint64_t leg_key(FlowId id, Direction direction) { return number(id) * 2 + index(direction); }
 
 bool lacks_a_trace(const Flow& flow) {
@@ -25,6 +28,10 @@ FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_c
     const uint32_t links = topology_.link_count();
     classes_.push_back({traffic_class, LinkCover(links), std::vector<Count>(links)});
   };
+  for (const PortId nic : topology_.nics()) {
+    loads_[index(nic)].probed.reserve(kUsualFlowsPerNic);
+    loads_[index(nic)].answered.reserve(kUsualFlowsPerNic);
+  }
   add_class(std::nullopt);
   for (const uint32_t extra : traffic_classes) add_class(static_cast<uint8_t>(extra));
 }
@@ -51,15 +58,13 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   const FlowId id = flow.id;
   const PortId src = flow.src();
   const PortId dst = flow.dst();
-  const auto entry = flows_.emplace_hint(
-      flows_.end(), id,
-      Planned{
-          .switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0)),
-          .class_index = class_index,
-          .temporary = temporary,
-          .awaited = lacks_a_trace(flow),
-          .flow = std::move(flow),
-          .added_at = now});
+  const auto switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0));
+  const auto entry = store({.switches = switches,
+                            .class_index = class_index,
+                            .temporary = temporary,
+                            .awaited = lacks_a_trace(flow),
+                            .flow = std::move(flow),
+                            .added_at = now});
   Planned& planned = entry->second;
   by_id_.emplace(number(id), entry);
   last_id_ = std::max(last_id_, number(id));
@@ -76,6 +81,21 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   return planned;
 }
 
+std::map<FlowId, Planned>::iterator FlowTable::store(Planned planned) {
+  const FlowId id = planned.flow.id;
+  if (unused_.empty()) {
+    const auto entry = flows_.emplace_hint(flows_.end(), id, std::move(planned));
+    for (Leg& leg : entry->second.flow.legs) leg.hops.reserve(pool_.tiers().most_hops());
+    return entry;
+  }
+  auto node = std::move(unused_.back());
+  unused_.pop_back();
+  node.key() = id;
+  // A copy, unlike a move, leaves the legs their room for hops.
+  node.mapped() = planned;
+  return flows_.insert(flows_.end(), std::move(node));
+}
+
 void FlowTable::retire(FlowId id) {
   const auto found = by_id_.find(number(id));
   if (found == by_id_.end()) return;
@@ -89,7 +109,7 @@ void FlowTable::retire(FlowId id) {
   for (const Direction direction : kDirections) unlist_hops(flow, direction);
   stop_awaiting(planned);
   on_load_change(flow);
-  flows_.erase(found->second);
+  unused_.push_back(flows_.extract(found->second));
   by_id_.erase(found);
 }
 
@@ -133,13 +153,25 @@ void FlowTable::set_path(const wire::PathRecord& path) {
   if (!lacks_a_trace(flow)) stop_awaiting(*planned);
 }
 
+// So that a leg's cache misses overlap.
+void FlowTable::prefetch_lists(const Leg& leg) const {
+  for (const TraceHop& hop : leg.hops) {
+    if (hop) __builtin_prefetch(legs_by_hop_[index(*hop)].data());
+  }
+}
+
 void FlowTable::list_hops(const Flow& flow, Direction direction) {
+  prefetch_lists(flow.leg(direction));
   for (const TraceHop& hop : flow.leg(direction).hops) {
-    if (hop) legs_by_hop_[index(*hop)].push_back(leg_key(flow.id, direction));
+    if (!hop) continue;
+    std::vector<uint64_t>& legs = legs_by_hop_[index(*hop)];
+    legs.reserve(kUsualLegsPerLink);
+    legs.push_back(leg_key(flow.id, direction));
   }
 }
 
 void FlowTable::unlist_hops(const Flow& flow, Direction direction) {
+  prefetch_lists(flow.leg(direction));
   for (const TraceHop& hop : flow.leg(direction).hops) {
     if (hop) std::erase(legs_by_hop_[index(*hop)], leg_key(flow.id, direction));
   }

@@ -32,6 +32,13 @@ struct Planned {
   Time bursted_at;
 };
 
+inline void prefetch(const Planned& planned) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof planned; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&planned) + offset);
+  }
+}
+
 inline bool is_lossy(Time now, const Planned& planned, const PlannerOptions& options) {
   return now - planned.lossy_at < options.keep_lossy_for;
 }
@@ -117,9 +124,11 @@ class FlowTable {
   };
 
   Planned& insert(Time now, Flow flow, ClassIndex class_index, bool temporary);
+  std::map<FlowId, Planned>::iterator store(Planned planned);
   void count_in(const Planned& planned, int step);
   void on_load_change(const Flow& flow);
   void stop_awaiting(Planned& planned);
+  void prefetch_lists(const Leg& leg) const;
   void list_hops(const Flow& flow, Direction direction);
   void unlist_hops(const Flow& flow, Direction direction);
   LegRef leg_of(uint64_t key) const;
@@ -128,6 +137,8 @@ class FlowTable {
   const Topology& topology_;
   std::map<FlowId, Planned> flows_;
   boost::unordered_flat_map<uint64_t, std::map<FlowId, Planned>::iterator> by_id_;
+  // Retired flows' memory, for the next ones. Freeing it would leave the heap full of small holes.
+  std::vector<std::map<FlowId, Planned>::node_type> unused_;
   uint64_t last_id_ = 0;
   std::vector<Load> loads_;  // by port
   std::vector<Class> classes_;

@@ -1,21 +1,42 @@
 #include "collector/planning/hop_reader.h"
 
+#include <bit>
 #include <cstring>
 
 namespace fabricscope::collector {
 
-HopReader::Key HopReader::key_of(const IpAddress& address) {
-  Key key;
-  std::memcpy(&key.first, address.octets.data(), sizeof key.first);
-  std::memcpy(&key.second, &address.octets[sizeof key.first], sizeof key.second);
-  return key;
+HopReader::HopReader(const Topology& topology)
+    : slots_(std::bit_ceil(size_t{topology.link_count()} * 2 + 1)) {
+  for (uint32_t id = 0; id < topology.link_count(); ++id) {
+    const auto& address = topology.port(PortId{id}).address;
+    if (!address) continue;
+    // Of ports that share an address the first stands for all, as in the topology.
+    Slot& slot = slots_[find_slot(*address)];
+    if (!slot.port) slot = {*address, PortId{id}};
+  }
 }
 
-HopReader::HopReader(const Topology& topology) {
-  // Of ports that share an address the first stands for all, as in the topology.
-  for (uint32_t id = 0; id < topology.link_count(); ++id) {
-    if (const auto& address = topology.port(PortId{id}).address) {
-      ports_.emplace(key_of(*address), PortId{id});
+size_t HopReader::first_slot(const IpAddress& address) const {
+  std::array<uint64_t, 2> halves{};
+  std::memcpy(halves.data(), address.octets.data(), sizeof halves);
+  uint64_t hash = 0;
+  for (const uint64_t half : {halves[0], halves[1], uint64_t{0}}) {
+    hash = (hash ^ half) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash & (slots_.size() - 1);
+}
+
+size_t HopReader::find_slot(const IpAddress& address) const {
+  size_t at = first_slot(address);
+  while (slots_[at].port && slots_[at].address != address) at = (at + 1) & (slots_.size() - 1);
+  return at;
+}
+
+void HopReader::prefetch(const wire::Trace& trace) const {
+  for (const std::string& hop : trace.hops()) {
+    if (const auto address = IpAddress::from_bytes(hop)) {
+      __builtin_prefetch(&slots_[first_slot(*address)]);
     }
   }
 }
@@ -25,9 +46,8 @@ bool HopReader::read(const wire::Trace& trace, std::vector<TraceHop>& hops) cons
   hops.clear();
   for (const std::string& hop : trace.hops()) {
     const auto address = IpAddress::from_bytes(hop);
-    const auto port = address ? ports_.find(key_of(*address)) : ports_.end();
-    hops.push_back(port == ports_.end() ? std::nullopt : TraceHop(port->second));
-    all_known &= hop.empty() || port != ports_.end();
+    hops.push_back(address ? slots_[find_slot(*address)].port : std::nullopt);
+    all_known &= hop.empty() || hops.back().has_value();
   }
   return all_known;
 }

@@ -2,27 +2,32 @@
 
 #include <vector>
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include "common/fabric/routes.h"
 #include "proto/agent.pb.h"
 
 namespace fabricscope::collector {
 
-// Turns the addresses in a trace into ports. A large fabric has 100,000 to look up each second.
+// Turns the addresses in traces into ports. A large fabric has 100,000 to look up each second, in a
+// table far larger than the cache, so this one is flat and lets a caller fetch ahead.
 class HopReader {
  public:
   explicit HopReader(const Topology& topology);
 
+  void prefetch(const wire::Trace& trace) const;
   // Replaces `hops`. Returns false if the topology lacks an address, which then reads as silence.
   bool read(const wire::Trace& trace, std::vector<TraceHop>& hops) const;
 
  private:
-  using Key = std::pair<uint64_t, uint64_t>;
+  struct Slot {
+    IpAddress address;
+    TraceHop port;
+  };
 
-  static Key key_of(const IpAddress& address);
+  size_t first_slot(const IpAddress& address) const;
+  // That of the address, or the free one where it would go.
+  size_t find_slot(const IpAddress& address) const;
 
-  boost::unordered_flat_map<Key, PortId> ports_;
+  std::vector<Slot> slots_;  // a power of two, at most half in use
 };
 
 }  // namespace fabricscope::collector

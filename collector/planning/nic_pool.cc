@@ -18,11 +18,21 @@ PortId any_of(const std::vector<PortId>& nics, Random& random) {
 
 }  // namespace
 
+void NicPool::Contact::write(wire::Endpoint& endpoint) const {
+  endpoint.mutable_address()->assign(reinterpret_cast<const char*>(address.octets.data()),
+                                     address.octets.size());
+  endpoint.set_epoch(epoch);
+  endpoint.set_udp_port(udp_port);
+  endpoint.set_queue_pair(queue_pair);
+  endpoint.set_lid(lid);
+}
+
 NicPool::NicPool(const Topology& topology, const Routes& routes)
     : topology_(topology),
       routes_(routes),
       tiers_(topology),
       details_(topology.link_count()),
+      contacts_(topology.link_count()),
       group_(topology.link_count(), kNoGroup),
       by_leaf_(topology.devices().size()) {
   const size_t devices = topology.devices().size();
@@ -38,7 +48,7 @@ NicPool::NicPool(const Topology& topology, const Routes& routes)
 }
 
 NicPool::Group NicPool::group_for(PortId nic, const wire::Nic& details) {
-  const bool v4 = IpAddress::from_bytes(details.endpoint().address()).value_or(IpAddress{}).is_v4();
+  const bool v4 = contact(nic).address.is_v4();
   // A cable between two hosts is an island of its own.
   const uint32_t island = topology_.is_nic(far_end(nic))
                               ? static_cast<uint32_t>(islands_.size()) + number(nic) / 2
@@ -59,6 +69,13 @@ bool NicPool::set(PortId nic, const wire::Nic* details, Random& random) {
   }
   if (has(nic) && details->SerializeAsString() == nics_.at(nic).SerializeAsString()) return false;
   details_[index(nic)] = &(nics_[nic] = *details);
+  const wire::Endpoint& endpoint = details->endpoint();
+  contacts_[index(nic)] = {IpAddress::from_bytes(endpoint.address()).value_or(IpAddress{}),
+                           endpoint.epoch(),
+                           endpoint.udp_port(),
+                           endpoint.queue_pair(),
+                           endpoint.lid(),
+                           details->max_payload_bytes()};
   const Group joined = group_for(nic, *details);
   if (group(nic) == joined) return true;
   if (has(nic)) leave(nic);

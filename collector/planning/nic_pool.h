@@ -22,6 +22,18 @@ class NicPool {
   // NICs of one group are connected, and speak the same transport and IP version.
   using Group = uint32_t;
 
+  // What a plan says of a NIC, in one cache line: a large fabric's plans need 4 million a minute.
+  struct Contact {
+    IpAddress address;
+    uint64_t epoch = 0;
+    uint32_t udp_port = 0;
+    uint32_t queue_pair = 0;
+    uint32_t lid = 0;
+    uint32_t max_payload_bytes = 0;
+
+    void write(wire::Endpoint& endpoint) const;
+  };
+
   NicPool(const Topology& topology, const Routes& routes);
 
   // `details` is null for a NIC that is not active. Returns whether anything has changed.
@@ -32,8 +44,9 @@ class NicPool {
   const Tiers& tiers() const { return tiers_; }
   const ActiveNics& nics() const { return nics_; }
   bool has(PortId nic) const { return group_[index(nic)] != kNoGroup; }
-  // These two require an active NIC.
+  // These three require an active NIC.
   const wire::Nic& details(PortId nic) const { return *details_[index(nic)]; }
+  const Contact& contact(PortId nic) const { return contacts_[index(nic)]; }
   Group group(PortId nic) const { return group_[index(nic)]; }
   // The switch that the NIC is cabled to, or the other host on a direct cable.
   DeviceId leaf(PortId nic) const { return topology_.owner(far_end(nic)); }
@@ -70,6 +83,7 @@ class NicPool {
   std::vector<uint32_t> islands_;  // by device: switches with a path between them share a number
   ActiveNics nics_;
   std::vector<const wire::Nic*> details_;  // by port
+  std::vector<Contact> contacts_;          // by port
   std::vector<Group> group_;               // by port
   std::map<std::tuple<wire::Transport, bool, uint32_t>, Group> groups_by_kind_;
   std::vector<std::vector<PortId>> members_;  // by group, in random order

@@ -23,7 +23,7 @@ struct PathWatchOptions {
   // lost its packets. The leg may have moved to a switch that never answers.
   uint8_t holes_believed = 3;
   // Whose legs are checked in one tick for switches that answer from the wrong port.
-  size_t ingress_check_nics = 256;
+  size_t ingress_check_nics = 64;
 };
 
 // Decides which traces to believe. A wrong path accuses a healthy link with full confidence, so a

@@ -36,8 +36,16 @@ void PlanWriter::write_flows(const Device& host, Direction direction, bool spray
   int written = 0;
   for (uint32_t port = 0; port < host.ports.size(); ++port) {
     const PortId nic = host.ports[port];
-    for (const FlowTable::End& end :
-         direction == Direction::kForward ? planner_.flows_from(nic) : planner_.flows_to(nic)) {
+    const std::vector<FlowTable::End>& ends =
+        direction == Direction::kForward ? planner_.flows_from(nic) : planner_.flows_to(nic);
+    // In a large fabric each of these is a cache miss, and waiting for them in turn is most of the
+    // work.
+    for (const FlowTable::End& end : ends) {
+      prefetch(*end.planned);
+      __builtin_prefetch(&planner_.pool().contact(end.peer));
+      __builtin_prefetch(&planner_.flows_from(end.peer));
+    }
+    for (const FlowTable::End& end : ends) {
       wire::Plan::Flow& entry = written < entries.size() ? entries[written] : *entries.Add();
       entry.set_port(port);
       write_flow(*end.planned, direction, sprayed, entry);
@@ -53,8 +61,8 @@ void PlanWriter::write_flow(const Planned& planned, Direction direction, bool sp
   const Leg& ours = flow.leg(direction);
   const Leg& theirs = flow.legs[1 - index(direction)];
   const Planned::Tracing& tracing = planned.tracing[index(direction)];
-  const wire::Nic& local = planner_.pool().details(ours.from);
-  const wire::Nic& peer = planner_.pool().details(ours.to);
+  const NicPool::Contact& local = planner_.pool().contact(ours.from);
+  const NicPool::Contact& peer = planner_.pool().contact(ours.to);
   // The busier end sets the pace, so neither sends nor answers more than the budget.
   const auto sharers = static_cast<int64_t>(
       std::max(planner_.flows_from(flow.src()).size(), planner_.flows_to(flow.dst()).size()));
@@ -63,13 +71,13 @@ void PlanWriter::write_flow(const Planned& planned, Direction direction, bool sp
 
   entry.set_id(number(flow.id));
   entry.set_trace_serial(tracing.serial);
-  *entry.mutable_peer() = peer.endpoint();
+  peer.write(*entry.mutable_peer());
   entry.set_source_port(ours.source_port);
   entry.set_peer_source_port(theirs.source_port);
   entry.set_switches(sprayed && !tracing.sampled ? 0 : planned.switches);
   entry.set_interval_us(
       static_cast<uint32_t>(std::max(interval, probes_.timeout / kMostProbesPerTimeout).count()));
-  entry.set_max_payload_bytes(std::min(local.max_payload_bytes(), peer.max_payload_bytes()));
+  entry.set_max_payload_bytes(std::min(local.max_payload_bytes, peer.max_payload_bytes));
   entry.clear_traffic_class();
   if (flow.traffic_class) entry.set_traffic_class(*flow.traffic_class);
 }

@@ -132,7 +132,7 @@ Duration Planner::trace_interval(DeviceId host) const {
 
 // Half as long again as a NIC takes to trace all its legs.
 Duration Planner::trace_patience() const {
-  const int64_t hops = 2 * std::max<int64_t>(pool_.tiers().top(), 1) - 1;
+  const int64_t hops = pool_.tiers().most_hops();
   return std::max(options_.trace_patience, trace_interval_among(0) * hops * flows_per_nic_ * 3);
 }
 

@@ -14,6 +14,8 @@ class Tiers {
   // Also 0 for a switch that no host can reach.
   uint32_t of(DeviceId device) const { return tiers_[index(device)]; }
   uint32_t top() const { return top_; }
+  // Switches on a path that goes to the top and down again.
+  uint32_t most_hops() const { return top_ == 0 ? 0 : 2U * top_ - 1; }
   // The fewest switches in any tier; at least 1.
   size_t narrowest() const { return narrowest_; }
 

@@ -30,6 +30,8 @@ void LinkCover::change(const Flow& flow, int step) {
 
 void LinkCover::change(const Flow& flow, Direction direction, int step) {
   const uint64_t mark = mark_of(flow.id, direction);
+  // So that the cache misses of a large fabric overlap.
+  flow.leg(direction).traced.each_link([&](LinkId id) { __builtin_prefetch(&links_[index(id)]); });
   each_certain_link(flow.leg(direction), [&](LinkId id) {
     Link& link = links_[index(id)];
     if (!std::exchange(link.unlisted, true)) {
