@@ -122,10 +122,15 @@ void PathWatch::on_spraying_changed(Time now, Changes& changes) {
   next_nic_ = 0;
   for (const PortId nic : topology_.nics()) {
     table_.touch(topology_.owner(nic));
-    if (!sprayed()) continue;
     for (const FlowTable::End& end : table_.flows_from(nic)) {
-      for (const Direction direction : kDirections)
-        forget_path(now, {end.planned, direction}, changes);
+      for (const Direction direction : kDirections) {
+        const LegRef leg{end.planned, direction};
+        if (sprayed()) {
+          forget_path(now, leg, changes);
+        } else {
+          table_.ask_for_trace(leg);
+        }
+      }
     }
   }
 }

@@ -58,7 +58,7 @@ TEST_P(Spraying, IsFollowedAsItBeginsAndEndsAcrossARestart) {
   cluster.network.spraying = false;
   cluster.run_for(2min);
   EXPECT_FALSE(cluster.collector().sprayed());
-  EXPECT_GE(exact_across_the_spines(cluster), exact * 8 / 10);
+  EXPECT_GE(exact_across_the_spines(cluster), exact * 9 / 10);
 }
 
 TEST_P(Spraying, IsNotARerouteOfEveryFlow) {
