@@ -4,21 +4,41 @@ add_library(fabricscope_analyzer STATIC
   api/status.cc
   api/warnings.cc
   detect/agent_silent.cc
+  detect/avoided_links.cc
   detect/detector.cc
+  detect/host_stall.cc
+  detect/latency.cc
+  detect/link_state.cc
   detect/loss_account.cc
   detect/loss_advice.cc
+  detect/loss_breakdown.cc
+  detect/misconfiguration.cc
   detect/probe_loss.cc
   detect/refusing_nic.cc
+  detect/suspects.cc
   engine.cc
   evidence/evidence.cc
-  evidence/flow_history.cc
+  evidence/flow_losses.cc
+  evidence/flow_table.cc
+  evidence/leg_table.cc
+  evidence/link_history.cc
   incidents/store.cc
   incidents/tracker.cc
+  localize/background.cc
   localize/component.cc
+  localize/dossier.cc
   localize/episode.cc
   localize/localizer.cc
+  localize/loss_map.cc
   localize/loss_model.cc
-  localize/loss_search.cc)
+  localize/loss_search.cc
+  localize/screen.cc
+  localize/sequential_test.cc
+  offline/offline_analysis.cc
+  probing/burst_plan.cc
+  probing/check.cc
+  probing/follow_up.cc
+  probing/suspicion.cc)
 fabricscope_expose(fabricscope_analyzer analyzer)
 target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_sqlite)
 

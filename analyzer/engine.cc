@@ -7,7 +7,8 @@ namespace fabricscope::analyzer {
 Engine::Engine(const stored::Progress& progress)
     : log_id_(progress.log_id()),
       judged_(progress.cursor()),
-      tracker_(make_detectors(), {progress.tracked().begin(), progress.tracked().end()}) {}
+      tracker_(make_detectors(loss_search_),
+               {progress.tracked().begin(), progress.tracked().end()}) {}
 
 bool Engine::apply(const wire::LogBatch& batch) {
   const bool same_log = std::exchange(log_id_, batch.log_id()) == batch.log_id();
@@ -15,6 +16,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     spdlog::warn("the collector's log is not the one read so far; reading it from its beginning");
     applied_ = judged_ = 0;
     evidence_ = Evidence();
+    follow_up_ = FollowUp();
     return false;
   }
   for (const wire::Record& record : batch.records()) {
@@ -26,9 +28,35 @@ bool Engine::apply(const wire::LogBatch& batch) {
     applied_ = record.cursor();
     if (applied_ <= judged_) continue;
     judged_ = applied_;
-    if (record.has_tick()) tracker_.step(evidence_);
+    if (!record.has_tick()) continue;
+    tracker_.step(evidence_);
+    if (following_up_) follow_up();
   }
   return true;
+}
+
+void Engine::follow_up() {
+  wire::ProbeRequest request;
+  std::vector<std::vector<FlowSlot>> checked;
+  std::erase_if(checks_, [](const auto& it) { return it.expired(); });
+  for (const auto& check : checks_) {
+    auto slots =
+        check.lock()->step(evidence_, loss_search_->background(), tracker_.tracked(), request);
+    if (!slots.empty()) checked.push_back(std::move(slots));
+  }
+  request.MergeFrom(
+      follow_up_.plan(evidence_, loss_search_->background(), tracker_.tracked(), checked));
+  request_.reset();
+  if (request.bursts_size() + request.widen_size() + request.meshes_size() > 0)
+    request_ = std::move(request);
+}
+
+Result<std::shared_ptr<const Check>> Engine::start_check(const api::CheckRequest& request) {
+  auto started = Check::start(evidence_, request);
+  FABRICSCOPE_TRY(started);
+  auto check = std::make_shared<Check>(std::move(*started));
+  checks_.push_back(check);
+  return check;
 }
 
 stored::Progress Engine::progress() const {

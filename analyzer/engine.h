@@ -3,11 +3,15 @@
 #include <string>
 
 #include "analyzer/incidents/tracker.h"
+#include "analyzer/localize/loss_search.h"
+#include "analyzer/probing/check.h"
+#include "analyzer/probing/follow_up.h"
 
 namespace fabricscope::analyzer {
 
-// The diagnosis: log records in, incidents out. It has no clock, socket or disk, so the same log
-// gives the same incidents, whenever it is read and however often the analyzer restarts.
+// The diagnosis: log records in, incidents and requests for probes out. It has no clock, socket or
+// disk, so the same log gives the same incidents, whenever it is read and however often the
+// analyzer restarts.
 class Engine {
  public:
   // Records up to the cursor of `progress` only rebuild the evidence: they have been judged.
@@ -28,15 +32,25 @@ class Engine {
   std::vector<api::Incident> take_resolved() { return tracker_.take_resolved(); }
 
   // The probes that the last tick called for; nothing if none, or if they have been taken.
-  std::optional<wire::ProbeRequest> take_follow_up() { return std::exchange(follow_up_, {}); }
+  std::optional<wire::ProbeRequest> take_follow_up() { return std::exchange(request_, {}); }
+  // Off for a log that is only read back. The incidents are the same either way.
+  void set_following_up(bool on) { following_up_ = on; }
+  // The check runs with the ticks, until it has its result or the caller lets go of it.
+  Result<std::shared_ptr<const Check>> start_check(const api::CheckRequest& request);
 
  private:
+  void follow_up();
+
   std::string log_id_;
   uint64_t applied_ = 0;
   uint64_t judged_;
   Evidence evidence_;
+  std::shared_ptr<LossSearch> loss_search_ = std::make_shared<LossSearch>();
   IncidentTracker tracker_;
-  std::optional<wire::ProbeRequest> follow_up_;
+  bool following_up_ = true;
+  FollowUp follow_up_;
+  std::vector<std::weak_ptr<Check>> checks_;
+  std::optional<wire::ProbeRequest> request_;
 };
 
 }  // namespace fabricscope::analyzer

@@ -1,5 +1,7 @@
 #include "analyzer/service.h"
 
+#include <google/protobuf/empty.pb.h>
+
 #include "analyzer/api/routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
@@ -13,6 +15,15 @@ constexpr Duration kCurrentFor = 10s;
 constexpr Duration kReadLimit = 30s;
 // A crash costs no more than reading this much of the log again.
 constexpr Duration kSaveInterval = 10s;
+// Bursts that are later than this have been overtaken by the next tick's.
+constexpr Duration kProbeRequestLimit = 2s;
+constexpr int kMostChecks = 8;
+
+google::protobuf::ArenaOptions arena_options() {
+  google::protobuf::ArenaOptions options;
+  options.max_block_size = 1 << 20;
+  return options;
+}
 
 class AnalyzerService : public Service {
  public:
@@ -22,11 +33,15 @@ class AnalyzerService : public Service {
         store_(std::move(store)),
         engine_(progress),
         client_(io, config.collector, config.collector_token),
+        probe_client_(io, config.collector, config.collector_token),
         read_retry_(fmt::format("read from the collector at {}", config.collector.text())) {}
 
   void start(http::Server& server) override {
     add_routes(server, sources_);
+    server.route_waiting("POST", "/v1/check",
+                         [this](const auto& request) { return check(request); });
     spawn(io_, follow_log());
+    spawn(io_, request_probes());
   }
 
   std::string why_not_ready() const override { return stale().value_or(save_retry_.problem()); }
@@ -58,7 +73,9 @@ class AnalyzerService : public Service {
       const std::string target = engine_.applied() == 0
                                      ? fmt::format("/v1/log?resume={}", engine_.judged())
                                      : fmt::format("/v1/log?after={}", engine_.applied());
-      wire::LogBatch batch;
+      // Thousands of small records a second cost more to allocate one by one than to read.
+      google::protobuf::Arena arena(arena_options());
+      auto& batch = *google::protobuf::Arena::CreateMessage<wire::LogBatch>(&arena);
       const http::CallResult called = co_await client_.get(target, batch, kReadLimit);
       if (called) {
         read_retry_.succeeded();
@@ -69,12 +86,53 @@ class AnalyzerService : public Service {
     }
   }
 
+  Task<> request_probes() {
+    for (;;) {
+      if (!wanted_) co_await judged_.wait(kReadLimit);
+      const std::optional<wire::ProbeRequest> request = std::exchange(wanted_, {});
+      if (!request) continue;
+      google::protobuf::Empty reply;
+      const http::CallResult called =
+          co_await probe_client_.post("/v1/probes", *request, reply, kProbeRequestLimit);
+      if (called) {
+        probe_retry_.succeeded();
+      } else {
+        probe_retry_.failed(called.error().message);
+      }
+    }
+  }
+
+  Task<http::Response> check(const http::Request& request) {
+    api::CheckRequest asked;
+    if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto why = stale()) co_return http::refusal(503, *why);
+    if (checks_running_ == kMostChecks) {
+      co_return http::refusal(
+          503, fmt::format("{} checks are running; ask again when one is over", kMostChecks));
+    }
+    const auto started = engine_.start_check(asked);
+    if (!started) co_return http::refusal(400, started.error().message);
+    ++checks_running_;
+    while (!(*started)->result() && !stale()) co_await judged_.wait(kCurrentFor);
+    --checks_running_;
+    if (!(*started)->result()) co_return http::refusal(503, stale().value_or(""));
+    api::Check result = (*started)->result().value_or(api::Check());
+    if (!probe_retry_.problem().empty())
+      result.add_warnings("The analyzer " + probe_retry_.problem() + ".");
+    co_return http::reply(request, result);
+  }
+
   void take(const wire::LogBatch& batch) {
     head_ = batch.head();
     const Time evidence_was = engine_.evidence().now();
     if (!engine_.apply(batch)) level_at_ = Time();
     if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was)
       level_at_ = clock_.now();
+    // While it catches up, the engine asks for probes that were due long ago.
+    if (auto request = engine_.take_follow_up(); request && !stale()) wanted_ = std::move(request);
+    judged_.notify();
     for (api::Incident& incident : engine_.take_resolved()) unsaved_.push_back(std::move(incident));
     const size_t open = engine_.tracker().open().size();
     if (std::exchange(open_when_checked_, open) != open || !unsaved_.empty() ||
@@ -100,7 +158,12 @@ class AnalyzerService : public Service {
   std::vector<api::Incident> unsaved_;
   Sources sources_{engine_, store_, unsaved_, [this] { return stale(); }};
   http::Client client_;
+  http::Client probe_client_;
   Retry read_retry_;
+  Retry probe_retry_{"ask the collector for follow-up probes"};
+  std::optional<wire::ProbeRequest> wanted_;
+  Signal judged_;
+  int checks_running_ = 0;
   Retry save_retry_{"store the incidents"};
   uint64_t head_ = 0;
   Time level_at_;  // when the engine last reached the head of a log that was moving

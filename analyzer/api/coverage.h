@@ -5,8 +5,11 @@
 
 namespace fabricscope::analyzer {
 
-// Which links the probes of the window have crossed, why the others have not been crossed, and
-// which cannot be told apart. `details` is indexed by link id.
+// Which links the recent probes have crossed, why the others have not been, and which links the
+// flows cannot tell apart.
 api::Coverage describe_coverage(const Evidence& evidence);
+api::LinkCoverage describe_link(const Evidence& evidence, LinkId link);
+// Far cheaper than the details.
+uint32_t count_covered_links(const Evidence& evidence);
 
 }  // namespace fabricscope::analyzer

@@ -14,17 +14,9 @@ namespace {
 Result<std::set<PortId>> find_nics(const Topology& topology, const std::string& name) {
   const size_t colon = name.find(':');
   const std::string host_name = name.substr(0, colon);
-  const auto host = topology.find_host(host_name);
-  if (!host && topology.find_device(host_name)) {
-    return fail("{} is a switch; a path runs between two hosts", host_name);
-  }
+  const auto host = topology.host_named(host_name);
+  FABRICSCOPE_TRY(host);
   std::vector<std::string> known;
-  if (!host) {
-    for (const Device& device : topology.devices()) {
-      if (device.is_host) known.push_back(device.name);
-    }
-    return fail("the topology has no host named '{}'{}", host_name, suggestion(host_name, known));
-  }
   const std::vector<PortId>& ports = topology.device(*host).ports;
   if (colon == std::string::npos) return std::set(ports.begin(), ports.end());
   if (const auto port = topology.find_port(*host, name.substr(colon + 1))) return std::set{*port};
@@ -33,13 +25,13 @@ Result<std::set<PortId>> find_nics(const Topology& topology, const std::string& 
               known.empty() ? "none" : list_of(known, known.size()));
 }
 
-api::Leg describe_leg(const Evidence& evidence, const FlowHistory& flow, Direction direction) {
-  const Leg& leg = flow.flow().leg(direction);
-  const PathSet& paths = flow.paths(direction, evidence.routes());
-  const Tally tally = flow.tally(direction, evidence.window());
+api::Leg describe_leg(const Evidence& evidence, LegId id) {
+  const ProbedFlow::Leg& leg = evidence.flows().state(id);
+  const PathSet paths = evidence.routes().expand(evidence.legs().path(id));
+  const Tally tally = evidence.flows().tally(id, evidence.view_window());
   api::Leg described;
   if (leg.source_port != 0) described.set_source_port(leg.source_port);
-  if (leg.traced_at) *described.mutable_traced_at() = to_timestamp(*leg.traced_at);
+  if (leg.traced_at != Time()) *described.mutable_traced_at() = to_timestamp(leg.traced_at);
   described.set_exact(paths.exact());
   described.set_sent(tally.whole_sent());
   described.set_lost(tally.whole_lost());
@@ -50,32 +42,18 @@ api::Leg describe_leg(const Evidence& evidence, const FlowHistory& flow, Directi
   return described;
 }
 
-// The median of the reports' medians.
-std::optional<double> median_us(const FlowHistory& flow, uint32_t FlowHistory::Delivery::*field) {
-  std::vector<uint32_t> samples;
-  for (const FlowHistory::Delivery& delivery : flow.deliveries()) {
-    if (delivery.*field != 0) samples.push_back(delivery.*field);
-  }
-  if (samples.empty()) return std::nullopt;
-  std::sort(samples.begin(), samples.end());
-  return samples[samples.size() / 2] / 1000.0;
-}
-
-api::FlowPath describe_flow(const Evidence& evidence, const FlowHistory& flow, bool src_probes) {
+api::FlowPath describe_flow(const Evidence& evidence, FlowSlot slot, const RoundTrip& round_trip,
+                            bool src_probes) {
   const Topology& topology = evidence.topology();
-  const Direction outward = direction_of(!src_probes);
+  const LegId outward = leg_of(slot, direction_of(!src_probes));
   api::FlowPath path;
-  path.set_src(topology.port_name(flow.flow().leg(outward).from));
-  path.set_dst(topology.port_name(flow.flow().leg(outward).to));
-  path.set_prober(topology.port_name(flow.flow().src()));
-  *path.mutable_forward() = describe_leg(evidence, flow, outward);
-  *path.mutable_reverse() = describe_leg(evidence, flow, direction_of(src_probes));
-  if (const auto rtt = median_us(flow, &FlowHistory::Delivery::network_rtt_ns)) {
-    path.set_network_rtt_us(*rtt);
-  }
-  if (const auto delay = median_us(flow, &FlowHistory::Delivery::host_delay_ns)) {
-    path.set_host_delay_us(*delay);
-  }
+  path.set_src(topology.port_name(evidence.flows().sender(outward)));
+  path.set_dst(topology.port_name(evidence.flows().receiver(outward)));
+  path.set_prober(topology.port_name(evidence.flows().flow(slot).src()));
+  *path.mutable_forward() = describe_leg(evidence, outward);
+  *path.mutable_reverse() = describe_leg(evidence, leg_of(slot, direction_of(src_probes)));
+  if (round_trip.latest_ns() > 0) path.set_network_rtt_us(round_trip.latest_ns() / 1000.0);
+  if (round_trip.host_ns() > 0) path.set_host_delay_us(round_trip.host_ns() / 1000.0);
   return path;
 }
 
@@ -115,25 +93,28 @@ Result<api::Paths> describe_paths(const Evidence& evidence, const std::vector<ap
   if (between.links.empty()) return fail("the topology has no path from {} to {}", src, dst);
 
   api::Paths paths;
-  for (const auto& [id, flow] : evidence.flows()) {
-    const bool src_probes = from->contains(flow.flow().src()) && to->contains(flow.flow().dst());
-    const bool dst_probes = to->contains(flow.flow().src()) && from->contains(flow.flow().dst());
-    if (!flow.retired_at && (src_probes || dst_probes)) {
-      *paths.add_flows() = describe_flow(evidence, flow, src_probes);
-    }
+  for (const DeviceId host :
+       std::set{topology.owner(*from->begin()), topology.owner(*to->begin())}) {
+    evidence.flows().each_flow_of(host, [&](FlowSlot slot, const HostProbes::Current& current) {
+      const ProbedFlow& flow = evidence.flows().flow(slot);
+      const bool src_probes = from->contains(flow.src()) && to->contains(flow.dst());
+      if (src_probes || (to->contains(flow.src()) && from->contains(flow.dst()))) {
+        *paths.add_flows() = describe_flow(evidence, slot, current.round_trip, src_probes);
+      }
+    });
   }
   std::stable_sort(paths.mutable_flows()->pointer_begin(), paths.mutable_flows()->pointer_end(),
                    [](const api::FlowPath* a, const api::FlowPath* b) {
                      return std::tie(a->src(), a->dst()) < std::tie(b->src(), b->dst());
                    });
-  const api::Coverage coverage = describe_coverage(evidence);
-  paths.set_window_seconds(coverage.window_seconds());
-  for (const LinkShare& entry : between.links) {
-    *paths.add_links() = coverage.details(static_cast<int>(number(entry.link)));
-  }
+  paths.set_window_seconds(static_cast<uint32_t>(Evidence::kViewWindow / 1s));
+  for (const LinkShare& entry : between.links)
+    *paths.add_links() = describe_link(evidence, entry.link);
   const auto is_on_the_way = [&](const api::Suspect& suspect) {
     const auto component = Component::find(topology, suspect.type(), suspect.name());
-    return component && component->share(topology, between) > 0;
+    return component &&
+           std::any_of(between.links.begin(), between.links.end(),
+                       [&](const LinkShare& it) { return component->has_link(topology, it.link); });
   };
   for (const api::Incident& incident : open) {
     if (std::any_of(incident.suspects().begin(), incident.suspects().end(), is_on_the_way)) {

@@ -96,7 +96,11 @@ void add_routes(http::Server& server, const Sources& sources) {
 
 void describe_metrics(const Sources& sources, Scrape& scrape) {
   const api::Status status = status_of(sources);
-  std::map<std::string, double> open = {{"packet_loss", 0}, {"black_hole", 0}, {"agent_silent", 0}};
+  std::map<std::string, double> open;
+  for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
+                           "misconfiguration", "agent_silent", "host_stall"}) {
+    open[kind] = 0;
+  }
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];
   for (const auto& [kind, count] : open) {
     scrape.gauge("incidents_open", "Incidents that are open.", count, {{"kind", kind}});

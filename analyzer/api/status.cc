@@ -49,10 +49,10 @@ api::NicStatus describe_nic(const wire::Nic& nic) {
 
 void add_agents(const Evidence& evidence, api::Status& status) {
   const Topology& topology = evidence.topology();
-  std::map<PortId, uint32_t> flows_from;
-  for (const auto& [id, flow] : evidence.flows()) {
-    if (!flow.retired_at) ++flows_from[flow.flow().src()];
-  }
+  std::vector<uint32_t> flows_from(topology.link_count());
+  evidence.flows().each_flow([&](FlowSlot slot, const HostProbes::Current& /*current*/) {
+    ++flows_from[index(evidence.flows().flow(slot).src())];
+  });
   for (const auto& [name, agent] : evidence.agents()) {
     api::AgentStatus& entry = *status.add_agents();
     entry.set_name(name);
@@ -65,32 +65,32 @@ void add_agents(const Evidence& evidence, api::Status& status) {
       api::NicStatus& nic = *entry.add_nics() = describe_nic(registered);
       const auto port = agent.host ? topology.find_port(*agent.host, nic.port()) : std::nullopt;
       if (!port) continue;
-      nic.set_flows(flows_from[*port]);
+      nic.set_flows(flows_from[index(*port)]);
       if (reporting && nic.up() && nic.flows() > 0)
         status.set_nics_probing(status.nics_probing() + 1);
-      if (const auto history = evidence.nics().find(*port); history != evidence.nics().end()) {
-        nic.set_timestamps(plain(wire::NicReport::Timestamps_Name(history->second.timestamps)));
-      }
+      nic.set_timestamps(plain(wire::NicReport::Timestamps_Name(evidence.nic(*port).timestamps)));
     }
   }
 }
 
 void add_flows(const Evidence& evidence, api::Status& status) {
-  Tally probes;
-  Tally excused;
-  for (const auto& [id, flow] : evidence.flows()) {
-    probes.sent += flow.delivered(evidence.window());
-    for (const FlowHistory::Loss& loss : flow.losses())
-      (loss.direction ? probes : excused) += {1, 1};
-    for (const FlowHistory::Delivery& delivery : flow.deliveries())
-      excused.lost += delivery.excused;
-    if (flow.retired_at) continue;
-    status.set_flows(status.flows() + 1);
-    if (flow.paths(Direction::kForward, evidence.routes()).exact() &&
-        flow.paths(Direction::kReverse, evidence.routes()).exact()) {
-      status.set_flows_traced(status.flows_traced() + 1);
+  const FlowTable& flows = evidence.flows();
+  const FlowTable::Totals totals = flows.totals(evidence.view_window().from);
+  Tally probes{totals.delivered, 0};
+  Tally excused{0, totals.excused};
+  for (const auto& [slot, losses] : flows.losses()) {
+    for (const Loss& loss : losses.all()) {
+      if (loss.sent_at >= evidence.view_window().from)
+        (loss.direction ? probes : excused) += {1, 1};
     }
   }
+  flows.each_flow([&](FlowSlot slot, const HostProbes::Current& /*current*/) {
+    status.set_flows(status.flows() + 1);
+    if (flows.legs().path(leg_of(slot, Direction::kForward)).exact() &&
+        flows.legs().path(leg_of(slot, Direction::kReverse)).exact()) {
+      status.set_flows_traced(status.flows_traced() + 1);
+    }
+  });
   status.set_probes_sent(probes.whole_sent());
   status.set_probes_lost(probes.whole_lost());
   status.set_probes_excused(excused.whole_lost());
@@ -106,10 +106,9 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   status.mutable_open_incidents()->Add(open.begin(), open.end());
   status.set_hosts(topology.host_count());
   status.set_nics(static_cast<uint32_t>(topology.nics().size()));
-  const api::Coverage coverage = describe_coverage(evidence);
-  status.set_links(coverage.links());
-  status.set_links_covered(coverage.links_covered());
-  status.set_window_seconds(coverage.window_seconds());
+  status.set_links(topology.link_count());
+  status.set_links_covered(count_covered_links(evidence));
+  status.set_window_seconds(static_cast<uint32_t>(Evidence::kViewWindow / 1s));
   add_agents(evidence, status);
   add_flows(evidence, status);
 

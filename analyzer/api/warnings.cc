@@ -38,7 +38,7 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
   for (const Device& device : evidence.topology().devices()) {
     if (device.is_host && !evidence.agents().contains(device.name)) absent.push_back(device.name);
   }
-  const auto recent = [&](Time time) { return time >= evidence.window().from; };
+  const auto recent = [&](Time time) { return time >= evidence.view_window().from; };
   for (const auto& [name, agent] : evidence.agents()) {
     if (!agent.host && !agent.stopped) {
       const std::string hint = suggestion(name, absent);
@@ -46,7 +46,7 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
                        (hint.empty() ? "; add the host, or give the agent --name." : hint),
                    name);
     }
-    if (recent(agent.stalled_at)) {
+    if (!agent.stalls.empty() && recent(agent.stalls.back().until)) {
       warnings.add("The agent stalled on {}; what it missed is not held against the network.",
                    name);
     }
@@ -77,20 +77,18 @@ void check_nic(const Evidence& evidence, const std::string& host, const api::Nic
         "narrowed to a set of links.",
         name);
   }
-  const auto history = evidence.nics().find(*port);
-  if (history == evidence.nics().end()) return;
-  if (history->second.overran_at >= evidence.window().from) {
+  const NicHistory& history = evidence.nic(*port);
+  if (history.overran_at >= evidence.view_window().from) {
     warnings.add(
         "The receive queue overflowed on {}; what it dropped is not held against the "
         "network.",
         name);
   }
   Tally sends;
-  for (const NicHistory::Sends& period : history->second.sends) sends += period.tally;
+  for (const NicHistory::Sends& period : history.sends) sends += period.tally;
   if (sends.whole_lost() >= kFewestNotableRefusals) {
-    warnings.add(
-        "Some probes could not be sent from {}: " + printable(history->second.send_error) + ".",
-        name);
+    warnings.add("Some probes could not be sent from {}: " + printable(history.send_error) + ".",
+                 name);
   }
 }
 
@@ -115,36 +113,33 @@ void check_nics(const Evidence& evidence, const api::Status& status, Warnings& w
 void check_traces(const Evidence& evidence, Warnings& warnings) {
   const Topology& topology = evidence.topology();
   std::set<std::string> contradicted;
-  std::set<std::string> vague;
-  for (const auto& [id, flow] : evidence.flows()) {
-    if (flow.retired_at) continue;
-    for (const Leg& leg : flow.flow().legs) {
-      if (leg.contradicts_topology()) contradicted.insert(topology.port_name(leg.from));
-      for (size_t hop = 0; hop < leg.hops.size(); ++hop) {
-        if (!leg.hops[hop] || !is_vague(leg.vague_hops, hop)) continue;
-        vague.insert(topology.device(topology.owner(*leg.hops[hop])).name);
-      }
+  const FlowTable& flows = evidence.flows();
+  flows.each_flow([&](FlowSlot slot, const HostProbes::Current& /*current*/) {
+    for (const Direction direction : kDirections) {
+      const LegId leg = leg_of(slot, direction);
+      if (flows.state(leg).contradicted) contradicted.insert(topology.port_name(flows.sender(leg)));
     }
-  }
+  });
   for (const std::string& name : contradicted) {
     warnings.add("Traces from {} contradict the topology; check its links and addresses.", name);
   }
-  for (const std::string& name : vague) {
+  for (const auto& [device, seen_at] : evidence.vague_switches()) {
     warnings.add(
         "Parallel cables into {} cannot be told apart, as traces are not answered from the ingress "
         "port; on Linux, set net.ipv4.icmp_errors_use_inbound_ifaddr=1.",
-        name);
+        topology.device(device).name);
   }
 }
 
 // "from a to b (12), from c to d (9) and ..."
 std::string worst_pairs(const Evidence& evidence) {
   std::map<std::pair<PortId, PortId>, uint32_t> losses;
-  for (const auto& [id, flow] : evidence.flows()) {
-    for (const FlowHistory::Loss& loss : flow.losses()) {
-      if (!loss.direction) continue;
-      const Leg& leg = flow.flow().leg(*loss.direction);
-      ++losses[{leg.from, leg.to}];
+  const FlowTable& flows = evidence.flows();
+  for (const auto& [slot, of_flow] : flows.losses()) {
+    for (const Loss& loss : of_flow.all()) {
+      if (!loss.direction || loss.sent_at < evidence.view_window().from) continue;
+      const LegId leg = leg_of(slot, *loss.direction);
+      ++losses[{flows.sender(leg), flows.receiver(leg)}];
     }
   }
   std::vector<std::pair<std::pair<PortId, PortId>, uint32_t>> ranked(losses.begin(), losses.end());
@@ -171,6 +166,11 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
   check_nics(evidence, status, warnings);
   check_traces(evidence, warnings);
   warnings.write_to(status);
+  if (evidence.last_tick().sprayed()) {
+    status.add_warnings(
+        "Traces of one flow disagree, as under packet spraying or adaptive routing, so loss "
+        "between switches is only narrowed to a set of links.");
+  }
   if (status.links_covered() < status.links()) {
     status.add_warnings(
         fmt::format("No probe is known to cross {}; `fabricscope coverage` says why.",

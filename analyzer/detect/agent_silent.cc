@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "common/base/timestamp.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -16,13 +15,17 @@ constexpr Duration kSteadyFor = 5s;
 // Probes to the host's NICs since it fell silent; `lost` counts the unanswered.
 Tally probes_to(const Evidence& evidence, const AgentHistory& agent) {
   const Interval since{agent.last_heard + kLastGasp, evidence.now()};
+  const FlowTable& flows = evidence.flows();
   Tally tally;
-  for (const auto& [id, flow] : evidence.flows()) {
-    if (evidence.topology().owner(flow.flow().dst()) != agent.host) continue;
-    const auto unanswered = static_cast<double>(
-        std::count_if(flow.losses().begin(), flow.losses().end(),
-                      [&](const FlowHistory::Loss& loss) { return since.contains(loss.sent_at); }));
-    tally += {flow.delivered(since) + unanswered, unanswered};
+  for (const Crossing& it :
+       Component{Component::Kind::kHostInbound, number(*agent.host)}.crossings(flows.legs())) {
+    if (leg_direction(it.leg) != Direction::kForward) continue;
+    tally.sent += flows.delivered(slot_of(it.leg), since);
+    const FlowLosses* losses = flows.losses_of(slot_of(it.leg));
+    if (losses == nullptr) continue;
+    for (const Loss& loss : losses->all()) {
+      if (since.contains(loss.sent_at)) tally += {1, 1};
+    }
   }
   return tally;
 }
@@ -84,10 +87,11 @@ std::vector<Finding> AgentSilentDetector::detect(const Evidence& evidence) {
 }
 
 // The collector soon stops sending probes to a silent host, so the first account is the fullest.
-void AgentSilentDetector::revise(const api::Incident& open, Finding& finding) const {
-  if (has_peer_evidence(open) && from_timestamp(open.opened_at()) + 1s > finding.seen.from) {
-    finding.description = open;
-  }
+bool AgentSilentDetector::revise(const Evidence& evidence, const stored::Tracked& open,
+                                 Finding& finding) const {
+  const bool same_silence = from_micros(open.last_found_us()) + kSteadyFor > evidence.now();
+  if (same_silence && has_peer_evidence(open.incident())) finding.description = open.incident();
+  return true;
 }
 
 std::optional<std::string> AgentSilentDetector::recovered(const Evidence& evidence,

@@ -10,8 +10,10 @@ namespace fabricscope::analyzer {
 class AgentSilentDetector : public Detector {
  public:
   const char* name() const override { return "agent_silent"; }
+  Family family() const override { return Family::kAgent; }
   std::vector<Finding> detect(const Evidence& evidence) override;
-  void revise(const api::Incident& open, Finding& finding) const override;
+  bool revise(const Evidence& evidence, const stored::Tracked& open,
+              Finding& finding) const override;
   std::optional<std::string> recovered(const Evidence& evidence,
                                        stored::Tracked& tracked) const override;
 };

@@ -4,15 +4,47 @@
 #include <cmath>
 
 #include "analyzer/detect/agent_silent.h"
+#include "analyzer/detect/host_stall.h"
+#include "analyzer/detect/latency.h"
+#include "analyzer/detect/link_state.h"
+#include "analyzer/detect/misconfiguration.h"
 #include "analyzer/detect/probe_loss.h"
+#include "common/base/text.h"
 
 namespace fabricscope::analyzer {
 
-std::vector<std::unique_ptr<Detector>> make_detectors() {
+std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search) {
   std::vector<std::unique_ptr<Detector>> detectors;
-  detectors.push_back(std::make_unique<ProbeLossDetector>());
+  detectors.push_back(std::make_unique<LinkStateDetector>());
+  detectors.push_back(std::make_unique<MisconfigurationDetector>());
+  detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
+  detectors.push_back(std::make_unique<LatencyDetector>());
   detectors.push_back(std::make_unique<AgentSilentDetector>());
+  detectors.push_back(std::make_unique<HostStallDetector>());
   return detectors;
+}
+
+std::string incident_id(std::string_view facts) {
+  const uint64_t hash = stable_hash(facts);
+  return fmt::format("inc-{:08x}", (hash ^ (hash >> 32)) & 0xffffffff);
+}
+
+std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident) {
+  return Component::find(topology, incident.suspects(0).type(), incident.suspects(0).name());
+}
+
+void Finding::describe(const char* kind, const char* severity, std::string summary,
+                       std::string advice) {
+  description.set_kind(kind);
+  description.set_severity(severity);
+  description.set_summary(std::move(summary));
+  description.set_advice(std::move(advice));
+}
+
+void Finding::add_suspect(const Topology& topology, const Component& component, double confidence) {
+  if (subjects.empty() && component.is_device()) covers = component.cables(topology);
+  subjects.push_back(component.subject(topology));
+  add_suspect(component.type(), component.name(topology), confidence);
 }
 
 void Finding::add_suspect(const std::string& type, const std::string& name, double confidence) {
@@ -21,7 +53,7 @@ void Finding::add_suspect(const std::string& type, const std::string& name, doub
   api::Suspect& suspect = *description.add_suspects();
   suspect.set_type(type);
   suspect.set_name(name);
-  suspect.set_confidence(std::min(std::round(confidence * 1000) / 1000, kMostConfidence));
+  suspect.set_confidence(std::min(std::round(confidence * 1e4) / 1e4, kMostConfidence));
 }
 
 void Finding::add_evidence(const std::string& type, const std::string& text,

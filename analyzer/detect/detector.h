@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/evidence/evidence.h"
+#include "analyzer/localize/component.h"
 #include "proto/analyzer.pb.h"
 
 namespace fabricscope::analyzer {
@@ -21,6 +22,12 @@ struct Finding {
   std::vector<std::string> covers;
   // How long it must keep being found before an incident opens.
   Duration confirm_for{};
+  // Kept for the detector's `recovered`.
+  double latency_level_us = 0;
+
+  void describe(const char* kind, const char* severity, std::string summary, std::string advice);
+  // Also makes it a subject, and if it is the first and a device, covers its cables.
+  void add_suspect(const Topology& topology, const Component& component, double confidence);
 
   void add_suspect(const std::string& type, const std::string& name, double confidence);
   void add_evidence(const std::string& type, const std::string& text,
@@ -28,23 +35,41 @@ struct Finding {
   void rule_out(const std::string& type, const std::string& name, const std::string& reason);
 };
 
+// Made from the evidence alone, so that reading it again gives the same ids.
+std::string incident_id(std::string_view facts);
+
+// The first suspect of an incident; nothing if it has left the topology.
+std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident);
+
+class LossSearch;
+
 class Detector {
  public:
+  // Detectors of one family see different sides of the same faults, and hand an incident on.
+  enum class Family : uint8_t { kFabric, kAgent };
+
   virtual ~Detector() = default;
 
   // Stored with its incidents, so it never changes.
   virtual const char* name() const = 0;
+  virtual Family family() const { return Family::kFabric; }
   // The faults that are current. Called once for each tick of the log.
   virtual std::vector<Finding> detect(const Evidence& evidence) = 0;
-  // Lets a finding keep what its open incident knew and the window has forgotten.
-  virtual void revise(const api::Incident& open, Finding& finding) const = 0;
+  // Called before a finding updates an open incident, which may be another detector's. It lets the
+  // finding keep what the incident knew and the window has forgotten. Returns false if the incident
+  // is better left as it is.
+  virtual bool revise(const Evidence& /*evidence*/, const stored::Tracked& /*open*/,
+                      Finding& /*finding*/) const {
+    return true;
+  }
   // Called after `detect` for an incident that it did not find again. Returns why the fault is
   // known to be over. That a fault is no longer seen is not such a reason.
   virtual std::optional<std::string> recovered(const Evidence& evidence,
                                                stored::Tracked& tracked) const = 0;
 };
 
-// Every detector, with its default options.
-std::vector<std::unique_ptr<Detector>> make_detectors();
+// Every detector, with its default options. Where two of a family find the same subject, the
+// earlier knows the cause and the later only a symptom.
+std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search);
 
 }  // namespace fabricscope::analyzer

@@ -47,15 +47,52 @@ std::string link_advice(const Topology& topology, const LossVerdict& verdict) {
       relief, to, from);
 }
 
+// Light and copper treat all packets alike, so loss of only some points at a switch's settings.
+std::string shape_advice(const std::string& name, const LossShape& shape) {
+  if (shape.kind == LossShape::kOverMtu) {
+    return fmt::format(
+        "Set the MTU at both ends of {} to carry the hosts' packets of {}. Small packets pass, so "
+        "ping works and jobs hang.",
+        name, count_of(shape.value, "byte"));
+  }
+  if (shape.kind == LossShape::kLarge) {
+    return fmt::format(
+        "Compare the MTU at both ends of {}, then read its CRC and FEC errors: a marginal cable "
+        "hits long packets first, and so can a faulty buffer.",
+        name);
+  }
+  if (shape.kind == LossShape::kClass) {
+    return fmt::format(
+        "Leave the cable alone. Compare the DSCP map, PFC, buffers and policers for traffic class "
+        "{} at {} with those of a healthy port.",
+        shape.value, name);
+  }
+  return fmt::format(
+      "Leave the cable alone. Look at {} for an ACL, a corrupt forwarding or ECMP entry, or a "
+      "failed member of a link bundle. The flows listed will reproduce it.",
+      name);
+}
+
 }  // namespace
 
-std::string loss_summary(const Topology& topology, const LossVerdict& verdict) {
-  const std::string what =
-      verdict.black_hole ? "Total loss" : fmt::format("{} loss", format_percent(verdict.ratio));
-  const std::string where = fmt::format("{} {}", verdict.likeliest.is_device() ? "at" : "on",
-                                        verdict.likeliest.name(topology));
-  if (verdict.clear || verdict.other_suspects == 0) return fmt::format("{} {}", what, where);
-  return fmt::format("{} {} or {}", what, where, count_of(verdict.other_suspects, "other suspect"));
+std::string loss_headline(const LossVerdict& verdict) {
+  const LossShape& shape = verdict.shape;
+  const double ratio = shape.kind == LossShape::kAny ? verdict.ratio : shape.ratio;
+  const bool total = shape.kind == LossShape::kAny ? verdict.black_hole : ratio >= 0.95;
+  std::string what = total ? "Total loss" : format_percent(ratio) + " loss";
+  switch (shape.kind) {
+    case LossShape::kLarge:
+      return fmt::format("{} of packets above {}", what, count_of(shape.value, "byte"));
+    case LossShape::kOverMtu:
+      return fmt::format("The MTU is too small for packets of {}", count_of(shape.value, "byte"));
+    case LossShape::kClass:
+      return fmt::format("{} of traffic class {}", what, shape.value);
+    case LossShape::kSomeFlows:
+      return fmt::format("{} of {} flows in {}", what, shape.value, shape.flows);
+    case LossShape::kAny:
+      break;
+  }
+  return what;
 }
 
 std::string loss_advice(const Topology& topology, const LossVerdict& verdict) {
@@ -65,6 +102,7 @@ std::string loss_advice(const Topology& topology, const LossVerdict& verdict) {
            "separated, and why.";
   }
   const std::string name = verdict.likeliest.name(topology);
+  if (verdict.shape.kind != LossShape::kAny) return shape_advice(name, verdict.shape);
   if (verdict.likeliest.kind == Kind::kSwitch) {
     return fmt::format(
         "The loss is spread over the ports of {}, so no one cable explains it. Route traffic "

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/detect/loss_account.h"
+#include "analyzer/detect/loss_breakdown.h"
 #include "analyzer/detect/refusing_nic.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -15,93 +15,103 @@ namespace {
 constexpr Duration kSettledAfter = 22s;
 // Under a ratio of 1 a single delivery would prove recovery.
 constexpr double kHighestTestedRatio = 0.5;
+// Loss this soon after a link was last down is still that outage's.
+constexpr Duration kAfterAnOutage = 10s;
+
+// When one direction of a cable drops everything, its ends soon forget each other's MAC address and
+// the other direction stops as well. The direction that failed first is still the one to repair.
+bool other_direction_followed(const Topology& topology, const api::Incident& open,
+                              const api::Incident& found) {
+  const auto before = first_suspect(topology, open);
+  const auto now = first_suspect(topology, found);
+  if (open.kind() != "black_hole" || !before || before->kind != Component::Kind::kLink)
+    return false;
+  const Component cable = Component::cable(LinkId{before->id});
+  // The other direction may come first only because nothing is sent this way any more.
+  return now == cable ||
+         (now == Component::link(opposite(LinkId{before->id})) &&
+          std::any_of(found.suspects().begin(), found.suspects().end(),
+                      [&](const api::Suspect& it) { return it.name() == cable.name(topology); }));
+}
 
 }  // namespace
 
 std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
-  const std::vector<LocatedFault> faults = search_losses(evidence, options_.search);
   std::vector<Finding> findings;
   faulty_.clear();
-  for (const LocatedFault& fault : faults) {
-    if (evidence.now() - fault.seen.to > options_.current_for) continue;
+  for (const LocatedFault& fault : search_->run(evidence)) {
     faulty_.push_back(fault.likeliest());
-    findings.push_back(account_for(evidence, fault, faults, options_));
+    const LossBreakdown breakdown(evidence, fault);
+    Finding& finding = findings.emplace_back(account_for(
+        evidence.topology(), fault, breakdown.shape(), fault.counted.length(), options_.account));
+    finding.seen = fault.seen;
+    breakdown.add_evidence(finding);
   }
-  for (Finding& refusing : find_refusing_nics(evidence, options_)) {
-    const auto same_cable = [&](const Finding& it) {
-      return it.subjects[0] == refusing.subjects[0];
-    };
-    if (std::none_of(findings.begin(), findings.end(), same_cable)) {
-      findings.push_back(std::move(refusing));
-    }
+  for (Finding& refusing : find_refusing_nics(evidence, search_->options(), options_.account)) {
+    findings.push_back(std::move(refusing));
   }
   return findings;
 }
 
-// When one direction of a cable drops everything, its ends soon forget each other's MAC address and
-// the other direction stops as well. The direction that failed first is still the one to repair.
-void ProbeLossDetector::revise(const api::Incident& open, Finding& finding) const {
-  const api::Suspect& before = open.suspects(0);
-  const api::Suspect& now = finding.description.suspects(0);
-  const size_t arrow = before.name().find("->");
-  if (open.kind() != "black_hole" || before.type() != "link" || now.type() != "link" ||
-      before.name().find("<->") != std::string::npos) {
-    return;
+bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& open,
+                               Finding& finding) const {
+  const api::Incident& incident = open.incident();
+  if (open.detector() != name()) {
+    return incident.kind() == "latency" ||
+           finding.seen.to > from_timestamp(incident.last_seen_at()) + kAfterAnOutage;
   }
-  const std::string from = before.name().substr(0, arrow);
-  const std::string to = before.name().substr(arrow + 2);
-  const auto is_the_cable = [&](const api::Suspect& it) {
-    return it.name() == from + "<->" + to || it.name() == to + "<->" + from;
-  };
-  // The other direction may come first only because nothing is sent this way any more.
-  const auto& suspects = finding.description.suspects();
-  if (!is_the_cable(now) && (now.name() != to + "->" + from ||
-                             std::none_of(suspects.begin(), suspects.end(), is_the_cable)))
-    return;
-  finding.description = open;
+  if (!other_direction_followed(evidence.topology(), incident, finding.description)) return true;
+  finding.description = incident;
   const auto is_note = [](const api::Evidence& it) {
     return it.type() == "direction" || it.type() == "recovery";
   };
-  auto& evidence = *finding.description.mutable_evidence();
-  evidence.erase(std::remove_if(evidence.begin(), evidence.end(), is_note), evidence.end());
+  auto& notes = *finding.description.mutable_evidence();
+  notes.erase(std::remove_if(notes.begin(), notes.end(), is_note), notes.end());
   finding.add_evidence("direction",
                        "The other direction has since failed too, as it does when ARP or neighbour "
                        "discovery cannot cross the cable. The counts above are from before that.");
+  return true;
+}
+
+// Wald's sequential test, floored at zero, over the probes that have not been scored yet.
+void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component& suspect,
+                                       stored::Tracked& tracked) const {
+  stored::Recovery& recovery = *tracked.mutable_recovery();
+  const Interval fresh{std::max(from_timestamp(tracked.incident().last_seen_at()) + 1s,
+                                from_micros(recovery.scored_until_us()) + 1us),
+                       evidence.now() - kSettledAfter};
+  if (fresh.length() <= Duration()) return;
+  const double ratio = std::min(tracked.incident().loss_ratio(), kHighestTestedRatio);
+  double nats = 0;
+  Tally crossed;
+  for (const Crossing& it : suspect.crossings(evidence.legs())) {
+    const Path& path = evidence.legs().path(it.leg);
+    const auto crosses = [&](const Component& other) {
+      return other.share(evidence.routes(), path) == 1;
+    };
+    if (std::any_of(faulty_.begin(), faulty_.end(), crosses)) continue;
+    const Tally own = evidence.flows().tally(it.leg, fresh);
+    const double healthy = search_->background() * path.length();
+    const double added = ratio * it.share;
+    nats +=
+        own.sent * added * 2 / 3 - own.lost * std::log((healthy + added) / (healthy + added / 3));
+    crossed += {own.sent * it.share, own.lost * it.share};
+  }
+  recovery.set_score(std::max(0.0, recovery.score() + nats));
+  recovery.set_scored_until_us(to_micros(fresh.to));
+  recovery.set_sent(recovery.sent() + crossed.sent);
+  recovery.set_lost(recovery.lost() + crossed.lost);
 }
 
 std::optional<std::string> ProbeLossDetector::recovered(const Evidence& evidence,
                                                         stored::Tracked& tracked) const {
-  const Topology& topology = evidence.topology();
   const api::Incident& incident = tracked.incident();
-  const auto component =
-      Component::find(topology, incident.suspects(0).type(), incident.suspects(0).name());
-  if (!component) return "its suspect is no longer in the topology";
-
-  // Wald's sequential test, floored at zero, over the probes that have not been scored yet.
-  stored::Recovery& recovery = *tracked.mutable_recovery();
-  const Time last_seen = from_timestamp(incident.last_seen_at());
-  const Interval fresh{std::max(last_seen + 1s, from_micros(recovery.scored_until_us()) + 1us),
-                       evidence.now() - kSettledAfter};
-  if (fresh.length() > Duration()) {
-    Tally tally;
-    for (const Witness& witness : witnesses_of(evidence)) {
-      const auto crosses = [&](const Component& it) {
-        return it.share(topology, *witness.paths) == 1;
-      };
-      const double share = component->share(topology, *witness.paths);
-      if (share == 0 || std::any_of(faulty_.begin(), faulty_.end(), crosses)) continue;
-      const Tally own = witness.tally(fresh);
-      tally += {own.sent * share, own.lost * share};
-    }
-    const double ratio = std::min(incident.loss_ratio(), kHighestTestedRatio);
-    const double nats = tally.sent * ratio * 2 / 3 - tally.lost * std::log(3);
-    recovery.set_score(std::max(0.0, recovery.score() + nats));
-    recovery.set_scored_until_us(to_micros(fresh.to));
-    recovery.set_sent(recovery.sent() + tally.sent);
-    recovery.set_lost(recovery.lost() + tally.lost);
-  }
-  if (evidence.now() - last_seen < options_.quiet_for) return std::nullopt;
-  if (recovery.score() < options_.recovery_nats) {
+  const auto suspect = first_suspect(evidence.topology(), incident);
+  if (!suspect) return "its suspect is no longer in the topology";
+  score_recovery(evidence, *suspect, tracked);
+  if (evidence.now() - from_timestamp(incident.last_seen_at()) < options_.quiet_for)
+    return std::nullopt;
+  if (tracked.recovery().score() < options_.recovery_nats) {
     if (incident.evidence().rbegin()->type() != "recovery") {
       api::Evidence& note = *tracked.mutable_incident()->add_evidence();
       note.set_type("recovery");
@@ -111,7 +121,7 @@ std::optional<std::string> ProbeLossDetector::recovered(const Evidence& evidence
     }
     return std::nullopt;
   }
-  const Tally since{recovery.sent(), recovery.lost()};
+  const Tally since{tracked.recovery().sent(), tracked.recovery().lost()};
   return fmt::format(
       "{} crossed it since, and {} lost", count_of(since.whole_sent(), "probe"),
       since.whole_lost() == 0 ? "none was" : format_count(since.whole_lost()) + " were");

@@ -1,26 +1,12 @@
 #pragma once
 
-#include "analyzer/detect/detector.h"
+#include "analyzer/detect/loss_account.h"
 #include "analyzer/localize/loss_search.h"
 
 namespace fabricscope::analyzer {
 
 struct ProbeLossOptions {
-  LossSearchOptions search;
-  // A fault is current while its last loss is this recent. An unanswered probe may wait for two
-  // routine reports before it counts.
-  Duration current_for = 25s;
-  // An incident opens after the first time if its cable or device is all but certain, and after the
-  // second regardless: a few more seconds of probes usually settle it.
-  Duration confirm_sure_for = 3s;
-  Duration confirm_unsure_for = 15s;
-  double sure_confidence = 0.99;
-  // Below this the summary and the advice speak of several suspects.
-  double clear_confidence = 0.9;
-  // At the edges of a black hole a few probes always get through.
-  double black_hole_ratio = 0.95;
-  // RDMA throughput collapses at about this much loss.
-  double page_ratio = 0.01;
+  LossAccountOptions account;
   // A fault is over when it has not been seen for this long, and the probes that crossed it since
   // favour a third of its loss ratio over the whole by this many nats.
   Duration quiet_for = 60s;
@@ -28,19 +14,27 @@ struct ProbeLossOptions {
 };
 
 // packet_loss and black_hole: lost probes that one link, NIC, switch or host explains, or a NIC
-// that refuses to send. The two kinds are one fault, so an incident may change from one to the
-// other.
+// that refuses to send. misconfiguration: the same, if a link takes all of the largest probes and
+// no others. These kinds are one fault, so an incident may change from one to another.
 class ProbeLossDetector : public Detector {
  public:
-  explicit ProbeLossDetector(ProbeLossOptions options = {}) : options_(options) {}
+  static constexpr const char* kName = "probe_loss";
 
-  const char* name() const override { return "probe_loss"; }
+  explicit ProbeLossDetector(std::shared_ptr<LossSearch> search, ProbeLossOptions options = {})
+      : search_(std::move(search)), options_(options) {}
+
+  const char* name() const override { return kName; }
   std::vector<Finding> detect(const Evidence& evidence) override;
-  void revise(const api::Incident& open, Finding& finding) const override;
+  bool revise(const Evidence& evidence, const stored::Tracked& open,
+              Finding& finding) const override;
   std::optional<std::string> recovered(const Evidence& evidence,
                                        stored::Tracked& tracked) const override;
 
  private:
+  void score_recovery(const Evidence& evidence, const Component& suspect,
+                      stored::Tracked& tracked) const;
+
+  std::shared_ptr<LossSearch> search_;
   ProbeLossOptions options_;
   std::vector<Component> faulty_;  // as of the last `detect`
 };

@@ -49,21 +49,22 @@ Finding describe(const Topology& topology, PortId port, const NicHistory& nic, I
 
 }  // namespace
 
-std::vector<Finding> find_refusing_nics(const Evidence& evidence, const ProbeLossOptions& options) {
+std::vector<Finding> find_refusing_nics(const Evidence& evidence, const LossSearchOptions& search,
+                                        const LossAccountOptions& account) {
   std::vector<Finding> findings;
-  for (const auto& [port, nic] : evidence.nics()) {
+  for (const PortId port : evidence.troubled_nics()) {
+    const NicHistory& nic = evidence.nic(port);
     if (nic.sends.empty()) continue;
     Interval seen{nic.sends.back().period.to, nic.sends.back().period.to};
     Tally tally;
     for (const NicHistory::Sends& sends : boost::adaptors::reverse(nic.sends)) {
-      if (sends.tally.lost < sends.tally.sent * options.black_hole_ratio) break;
+      if (sends.tally.lost < sends.tally.sent * account.black_hole_ratio) break;
       if (sends.tally.sent > 0) seen.from = sends.period.from;
       tally += sends.tally;
     }
     if (seen.length() >= kRefusingFor && tally.lost >= kFewestRefusals &&
-        evidence.now() - seen.to <= options.current_for) {
-      findings.push_back(
-          describe(evidence.topology(), port, nic, seen, tally, options.search.localizer));
+        evidence.now() - seen.to <= search.current_for) {
+      findings.push_back(describe(evidence.topology(), port, nic, seen, tally, search.localizer));
     }
   }
   return findings;

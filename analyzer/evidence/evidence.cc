@@ -9,43 +9,36 @@ namespace {
 
 // As long as the collector remembers an agent that the topology lacks.
 constexpr Duration kForgetStrangersAfter = 10min;
-
-void add_trouble(FlowHistory& flow, const wire::FlowTrouble& trouble, Time reported_at) {
-  if (trouble.forward_unpinned()) flow.unpin(Direction::kForward);
-  if (trouble.reverse_unpinned()) flow.unpin(Direction::kReverse);
-  for (const uint32_t sequence : trouble.retracted())
-    flow.retract(trouble.prober_epoch(), sequence);
-  for (const wire::LostProbe& lost : trouble.lost()) {
-    FlowHistory::Loss loss{.sent_at = reported_at - Duration(lost.age_us()),
-                           .sequence = lost.sequence(),
-                           .size_class = lost.size_class(),
-                           .prober_epoch = trouble.prober_epoch(),
-                           .target = trouble.target(),
-                           .reported_at = reported_at};
-    if (lost.fate() == wire::LostProbe::FATE_PROBE_LOST) {
-      loss.direction = Direction::kForward;
-    } else if (lost.fate() == wire::LostProbe::FATE_ANSWER_LOST) {
-      loss.direction = Direction::kReverse;
-    } else if (lost.fate() != wire::LostProbe::FATE_UNANSWERED) {
-      continue;
-    }
-    flow.add(loss);
-  }
-}
+// The log says every path again sooner than this.
+constexpr Duration kForgetVaguenessAfter = 11min;
+// That of the default plan, until reports tell.
+constexpr double kFirstPace = 3;
+constexpr double kSlowestPace = 0.01;
 
 }  // namespace
 
-Evidence::Evidence() : fabric_(std::make_unique<Fabric>()) {}
+Evidence::Fabric::Fabric(uint64_t topology_version, Topology described)
+    : version(topology_version),
+      topology(std::move(described)),
+      agents(topology.devices().size()),
+      nic_numbers(topology.link_count()),
+      nics(topology.nics().size()) {
+  uint32_t next = 0;
+  for (const PortId nic : topology.nics()) nic_numbers[index(nic)] = next++;
+}
+
+Evidence::Evidence() : fabric_(std::make_unique<Fabric>(0, Topology())), pace_(kFirstPace) {}
 
 void Evidence::apply(const wire::Record& record) {
   const Time at = from_micros(record.at_us());
   if (record.has_topology()) set_topology(record.topology());
-  if (record.has_agent()) set_agent(record.agent());
-  if (record.has_plan()) add_plan(at, record.plan());
+  if (record.has_agent()) set_agent(at, record.agent());
+  if (record.has_path()) set_path(at, record.path());
   if (record.has_report()) add_report(at, record.report());
   if (record.has_tick()) tick(at, record.tick());
-  if (FlowHistory* flow = record.has_path() ? find(FlowId{record.path().flow()}) : nullptr) {
-    flow->set_path(at, record.path(), topology(), routes());
+  if (const auto host =
+          record.has_plan() ? topology().find_host(record.plan().agent()) : std::nullopt) {
+    fabric_->flows.add_plan(at, *host, record.plan());
   }
 }
 
@@ -53,110 +46,100 @@ void Evidence::set_topology(const wire::Topology& message) {
   if (message.version() == fabric_->version) return;
   auto topology = Topology::from_message(message);
   if (!topology) spdlog::error("{}; carrying on without a topology", topology.error().message);
-  fabric_ = std::make_unique<Fabric>();
-  fabric_->version = message.version();
-  if (topology) fabric_->topology = std::move(*topology);
   // Ids have changed their meaning. The agents are restated next.
-  flows_.clear();
-  nics_.clear();
+  fabric_.reset();
+  fabric_ =
+      std::make_unique<Fabric>(message.version(), topology ? std::move(*topology) : Topology());
   agents_.clear();
+  strangers_.clear();
 }
 
-void Evidence::set_agent(const wire::AgentRecord& record) {
-  const std::string& name = record.registration().agent();
-  AgentHistory& agent = agents_[topology().host_name(name)];
+void Evidence::set_agent(Time at, const wire::AgentRecord& record) {
+  const std::string name = topology().host_name(record.registration().agent());
+  AgentHistory& agent = agents_[name];
   agent.registration = record.registration();
   agent.host = topology().find_host(name);
   agent.last_heard = std::max(agent.last_heard, from_micros(record.last_heard_us()));
   agent.stopped = record.stopped();
+  if (!agent.host) {
+    strangers_.insert(name);
+    return;
+  }
+  fabric_->agents[index(*agent.host)] = &agent;
+  for (const wire::Nic& nic : agent.registration.nics()) {
+    if (const auto port = topology().find_port(*agent.host, nic.port())) set_nic(at, *port, nic);
+  }
 }
 
-void Evidence::add_plan(Time at, const wire::PlanRecord& record) {
-  const auto agent = agents_.find(topology().host_name(record.agent()));
-  if (agent == agents_.end() || agent->second.plans.contains(record.version())) return;
-  for (auto& [version, plan] : agent->second.plans) {
-    if (plan.replaced_at) continue;
-    plan.replaced_at = at;
-    for (const FlowId id : plan.flows) {
-      if (FlowHistory* flow = find(id)) flow->retired_at = at;
-    }
+void Evidence::set_nic(Time at, PortId port, const wire::Nic& registered) {
+  NicHistory& nic = history_of(port);
+  const bool open = registered.problem().empty();
+  if (open != nic.open || registered.trouble() != nic.trouble ||
+      registered.max_payload_bytes() != nic.max_payload_bytes) {
+    nic.changed_at = at;
+    ++fabric_->nic_changes;
   }
-  const std::vector<uint32_t> sizes(record.sizes().begin(), record.sizes().end());
-  AgentHistory::Plan& plan = agent->second.plans[record.version()];
-  for (const wire::PlanRecord::Flow& entry : record.flows()) {
-    plan.flows.push_back(FlowId{entry.id()});
-    FlowHistory* known = find(plan.flows.back());
-    if (known != nullptr && known->sizes() == sizes) {
-      known->retired_at.reset();
-    } else if (auto flow = Flow::from_record(entry, topology())) {
-      flows_.insert_or_assign(plan.flows.back(), FlowHistory(std::move(*flow), sizes));
+  if (registered.trouble() == wire::Nic::TROUBLE_LINK_DOWN && nic.trouble != registered.trouble()) {
+    fabric_->links.on_carrier_lost(at, port);
+  }
+  nic.open = open;
+  nic.trouble = registered.trouble();
+  nic.max_payload_bytes = registered.max_payload_bytes();
+  nic.traffic_class = static_cast<uint8_t>(registered.traffic_class());
+  const auto address = IpAddress::from_bytes(registered.endpoint().address());
+  nic.peer_group =
+      static_cast<uint8_t>(2 * registered.transport() + (address && address->is_v4() ? 1 : 0));
+  if (nic.trouble != wire::Nic::TROUBLE_UNSPECIFIED) fabric_->troubled_nics.insert(port);
+}
+
+void Evidence::set_path(Time at, const wire::PathRecord& record) {
+  Path before;
+  const auto leg = fabric_->flows.set_path(at, record, before);
+  if (!leg) return;
+  if (const Path& path = legs().path(*leg); path != before) {
+    fabric_->links.on_path(at, topology(), before, path);
+  }
+  for (int hop = 0; record.vague_hops() != 0 && hop < record.hops_size(); ++hop) {
+    const auto port = static_cast<uint32_t>(record.hops(hop));
+    if (is_vague(record.vague_hops(), hop) && port < topology().link_count()) {
+      fabric_->vague_switches[topology().owner(PortId{port})] = at;
     }
   }
 }
 
 void Evidence::add_report(Time at, const wire::ReportRecord& record) {
   const wire::Report& report = record.report();
-  const auto found = agents_.find(topology().host_name(report.agent()));
-  if (found == agents_.end()) return;
-  AgentHistory& agent = found->second;
-  agent.last_heard = std::max(agent.last_heard, at);
-  if (report.epoch() == agent.registration.epoch()) agent.stopped = report.stopping();
-  if (!agent.host) return;
+  const auto host = topology().find_host(report.agent());
+  AgentHistory* agent = host ? fabric_->agents[index(*host)] : nullptr;
+  if (!host && strangers_.contains(report.agent())) agent = &agents_.at(report.agent());
+  if (agent == nullptr) return;
+  agent->last_heard = std::max(agent->last_heard, at);
+  if (report.epoch() == agent->registration.epoch()) agent->stopped = report.stopping();
+  if (!host) return;
 
   const Duration offset(record.clock_offset_us());
   const Interval period{from_micros(report.start_us()) + offset,
                         from_micros(report.end_us()) + offset};
   if (period.to < at - kWindow || period.to > at + kWindow) {
-    agent.unusable_report_at = at;
+    agent->unusable_report_at = at;
     return;
   }
-  if (report.stalls() > 0) agent.stalled_at = period.to;
+  std::erase_if(agent->stalls,
+                [&](const auto& it) { return at - it.until > AgentHistory::kStallMemory; });
+  if (report.stalls() > 0) {
+    const auto total = std::min<uint64_t>(report.stalled_us(), period.length().count());
+    agent->stalls.push_back({period.to, report.stalls(), Duration(total)});
+  }
   // Its ports and flows are positions in a plan, which may be one of an earlier topology.
-  if (!add_flow_results(agent, report, period)) return;
-  for (const wire::NicReport& nic : report.nics()) add_nic_report(*agent.host, nic, period, offset);
-  for (const wire::Receipt& receipt : report.receipts()) {
-    FlowHistory* flow = find(FlowId{receipt.flow()});
-    if (flow != nullptr && topology().owner(flow->flow().dst()) == agent.host) {
-      flow->add_receipt(period.to, receipt);
-    }
-  }
-}
-
-// Returns whether the report fits its plan.
-bool Evidence::add_flow_results(const AgentHistory& agent, const wire::Report& report,
-                                Interval period) {
-  const auto plan = agent.plans.find(report.plan_version());
-  if (plan == agent.plans.end()) return false;
-  const std::vector<FlowId>& ids = plan->second.flows;
-  const auto count = static_cast<int>(ids.size());
-  if (count == 0) return true;
-  if (report.delivered_size() % count != 0 || report.network_rtt_ns_size() != count ||
-      report.host_delay_ns_size() != count) {
-    return false;
-  }
-  const std::ptrdiff_t sizes = report.delivered_size() / count;
-  std::map<uint32_t, const wire::FlowTrouble*> troubles;
-  for (const wire::FlowTrouble& trouble : report.troubles()) troubles[trouble.index()] = &trouble;
-  for (int position = 0; position < count; ++position) {
-    FlowHistory* flow = find(ids[position]);
-    if (flow == nullptr || std::ssize(flow->sizes()) != sizes) continue;
-    const auto trouble = troubles.find(position);
-    const auto delivered = report.delivered().begin() + position * sizes;
-    flow->add(FlowHistory::Delivery{period,
-                                    {delivered, delivered + sizes},
-                                    report.network_rtt_ns(position),
-                                    report.host_delay_ns(position),
-                                    trouble == troubles.end() ? 0 : trouble->second->excused()});
-    if (trouble != troubles.end()) add_trouble(*flow, *trouble->second, period.to);
-  }
-  return true;
+  if (!fabric_->flows.add_report(*host, report, period)) return;
+  for (const wire::NicReport& nic : report.nics()) add_nic_report(*host, nic, period, offset);
 }
 
 void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Interval period,
                               Duration offset) {
   const std::vector<PortId>& ports = topology().device(host).ports;
   if (report.port() >= ports.size()) return;
-  NicHistory& nic = nics_[ports[report.port()]];
+  NicHistory& nic = history_of(ports[report.port()]);
   const Listening listening{{from_micros(report.listening_since_us()) + offset, period.to},
                             report.fingerprint()};
   // An unbroken spell supersedes the report that told of its beginning.
@@ -165,12 +148,20 @@ void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Inte
       nic.listening.back().fingerprint == listening.fingerprint) {
     nic.listening.pop_back();
   }
+  while (!nic.listening.empty() && nic.listening.front().interval.to < window().from) {
+    nic.listening.erase(nic.listening.begin());
+  }
   nic.listening.push_back(listening);
-  nic.sends.push_back(
-      {period, {static_cast<double>(report.sends()), static_cast<double>(report.send_failures())}});
   if (report.send_failures() > 0) {
     nic.send_error = report.send_error();
     nic.unresolved = report.unresolved() > report.send_failures() / 2;
+    fabric_->troubled_nics.insert(ports[report.port()]);
+  }
+  if (report.send_failures() > 0 || !nic.sends.empty()) {
+    nic.sends.push_back(
+        {period,
+         {static_cast<double>(report.sends()), static_cast<double>(report.send_failures())},
+         report.unroutable()});
   }
   if (report.receive_overruns() > 0) nic.overran_at = period.to;
   nic.timestamps = report.timestamps();
@@ -178,38 +169,45 @@ void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Inte
 
 void Evidence::tick(Time at, const wire::Tick& tick) {
   now_ = at;
-  listening_since_ = from_micros(tick.listening_since_us());
-  const Time horizon = now_ - kWindow;
-  // Reports on a plan come until its agent has the next, which takes a collector to hand out.
-  const auto is_over = [&](const std::optional<Time>& ended_at) {
-    return ended_at && std::max(*ended_at, listening_since_) < horizon;
-  };
-  std::erase_if(flows_, [&](const auto& flow) { return is_over(flow.second.retired_at); });
-  for (auto& [id, flow] : flows_) {
-    flow.forget_before(horizon);
-    if (!flow.has_unanswered()) continue;
-    const auto responder = nics_.find(flow.flow().dst());
-    if (responder != nics_.end()) flow.judge_unanswered(responder->second.listening);
-  }
-  for (auto& [port, nic] : nics_) {
-    std::erase_if(nic.listening, [&](const Listening& it) { return it.interval.to < horizon; });
-    std::erase_if(nic.sends, [&](const NicHistory::Sends& it) { return it.period.to < horizon; });
-  }
-  std::erase_if(agents_, [&](const auto& agent) {
-    return !agent.second.host && now_ - agent.second.last_heard > kForgetStrangersAfter;
+  tick_ = tick;
+  FlowTable& flows = fabric_->flows;
+  flows.judge_unanswered([&](PortId port) {
+    const auto& spells = nic(port).listening;
+    return std::span<const Listening>(spells.data(), spells.size());
   });
-  for (auto& [name, agent] : agents_) {
-    std::erase_if(agent.plans, [&](const auto& plan) { return is_over(plan.second.replaced_at); });
+  const FlowTable::Totals totals = flows.totals(window().from);
+  if (totals.flow_seconds > 0 && totals.delivered > totals.burst_probes) {
+    pace_ = std::max(kSlowestPace, (totals.delivered - totals.burst_probes) / totals.flow_seconds);
   }
+  fabric_->fresh_losses = flows.take_fresh_losses();
+  flows.forget_before(window().from, from_micros(tick.listening_since_us()));
+  std::erase_if(fabric_->fresh_losses, [&](const FreshLoss& it) {
+    return legs().path(it.leg).empty() || it.sent_at < flows.state(it.leg).path_since;
+  });
+  fabric_->links.on_tick(now_, flows, fresh_losses(), pace_);
+
+  std::erase_if(fabric_->troubled_nics, [&](PortId port) {
+    NicHistory& nic = history_of(port);
+    const auto first_refusal = std::find_if(
+        nic.sends.begin(), nic.sends.end(),
+        [&](const auto& it) { return it.tally.lost > 0 && it.period.to >= view_window().from; });
+    nic.sends.erase(nic.sends.begin(), first_refusal);
+    return nic.sends.empty() && nic.trouble == wire::Nic::TROUBLE_UNSPECIFIED;
+  });
+  std::erase_if(fabric_->vague_switches,
+                [&](const auto& it) { return now_ - it.second > kForgetVaguenessAfter; });
+  std::erase_if(strangers_, [&](const std::string& name) {
+    return now_ - agents_.at(name).last_heard > kForgetStrangersAfter && agents_.erase(name) > 0;
+  });
 }
 
 Duration Evidence::silence(const AgentHistory& agent) const {
-  return now_ - std::max(agent.last_heard, listening_since_);
+  return now_ - std::max(agent.last_heard, from_micros(tick_.listening_since_us()));
 }
 
-const AgentHistory* Evidence::agent_of(PortId nic) const {
-  const auto found = agents_.find(topology().device(topology().owner(nic)).name);
-  return found == agents_.end() ? nullptr : &found->second;
+bool Evidence::is_attended(PortId nic) const {
+  const AgentHistory* agent = agent_of(nic);
+  return agent != nullptr && !agent->stopped && is_heard(*agent);
 }
 
 const wire::Nic* Evidence::registered(PortId nic) const {
@@ -219,11 +217,6 @@ const wire::Nic* Evidence::registered(PortId nic) const {
     if (entry.port() == topology().port(nic).name) return &entry;
   }
   return nullptr;
-}
-
-FlowHistory* Evidence::find(FlowId id) {
-  const auto found = flows_.find(id);
-  return found == flows_.end() ? nullptr : &found->second;
 }
 
 }  // namespace fabricscope::analyzer

@@ -1,11 +1,13 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
-#include "analyzer/evidence/flow_history.h"
+#include <boost/container/small_vector.hpp>
+
+#include "analyzer/evidence/link_history.h"
 
 namespace fabricscope::analyzer {
 
@@ -13,41 +15,56 @@ namespace fabricscope::analyzer {
 inline constexpr Duration kSilentAfter = 35s;
 
 struct AgentHistory {
-  struct Plan {
-    std::vector<FlowId> flows;
-    std::optional<Time> replaced_at;
+  // Stalls are counted over this.
+  static constexpr Duration kStallMemory = 5min;
+
+  struct Stalls {
+    Time until;
+    uint32_t count = 0;
+    Duration total{};
   };
 
-  wire::Registration registration;
   std::optional<DeviceId> host;
   Time last_heard;
   bool stopped = false;
-  Time stalled_at;
+  std::vector<Stalls> stalls;  // by report
   // When a report last came too late to be used, or did not fit its plan.
   Time unusable_report_at;
-  std::map<uint64_t, Plan> plans;  // by version
+  wire::Registration registration;
 };
 
 struct NicHistory {
   struct Sends {
     Interval period;
     Tally tally;  // `lost` counts those that the NIC refused
+    uint32_t unroutable = 0;
   };
 
-  std::deque<Listening> listening;
-  std::deque<Sends> sends;
+  boost::container::small_vector<Listening, 1> listening;
+  // From its first refusal in the window on; empty for most.
+  std::vector<Sends> sends;
   std::string send_error;
   bool unresolved = false;  // most of the latest failures were for want of the next hop
   Time overran_at;
   wire::NicReport::Timestamps timestamps = wire::NicReport::TIMESTAMPS_UNSPECIFIED;
+
+  // From its agent's registration.
+  bool open = false;
+  wire::Nic::Trouble trouble = wire::Nic::TROUBLE_UNSPECIFIED;
+  Time changed_at;  // of these two, or of its largest payload
+  uint32_t max_payload_bytes = 0;
+  uint8_t traffic_class = 0;
+  uint8_t peer_group = 0;  // equal for NICs with the same transport and IP version
 };
 
 // The fabric and its recent probes, as the evidence log tells them. Its clock is the log's, so the
 // same records always leave it in the same state.
 class Evidence {
  public:
-  // Long enough to gather a few losses from a link that drops one probe in a thousand.
-  static constexpr Duration kWindow = 60s;
+  // Long enough for follow-up probes to gather thirty losses from the faintest fault.
+  static constexpr Duration kWindow = 120s;
+  // What `status`, `coverage` and `path` count over.
+  static constexpr Duration kViewWindow = 60s;
 
   Evidence();
 
@@ -55,45 +72,79 @@ class Evidence {
 
   // The time of the last tick.
   Time now() const { return now_; }
+  const wire::Tick& last_tick() const { return tick_; }
   Interval window() const { return {now_ - kWindow, now_}; }
+  Interval view_window() const { return {now_ - kViewWindow, now_}; }
   // How long the agent has gone unheard while a collector was there to hear it.
   Duration silence(const AgentHistory& agent) const;
   // Whether it has been heard lately. One that has not may still be blameless.
   bool is_heard(const AgentHistory& agent) const { return now_ - agent.last_heard < kSilentAfter; }
 
+  uint64_t topology_version() const { return fabric_->version; }
   const Topology& topology() const { return fabric_->topology; }
   const Routes& routes() const { return fabric_->routes; }
-  const std::map<std::string, AgentHistory>& agents() const { return agents_; }
-  const std::map<PortId, NicHistory>& nics() const { return nics_; }
-  const std::map<FlowId, FlowHistory>& flows() const { return flows_; }
+  const FlowTable& flows() const { return fabric_->flows; }
+  const LegTable& legs() const { return flows().legs(); }
+  const LinkHistory& links() const { return fabric_->links; }
+  // Those that came with the last tick.
+  const std::vector<FreshLoss>& fresh_losses() const { return fabric_->fresh_losses; }
+  // A flow's routine probes a second, on average.
+  double pace() const { return pace_; }
+  // Switches whose answers to traces have lately named no link, and when.
+  const std::map<DeviceId, Time>& vague_switches() const { return fabric_->vague_switches; }
 
-  const AgentHistory* agent_of(PortId nic) const;
+  const std::map<std::string, AgentHistory>& agents() const { return agents_; }
+  // Null for a host whose agent has not registered.
+  const AgentHistory* agent_on(DeviceId host) const { return fabric_->agents[index(host)]; }
+  const AgentHistory* agent_of(PortId nic) const { return agent_on(topology().owner(nic)); }
+  // Whether its agent is running and heard.
+  bool is_attended(PortId nic) const;
   // What its agent last registered about it.
   const wire::Nic* registered(PortId nic) const;
+  const NicHistory& nic(PortId port) const {
+    return fabric_->nics[fabric_->nic_numbers[index(port)]];
+  }
+  // The NICs that have a trouble or have refused to send.
+  const std::set<PortId>& troubled_nics() const { return fabric_->troubled_nics; }
+  // Changes whenever a NIC's `changed_at` does, and with the topology.
+  uint64_t nic_changes() const { return fabric_->nic_changes; }
 
  private:
+  // All that is kept by id, and so lives as long as one version of the topology.
   struct Fabric {
-    uint64_t version = 0;
+    Fabric(uint64_t topology_version, Topology described);
+
+    uint64_t version;
+    uint64_t nic_changes = version;
     Topology topology;
     Routes routes{topology};
+    FlowTable flows{routes};
+    LinkHistory links;
+    std::vector<AgentHistory*> agents;  // by device
+    std::vector<uint32_t> nic_numbers;  // by port
+    std::vector<NicHistory> nics;
+    std::set<PortId> troubled_nics;
+    std::map<DeviceId, Time> vague_switches;
+    std::vector<FreshLoss> fresh_losses;
   };
 
+  NicHistory& history_of(PortId port) { return fabric_->nics[fabric_->nic_numbers[index(port)]]; }
   void set_topology(const wire::Topology& message);
-  void set_agent(const wire::AgentRecord& record);
-  void add_plan(Time at, const wire::PlanRecord& record);
+  void set_agent(Time at, const wire::AgentRecord& record);
+  void set_nic(Time at, PortId port, const wire::Nic& registered);
+  void set_path(Time at, const wire::PathRecord& record);
   void add_report(Time at, const wire::ReportRecord& record);
-  bool add_flow_results(const AgentHistory& agent, const wire::Report& report, Interval period);
   void add_nic_report(DeviceId host, const wire::NicReport& report, Interval period,
                       Duration offset);
   void tick(Time at, const wire::Tick& tick);
-  FlowHistory* find(FlowId id);
 
   std::unique_ptr<Fabric> fabric_;
   std::map<std::string, AgentHistory> agents_;
-  std::map<PortId, NicHistory> nics_;
-  std::map<FlowId, FlowHistory> flows_;
+  std::set<std::string> strangers_;  // agents that the topology lacks
+
   Time now_;
-  Time listening_since_;
+  wire::Tick tick_;
+  double pace_;
 };
 
 }  // namespace fabricscope::analyzer

@@ -1,6 +1,8 @@
 #include "analyzer/incidents/tracker.h"
 
 #include <algorithm>
+#include <set>
+#include <unordered_map>
 
 #include <spdlog/spdlog.h>
 
@@ -18,12 +20,18 @@ bool is_open(const stored::Tracked& tracked) { return tracked.incident().state()
 
 template <class A, class B>
 bool intersect(const A& a, const B& b) {
-  return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();
+  const std::set<std::string_view> names(b.begin(), b.end());
+  return std::any_of(a.begin(), a.end(), [&](const std::string& it) { return names.contains(it); });
 }
 
-// How sure it is that the two are one fault; 0 when they are not.
-int kinship(const stored::Tracked& tracked, const Finding& finding) {
+// How sure it is that the two are one fault; 0 when they are not. Between detectors, it takes more
+// than being on each other's lists of suspects.
+int kinship(const stored::Tracked& tracked, const Finding& finding, bool same_detector) {
   if (tracked.subjects(0) == finding.subjects[0]) return 3;
+  if (!same_detector) {
+    return std::count(finding.covers.begin(), finding.covers.end(), tracked.subjects(0)) > 0 ? 1
+                                                                                             : 0;
+  }
   if (intersect(tracked.subjects(), finding.subjects)) return 2;
   return intersect(tracked.subjects(), finding.covers) ||
                  intersect(tracked.covers(), finding.subjects)
@@ -40,13 +48,6 @@ void add_event(api::Incident& incident, Time now, const std::string& text) {
   spdlog::info("incident {}: {}", incident.id(), text);
 }
 
-// Made from the evidence alone, so that reading a log again gives the same ids.
-std::string make_id(const stored::Tracked& tracked) {
-  const uint64_t hash = stable_hash(
-      fmt::format("{} {} {}", tracked.first_found_us(), tracked.detector(), tracked.subjects(0)));
-  return fmt::format("inc-{:08x}", (hash ^ (hash >> 32)) & 0xffffffff);
-}
-
 void update(Time now, stored::Tracked& tracked, Finding finding) {
   const api::Incident before = tracked.incident();
   api::Incident& incident = *tracked.mutable_incident();
@@ -60,6 +61,7 @@ void update(Time now, stored::Tracked& tracked, Finding finding) {
   tracked.mutable_covers()->Assign(finding.covers.begin(), finding.covers.end());
   tracked.set_last_found_us(to_micros(now));
   tracked.clear_recovery();
+  tracked.set_latency_level_us(finding.latency_level_us);
 
   if (is_open(tracked)) {
     // The window slides past the beginning of a long fault.
@@ -70,29 +72,84 @@ void update(Time now, stored::Tracked& tracked, Finding finding) {
       add_event(incident, now, "Changed: " + incident.summary());
     }
   } else if (now - from_micros(tracked.first_found_us()) >= finding.confirm_for) {
-    incident.set_id(make_id(tracked));
+    incident.set_id(incident_id(fmt::format("{} {} {}", tracked.first_found_us(),
+                                            tracked.detector(), tracked.subjects(0))));
     incident.set_state("open");
     *incident.mutable_detected_at() = to_timestamp(now);
     add_event(incident, now, "Opened: " + incident.summary());
   }
 }
 
-// For each finding, the position in `tracked` of the fault that it continues, if any. The surest
+}  // namespace
+
+struct IncidentTracker::Found {
+  const Detector* detector;
+  Finding finding;
+};
+
+IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors,
+                                 std::vector<stored::Tracked> tracked)
+    : detectors_(std::move(detectors)), tracked_(std::move(tracked)) {}
+
+void IncidentTracker::step(const Evidence& evidence) {
+  follow(evidence, gather(evidence));
+  look_for_recoveries(evidence);
+  std::erase_if(tracked_, [&](const stored::Tracked& it) {
+    return !is_open(it) && (it.incident().has_resolved_at() ||
+                            evidence.now() - from_micros(it.last_found_us()) > kUnconfirmedGrace);
+  });
+}
+
+const Detector* IncidentTracker::detector_of(const stored::Tracked& tracked) const {
+  for (const auto& detector : detectors_) {
+    if (tracked.detector() == detector->name()) return detector.get();
+  }
+  return nullptr;
+}
+
+// Of the findings of one family on one subject, the first stands.
+std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evidence) {
+  std::vector<Found> findings;
+  std::set<std::pair<Detector::Family, std::string>> claimed;
+  for (const auto& detector : detectors_) {
+    for (Finding& finding : detector->detect(evidence)) {
+      if (!claimed.emplace(detector->family(), finding.subjects[0]).second) continue;
+      for (const std::string& cable : finding.covers) claimed.emplace(detector->family(), cable);
+      findings.push_back({detector.get(), std::move(finding)});
+    }
+  }
+  return findings;
+}
+
+// For each finding, the position in `tracked_` of the fault that it continues, if any. The surest
 // pairs are made first, and open incidents go before faults that are not yet confirmed.
-std::vector<std::optional<size_t>> match(const std::vector<Finding>& findings,
-                                         const std::vector<stored::Tracked>& tracked,
-                                         const std::string& detector) {
+std::vector<std::optional<size_t>> IncidentTracker::match(
+    const std::vector<Found>& findings) const {
+  std::unordered_multimap<std::string_view, size_t> by_name;
+  for (size_t known = 0; known < tracked_.size(); ++known) {
+    for (const std::string& it : tracked_[known].subjects()) by_name.emplace(it, known);
+    for (const std::string& it : tracked_[known].covers()) by_name.emplace(it, known);
+  }
   std::vector<std::tuple<bool, int, size_t, size_t>> pairs;
-  for (size_t known = 0; known < tracked.size(); ++known) {
-    if (tracked[known].detector() != detector) continue;
-    for (size_t found = 0; found < findings.size(); ++found) {
-      const int kin = kinship(tracked[known], findings[found]);
-      if (kin > 0) pairs.emplace_back(!is_open(tracked[known]), -kin, known, found);
+  for (size_t found = 0; found < findings.size(); ++found) {
+    const auto& [detector, finding] = findings[found];
+    std::set<size_t> related;
+    for (const auto* names : {&finding.subjects, &finding.covers}) {
+      for (const std::string& name : *names) {
+        for (auto [it, end] = by_name.equal_range(name); it != end; ++it)
+          related.insert(it->second);
+      }
+    }
+    for (const size_t known : related) {
+      const Detector* owner = detector_of(tracked_[known]);
+      if (owner == nullptr || owner->family() != detector->family()) continue;
+      const int kin = kinship(tracked_[known], finding, owner == detector);
+      if (kin > 0) pairs.emplace_back(!is_open(tracked_[known]), -kin, known, found);
     }
   }
   std::sort(pairs.begin(), pairs.end());
   std::vector<std::optional<size_t>> matches(findings.size());
-  std::vector<bool> taken(tracked.size());
+  std::vector<bool> taken(tracked_.size());
   for (const auto& [unconfirmed, kin, known, found] : pairs) {
     if (taken[known] || matches[found]) continue;
     taken[known] = true;
@@ -101,48 +158,35 @@ std::vector<std::optional<size_t>> match(const std::vector<Finding>& findings,
   return matches;
 }
 
-}  // namespace
-
-IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors,
-                                 std::vector<stored::Tracked> tracked)
-    : detectors_(std::move(detectors)), tracked_(std::move(tracked)) {}
-
-void IncidentTracker::step(const Evidence& evidence) {
-  for (const auto& detector : detectors_) follow(evidence, *detector);
-  std::erase_if(tracked_, [&](const stored::Tracked& it) {
-    return !is_open(it) && (it.incident().has_resolved_at() ||
-                            evidence.now() - from_micros(it.last_found_us()) > kUnconfirmedGrace);
-  });
+void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findings) {
+  const auto matches = match(findings);
+  for (size_t found = 0; found < findings.size(); ++found) {
+    auto& [detector, finding] = findings[found];
+    if (!matches[found]) tracked_.emplace_back().set_first_found_us(to_micros(evidence.now()));
+    stored::Tracked& tracked = tracked_[matches[found].value_or(tracked_.size() - 1)];
+    if (is_open(tracked) && !detector->revise(evidence, tracked, finding)) continue;
+    tracked.set_detector(detector->name());
+    update(evidence.now(), tracked, std::move(finding));
+  }
 }
 
-void IncidentTracker::follow(const Evidence& evidence, Detector& detector) {
+void IncidentTracker::look_for_recoveries(const Evidence& evidence) {
   const Time now = evidence.now();
-  std::vector<Finding> findings = detector.detect(evidence);
-  const auto matches = match(findings, tracked_, detector.name());
-  for (size_t found = 0; found < findings.size(); ++found) {
-    if (!matches[found]) {
-      tracked_.emplace_back().set_detector(detector.name());
-      tracked_.back().set_first_found_us(to_micros(now));
-    }
-    stored::Tracked& tracked = tracked_[matches[found].value_or(tracked_.size() - 1)];
-    if (is_open(tracked)) detector.revise(tracked.incident(), findings[found]);
-    update(now, tracked, std::move(findings[found]));
-  }
-
   const auto is_current = [&](const stored::Tracked& it) {
     return it.last_found_us() == to_micros(now);
   };
   for (stored::Tracked& tracked : tracked_) {
-    if (tracked.detector() != detector.name() || !is_open(tracked) || is_current(tracked)) continue;
-    // Its losses may now be better explained as part of a device's.
+    const Detector* detector = detector_of(tracked);
+    if (detector == nullptr || !is_open(tracked) || is_current(tracked)) continue;
+    // It may now be better explained as part of a device's fault.
     const auto whole =
         std::find_if(tracked_.begin(), tracked_.end(), [&](const stored::Tracked& it) {
-          return is_open(it) && is_current(it) &&
+          return is_current(it) && is_open(it) &&
                  std::count(it.covers().begin(), it.covers().end(), tracked.subjects(0)) > 0;
         });
     if (whole != tracked_.end()) {
       resolve(now, tracked, "it is part of " + whole->incident().id());
-    } else if (const auto reason = detector.recovered(evidence, tracked)) {
+    } else if (const auto reason = detector->recovered(evidence, tracked)) {
       resolve(now, tracked, *reason);
     }
   }

@@ -23,7 +23,13 @@ class IncidentTracker {
   const std::vector<stored::Tracked>& tracked() const { return tracked_; }
 
  private:
-  void follow(const Evidence& evidence, Detector& detector);
+  struct Found;
+
+  std::vector<Found> gather(const Evidence& evidence);
+  std::vector<std::optional<size_t>> match(const std::vector<Found>& findings) const;
+  void follow(const Evidence& evidence, std::vector<Found> findings);
+  void look_for_recoveries(const Evidence& evidence);
+  const Detector* detector_of(const stored::Tracked& tracked) const;
   void resolve(Time now, stored::Tracked& tracked, const std::string& reason);
 
   std::vector<std::unique_ptr<Detector>> detectors_;

@@ -13,33 +13,13 @@ std::optional<PortId> find_port(const Topology& topology, std::string_view name)
   return topology.find_port(*device, name.substr(colon + 1));
 }
 
-bool has_link(const Topology& topology, const Component& component, LinkId link) {
-  const bool leaves = number(topology.from_device(link)) == component.id;
-  const bool enters = number(topology.to_device(link)) == component.id;
-  switch (component.kind) {
-    case Kind::kLink:
-      return number(link) == component.id;
-    case Kind::kCable:
-    case Kind::kNic:
-      return number(link) / 2 == component.id / 2;
-    case Kind::kHost:
-      return leaves || enters;
-    case Kind::kHostOutbound:
-      return leaves;
-    case Kind::kSwitch:
-    case Kind::kHostInbound:
-      return enters;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<Component> Component::find(const Topology& topology, std::string_view type,
                                          std::string_view name) {
   std::vector<Component> guesses;
   if (const auto device = topology.find_device(name)) {
-    guesses = {{topology.device(*device).is_host ? Kind::kHost : Kind::kSwitch, number(*device)}};
+    guesses = {Component::device(topology, *device)};
   }
   const size_t arrow = std::min(name.find("<->"), name.find("->"));
   if (const auto port = find_port(topology, name.substr(0, arrow))) {
@@ -67,28 +47,66 @@ std::string Component::subject(const Topology& topology) const {
   return is_device() ? topology.device(DeviceId{id}).name : topology.cable_name(LinkId{id});
 }
 
-std::vector<LinkId> Component::links(const Topology& topology) const {
-  std::vector<LinkId> links;
-  for (const PortId port :
-       is_device() ? topology.device(DeviceId{id}).ports : std::vector{PortId{id}}) {
-    for (const LinkId link : {link_from(port), link_into(port)}) {
-      if (has_link(topology, *this, link)) links.push_back(link);
-    }
+std::vector<std::string> Component::cables(const Topology& topology) const {
+  if (!is_device()) return {subject(topology)};
+  std::vector<std::string> names;
+  for (const PortId port : topology.device(DeviceId{id}).ports) {
+    names.push_back(topology.cable_name(link_from(port)));
   }
-  return links;
+  return names;
 }
 
-double Component::share(const Topology& topology, const PathSet& paths) const {
-  double share = 0;
-  for (const LinkShare& entry : paths.links) {
-    if (has_link(topology, *this, entry.link)) share += entry.share;
+bool Component::has_link(const Topology& topology, LinkId link) const {
+  const bool leaves = number(topology.from_device(link)) == id;
+  const bool enters = number(topology.to_device(link)) == id;
+  switch (kind) {
+    case Kind::kLink:
+      return number(link) == id;
+    case Kind::kCable:
+    case Kind::kNic:
+      return number(link) / 2 == id / 2;
+    case Kind::kHost:
+      return leaves || enters;
+    case Kind::kHostOutbound:
+      return leaves;
+    case Kind::kSwitch:
+    case Kind::kHostInbound:
+      return enters;
   }
-  // Shares that add up to the whole may miss it by a rounding error.
-  return share > 1 - 1e-9 ? 1 : share;
+  return false;
 }
 
-std::vector<Component> components_with(const Topology& topology, LinkId link) {
-  std::vector<Component> components = {Component::link(link), Component::cable(link)};
+double Component::share(const Routes& routes, const Path& path) const {
+  if (path.empty()) return 0;
+  const bool leaves = number(path.from()) == id;
+  switch (kind) {
+    case Kind::kLink:
+      return routes.share(path, LinkId{id});
+    case Kind::kCable:
+    case Kind::kNic:
+      return std::max(routes.share(path, LinkId{id}), routes.share(path, opposite(LinkId{id})));
+    case Kind::kHost:
+      return leaves ? 1 : routes.share(path, DeviceId{id});
+    case Kind::kHostOutbound:
+      return leaves ? 1 : 0;
+    case Kind::kSwitch:
+    case Kind::kHostInbound:
+      return routes.share(path, DeviceId{id});
+  }
+  return 0;
+}
+
+std::vector<Crossing> Component::crossings(const LegTable& legs) const {
+  std::vector<Crossing> found;
+  if (!is_device()) legs.add_crossings(LinkId{id}, found);
+  if (kind == Kind::kCable || kind == Kind::kNic) legs.add_crossings(opposite(LinkId{id}), found);
+  if (is_device() && kind != Kind::kHostOutbound) legs.add_arrivals(DeviceId{id}, found);
+  if (kind == Kind::kHost || kind == Kind::kHostOutbound) legs.add_departures(DeviceId{id}, found);
+  return found;
+}
+
+Components components_with(const Topology& topology, LinkId link) {
+  Components components = {Component::link(link), Component::cable(link)};
   for (const PortId port : {from_port(link), to_port(link)}) {
     const bool inbound = port == to_port(link);
     const uint32_t device = number(topology.owner(port));

@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/fabric/routes.h"
+#include <boost/container/static_vector.hpp>
+
+#include "analyzer/evidence/leg_table.h"
 
 namespace fabricscope::analyzer {
 
@@ -28,6 +30,9 @@ struct Component {
   static Component link(LinkId link) { return {Kind::kLink, number(link)}; }
   static Component cable(LinkId link) { return {Kind::kCable, number(link) & ~1U}; }
   static Component nic(PortId port) { return {Kind::kNic, number(port)}; }
+  static Component device(const Topology& topology, DeviceId device) {
+    return {topology.device(device).is_host ? Kind::kHost : Kind::kSwitch, number(device)};
+  }
   // The inverse of `type` and `name`; nothing if the topology has no such thing.
   static std::optional<Component> find(const Topology& topology, std::string_view type,
                                        std::string_view name);
@@ -37,14 +42,19 @@ struct Component {
   std::string name(const Topology& topology) const;
   // What a technician would go to: the name of its cable, or of its device.
   std::string subject(const Topology& topology) const;
-  std::vector<LinkId> links(const Topology& topology) const;
-  // The share of `paths` that pass through it.
-  double share(const Topology& topology, const PathSet& paths) const;
+  // Its cable, or the cables of its device, by name.
+  std::vector<std::string> cables(const Topology& topology) const;
+  bool has_link(const Topology& topology, LinkId link) const;
+  // Of the ways that `path` allows, how many pass through it.
+  double share(const Routes& routes, const Path& path) const;
+  // Every leg that may pass through it, once.
+  std::vector<Crossing> crossings(const LegTable& legs) const;
 
   auto operator<=>(const Component&) const = default;
 };
 
 // Every component that has `link` among its links.
-std::vector<Component> components_with(const Topology& topology, LinkId link);
+using Components = boost::container::static_vector<Component, 8>;
+Components components_with(const Topology& topology, LinkId link);
 
 }  // namespace fabricscope::analyzer

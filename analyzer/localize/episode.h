@@ -1,17 +1,22 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
-#include "analyzer/evidence/flow_history.h"
+#include "analyzer/evidence/tally.h"
 
 namespace fabricscope::analyzer {
 
-// The stretch of `window` in which losses came much faster than in the rest, from its first loss to
-// its last. Nothing when chance explains how they are spread.
-std::optional<Interval> hottest_episode(std::vector<Time> losses, Interval window);
+// The latest stretch of loss in a series, in slots. Probes that passed before a fault began, or
+// after it ended, say nothing in its defence.
+struct Episode {
+  size_t first = 0;        // since when there has been no clean stretch
+  size_t steady_from = 0;  // since when the loss ratio has been what it last was
+  size_t last_loss = 0;
+  size_t last = 0;  // the end of the series, unless a clean stretch has followed
+};
 
-// From the first of these times to the last. Requires one.
-Interval span_of(const std::vector<Time>& times);
+// Cuts the series where its loss ratio changes by more than chance explains. Nothing when no part
+// loses well above `healthy_ratio`.
+std::optional<Episode> latest_episode(const Series& series, double healthy_ratio);
 
 }  // namespace fabricscope::analyzer

@@ -1,138 +1,276 @@
 #include "analyzer/localize/localizer.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
+#include <set>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 namespace fabricscope::analyzer {
 namespace {
 
-// A candidate this many nats behind the best has a confidence below one in 20,000.
-constexpr double kNegligible = 10;
-constexpr size_t kRunnersUp = 12;
+// A candidate this many nats behind the best has a confidence below one in 100,000.
+constexpr double kNegligible = 11.5;
+// Entrants are drawn from the paths of this many lossy legs, one bit each.
+constexpr size_t kSeedsSampled = 64;
+// A leg's say in who enters, in nats.
+constexpr double kMostSay = 10;
+// Clean legs can only lower a gain, so a few hundred of a switch's thousands usually dismiss it.
+constexpr size_t kFirstCleanLegs = 256;
+// Of entrants that the lossy legs cannot tell apart, the rest go when this many in a row have.
+constexpr int kDismissalsInARow = 6;
+constexpr size_t kNearMisses = 8;
+// More faulty links than this on one device are the device's fault.
+constexpr size_t kMostSeparateLinks = 8;
 
-class Search {
+class Contest {
  public:
-  Search(const Topology& topology, std::span<const Observation> observations,
-         const LocalizerOptions& options)
-      : options_(options),
-        penalty_(options.margin + std::log(std::max(topology.link_count(), 1U))),
-        model_(topology, observations, options.model) {}
+  Contest(const Observations& observations, double background, const LocalizerOptions& options)
+      : observations_(observations),
+        legs_(observations.legs()),
+        options_(options),
+        model_(background, options.model) {}
 
-  std::vector<Fault> run() {
-    grow();
-    // What was chosen early, with other faults still unexplained, may now have a better rival.
-    for (const Component& component : std::exchange(order_, {})) reconsider(component);
-    std::vector<std::pair<double, Fault>> faults;
-    for (const Component& component : order_) {
-      const double loss_ratio = model_.faults().at(component);
-      if (loss_ratio < options_.least_times_background * model_.background()) continue;
-      model_.remove_fault(component);
-      const std::vector<Scored> rivals = rank(component, kNegligible, kRunnersUp);
-      model_.add_fault(component, loss_ratio);
-      if (!rivals.empty()) faults.emplace_back(rivals.front().score, weigh(rivals));
+  std::optional<Fault> run(std::span<const LegId> lossy) {
+    // The legs given may be those of several faults. The second round is about the winner's own.
+    std::vector<Scored> ranked = round(lossy, 0.25);
+    if (ranked.empty()) return std::nullopt;
+    const Scored first = ranked.front();
+    if (first.component.is_device() && first.fit.pattern == LossModel::Pattern::kSomeFlows) {
+      if (const auto link = worst_of_a_few_links(first)) {
+        ranked.front().component = *link;
+        dismissed_device_ = first.component.id;
+      }
     }
-    std::stable_sort(faults.begin(), faults.end(),
-                     [](const auto& a, const auto& b) { return a.first > b.first; });
-    std::vector<Fault> strongest_first;
-    strongest_first.reserve(faults.size());
-    for (auto& [score, fault] : faults) strongest_first.push_back(std::move(fault));
-    return strongest_first;
+    ranked = round(lossy_legs(ranked.front().component), 0.5);
+    if (ranked.empty()) return std::nullopt;
+
+    Fault fault{.gain = ranked.front().fit.gain};
+    double total = 0;
+    for (const Scored& it : ranked) total += std::exp(it.score - ranked.front().score);
+    for (const Scored& it : ranked) {
+      if (it.score < ranked.front().score - kNegligible) break;
+      fault.candidates.push_back({it.component, it.fit.loss_ratio, it.fit.pattern,
+                                  std::exp(it.score - ranked.front().score) / total});
+    }
+    fault.near_misses = std::move(best_placed_);
+    return fault;
   }
 
  private:
   struct Scored {
     Component component;
-    double loss_ratio;
-    double score;  // the gain in likelihood, with the prior
+    LossModel::Fit fit;
+    double score = 0;  // the gain, with the prior
+  };
+  struct Entrant {
+    Component component;
+    uint64_t seeds = 0;  // which of the sampled legs may cross it
+    double say = 0;
+    size_t certain_legs = 0;
+  };
+  struct Seen {
+    Tally tally;
+    double room = 0;
   };
 
-  double log_prior(const Component& component) const {
-    if (component.is_device()) return std::log(options_.device_odds);
-    if (component.kind == Component::Kind::kNic) return std::log(options_.nic_odds);
-    return component.kind == Component::Kind::kCable ? std::log(options_.cable_odds) : 0;
+  Seen seen(LegId leg) {
+    const auto [entry, fresh] = seen_.try_emplace(leg);
+    if (fresh) {
+      const Tally tally = observations_.tally(leg);
+      entry->second = {tally, tally.lost > 0 ? model_.room(tally, legs_.path(leg).length()) : 0};
+    }
+    return entry->second;
+  }
+  double room(LegId leg) { return observations_.may_be_lossy(leg) ? seen(leg).room : 0; }
+
+  std::vector<LegId> lossy_legs(const Component& component) {
+    std::vector<LegId> lossy;
+    for (const Crossing& it : component.crossings(legs_)) {
+      if (room(it.leg) > 0) lossy.push_back(it.leg);
+    }
+    return lossy;
   }
 
-  // Scores candidates for one more fault, best first: all that may come within `slack` of the best,
-  // and at least `at_least`. The limits spare the fitting of nearly all the others.
-  std::vector<Scored> rank(std::optional<Component> near, double slack, size_t at_least) const {
-    const auto best_first = [](const Scored& a, const Scored& b) { return a.score > b.score; };
+  // Half are the most telling legs, and half are spread over the others.
+  std::vector<LegId> sample(std::span<const LegId> lossy) {
+    std::vector<std::pair<double, LegId>> ranked;
+    for (const LegId leg : lossy) {
+      if (room(leg) > 0) ranked.emplace_back(-std::min(room(leg), kMostSay), leg);
+    }
+    // Neighbouring ids are of one host, and a sample should not be.
+    const auto scattered = [](const auto& it) {
+      return std::pair(it.first, static_cast<uint32_t>(index(it.second) * 2654435761U));
+    };
+    std::sort(ranked.begin(), ranked.end(),
+              [&](const auto& a, const auto& b) { return scattered(a) < scattered(b); });
+    std::vector<LegId> seeds;
+    const size_t half = kSeedsSampled / 2;
+    for (size_t taken = 0; taken < std::min(ranked.size(), kSeedsSampled); ++taken) {
+      const size_t spread = half + (taken - half) * (ranked.size() - half) / half;
+      seeds.push_back(
+          ranked[taken < half || ranked.size() <= kSeedsSampled ? taken : spread].second);
+    }
+    return seeds;
+  }
+
+  // Those that most of the seeds may cross come first, and the cheap to judge before the costly.
+  std::vector<Entrant> entrants(const std::vector<LegId>& seeds) {
+    const Topology& topology = legs_.topology();
+    boost::unordered_flat_map<LinkId, uint64_t> by_link;
+    for (size_t seed = 0; seed < seeds.size(); ++seed) {
+      for (const LinkShare& it : legs_.routes().expand(legs_.path(seeds[seed])).links) {
+        by_link[it.link] |= uint64_t{1} << seed;
+      }
+    }
+    std::map<Component, uint64_t> by_component;
+    for (const auto& [link, mask] : by_link) {
+      for (const Component& it : components_with(topology, link)) by_component[it] |= mask;
+    }
+    std::vector<Entrant> found;
+    for (const auto& [component, mask] : by_component) {
+      Entrant& entrant = found.emplace_back(Entrant{component, mask});
+      for (uint64_t left = mask; left != 0; left &= left - 1) {
+        entrant.say += std::min(room(seeds[std::countr_zero(left)]), kMostSay);
+      }
+      entrant.certain_legs = component.is_device() ? legs_.arrivals(DeviceId{component.id})
+                                                   : legs_.on(LinkId{component.id}).size();
+    }
+    const auto order = [](const Entrant& it) {
+      return std::tuple(-it.say, it.seeds, it.component.kind, it.certain_legs, it.component.id);
+    };
+    std::sort(found.begin(), found.end(),
+              [&](const Entrant& a, const Entrant& b) { return order(a) < order(b); });
+    return found;
+  }
+
+  // Scores the components that lie on at least `least_share` as many of the losses as any does.
+  std::vector<Scored> round(std::span<const LegId> lossy, double least_share) {
+    const std::vector<Entrant> all = entrants(sample(lossy));
+    best_placed_.clear();
+    for (const Entrant& it : all) {
+      const Component::Kind kind = it.component.kind;
+      // The cable and the NIC of a link say no more than that link does.
+      if (kind == Component::Kind::kCable || kind == Component::Kind::kNic) continue;
+      if (best_placed_.size() < kNearMisses) best_placed_.push_back(it.component);
+    }
     std::vector<Scored> ranked;
-    for (const auto& [component, limit] : model_.gain_limits(near)) {
-      ranked.push_back({component, 0, limit + log_prior(component)});
-    }
-    std::stable_sort(ranked.begin(), ranked.end(), best_first);
     double best = 0;
-    size_t fitted = 0;
-    for (; fitted < ranked.size(); ++fitted) {
-      Scored& candidate = ranked[fitted];
-      if (fitted >= at_least && candidate.score < best - slack) break;
-      const LossModel::Fit fit = model_.fit_fault(candidate.component);
-      candidate.loss_ratio = fit.loss_ratio;
-      candidate.score = fit.gain + log_prior(candidate.component);
-      best = std::max(best, candidate.score);
+    int dismissals = 0;
+    for (size_t at = 0; at < all.size() && all[at].say >= least_share * all[0].say; ++at) {
+      const Component& component = all[at].component;
+      const bool alike = at > 0 && all[at].seeds == all[at - 1].seeds &&
+                         component.kind == all[at - 1].component.kind;
+      if (!alike) dismissals = 0;
+      if (dismissals >= kDismissalsInARow) continue;
+      if (component.is_device() && component.id == dismissed_device_) continue;
+      const double prior = options_.log_prior(component);
+      const auto fitted = fit(component, best - kNegligible - prior);
+      const bool close = fitted && fitted->gain + prior >= best - kNegligible;
+      dismissals = close ? 0 : dismissals + 1;
+      if (!close || fitted->gain <= 0) continue;
+      ranked.push_back({component, *fitted, fitted->gain + prior});
+      best = std::max(best, ranked.back().score);
     }
-    ranked.resize(fitted, {});
-    std::stable_sort(ranked.begin(), ranked.end(), best_first);
+    std::sort(ranked.begin(), ranked.end(), [](const Scored& a, const Scored& b) {
+      return std::tie(b.score, a.component) < std::tie(a.score, b.component);
+    });
     return ranked;
   }
 
-  // Adds the best candidate if it pays its way. The background is fitted both without it and with
-  // it, so what counts is that loss is concentrated on it, not that there is loss.
-  bool try_to_add(std::optional<Component> near) {
-    const double without = model_.fit_background();
-    const std::vector<Scored> ranked = rank(near, 0, 0);
-    if (ranked.empty()) return false;
-    const Component best = ranked.front().component;
-    model_.add_fault(best, ranked.front().loss_ratio);
-    // Until now the background held this fault's losses too, and that lowered its fitted ratio.
-    model_.fit_background();
-    model_.remove_fault(best);
-    model_.add_fault(best, model_.fit_fault(best).loss_ratio);
-    if (model_.fit_background() - without + log_prior(best) > penalty_) {
-      order_.push_back(best);
-      return true;
+  // Nothing if the gain is sure to be below `bar`.
+  std::optional<LossModel::Fit> fit(const Component& component, double bar) {
+    if (const auto known = fits_.find(component); known != fits_.end()) return known->second;
+    std::vector<Crossing> crossings = component.crossings(legs_);
+    // Components that the same legs cross alike have the same fit.
+    uint64_t signature = 0;
+    for (const Crossing& it : crossings) {
+      const uint64_t mark =
+          (index(it.leg) << 32 | std::bit_cast<uint32_t>(it.share)) * 0x9e3779b97f4a7c15;
+      signature += (mark ^ mark >> 29) * 0xbf58476d1ce4e5b9;
     }
-    model_.remove_fault(best);
-    model_.fit_background();
-    return false;
+    if (const auto twin = twin_fits_.find(signature); twin != twin_fits_.end()) {
+      return fits_[component] = twin->second;
+    }
+
+    double limit = 0;
+    const auto clean = std::partition(crossings.begin(), crossings.end(), [&](const Crossing& it) {
+      limit += room(it.leg);
+      return room(it.leg) > 0;
+    });
+    if (limit < bar) return std::nullopt;
+    std::vector<Row> rows;
+    const auto add = [&](const Crossing& it) {
+      const Tally tally = seen(it.leg).tally;
+      if (tally.sent > 0) rows.push_back({tally, it.share, legs_.path(it.leg).length()});
+    };
+    std::for_each(crossings.begin(), clean, add);
+    const auto stride = std::max<ptrdiff_t>(1, (crossings.end() - clean) / kFirstCleanLegs);
+    for (ptrdiff_t offset = 0; offset < stride; ++offset) {
+      for (ptrdiff_t at = offset; at < crossings.end() - clean; at += stride) add(clean[at]);
+      if (offset == 0 && stride > 1 && model_.fit(rows).gain < bar) return std::nullopt;
+    }
+    return fits_[component] = twin_fits_[signature] = model_.fit(std::move(rows));
   }
 
-  void grow() {
-    while (order_.size() < options_.most_faults && try_to_add(std::nullopt)) {
-    }
-  }
-
-  void reconsider(const Component& component) {
-    if (model_.faults().size() == 1 && order_.empty()) {
-      order_.push_back(component);
-      return;
-    }
-    model_.remove_fault(component);
-    try_to_add(component);
-  }
-
-  static Fault weigh(const std::vector<Scored>& ranked) {
+  // "Some flows through this switch" also fits a few faulty links on it, and they fit better.
+  std::optional<Component> worst_of_a_few_links(const Scored& device) {
+    const Topology& topology = legs_.topology();
+    const std::vector<PortId>& ports = topology.device(DeviceId{device.component.id}).ports;
+    std::set<LegId> explained;
+    std::optional<Component> worst;
     double total = 0;
-    for (const Scored& it : ranked) total += std::exp(it.score - ranked.front().score);
-    Fault fault;
-    for (const Scored& it : ranked) {
-      fault.candidates.push_back(
-          {it.component, it.loss_ratio, std::exp(it.score - ranked.front().score) / total});
+    for (size_t count = 0; count < kMostSeparateLinks; ++count) {
+      std::pair<double, LinkId> most{};
+      double whole = 0;
+      for (const PortId port : ports) {
+        for (const LinkId link : {link_from(port), link_into(port)}) {
+          double all = 0;
+          double left = 0;
+          for (const LegId leg : legs_.on(link)) {
+            all += room(leg);
+            if (room(leg) > 0 && !explained.contains(leg)) left += room(leg);
+          }
+          if (left <= most.first) continue;
+          most = {left, link};
+          whole = all;
+        }
+      }
+      const auto fitted = most.first > 0 ? fit(Component::link(most.second), 0) : std::nullopt;
+      const double penalty = std::log(topology.link_count());
+      const double gain = fitted ? fitted->gain * most.first / whole : 0;
+      if (gain <= penalty) break;
+      total += worst ? gain - penalty : gain;
+      if (!worst) worst = Component::link(most.second);
+      explained.insert(legs_.on(most.second).begin(), legs_.on(most.second).end());
     }
-    return fault;
+    return total > device.score ? worst : std::nullopt;
   }
 
+  const Observations& observations_;
+  const LegTable& legs_;
   const LocalizerOptions& options_;
-  double penalty_;
   LossModel model_;
-  std::vector<Component> order_;  // the model's faults, as they were added
+  boost::unordered_flat_map<LegId, Seen> seen_;
+  std::map<Component, LossModel::Fit> fits_;
+  std::map<uint64_t, LossModel::Fit> twin_fits_;
+  std::vector<Component> best_placed_;
+  std::optional<uint32_t> dismissed_device_;
 };
 
 }  // namespace
 
-std::vector<Fault> localize(const Topology& topology, std::span<const Observation> observations,
-                            const LocalizerOptions& options) {
-  return Search(topology, observations, options).run();
+double LocalizerOptions::log_prior(const Component& component) const {
+  if (component.is_device()) return std::log(device_odds);
+  if (component.kind == Component::Kind::kNic) return std::log(nic_odds);
+  return component.kind == Component::Kind::kCable ? std::log(cable_odds) : 0;
+}
+
+std::optional<Fault> localize(const Observations& observations, std::span<const LegId> lossy,
+                              double background, const LocalizerOptions& options) {
+  return Contest(observations, background, options).run(lossy);
 }
 
 }  // namespace fabricscope::analyzer

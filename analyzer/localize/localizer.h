@@ -1,41 +1,48 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "analyzer/localize/component.h"
 #include "analyzer/localize/loss_model.h"
+#include "analyzer/localize/observations.h"
 
 namespace fabricscope::analyzer {
 
 struct LocalizerOptions {
   ModelOptions model;
-  // A fault must add this many nats, plus the logarithm of the number of links. Under the model
-  // that is about one false alarm in a million looks at the whole fabric.
-  double margin = 14;
-  // Healthy links differ several-fold, so a fault must stand well clear of the background.
-  double least_times_background = 10;
   // Prior odds against one direction of a cable. These are judgement, not measurement; they matter
   // only between components that the probes cannot separate.
   double cable_odds = 0.3;
   double nic_odds = 0.1;
   double device_odds = 0.1;
-  size_t most_faults = 64;
+
+  double log_prior(const Component& component) const;
 };
 
 struct Candidate {
   Component component;
   double loss_ratio = 0;
+  LossModel::Pattern pattern = LossModel::Pattern::kEven;
   double confidence = 0;
 };
 
 // One fault. Its candidates are the alternative explanations, likeliest first, and their
-// confidences add up to 1. The last few are there to show what came nearest and was ruled out.
+// confidences add up to 1.
 struct Fault {
   std::vector<Candidate> candidates;
+  // What lay on the paths of the most losses, and was ruled out.
+  std::vector<Component> near_misses;
+  // In nats, how much better the likeliest explains its legs than no fault does.
+  double gain = 0;
+
+  const Component& likeliest() const { return candidates.front().component; }
 };
 
-// Explains the observations with the fewest faults that the evidence demands, strongest first.
-std::vector<Fault> localize(const Topology& topology, std::span<const Observation> observations,
-                            const LocalizerOptions& options = {});
+// Holds a contest among the components that could have lost the packets of the `lossy` legs. Each
+// is judged on every leg that may cross it, lossy or not. Nothing if none explains anything.
+std::optional<Fault> localize(const Observations& observations, std::span<const LegId> lossy,
+                              double background, const LocalizerOptions& options = {});
 
 }  // namespace fabricscope::analyzer

@@ -2,173 +2,306 @@
 
 #include <algorithm>
 
+#include "analyzer/localize/background.h"
 #include "analyzer/localize/episode.h"
+#include "analyzer/localize/screen.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
-constexpr int kMostRounds = 16;
-// A lesser fault is taken from another's episode only when that leaves no doubt about it.
-constexpr double kBeyondDoubt = 0.99;
+static_assert(Evidence::kWindow / Series::kSlot + 4 < SlotMask::kSlots);
+
+constexpr uint32_t kFewestLossySlots = 7;
+// Bounds a tick's work when everything is broken at once.
+constexpr int kMostContests = 128;
+// The first look at a place takes its lossy legs, and about this many of the others.
+constexpr size_t kCleanLegsSampled = 256;
+// Legs with gaps must be this many times lossier than the rest for the fault to be sought among
+// all of them. They are about three times as long as those that stay under one leaf.
+constexpr double kLossierInGaps = 8;
+constexpr size_t kMostLegsSearchedWhole = 300'000;
 // Reports lag by up to this, so a fault last seen this much earlier than another has ended.
 constexpr Duration kReportLag = 12s;
+// A burst of probes may lose a clump in one slot. The background counts no more of it than this.
+constexpr uint32_t kMostLossesPerSlot = 4;
 
-class LossSearch {
- public:
-  LossSearch(const Evidence& evidence, const LossSearchOptions& options)
-      : topology_(evidence.topology()), window_(evidence.window()), options_(options) {
-    for (const Witness& witness : witnesses_of(evidence)) {
-      open_.push_back(
-          {witness, window_.from, witness.flow->loss_times(witness.direction, window_)});
+// The window's lossy legs, and which of all the legs have been set aside.
+struct Losses {
+  Losses(const FlowTable& flows, const Series& grid)
+      : is_lossy(flows.legs().size()), set_aside(flows.legs().size()) {
+    for (const auto& entry : flows.losses()) {
+      std::array<SlotMask, 2> slots;
+      std::array<uint32_t, 2> lost{};
+      const ProbedFlow& flow = flows.flow(entry.first);
+      for (const Loss& loss : entry.second.all()) {
+        if (!loss.direction || loss.sent_at < flow.legs[index(*loss.direction)].path_since)
+          continue;
+        slots[index(*loss.direction)].set(grid.slot_of(loss.sent_at));
+        ++lost[index(*loss.direction)];
+      }
+      for (const Direction direction : kDirections) {
+        if (lost[index(direction)] == 0) continue;
+        const SlotMask& mask = masks.emplace_back(slots[index(direction)]);
+        legs.push_back({leg_of(entry.first, direction),
+                        std::min(lost[index(direction)], kMostLossesPerSlot * mask.count())});
+        is_lossy[index(legs.back().leg)] = true;
+      }
     }
   }
 
+  std::vector<LossyLeg> legs;
+  std::vector<SlotMask> masks;  // for each of those
+  std::vector<bool> is_lossy;   // by leg
+  std::vector<bool> set_aside;
+};
+
+class LiveObservations : public Observations {
+ public:
+  // `set_aside` may be null, to count every leg.
+  LiveObservations(const FlowTable& flows, const Losses& losses, Interval interval,
+                   const std::vector<bool>* set_aside)
+      : flows_(flows), losses_(losses), interval_(interval), set_aside_(set_aside) {}
+
+  const LegTable& legs() const override { return flows_.legs(); }
+  Tally tally(LegId leg) const override {
+    return set_aside_ != nullptr && (*set_aside_)[index(leg)] ? Tally()
+                                                              : flows_.tally(leg, interval_);
+  }
+  bool may_be_lossy(LegId leg) const override { return losses_.is_lossy[index(leg)]; }
+
+ private:
+  const FlowTable& flows_;
+  const Losses& losses_;
+  Interval interval_;
+  const std::vector<bool>* set_aside_;
+};
+
+// One tick's search.
+class Pass {
+ public:
+  Pass(const Evidence& evidence, LossMap& map, const LossSearchOptions& options)
+      : flows_(evidence.flows()),
+        legs_(evidence.legs()),
+        options_(options),
+        window_{evidence.window().from, evidence.now() + Series::kSlot},
+        grid_(window_),
+        current_slot_(grid_.slot_of(evidence.now() - options.current_for)),
+        losses_(flows_, grid_),
+        whole_window_(flows_, losses_, window_, nullptr),
+        places_(map.places(legs_, losses_.legs, kFewestLossySlots)),
+        totals_(flows_.totals(window_.from)),
+        background_(whole_window_, losses_.legs, totals_.crossings, places_),
+        background_ratio_(background_.ratio()),
+        mean_links_(totals_.delivered > 0 ? totals_.crossings / totals_.delivered / 2 : 1),
+        per_leg_slot_(evidence.pace() * to_seconds(Series::kSlot)),
+        test_(2 * size_t{evidence.topology().link_count()}, options.test) {}
+
+  double background() const { return background_ratio_; }
+
   std::vector<LocatedFault> run() {
-    int bursts = 0;
-    for (int round = 0; round < kMostRounds; ++round) {
-      const auto episode = hottest_episode(losses_through(std::nullopt), window_);
-      const bool burst = episode && episode->length() < options_.shortest_fault;
-      if (burst && bursts++ < options_.bursts_overlooked) {
-        overlook(*episode);
-      } else if (!(episode && !burst && explain(*episode)) && !explain(window_)) {
-        break;
+    for (const LossMap::Place& place : places_) {
+      // A winner may explain only part of a place's losses.
+      for (int tries = 0; tries < 3 && contests_ < kMostContests && examine(place); ++tries) {
       }
     }
+    examine_gaps();
     return std::move(found_);
   }
 
  private:
-  // A witness, less what has been explained or overlooked.
-  struct Open : Witness {
-    Time from;
-    std::vector<Time> losses;
-  };
-
-  std::vector<Time> losses_through(std::optional<Component> component) const {
-    std::vector<Time> losses;
-    for (const Open& witness : open_) {
-      if (witness.losses.empty() ||
-          (component && component->share(topology_, *witness.paths) == 0)) {
-        continue;
-      }
-      losses.insert(losses.end(), witness.losses.begin(), witness.losses.end());
-    }
-    return losses;
-  }
-
-  void overlook(Interval burst) {
-    for (Open& witness : open_) {
-      std::erase_if(witness.losses, [&](Time time) { return burst.contains(time); });
-    }
-  }
-
-  bool explain(Interval interval) {
-    std::vector<Observation> observations;
-    double all_lost = 0;
-    for (const Open& witness : open_) {
-      const Tally tally = witness.tally({std::max(interval.from, witness.from), interval.to});
-      const auto lost =
-          static_cast<double>(std::count_if(witness.losses.begin(), witness.losses.end(),
-                                            [&](Time it) { return interval.contains(it); }));
-      observations.push_back({witness.paths, tally.sent - tally.lost + lost, lost});
-      all_lost += lost;
-    }
-    if (all_lost == 0) return false;
-    std::vector<Fault> faults = localize(topology_, observations, options_.localizer);
-    for (Fault& fault : faults) {
-      if (&fault == &faults.front() || fault.candidates.front().confidence >= kBeyondDoubt) {
-        accept(std::move(fault));
+  Series series_of(std::span<const LegId> legs, size_t most_clean) const {
+    Series series = grid_;
+    const size_t stride = std::max<size_t>(1, legs.size() / most_clean);
+    for (size_t at = 0; at < legs.size(); ++at) {
+      if (losses_.is_lossy[index(legs[at])]) {
+        flows_.add_to(series, legs[at]);
+      } else if (at % stride == 0) {
+        flows_.add_to(series, legs[at], static_cast<double>(stride));
       }
     }
-    return !faults.empty();
+    return series;
   }
 
-  void accept(Fault fault) {
-    const Component component = fault.candidates.front().component;
-    const std::vector<Time> losses = losses_through(component);
-    if (losses.empty()) return;
-    Interval episode = hottest_episode(losses, window_).value_or(span_of(losses));
-    if (episode.length() < options_.shortest_fault) episode = span_of(losses);
-    for (Open& witness : open_) {
-      const double share = component.share(topology_, *witness.paths);
-      if (share == 0 || (share < 1 && witness.losses.empty())) continue;
-      witness.from = std::max(witness.from, episode.to + 1us);
-      std::erase_if(witness.losses, [&](Time time) { return time <= episode.to; });
+  // Returns the slot where the loss began, if the legs at these positions pass the screen.
+  std::optional<size_t> screened(std::span<const uint32_t> positions, double legs_through,
+                                 std::vector<LegId>& lossy) const {
+    SlotMask any;
+    for (const uint32_t at : positions) {
+      if (!losses_.set_aside[index(losses_.legs[at].leg)]) any.add(losses_.masks[at]);
     }
-    if (episode.length() < options_.shortest_fault) return;
-    LocatedFault located{std::move(fault.candidates), episode, episode};
-    const auto same = std::find_if(found_.begin(), found_.end(),
-                                   [&](const LocatedFault& it) { return same_place(it, located); });
-    if (same == found_.end()) {
-      found_.push_back(std::move(located));
-    } else {
-      merge(*same, std::move(located));
+    if (any.count() < kFewestLossySlots || any.last() < current_slot_) return std::nullopt;
+    std::vector<uint32_t> counts(grid_.slots.size());
+    for (const uint32_t at : positions) {
+      if (losses_.set_aside[index(losses_.legs[at].leg)]) continue;
+      lossy.push_back(losses_.legs[at].leg);
+      losses_.masks[at].each([&](size_t slot) { ++counts[slot]; });
     }
+    // One leg alone may be on a stale path, or hit by something that only it meets.
+    if (lossy.size() < 2) return std::nullopt;
+    return screen(counts, legs_through * per_leg_slot_ * mean_links_ * background_ratio_,
+                  current_slot_);
   }
 
-  // The likeliest of a fault's suspects on the same cable or device as `component`.
-  const Candidate* suspect_at(const LocatedFault& fault, const Component& component) const {
-    for (const Candidate& it : fault.candidates) {
-      if (it.confidence >= options_.least_confidence &&
-          it.component.subject(topology_) == component.subject(topology_))
-        return &it;
+  bool examine(const LossMap::Place& place) {
+    const Component& component = place.component;
+    double through = component.is_device()
+                         ? legs_.arrivals(DeviceId{component.id})
+                         : static_cast<double>(legs_.on(LinkId{component.id}).size());
+    if (component.kind == Component::Kind::kHost) through *= 2;
+    std::vector<LegId> lossy;
+    const auto began = screened(place.lossy, through, lossy);
+    if (!began) return false;
+    std::vector<LegId> legs;
+    for (const Crossing& it : component.crossings(legs_)) {
+      if (it.share == 1 && !losses_.set_aside[index(it.leg)]) legs.push_back(it.leg);
     }
-    return nullptr;
+    return hold_contest(lossy, series_of(legs, kCleanLegsSampled), *began, background_ratio_);
   }
 
-  bool same_place(const LocatedFault& a, const LocatedFault& b) const {
-    return suspect_at(a, b.likeliest()) != nullptr || suspect_at(b, a.likeliest()) != nullptr;
+  // Where paths are not known, a faulty spine or core link spreads its loss over every leaf.
+  void examine_gaps() {
+    if (legs_.count() > kMostLegsSearchedWhole) return;
+    std::vector<uint32_t> positions;
+    std::array<double, 2> lost{};  // with gaps, and exact
+    for (uint32_t at = 0; at < losses_.legs.size(); ++at) {
+      const LegId leg = losses_.legs[at].leg;
+      if (losses_.set_aside[index(leg)]) continue;
+      lost[legs_.path(leg).exact() ? 1 : 0] += losses_.legs[at].lost;
+      if (!legs_.path(leg).exact()) positions.push_back(at);
+    }
+    if (lost[0] < 4 * kFewestLossySlots || lost[0] < kLossierInGaps * lost[1]) return;
+    std::vector<LegId> open;
+    for (uint32_t id = 0; id < legs_.size(); ++id) {
+      const Path& path = legs_.path(LegId{id});
+      if (!path.empty() && !path.exact() && !losses_.set_aside[id]) open.push_back(LegId{id});
+    }
+    const double if_as_lossy = (lost[1] + 1) * static_cast<double>(open.size()) /
+                               static_cast<double>(legs_.count() - open.size() + 1);
+    if (lost[0] < kLossierInGaps * if_as_lossy) return;
+    const double background =
+        std::max(Background::kLeast, background_ratio_ * if_as_lossy / lost[0]);
+    std::vector<LegId> lossy;
+    const auto began = screened(
+        positions, static_cast<double>(open.size()) * background / background_ratio_, lossy);
+    if (began) hold_contest(lossy, series_of(open, kCleanLegsSampled), *began, background);
   }
 
-  // One cable is one fault, whether it changed with time or loses differently each way.
-  void merge(LocatedFault& kept, LocatedFault other) const {
-    const Interval seen{std::min(kept.seen.from, other.seen.from),
-                        std::max(kept.seen.to, other.seen.to)};
-    const bool together = std::chrono::abs(other.seen.to - kept.seen.to) <= kReportLag;
-    const bool surer = suspect_at(kept, other.likeliest()) != nullptr &&
-                       other.candidates[0].confidence > kept.candidates[0].confidence;
-    if (together ? surer : other.seen.to > kept.seen.to) std::swap(kept, other);
-    kept.seen = seen;
+  Interval interval_of(size_t first, size_t last) const {
+    return {grid_.start_of(first), grid_.start_of(last + 1) - 1us};
+  }
 
-    const Component link = kept.likeliest();
-    const Candidate* match = suspect_at(other, link);
-    if (!together || link.kind != Component::Kind::kLink || match == nullptr ||
-        match->component == link)
+  // Returns whether it set any legs aside.
+  bool hold_contest(std::span<const LegId> lossy, const Series& series, size_t began,
+                    double background) {
+    size_t last = series.slots.size() - 1;
+    const auto episode = latest_episode(series, mean_links_ * background / 2);
+    if (episode && episode->last_loss < current_slot_) return false;
+    if (episode && episode->last_loss + 1 >= episode->steady_from + kFewestLossySlots) {
+      began = std::max(began, episode->steady_from);
+      last = episode->last;
+    }
+    ++contests_;
+    const LiveObservations observations(flows_, losses_, interval_of(began, last),
+                                        &losses_.set_aside);
+    auto fault = localize(observations, lossy, background, options_.localizer);
+    if (!fault || fault->gain < options_.margin + std::log(legs_.topology().link_count()))
+      return false;
+
+    LocatedFault located;
+    located.fault = std::move(*fault);
+    located.witnesses = witnesses_to(observations, located.likeliest());
+    if (located.lossy_legs() < 2) return false;
+    located.background = background_.ratio_without(located.likeliest());
+    const Component winner = located.likeliest();
+    const bool sprayed = located.fault.candidates[0].pattern == LossModel::Pattern::kSprayed;
+    if (passes_test(located)) accept(std::move(located));
+    for (const Crossing& it : winner.crossings(legs_)) {
+      if (it.share == 1 || sprayed || losses_.is_lossy[index(it.leg)]) {
+        losses_.set_aside[index(it.leg)] = true;
+      }
+    }
+    return true;
+  }
+
+  // Also sets the fault's times.
+  bool passes_test(LocatedFault& located) const {
+    const Dossier::Pool pool = located.pool(legs_);
+    const SequentialTest::Legs tested{
+        located.background *
+            (pool.links + options_.path_allowance + options_.suspect_allowance * pool.share),
+        located.background, pool.share};
+
+    const Series series = series_of(pool.legs, pool.legs.size());
+    const auto episode = latest_episode(series, tested.healthy_ratio);
+    if (!episode || episode->last_loss < current_slot_) return false;
+    auto began = test_.steady(series, episode->first, episode->last_loss, tested);
+    size_t counted_from = std::max(began.value_or(0), episode->steady_from);
+    if (!began) {
+      began = test_.recurring(series, episode->last_loss, tested);
+      if (!began) return false;
+      counted_from = *began;
+    }
+    const Interval span = interval_of(*began, episode->last_loss);
+    located.seen = {span.to, span.from};
+    for (const LegId leg : pool.legs) {
+      flows_.each_loss(leg, [&](const Loss& loss) {
+        if (!span.contains(loss.sent_at)) return;
+        located.seen = {std::min(located.seen.from, loss.sent_at),
+                        std::max(located.seen.to, loss.sent_at)};
+      });
+    }
+    located.counted = interval_of(counted_from, episode->last);
+    located.counted.to = std::min(located.counted.to, window_.to - Series::kSlot);
+    // The reports at either edge of heavy loss also hold deliveries from outside it, enough to make
+    // a short black hole look like partial loss.
+    if (pool.counts.ratio() >= 0.5 && located.seen.to - located.counted.from > 3s) {
+      located.counted = {located.counted.from + 1s, located.seen.to - 1s};
+    }
+    return true;
+  }
+
+  void accept(LocatedFault located) {
+    const LiveObservations observations(flows_, losses_, located.counted, &losses_.set_aside);
+    located.witnesses = witnesses_to(observations, located.likeliest());
+    if (located.lossy_legs() == 0) return;
+    add_alternatives(observations, located);
+    const Topology& topology = legs_.topology();
+    for (LocatedFault& known : found_) {
+      if (known.likeliest().subject(topology) != located.likeliest().subject(topology)) continue;
+      if (located.seen.to > known.seen.to + kReportLag) std::swap(known, located);
+      if (known.seen.to - located.seen.to <= kReportLag) join_directions(known, located);
+      known.seen = {std::min(known.seen.from, located.seen.from),
+                    std::max(known.seen.to, located.seen.to)};
       return;
-    const Component cable = Component::cable(LinkId{link.id});
-    for (const Candidate& it : kept.candidates) {
-      if (it.component == cable) kept.candidates[0].confidence += it.confidence;
     }
-    std::erase_if(kept.candidates, [&](const Candidate& it) { return it.component == cable; });
-    kept.candidates[0].component = cable;
+    found_.push_back(std::move(located));
   }
 
-  const Topology& topology_;
-  Interval window_;
+  const FlowTable& flows_;
+  const LegTable& legs_;
   const LossSearchOptions& options_;
-  std::vector<Open> open_;
+  Interval window_;
+  Series grid_;  // empty
+  size_t current_slot_;
+  Losses losses_;
+  LiveObservations whole_window_;
+  std::vector<LossMap::Place> places_;
+  FlowTable::Totals totals_;
+  Background background_;
+  double background_ratio_;
+  double mean_links_;
+  double per_leg_slot_;  // routine probes
+  SequentialTest test_;
+  int contests_ = 0;
   std::vector<LocatedFault> found_;
 };
 
 }  // namespace
 
-std::vector<Witness> witnesses_of(const Evidence& evidence) {
-  std::vector<Witness> witnesses;
-  witnesses.reserve(2 * evidence.flows().size());
-  for (const auto& [id, flow] : evidence.flows()) {
-    for (const Direction direction : kDirections) {
-      witnesses.push_back({&flow, direction, &flow.paths(direction, evidence.routes())});
-    }
-  }
-  return witnesses;
-}
-
-std::vector<LocatedFault> search_losses(const Evidence& evidence,
-                                        const LossSearchOptions& options) {
-  const auto& flows = evidence.flows();
-  const auto is_clean = [](const auto& flow) { return flow.second.losses().empty(); };
-  if (std::all_of(flows.begin(), flows.end(), is_clean)) return {};
-  return LossSearch(evidence, options).run();
+std::vector<LocatedFault> LossSearch::run(const Evidence& evidence) {
+  Pass pass(evidence, map_, options_);
+  background_ = pass.background();
+  return pass.run();
 }
 
 }  // namespace fabricscope::analyzer

@@ -3,46 +3,49 @@
 #include <vector>
 
 #include "analyzer/evidence/evidence.h"
-#include "analyzer/localize/localizer.h"
+#include "analyzer/localize/dossier.h"
+#include "analyzer/localize/loss_map.h"
+#include "analyzer/localize/sequential_test.h"
 
 namespace fabricscope::analyzer {
 
-// One direction of one flow, as a source of evidence.
-struct Witness {
-  const FlowHistory* flow;
-  Direction direction;
-  const PathSet* paths;
-
-  Tally tally(Interval interval, std::optional<uint32_t> size_class = {}) const {
-    return flow->tally(direction, interval, size_class);
-  }
-};
-
-std::vector<Witness> witnesses_of(const Evidence& evidence);
-
 struct LossSearchOptions {
   LocalizerOptions localizer;
-  // Loss that is over sooner is a burst, as when a queue overflows or routing converges.
-  Duration shortest_fault = 3s;
-  // So many bursts in a window are overlooked. More are taken together, as a fault that comes and
-  // goes.
-  int bursts_overlooked = 2;
-  // Below this a candidate is not a suspect.
-  double least_confidence = 0.005;
+  SequentialOptions test;
+  // A fault must explain its legs better by this many nats, plus the logarithm of the number of
+  // links. That is about where loss is; whether there is any is for the sequential test.
+  double margin = 8;
+  // Healthy legs lose at most the background on each link, this many times more on the suspect, and
+  // this many times more on the rest of their path.
+  double suspect_allowance = 4;
+  double path_allowance = 2;
+  // A fault is current while its last loss is this recent. An unanswered probe may wait for two
+  // routine reports before it counts.
+  Duration current_for = 25s;
 };
 
-// A fault, and when its loss was seen.
-struct LocatedFault {
-  std::vector<Candidate> candidates;
-  Interval episode;  // its counts are taken over this
+struct LocatedFault : Dossier {
+  Interval counted;  // what its witnesses' counts cover
   Interval seen;     // from its first loss to its last
-
-  const Component& likeliest() const { return candidates.front().component; }
 };
 
-// Finds the faults in the window. Probes that got through before a fault began say nothing in its
-// defence, so each fault is judged over its own episode: the hottest episode is explained, its
-// losses are set aside, and the search goes on with what is left.
-std::vector<LocatedFault> search_losses(const Evidence& evidence, const LossSearchOptions& options);
+// Finds the current faults, in three steps that each spare the next most of its work: a screen of
+// the places where losses gather, a contest among the components near each, and a sequential test
+// of the winner. A winner's legs are then set aside, so that one cause is found once.
+class LossSearch {
+ public:
+  explicit LossSearch(LossSearchOptions options = {}) : options_(options) {}
+
+  std::vector<LocatedFault> run(const Evidence& evidence);
+  // The loss ratio of a healthy link, as of the last run.
+  double background() const { return background_; }
+
+  const LossSearchOptions& options() const { return options_; }
+
+ private:
+  LossSearchOptions options_;
+  LossMap map_;
+  double background_ = 0;
+};
 
 }  // namespace fabricscope::analyzer

@@ -52,6 +52,10 @@ std::string format_percent(double ratio) {
   return fmt::format("{:.{}f}%", percent, decimals);
 }
 
+double round_to_digits(double value, int digits) {
+  return parse_number<double>(fmt::format("{:.{}g}", value, digits)).value_or(value);
+}
+
 std::string list_of(const std::vector<std::string>& items, size_t most) {
   if (items.size() <= 1) return items.empty() ? "" : items.front();
   const bool cut = items.size() > most;

@@ -30,6 +30,9 @@ std::string count_of(uint64_t count, std::string_view noun);
 // A ratio as a percentage with two significant digits. Only 1 gives "100%".
 std::string format_percent(double ratio);
 
+// 1234.5 to two significant digits is 1200.
+double round_to_digits(double value, int digits);
+
 // "a", "a and b", "a, b, c and 4 more"
 std::string list_of(const std::vector<std::string>& items, size_t most = 5);
 

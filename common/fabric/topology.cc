@@ -92,6 +92,16 @@ std::optional<DeviceId> Topology::find_host(std::string_view name) const {
   return host;
 }
 
+Result<DeviceId> Topology::host_named(std::string_view name) const {
+  if (const auto host = find_host(name)) return *host;
+  if (find_device(name)) return fail("{} is a switch, not a host", name);
+  std::vector<std::string> known;
+  for (const Device& device : devices_) {
+    if (device.is_host) known.push_back(device.name);
+  }
+  return fail("the topology has no host named '{}'{}", name, suggestion(name, known));
+}
+
 std::string Topology::host_name(std::string_view name) const {
   const auto host = find_host(name);
   return host ? device(*host).name : std::string(name);

@@ -55,6 +55,8 @@ class Topology {
   std::optional<DeviceId> find_device(std::string_view name) const;
   // As find_device, but "gpu-01.example.com" and "gpu-01" match when that leaves no doubt.
   std::optional<DeviceId> find_host(std::string_view name) const;
+  // As find_host, with a message for the user who typed the name.
+  Result<DeviceId> host_named(std::string_view name) const;
   // The topology's spelling of a host's name, or `name` itself for a host that it lacks.
   std::string host_name(std::string_view name) const;
   std::optional<PortId> find_port(DeviceId device, std::string_view name) const;

@@ -1,0 +1,83 @@
+#include "analyzer/detect/avoided_links.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fabricscope::analyzer {
+namespace {
+
+// Traces this close together saw the same routes.
+constexpr Duration kSameRoutes = 2s;
+// A leg that had no choice says no more than one that had two.
+constexpr double kMostShare = 0.5;
+
+// How many legs have been traced out of the switch since then, by the leaf that they end at.
+std::map<DeviceId, uint32_t> fresh_legs_from(const Evidence& evidence, DeviceId device,
+                                             Time since) {
+  const Topology& topology = evidence.topology();
+  const FlowTable& flows = evidence.flows();
+  std::map<DeviceId, uint32_t> counts;
+  for (const PortId port : topology.device(device).ports) {
+    if (topology.is_nic(far_end(port))) continue;
+    for (const LegId leg : flows.legs().on(link_from(port))) {
+      if (flows.state(leg).traced_at >= since)
+        ++counts[topology.owner(far_end(flows.receiver(leg)))];
+    }
+  }
+  return counts;
+}
+
+// Behind a silent switch or a black hole, legs may be crossing the link unseen.
+size_t hidden_legs(const Evidence& evidence, LinkId link, Time since) {
+  std::vector<Crossing> crossings;
+  evidence.legs().add_crossings(link, crossings);
+  return std::count_if(crossings.begin(), crossings.end(), [&](const Crossing& it) {
+    return evidence.flows().state(it.leg).traced_at >= since &&
+           !evidence.flows().flow(it.leg).retired();
+  });
+}
+
+}  // namespace
+
+bool is_traced_since(const Evidence& evidence, LinkId link, Time since) {
+  const FlowTable& flows = evidence.flows();
+  const auto legs = flows.legs().on(link);
+  return std::any_of(legs.begin(), legs.end(), [&](LegId leg) {
+    return !flows.flow(leg).retired() && flows.state(leg).traced_at >= since;
+  });
+}
+
+std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double margin) {
+  const Topology& topology = evidence.topology();
+  const Routes& routes = evidence.routes();
+  std::map<DeviceId, std::vector<AvoidedLink>> empty;
+  for (const auto& [link, since] : evidence.links().vacated()) {
+    if (!is_traced_since(evidence, link, Time()))
+      empty[topology.from_device(link)].push_back({link, since});
+  }
+  std::vector<AvoidedLink> avoided;
+  for (auto& [device, links] : empty) {
+    Time since = Time::max();
+    for (const AvoidedLink& it : links) since = std::min(since, it.since - kSameRoutes);
+    const auto fresh = fresh_legs_from(evidence, device, since);
+    for (AvoidedLink& it : links) {
+      double nats = 0;
+      for (const auto& [leaf, count] : fresh) {
+        const Routes::Ways all = routes.ways(device, leaf);
+        const Routes::Ways across = routes.ways(topology.to_device(it.link), leaf);
+        if (across.links + 1 != all.links) continue;
+        const double share = std::min(across.count / all.count, kMostShare);
+        nats -= count * std::log1p(-share);
+        it.detours += count;
+        it.expected += count * share;
+      }
+      if (nats >= margin + std::log(topology.link_count()) &&
+          static_cast<double>(hidden_legs(evidence, it.link, since)) < it.expected / 4) {
+        avoided.push_back(it);
+      }
+    }
+  }
+  return avoided;
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "analyzer/evidence/evidence.h"
+
+namespace fabricscope::analyzer {
+
+// A link between switches that routing has taken out of use.
+struct AvoidedLink {
+  LinkId link;
+  Time since;
+  uint32_t detours = 0;  // legs traced since then that could have taken it, and did not
+  double expected = 0;   // how many of them hashing would have sent across it
+};
+
+// The links that legs have left, and that too many fresh traces have gone round for chance: by
+// `margin` nats, plus the logarithm of the number of links.
+std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double margin);
+
+// Whether a leg of a present flow was traced across the link at that time or later.
+bool is_traced_since(const Evidence& evidence, LinkId link, Time since);
+
+}  // namespace fabricscope::analyzer

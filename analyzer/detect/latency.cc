@@ -1,0 +1,264 @@
+#include "analyzer/detect/latency.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/base/text.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+constexpr size_t kFewestSlowFlows = 3;
+constexpr size_t kMostLatencyFaults = 64;
+// Candidates come from the paths of this many slow flows, and this many are judged.
+constexpr size_t kSlowFlowsSampled = 512;
+constexpr size_t kMostJudged = 96;
+constexpr size_t kHostsSampled = 128;
+
+float median_of(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+bool is_timed_at_the_wire(const Evidence& evidence, const ProbedFlow& flow) {
+  return std::all_of(flow.senders.begin(), flow.senders.end(), [&](PortId nic) {
+    return evidence.nic(nic).timestamps > wire::NicReport::TIMESTAMPS_USER;
+  });
+}
+
+// A round trip takes both legs, so a flow crosses what either does.
+std::map<FlowSlot, double> flows_across(const Evidence& evidence, const Component& component) {
+  std::map<FlowSlot, double> shares;
+  for (const Crossing& it : component.crossings(evidence.legs())) {
+    double& share = shares[slot_of(it.leg)];
+    share += (1 - share) * it.share;
+  }
+  return shares;
+}
+
+// How far the round trips across it lie above those of other flows of their length. Unlike a flow's
+// own baseline, that holds for flows that began after the fault.
+std::optional<double> level_us(const Evidence& evidence, const Component& component) {
+  const FlowTable& flows = evidence.flows();
+  const auto length = [&](FlowSlot slot) {
+    return flows.legs().path(leg_of(slot, Direction::kForward)).length();
+  };
+  const std::map<FlowSlot, double> across = flows_across(evidence, component);
+  std::map<uint32_t, std::vector<float>> others;
+  const std::vector<PortId>& nics = evidence.topology().nics();
+  for (size_t at = 0; at < nics.size(); at += nics.size() / kHostsSampled + 1) {
+    flows.each_flow_of(evidence.topology().owner(nics[at]),
+                       [&](FlowSlot slot, const HostProbes::Current& it) {
+                         if (it.round_trip.learned() && !across.contains(slot))
+                           others[length(slot)].push_back(it.round_trip.baseline_ns());
+                       });
+  }
+  std::map<uint32_t, float> typical;
+  for (auto& [links, baselines] : others) typical[links] = median_of(std::move(baselines));
+  std::vector<float> levels;
+  for (const auto& [slot, share] : across) {
+    const HostProbes::Current* current = flows.current(slot);
+    if (share < 1 || current == nullptr || current->round_trip.latest_ns() == 0 ||
+        current->delivered_at < evidence.now() - kSilentAfter) {
+      continue;
+    }
+    levels.push_back(static_cast<float>(current->round_trip.latest_ns()) - typical[length(slot)]);
+  }
+  if (levels.size() < kFewestSlowFlows) return std::nullopt;
+  return median_of(std::move(levels)) / 1000;
+}
+
+class SlowFlows {
+ public:
+  SlowFlows(const Evidence& evidence, const LatencyOptions& options)
+      : evidence_(evidence), flows_(evidence.flows()), options_(options) {
+    for (uint32_t device = 0; device < evidence.topology().devices().size(); ++device) {
+      if (!flows_.probes_of(DeviceId{device}).has_slow) continue;
+      flows_.each_flow_of(DeviceId{device}, [&](FlowSlot slot, const HostProbes::Current& it) {
+        if (it.round_trip.slow_for() >= options.slow_for &&
+            it.delivered_at >= evidence.now() - kSilentAfter &&
+            is_timed_at_the_wire(evidence, flows_.flow(slot))) {
+          slow_.emplace(slot, it.round_trip);
+        }
+      });
+    }
+  }
+
+  // The best explanation of the slow flows that are left, which it then takes away.
+  std::optional<Finding> explain_some() {
+    if (slow_.size() < kFewestSlowFlows) return std::nullopt;
+    std::vector<Judged> ranked;
+    for (const Component& component : candidates()) ranked.push_back(judge(component));
+    std::stable_sort(ranked.begin(), ranked.end(),
+                     [](const Judged& a, const Judged& b) { return a.score > b.score; });
+    const double bar = options_.margin + std::log(evidence_.topology().link_count());
+    if (ranked.empty() || ranked[0].score < bar || ranked[0].slow.size() < kFewestSlowFlows)
+      return std::nullopt;
+
+    const Judged& best = ranked[0];
+    std::vector<Candidate> rivals;
+    double total = 0;
+    for (const Judged& it : ranked) {
+      const auto shared = std::count_if(it.slow.begin(), it.slow.end(), [&](FlowSlot slot) {
+        return std::binary_search(best.slow.begin(), best.slow.end(), slot);
+      });
+      if (2 * shared < std::ssize(best.slow)) continue;
+      rivals.push_back({.component = it.component, .confidence = std::exp(it.score - best.score)});
+      total += rivals.back().confidence;
+    }
+    for (Candidate& it : rivals) it.confidence /= total;
+    Finding finding = describe(best, rivals);
+    for (const FlowSlot slot : best.slow) slow_.erase(slot);
+    return finding;
+  }
+
+ private:
+  struct Judged {
+    Component component;
+    double score = 0;
+    std::vector<FlowSlot> slow;  // in order
+    size_t normal = 0;           // of the flows that are certain to cross it
+  };
+
+  std::vector<Component> candidates() const {
+    const Topology& topology = evidence_.topology();
+    std::map<Component, size_t> counts;
+    size_t at = 0;
+    for (const auto& entry : slow_) {
+      if (at++ % (slow_.size() / kSlowFlowsSampled + 1) != 0) continue;
+      std::set<Component> crossed;
+      for (const Direction direction : kDirections) {
+        const Path& path = flows_.legs().path(leg_of(entry.first, direction));
+        // A long gap says next to nothing, and costs thousands of links to spell out.
+        const PathSet set =
+            path.exact() || path.length() <= 4 ? evidence_.routes().expand(path) : PathSet();
+        for (const LinkShare& it : set.links) {
+          const bool of_host =
+              topology.is_nic(from_port(it.link)) || topology.is_nic(to_port(it.link));
+          for (const Component& component : components_with(topology, it.link)) {
+            // Every flow of a NIC crosses its cable both ways.
+            if (component.kind > Component::Kind::kHost ||
+                (of_host && component.kind == Component::Kind::kLink))
+              continue;
+            crossed.insert(component);
+          }
+        }
+      }
+      for (const Component& component : crossed) ++counts[component];
+    }
+    std::vector<std::pair<size_t, Component>> ranked;
+    for (const auto& [component, count] : counts) {
+      if (count >= kFewestSlowFlows) ranked.emplace_back(count, component);
+    }
+    std::stable_sort(ranked.begin(), ranked.end(),
+                     [](const auto& a, const auto& b) { return a.first > b.first; });
+    std::vector<Component> chosen;
+    for (const auto& [count, component] : ranked) {
+      if (chosen.size() < kMostJudged) chosen.push_back(component);
+    }
+    return chosen;
+  }
+
+  // Flows that are too new, slow for too short a time, or already explained say nothing.
+  Judged judge(const Component& component) const {
+    const std::map<FlowSlot, double> across = flows_across(evidence_, component);
+    Judged judged{component, options_.priors.log_prior(component)};
+    for (const auto& [slot, share] : across) {
+      if (slow_.contains(slot)) judged.slow.push_back(slot);
+    }
+    const double elsewhere =
+        std::clamp(static_cast<double>(slow_.size() - judged.slow.size()) /
+                       std::max(1.0, static_cast<double>(flows_.legs().count()) / 2 -
+                                         static_cast<double>(across.size())),
+                   options_.least_slow_elsewhere, options_.slow_if_crossing);
+    for (const auto& [slot, share] : across) {
+      const double chance = share * options_.slow_if_crossing + (1 - share) * elsewhere;
+      if (slow_.contains(slot)) {
+        judged.score += std::log(chance / elsewhere);
+        continue;
+      }
+      const HostProbes::Current* current = flows_.current(slot);
+      if (current == nullptr || !current->round_trip.learned() || current->round_trip.slow())
+        continue;
+      judged.score += std::log((1 - chance) / (1 - elsewhere));
+      judged.normal += share == 1 ? 1 : 0;
+    }
+    return judged;
+  }
+
+  Finding describe(const Judged& best, std::span<const Candidate> rivals) const {
+    Finding finding{.seen = {evidence_.now(), evidence_.now()}};
+    std::vector<float> baselines;
+    std::vector<float> rises;
+    for (const FlowSlot slot : best.slow) {
+      const RoundTrip& it = slow_.at(slot);
+      finding.seen.from = std::min(finding.seen.from, it.slow_since());
+      baselines.push_back(it.baseline_ns() / 1000);
+      rises.push_back(static_cast<float>(it.latest_ns()) / 1000 - baselines.back());
+    }
+    const double added = std::round(10.0 * median_of(rises)) / 10;
+    const bool clear = add_suspects(evidence_.topology(), rivals, options_.suspects, finding);
+    finding.describe(
+        "latency", "ticket",
+        fmt::format("{:.0f} us of added latency {}", added, where(finding, clear)),
+        "Read the queue depth, ECN marks and pause frames there. If the queue is full, traffic is "
+        "unevenly spread or a receiver is slow; if not, look for a port that has dropped to a "
+        "lower speed.");
+    finding.description.set_added_latency_us(added);
+    finding.latency_level_us = level_us(evidence_, best.component).value_or(added);
+    finding.add_evidence(
+        "latency", fmt::format("Across it: {} of {} are slow. Their round trip has risen by {:.1f} "
+                               "us from a baseline of "
+                               "{:.1f} us (medians).",
+                               best.slow.size(), count_of(best.slow.size() + best.normal, "flow"),
+                               added, median_of(baselines)));
+    finding.add_evidence("background",
+                         fmt::format("Everywhere else: {} slow and not explained.",
+                                     count_of(slow_.size() - best.slow.size(), "flow")));
+    return finding;
+  }
+
+  const Evidence& evidence_;
+  const FlowTable& flows_;
+  const LatencyOptions& options_;
+  std::map<FlowSlot, RoundTrip> slow_;
+};
+
+}  // namespace
+
+std::vector<Finding> LatencyDetector::detect(const Evidence& evidence) {
+  SlowFlows slow(evidence, options_);
+  std::vector<Finding> findings;
+  while (findings.size() < kMostLatencyFaults) {
+    auto finding = slow.explain_some();
+    if (!finding) break;
+    findings.push_back(std::move(*finding));
+  }
+  return findings;
+}
+
+// A link that also loses packets, or has been down, is already an incident of a worse kind.
+bool LatencyDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
+                             Finding& /*finding*/) const {
+  return open.detector() == name();
+}
+
+std::optional<std::string> LatencyDetector::recovered(const Evidence& evidence,
+                                                      stored::Tracked& tracked) const {
+  const auto suspect = first_suspect(evidence.topology(), tracked.incident());
+  if (!suspect) return "its suspect is no longer in the topology";
+  const Duration unseen = evidence.now() - from_timestamp(tracked.incident().last_seen_at());
+  if (unseen < options_.quiet_for) return std::nullopt;
+  const auto level = level_us(evidence, *suspect);
+  if (!level) return std::nullopt;
+  const double fallen = tracked.latency_level_us() - *level;
+  if (fallen > tracked.incident().added_latency_us() / 2) {
+    return fmt::format("round trips across it have fallen by {:.0f} us", fallen);
+  }
+  if (unseen < options_.new_normal_after) return std::nullopt;
+  return "it has stayed as slow for a day, which is now taken as its baseline";
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,250 @@
+#include "analyzer/detect/link_state.h"
+
+#include <algorithm>
+
+#include "analyzer/detect/avoided_links.h"
+#include "common/base/text.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// A trace may be reported this much later than it was made.
+constexpr Duration kTraceLag = 12s;
+
+std::optional<PortId> nic_on(const Topology& topology, LinkId cable) {
+  for (const PortId end : {from_port(cable), to_port(cable)}) {
+    if (topology.is_nic(end)) return end;
+  }
+  return std::nullopt;
+}
+
+struct Group {
+  Component suspect;
+  std::vector<LinkId> cables;
+};
+
+// Gathers the cables that are most of one switch's, or else of one host's; the rest stand alone. A
+// leaf is judged by the NICs under it whose agents can tell.
+std::vector<Group> group_by_device(const Evidence& evidence, std::vector<LinkId> cables,
+                                   double share) {
+  const Topology& topology = evidence.topology();
+  std::vector<Group> groups;
+  for (const bool hosts : {false, true}) {
+    std::map<DeviceId, std::vector<LinkId>> by_device;
+    for (const LinkId cable : cables) {
+      for (const PortId end : {from_port(cable), to_port(cable)}) {
+        if (topology.is_nic(end) == hosts) by_device[topology.owner(end)].push_back(cable);
+      }
+    }
+    for (auto& [device, own] : by_device) {
+      const std::vector<PortId>& ports = topology.device(device).ports;
+      const auto nics = std::count_if(ports.begin(), ports.end(), [&](PortId port) {
+        return topology.is_nic(far_end(port)) && evidence.is_attended(far_end(port));
+      });
+      const auto on_nics = std::count_if(
+          own.begin(), own.end(), [&](LinkId it) { return nic_on(topology, it).has_value(); });
+      const bool leaf = !hosts && nics > 0;
+      const auto affected = static_cast<double>(leaf ? on_nics : std::ssize(own));
+      if (affected < 2 || affected < share * static_cast<double>(leaf ? nics : std::ssize(ports)))
+        continue;
+      groups.push_back({Component::device(topology, device), std::move(own)});
+      std::erase_if(cables, [&](LinkId it) {
+        return std::count(groups.back().cables.begin(), groups.back().cables.end(), it) > 0;
+      });
+    }
+  }
+  for (const LinkId cable : cables) groups.push_back({Component::cable(cable), {cable}});
+  return groups;
+}
+
+std::string check_the_ends(const Topology& topology, LinkId cable) {
+  return fmt::format(
+      "Read the state and the log of {} and {}, then reseat, clean or replace the cable "
+      "and its transceivers.",
+      topology.port_name(from_port(cable)), topology.port_name(to_port(cable)));
+}
+
+std::string check_the_device(const std::string& name) {
+  return fmt::format(
+      "No one cable explains it. Check that {} has power and is not restarting, and read "
+      "its log.",
+      name);
+}
+
+std::string advice_for(const Topology& topology, const Group& group) {
+  return group.suspect.is_device() ? check_the_device(group.suspect.name(topology))
+                                   : check_the_ends(topology, group.cables[0]);
+}
+
+}  // namespace
+
+void LinkStateDetector::find_flaps(const Evidence& evidence, std::vector<Finding>& findings) const {
+  const Topology& topology = evidence.topology();
+  const auto& outages = evidence.links().outages();
+  std::vector<LinkId> cables;
+  for (const auto& [cable, times] : outages) {
+    if (times.size() >= options_.fewest_flaps) cables.push_back(cable);
+  }
+  for (const Group& group : group_by_device(evidence, cables, options_.device_share)) {
+    const std::vector<LinkHistory::Outage>& times = outages.at(group.cables[0]);
+    Finding& finding = findings.emplace_back(Finding{.seen = {times.front().at, times.back().at}});
+    finding.confirm_for = options_.confirm_for;
+    finding.add_suspect(topology, group.suspect, 1);
+    finding.describe("link_flap", "page",
+                     fmt::format("{} went down {} times in {}", group.suspect.name(topology),
+                                 times.size(), format_duration(finding.seen.length())),
+                     "Take it out of service: each flap can time out a job's connections. " +
+                         advice_for(topology, group));
+    for (const LinkHistory::Outage& it :
+         std::span(times).last(std::min<size_t>(times.size(), 10))) {
+      finding.add_evidence("outage",
+                           fmt::format("At {}, {}.", format_time(it.at),
+                                       it.by_carrier ? "the NIC lost carrier"
+                                                     : "probes were lost both ways across it"));
+    }
+  }
+}
+
+void LinkStateDetector::find_lost_carriers(const Evidence& evidence,
+                                           std::vector<Finding>& findings) const {
+  const Topology& topology = evidence.topology();
+  std::set<LinkId> cables;
+  for (const PortId port : evidence.troubled_nics()) {
+    if (evidence.nic(port).trouble == wire::Nic::TROUBLE_LINK_DOWN && evidence.is_attended(port)) {
+      // Between two hosts, both ends tell of it.
+      if (!cables.contains(link_into(port))) cables.insert(link_from(port));
+    }
+  }
+  for (const Group& group :
+       group_by_device(evidence, {cables.begin(), cables.end()}, options_.device_share)) {
+    Finding& finding = findings.emplace_back(Finding{.seen = {evidence.now(), evidence.now()}});
+    finding.confirm_for = options_.confirm_at_start_for;
+    std::vector<std::string> names;
+    for (const LinkId cable : group.cables) {
+      const NicHistory& nic = evidence.nic(from_port(cable));
+      finding.seen.from = std::min(finding.seen.from, nic.changed_at);
+      if (!nic.listening.empty()) finding.confirm_for = options_.confirm_for;
+      names.push_back(topology.port_name(from_port(cable)));
+    }
+    const std::string name = group.suspect.name(topology);
+    finding.add_suspect(topology, group.suspect, 1);
+    finding.describe(
+        "link_down", "page",
+        group.suspect.is_device()
+            ? fmt::format("{} of {} are down", count_of(names.size(), "host link"), name)
+            : name + " is down",
+        advice_for(topology, group));
+    finding.add_evidence("nic", fmt::format("No carrier on {}, as {} agent says.", list_of(names),
+                                            names.size() == 1 ? "its" : "each one's"));
+  }
+}
+
+void LinkStateDetector::find_detours(const Evidence& evidence,
+                                     std::vector<Finding>& findings) const {
+  const Topology& topology = evidence.topology();
+  std::map<DeviceId, std::vector<AvoidedLink>> by_far_end;
+  for (const AvoidedLink& it : find_avoided_links(evidence, options_.avoidance_margin)) {
+    by_far_end[topology.to_device(it.link)].push_back(it);
+  }
+  const auto add = [&](const Component& suspect, std::span<const AvoidedLink> links,
+                       Duration confirm_for) {
+    Finding finding{.seen = {evidence.now(), evidence.now()}, .confirm_for = confirm_for};
+    const std::string name = suspect.name(topology);
+    finding.add_suspect(topology, suspect, 1);
+    finding.describe(
+        "link_down", "ticket", fmt::format("{} is down, and routing goes round it", name),
+        "Nothing is being lost, but its capacity is gone. If it was drained on purpose, there is "
+        "nothing to do. " +
+            (suspect.is_device() ? check_the_device(name)
+                                 : check_the_ends(topology, links[0].link)));
+    for (const AvoidedLink& it : links) {
+      finding.seen.from = std::min(finding.seen.from, it.since);
+      if (finding.description.evidence_size() == 4) continue;
+      finding.add_evidence(
+          "paths",
+          fmt::format("Of {} traced since that could have taken {}, none did; about {:.0f} should.",
+                      count_of(it.detours, "path"), topology.link_name(it.link), it.expected));
+    }
+    // A switch goes before the cables that it covers.
+    findings.insert(suspect.is_device() ? findings.begin() : findings.end(), std::move(finding));
+  };
+  for (const auto& [device, links] : by_far_end) {
+    std::set<DeviceId> neighbours;
+    Time since = Time::max();
+    for (const AvoidedLink& it : links) {
+      neighbours.insert(topology.from_device(it.link));
+      since = std::min(since, it.since);
+    }
+    const std::vector<PortId>& ports = topology.device(device).ports;
+    const bool alive = std::any_of(ports.begin(), ports.end(), [&](PortId port) {
+      return is_traced_since(evidence, link_into(port), since + kTraceLag);
+    });
+    if (!alive && neighbours.size() > 1) {
+      add(Component::device(topology, device), links, options_.confirm_alone_for);
+      continue;
+    }
+    for (const AvoidedLink& it : links) {
+      const bool one_way = is_traced_since(evidence, opposite(it.link), it.since + kTraceLag);
+      add(one_way ? Component::link(it.link) : Component::cable(it.link), {&it, 1},
+          alive ? options_.confirm_for : options_.confirm_alone_for);
+    }
+  }
+}
+
+std::vector<Finding> LinkStateDetector::detect(const Evidence& evidence) {
+  std::vector<Finding> findings;
+  find_flaps(evidence, findings);
+  find_lost_carriers(evidence, findings);
+  std::vector<Finding> detours;
+  find_detours(evidence, detours);
+  std::move(detours.begin(), detours.end(), std::back_inserter(findings));
+  return findings;
+}
+
+// A lossy link that is then avoided has most likely been drained, and its loss is still the fault.
+// A flapping one is down half the time.
+bool LinkStateDetector::revise(const Evidence& evidence, const stored::Tracked& open,
+                               Finding& finding) const {
+  const std::string& was = open.incident().kind();
+  if (finding.description.kind() != "link_down" || open.subjects(0) != finding.subjects[0])
+    return true;
+  if (was == "link_flap") {
+    return evidence.now() - from_timestamp(open.incident().last_seen_at()) > LinkHistory::kMemory;
+  }
+  return was != "packet_loss" || finding.description.severity() == "page";
+}
+
+std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence,
+                                                        stored::Tracked& tracked) const {
+  const Topology& topology = evidence.topology();
+  const auto suspect = first_suspect(topology, tracked.incident());
+  if (!suspect) return "its suspect is no longer in the topology";
+  const Time last_seen = from_timestamp(tracked.incident().last_seen_at());
+  if (evidence.now() - last_seen < options_.up_for) return std::nullopt;
+
+  // A flap need not have moved any path, so no new trace may come.
+  const Time traced_since =
+      tracked.incident().kind() == "link_flap" ? Time() : last_seen - kTraceLag;
+  const auto is_up = [&](PortId port) {
+    const LinkId link = link_from(port);
+    const auto outages = evidence.links().outages().find(LinkId{Component::cable(link).id});
+    if (outages != evidence.links().outages().end() &&
+        evidence.now() - outages->second.back().at < options_.up_for) {
+      return false;
+    }
+    if (const auto nic = nic_on(topology, link))
+      return evidence.nic(*nic).open && evidence.is_attended(*nic);
+    return is_traced_since(evidence, link, traced_since) ||
+           (suspect->kind != Component::Kind::kLink &&
+            is_traced_since(evidence, opposite(link), traced_since));
+  };
+  const std::vector<PortId> ports = suspect->is_device()
+                                        ? topology.device(DeviceId{suspect->id}).ports
+                                        : std::vector{PortId{suspect->id}};
+  if (std::none_of(ports.begin(), ports.end(), is_up)) return std::nullopt;
+  return fmt::format("it is in use again, and has not gone down for {}",
+                     format_duration(options_.up_for));
+}
+
+}  // namespace fabricscope::analyzer

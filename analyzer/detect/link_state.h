@@ -1,0 +1,46 @@
+#pragma once
+
+#include "analyzer/detect/detector.h"
+
+namespace fabricscope::analyzer {
+
+struct LinkStateOptions {
+  // Within LinkHistory::kMemory.
+  size_t fewest_flaps = 3;
+  // The NICs under a dead leaf all tell of it within this, and are then one finding.
+  Duration confirm_for = 4s;
+  // A NIC that has not worked yet may still be training its link.
+  Duration confirm_at_start_for = 45s;
+  // One avoided cable may be the first news of a dead switch, until a trace passes that switch.
+  Duration confirm_alone_for = 20s;
+  // In nats: about one false alarm in 400 rehashes of the whole fabric.
+  double avoidance_margin = 6;
+  // This share of a device's cables, and two at least, make the fault the device's.
+  double device_share = 0.8;
+  // Half the flap memory, so that the downs of one flap fall into one incident.
+  Duration up_for = 150s;
+};
+
+// link_down: a NIC has lost carrier, or routing goes round a cable between switches, so that
+// nothing is lost and only capacity is gone. link_flap: a cable has gone down again and again, as
+// its NIC or short outages in both directions tell. The cables of one switch or host are one fault.
+class LinkStateDetector : public Detector {
+ public:
+  explicit LinkStateDetector(LinkStateOptions options = {}) : options_(options) {}
+
+  const char* name() const override { return "link_state"; }
+  std::vector<Finding> detect(const Evidence& evidence) override;
+  bool revise(const Evidence& evidence, const stored::Tracked& open,
+              Finding& finding) const override;
+  std::optional<std::string> recovered(const Evidence& evidence,
+                                       stored::Tracked& tracked) const override;
+
+ private:
+  void find_flaps(const Evidence& evidence, std::vector<Finding>& findings) const;
+  void find_lost_carriers(const Evidence& evidence, std::vector<Finding>& findings) const;
+  void find_detours(const Evidence& evidence, std::vector<Finding>& findings) const;
+
+  LinkStateOptions options_;
+};
+
+}  // namespace fabricscope::analyzer

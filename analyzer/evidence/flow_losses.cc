@@ -1,0 +1,87 @@
+#include "analyzer/evidence/flow_losses.h"
+
+#include <algorithm>
+
+namespace fabricscope::analyzer {
+namespace {
+
+// How far two agents' corrected clocks may still disagree.
+constexpr Duration kClockSlack = 500ms;
+
+}  // namespace
+
+void FlowLosses::add(const Loss& loss) {
+  losses_.push_back(loss);
+  if (loss.direction) return;
+  if (dark_at_ == Time() || loss.sequence != dark_sequence_ + 1) went_dark_.push_back(loss.sent_at);
+  dark_at_ = loss.sent_at;
+  dark_sequence_ = loss.sequence;
+  has_unanswered_ = true;
+}
+
+Interval FlowLosses::lit_part(Interval period) const {
+  for (const Time time : went_dark_) {
+    if (period.contains(time)) period.to = time;
+  }
+  return period;
+}
+
+void FlowLosses::retract(uint64_t prober_epoch, uint32_t sequence) {
+  std::erase_if(losses_, [&](const Loss& loss) {
+    return loss.prober_epoch == prober_epoch && loss.sequence == sequence;
+  });
+}
+
+void FlowLosses::add_receipt(Time now, const wire::Receipt& receipt) {
+  receipts_.push_back({now,
+                       receipt.prober_epoch(),
+                       {receipt.sequences().begin(), receipt.sequences().end()},
+                       receipt.answers_failed()});
+}
+
+const FlowLosses::Receipt* FlowLosses::receipt_for(const Loss& loss) const {
+  for (auto receipt = receipts_.rbegin(); receipt != receipts_.rend(); ++receipt) {
+    if (receipt->prober_epoch == loss.prober_epoch &&
+        std::count(receipt->sequences.begin(), receipt->sequences.end(), loss.sequence) > 0) {
+      return &*receipt;
+    }
+  }
+  return nullptr;
+}
+
+// By the time that a probe is reported unanswered, its flow's probes are asking for receipts. So a
+// responder that listened from before it until after that report has either listed it or missed it.
+void FlowLosses::judge_unanswered(std::span<const Listening> responder, std::vector<Loss>& judged) {
+  has_unanswered_ = false;
+  Time heard_until;
+  for (const Listening& it : responder) heard_until = std::max(heard_until, it.interval.to);
+  for (Loss& loss : losses_) {
+    if (loss.direction) continue;
+    if (heard_until < loss.reported_at + kClockSlack) {
+      has_unanswered_ = true;
+      continue;
+    }
+    const auto vouches = [&](const Listening& listening) {
+      return listening.fingerprint == loss.target &&
+             listening.interval.from + kClockSlack <= loss.sent_at &&
+             listening.interval.to >= loss.reported_at + kClockSlack;
+    };
+    if (std::none_of(responder.begin(), responder.end(), vouches)) continue;
+    const Receipt* receipt = receipt_for(loss);
+    if (receipt != nullptr && receipt->answers_failed) continue;
+    loss.direction = direction_of(receipt != nullptr);
+    judged.push_back(loss);
+  }
+}
+
+void FlowLosses::forget_before(Time time) {
+  if (!losses_.empty() && losses_.front().sent_at < time) {
+    std::erase_if(losses_, [&](const Loss& it) { return it.sent_at < time; });
+    std::erase_if(went_dark_, [&](Time it) { return it < time; });
+  }
+  if (!receipts_.empty() && receipts_.front().at < time) {
+    std::erase_if(receipts_, [&](const Receipt& it) { return it.at < time; });
+  }
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,365 @@
+#include "analyzer/evidence/flow_table.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace fabricscope::analyzer {
+namespace {
+
+// A plan differs from the last by a few flows, so a kept flow is found within this many places.
+constexpr size_t kNearby = 16;
+// Each host's old reports are cleared once in this many seconds.
+constexpr int64_t kSweepSeconds = 10;
+constexpr Duration kRoutineReport = 10s;
+// More probes a second than any plan gives a flow. A burst keeps a host's caches warm, so its round
+// trips would teach too low a baseline.
+constexpr double kBurstPace = 30;
+
+double share_within(const Interval& period, const Interval& interval) {
+  if (period.length() <= Duration()) return interval.contains(period.from) ? 1 : 0;
+  const Duration overlap = std::min(period.to, interval.to) - std::max(period.from, interval.from);
+  return std::max(0.0, to_seconds(overlap) / to_seconds(period.length()));
+}
+
+// A lost answer proves that its probe arrived; a lost probe had no answer to lose.
+Tally effect_of(const Loss& loss, Direction direction) {
+  if (loss.direction == direction) return {1, 1};
+  return {loss.direction == Direction::kReverse ? 1.0 : 0.0, 0};
+}
+
+}  // namespace
+
+FlowTable::FlowTable(const Routes& routes)
+    : routes_(routes), legs_(routes), hosts_(routes.topology().devices().size()) {}
+
+FlowSlot FlowTable::adopt(const wire::PlanRecord::Flow& record, DeviceId host) {
+  const Topology& topology = routes_.topology();
+  const PortId src{record.src()};
+  const PortId dst{record.dst()};
+  if (std::max(record.src(), record.dst()) >= topology.link_count() ||
+      topology.owner(src) != host || !topology.is_nic(dst)) {
+    return kNoSlot;
+  }
+  const auto [known, fresh] = slots_.try_emplace(FlowId{record.id()});
+  if (!fresh) {
+    ProbedFlow& flow = flows_[index(known->second)];
+    if (flow.src() != src) return kNoSlot;
+    flow.retired_at = Time();
+    return known->second;
+  }
+  if (free_slots_.empty()) {
+    free_slots_.push_back(FlowSlot{static_cast<uint32_t>(flows_.size())});
+    flows_.emplace_back();
+  }
+  const FlowSlot slot = known->second = free_slots_.back();
+  free_slots_.pop_back();
+  ProbedFlow& flow = flows_[index(slot)] = {FlowId{record.id()}, {src, dst}};
+  flow.legs[0].source_port = static_cast<uint16_t>(record.forward_port());
+  flow.legs[1].source_port = static_cast<uint16_t>(record.reverse_port());
+  if (record.has_traffic_class()) flow.traffic_class = static_cast<uint8_t>(record.traffic_class());
+  legs_.set(leg_of(slot, Direction::kForward), routes_.path(src, dst));
+  legs_.set(leg_of(slot, Direction::kReverse), routes_.path(dst, src));
+  return slot;
+}
+
+void FlowTable::add_plan(Time at, DeviceId device, const wire::PlanRecord& record) {
+  HostProbes& host = hosts_[index(device)];
+  const auto is_known = [&](const HostProbes::Plan& it) { return it.version == record.version(); };
+  if (std::any_of(host.plans.begin(), host.plans.end(), is_known)) return;
+  const auto before =
+      host.plans.empty() ? std::make_shared<const HostProbes::Layout>() : host.plans.back().layout;
+
+  HostProbes::Layout layout{.sizes = {record.sizes().begin(), record.sizes().end()},
+                            .timeout = Duration(record.timeout_us())};
+  std::vector<HostProbes::Current> current;
+  layout.slots.reserve(record.flows_size());
+  layout.links.reserve(record.flows_size());
+  current.reserve(record.flows_size());
+  std::vector<bool> kept(host.current.size());
+  size_t next = 0;
+  for (const wire::PlanRecord::Flow& entry : record.flows()) {
+    std::optional<size_t> was;
+    for (size_t near = next; !was && near < std::min(next + kNearby, kept.size()); ++near) {
+      if (host.current[near].id == FlowId{entry.id()}) was = near;
+    }
+    const FlowSlot slot = was ? before->slots[*was] : adopt(entry, device);
+    if (!was && slot != kNoSlot) was = before->position_of(slot);
+    layout.slots.push_back(slot);
+    if (was) {
+      layout.links.push_back(before->links[*was]);
+      current.push_back(host.current[*was]);
+      kept[*was] = true;
+      next = *was + 1;
+    } else {
+      const uint32_t links =
+          slot == kNoSlot ? 0 : legs_.path(leg_of(slot, Direction::kForward)).length();
+      layout.links.push_back(static_cast<uint8_t>(links));
+      current.push_back({FlowId{entry.id()}});
+    }
+  }
+  for (size_t position = 0; position < kept.size(); ++position) {
+    const FlowSlot slot = before->slots[position];
+    if (kept[position] || slot == kNoSlot || flow(slot).retired()) continue;
+    flows_[index(slot)].retired_at = at;
+    host.plans.back().dropped.push_back(slot);
+  }
+  if (!host.plans.empty()) host.plans.back().replaced_at = at;
+  const bool same = layout.slots == before->slots && layout.sizes == before->sizes &&
+                    layout.timeout == before->timeout;
+  host.plans.push_back(
+      {record.version(),
+       same ? before : std::make_shared<const HostProbes::Layout>(std::move(layout))});
+  host.current = std::move(current);
+}
+
+bool FlowTable::add_report(DeviceId device, const wire::Report& report, Interval period) {
+  HostProbes& host = hosts_[index(device)];
+  const auto plan = std::find_if(host.plans.rbegin(), host.plans.rend(), [&](const auto& it) {
+    return it.version == report.plan_version();
+  });
+  if (plan == host.plans.rend()) return false;
+  const HostProbes::Layout& layout = *plan->layout;
+  const size_t flows = layout.slots.size();
+  const size_t sizes = layout.sizes.size();
+  if (static_cast<size_t>(report.delivered_size()) != flows * sizes ||
+      static_cast<size_t>(report.network_rtt_ns_size()) != flows ||
+      static_cast<size_t>(report.host_delay_ns_size()) != flows) {
+    return false;
+  }
+
+  const double seconds = to_seconds(period.length());
+  const auto weight = static_cast<float>(std::min(1.0, seconds / to_seconds(kRoutineReport)));
+  const auto burst = static_cast<uint32_t>(kBurstPace * seconds) + 1;
+  const bool newest = plan->layout == host.plans.back().layout;
+  std::vector<uint16_t> delivered(flows * sizes);
+  const uint32_t* counts = report.delivered().data();
+  uint64_t probes = 0;
+  uint64_t crossings = 0;
+  bool has_slow = false;
+  for (size_t position = 0, at = 0; position < flows; ++position) {
+    uint32_t count = 0;
+    for (const size_t end = at + sizes; at < end; ++at) {
+      count += delivered[at] = static_cast<uint16_t>(
+          std::min<uint32_t>(counts[at], std::numeric_limits<uint16_t>::max()));
+    }
+    probes += count;
+    crossings += uint64_t{2} * count * layout.links[position];
+    if (!newest) continue;
+    HostProbes::Current& current = host.current[position];
+    if (count > 0) current.delivered_at = period.to;
+    if (const uint32_t rtt = report.network_rtt_ns(static_cast<int>(position)); rtt > 0) {
+      current.round_trip.add(period.to, rtt, report.host_delay_ns(static_cast<int>(position)),
+                             count > burst ? 0 : weight);
+    }
+    has_slow |= current.round_trip.slow_for() > Duration();
+  }
+  if (newest) host.has_slow = has_slow;
+  if (probes > 0) host.periods.push_back({period, &layout, std::move(delivered)});
+  host.settled_until = std::max(host.settled_until, period.to - layout.timeout);
+
+  Totals& totals = totals_[std::chrono::floor<std::chrono::seconds>(period.to)];
+  totals.delivered += static_cast<double>(probes);
+  totals.crossings += static_cast<double>(crossings);
+  totals.flow_seconds += seconds * static_cast<double>(flows);
+  for (const wire::NicReport& nic : report.nics()) totals.burst_probes += nic.burst_probes();
+  for (const wire::FlowTrouble& trouble : report.troubles()) {
+    if (trouble.index() >= flows || layout.slots[trouble.index()] == kNoSlot) continue;
+    totals.excused += trouble.excused();
+    add_trouble(layout.slots[trouble.index()], trouble, period.to);
+  }
+  for (const wire::Receipt& receipt : report.receipts()) add_receipt(device, receipt, period.to);
+  return true;
+}
+
+void FlowTable::add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Time reported_at) {
+  if (trouble.forward_unpinned()) unpin(leg_of(slot, Direction::kForward));
+  if (trouble.reverse_unpinned()) unpin(leg_of(slot, Direction::kReverse));
+  if (trouble.retracted().empty() && trouble.lost().empty()) return;
+  FlowLosses& losses = losses_[slot];
+  for (const uint32_t sequence : trouble.retracted()) {
+    losses.retract(trouble.prober_epoch(), sequence);
+  }
+  for (const wire::LostProbe& lost : trouble.lost()) {
+    Loss loss{.sent_at = reported_at - Duration(lost.age_us()),
+              .reported_at = reported_at,
+              .prober_epoch = trouble.prober_epoch(),
+              .sequence = lost.sequence(),
+              .target = trouble.target(),
+              .size_class = lost.size_class()};
+    if (lost.fate() == wire::LostProbe::FATE_PROBE_LOST) {
+      loss.direction = Direction::kForward;
+    } else if (lost.fate() == wire::LostProbe::FATE_ANSWER_LOST) {
+      loss.direction = Direction::kReverse;
+    } else if (lost.fate() != wire::LostProbe::FATE_UNANSWERED) {
+      continue;
+    }
+    losses.add(loss);
+    if (loss.direction) fresh_.push_back({leg_of(slot, *loss.direction), loss.sent_at});
+  }
+}
+
+void FlowTable::add_receipt(DeviceId host, const wire::Receipt& receipt, Time at) {
+  const auto found = slots_.find(FlowId{receipt.flow()});
+  if (found == slots_.end() || routes_.topology().owner(flow(found->second).dst()) != host) return;
+  losses_[found->second].add_receipt(at, receipt);
+  if (receipt.unpinned()) unpin(leg_of(found->second, Direction::kReverse));
+}
+
+void FlowTable::unpin(LegId leg) {
+  ProbedFlow::Leg& state = flows_[index(slot_of(leg))].legs[index(leg) % 2];
+  state = {.path_since = state.path_since, .unpinned = true};
+  legs_.set(leg, routes_.path(sender(leg), receiver(leg)));
+}
+
+std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record, Path& before) {
+  const auto found = slots_.find(FlowId{record.flow()});
+  if (found == slots_.end()) return std::nullopt;
+  const LegId leg = leg_of(found->second, direction_of(record.reverse()));
+  ProbedFlow::Leg& state = flows_[index(found->second)].legs[index(leg) % 2];
+  if (state.unpinned) return std::nullopt;
+  read_hops(record, routes_.topology(), hops_);
+  Path path = routes_.path(sender(leg), receiver(leg), hops_, record.vague_hops());
+  const bool was_traced = state.traced_at != Time() && !state.contradicted;
+  state.traced_at = from_micros(record.traced_at_us());
+  state.contradicted = path.empty();
+  if (path.empty()) path = routes_.path(sender(leg), receiver(leg));
+  before = legs_.path(leg);
+  // A trace that only narrows the set is news of the same path.
+  if (was_traced && !state.contradicted && routes_.turn(path, before)) {
+    state.path_since = at;
+    HostProbes& host = hosts_[index(routes_.topology().owner(flow(leg).src()))];
+    if (const auto position = host.plans.back().layout->position_of(found->second)) {
+      host.current[*position].round_trip = {};
+    }
+  }
+  legs_.set(leg, path);
+  return leg;
+}
+
+void FlowTable::judge(FlowSlot slot, FlowLosses& losses, std::span<const Listening> responder) {
+  std::vector<Loss> judged;
+  losses.judge_unanswered(responder, judged);
+  for (const Loss& loss : judged) fresh_.push_back({leg_of(slot, *loss.direction), loss.sent_at});
+}
+
+void FlowTable::forget_plan(HostProbes& host) {
+  const HostProbes::Plan& plan = host.plans.front();
+  if (plan.layout.use_count() == 1) {
+    std::erase_if(host.periods, [&](const auto& it) { return it.layout == plan.layout.get(); });
+  }
+  for (const FlowSlot slot : plan.dropped) {
+    // A flow that has come back, or come and gone again, belongs to a later plan.
+    if (flow(slot).retired_at != plan.replaced_at) continue;
+    for (const Direction direction : kDirections) legs_.set(leg_of(slot, direction), {});
+    slots_.erase(flow(slot).id);
+    losses_.erase(slot);
+
+    flows_[index(slot)].retired_at = Time::max();
+    free_slots_.push_back(slot);
+  }
+  host.plans.erase(host.plans.begin());
+}
+
+void FlowTable::forget_before(Time horizon, Time listening_since) {
+  const auto second = std::chrono::floor<std::chrono::seconds>(horizon);
+  totals_.erase(totals_.begin(), totals_.lower_bound(second));
+  for (auto entry = losses_.begin(); entry != losses_.end();) {
+    entry->second.forget_before(horizon);
+    if (const auto here = entry++; here->second.empty()) losses_.erase(here);
+  }
+  const auto turn =
+      static_cast<size_t>(std::abs(second.time_since_epoch().count()) % kSweepSeconds);
+  for (size_t device = turn; device < hosts_.size(); device += kSweepSeconds) {
+    HostProbes& host = hosts_[device];
+    std::erase_if(host.periods, [&](const auto& it) { return it.interval.to < horizon; });
+    while (host.plans.size() > 1 &&
+           std::max(*host.plans.front().replaced_at, listening_since) < horizon) {
+      forget_plan(host);
+    }
+  }
+}
+
+const HostProbes& FlowTable::prober_of(FlowSlot slot) const {
+  return probes_of(routes_.topology().owner(flow(slot).src()));
+}
+
+const std::vector<uint32_t>& FlowTable::sizes(FlowSlot slot) const {
+  return prober_of(slot).plans.back().layout->sizes;
+}
+
+const HostProbes::Current* FlowTable::current(FlowSlot slot) const {
+  const HostProbes& host = prober_of(slot);
+  const auto position = host.plans.back().layout->position_of(slot);
+  return position ? &host.current[*position] : nullptr;
+}
+
+const FlowLosses* FlowTable::losses_of(FlowSlot slot) const {
+  const auto found = losses_.find(slot);
+  return found == losses_.end() ? nullptr : &found->second;
+}
+
+double FlowTable::delivered(FlowSlot slot, Interval interval,
+                            std::optional<uint32_t> size_class) const {
+  const HostProbes& host = prober_of(slot);
+  const FlowLosses* losses = losses_of(slot);
+  interval.to = std::min(interval.to, host.settled_until);
+  double total = 0;
+  host.each_delivery(slot, interval, size_class, [&](Interval period, uint32_t count) {
+    total += count * share_within(losses == nullptr ? period : losses->lit_part(period), interval);
+  });
+  return total;
+}
+
+Tally FlowTable::tally(LegId leg, Interval interval, std::optional<uint32_t> size_class) const {
+  interval.from = std::max(interval.from, state(leg).path_since);
+  Tally tally{delivered(slot_of(leg), interval, size_class), 0};
+  if (const FlowLosses* losses = losses_of(slot_of(leg))) {
+    for (const Loss& loss : losses->all()) {
+      if (interval.contains(loss.sent_at) &&
+          loss.size_class == size_class.value_or(loss.size_class)) {
+        tally += effect_of(loss, leg_direction(leg));
+      }
+    }
+  }
+  return tally;
+}
+
+void FlowTable::add_to(Series& series, LegId leg, double weight) const {
+  const HostProbes& host = prober_of(slot_of(leg));
+  const FlowLosses* losses = losses_of(slot_of(leg));
+  const Interval counted{std::max(series.start, state(leg).path_since), host.settled_until};
+  host.each_delivery(slot_of(leg), counted, {}, [&](Interval period, uint32_t count) {
+    if (losses != nullptr) period = losses->lit_part(period);
+    const Time from = std::max(period.from, counted.from);
+    const Time to = std::min(period.to, counted.to);
+    if (from >= to) return;
+    const double per_us = weight * count / static_cast<double>(period.length().count());
+    for (size_t slot = series.slot_of(from), last = series.slot_of(to); slot <= last; ++slot) {
+      const Duration overlap =
+          std::min(to, series.start_of(slot + 1)) - std::max(from, series.start_of(slot));
+      series.slots[slot].sent +=
+          per_us * static_cast<double>(std::max<int64_t>(overlap.count(), 0));
+    }
+  });
+  if (losses == nullptr) return;
+  for (const Loss& loss : losses->all()) {
+    if (loss.sent_at < counted.from) continue;
+    series.slots[series.slot_of(loss.sent_at)] += effect_of(loss, leg_direction(leg));
+  }
+}
+
+FlowTable::Totals FlowTable::totals(Time since) const {
+  Totals sum;
+  for (auto entry = totals_.lower_bound(std::chrono::floor<std::chrono::seconds>(since));
+       entry != totals_.end(); ++entry) {
+    const Totals& second = entry->second;
+    sum.delivered += second.delivered;
+    sum.crossings += second.crossings;
+    sum.burst_probes += second.burst_probes;
+    sum.excused += second.excused;
+    sum.flow_seconds += second.flow_seconds;
+  }
+  return sum;
+}
+
+}  // namespace fabricscope::analyzer

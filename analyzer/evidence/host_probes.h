@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "analyzer/evidence/round_trip.h"
+#include "analyzer/evidence/tally.h"
+#include "common/fabric/ids.h"
+
+namespace fabricscope::analyzer {
+
+// A flow's place in the FlowTable. Its legs have the ids 2N and 2N+1.
+enum class FlowSlot : uint32_t {};
+
+inline constexpr FlowSlot kNoSlot{~0U};
+
+// What one host's probes delivered, kept in the shape that its reports have: a row of counts
+// against a plan. Taking a report in is then one copy, and only the few flows near a loss are ever
+// looked up.
+struct HostProbes {
+  // The flows of one or more plans, in the order that reports count them.
+  struct Layout {
+    std::vector<FlowSlot> slots;
+    std::vector<uint8_t> links;  // on a flow's way out
+    std::vector<uint32_t> sizes;
+    Duration timeout{};
+
+    std::optional<size_t> position_of(FlowSlot slot) const {
+      const auto found = std::find(slots.begin(), slots.end(), slot);
+      return found == slots.end() ? std::nullopt : std::optional<size_t>(found - slots.begin());
+    }
+  };
+
+  struct Plan {
+    uint64_t version = 0;
+    std::shared_ptr<const Layout> layout;
+    std::optional<Time> replaced_at;
+    std::vector<FlowSlot> dropped;  // by the plan that replaced it
+  };
+
+  struct Period {
+    Interval interval;
+    const Layout* layout = nullptr;
+    std::vector<uint16_t> delivered;  // for each flow, one count per size class
+  };
+
+  // A flow of the newest plan.
+  struct Current {
+    FlowId id{};
+    RoundTrip round_trip;
+    Time delivered_at;
+  };
+
+  // Calls `visit(period, count)` for each period with deliveries on the flow that touches `within`.
+  template <class Visit>
+  void each_delivery(FlowSlot slot, Interval within, std::optional<uint32_t> size_class,
+                     Visit visit) const {
+    const Layout* layout = nullptr;
+    std::optional<size_t> position;
+    for (const Period& period : periods) {
+      if (period.interval.to < within.from || period.interval.from > within.to) continue;
+      if (std::exchange(layout, period.layout) != period.layout) {
+        position = layout->position_of(slot);
+      }
+      if (!position) continue;
+      const size_t sizes = layout->sizes.size();
+      uint32_t count = 0;
+      for (size_t size = 0; size < sizes; ++size) {
+        if (!size_class || size == *size_class) count += period.delivered[*position * sizes + size];
+      }
+      if (count > 0) visit(period.interval, count);
+    }
+  }
+
+  std::vector<Plan> plans;  // oldest first
+  std::vector<Period> periods;
+  std::vector<Current> current;
+  // A loss is reported a timeout later than a delivery, so after this only good news is in.
+  Time settled_until;
+  // Some flow's round trip has been slow in more than one report.
+  bool has_slow = false;
+};
+
+}  // namespace fabricscope::analyzer

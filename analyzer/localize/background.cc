@@ -1,0 +1,111 @@
+#include "analyzer/localize/background.h"
+
+#include <algorithm>
+
+namespace fabricscope::analyzer {
+namespace {
+
+// A leg counts for this many losses, and for this many times its share beyond them.
+constexpr double kFreeLosses = 2;
+constexpr double kMostTimesShare = 4;
+constexpr int kRounds = 8;
+// With no evidence, one loss is supposed in this many crossings.
+constexpr double kPriorCrossings = 1e4;
+// With more legs than this, the clean ones through one component are too few to matter.
+constexpr size_t kLargeFabricLegs = 300'000;
+// Loss on more links than this is the background, not faults.
+constexpr size_t kFewestLinksLeftOut = 3;
+constexpr size_t kOneLinkLeftOutIn = 100;
+constexpr double kDeviceShareLeftOut = 0.25;
+constexpr double kFewestAtADevice = 15;
+
+}  // namespace
+
+Background::Background(const Observations& observations, std::span<const LossyLeg> lossy,
+                       double crossings, std::span<const LossMap::Place> places)
+    : observations_(observations),
+      lossy_(lossy),
+      crossings_(crossings),
+      left_out_(observations.legs().size()) {
+  const auto still_in = [&](const LossMap::Place& place) {
+    double lost = 0;
+    for (const uint32_t at : place.lossy)
+      lost += left_out_[index(lossy[at].leg)] ? 0 : lossy[at].lost;
+    return lost;
+  };
+  size_t links = std::max<size_t>(kFewestLinksLeftOut,
+                                  observations.legs().topology().link_count() / kOneLinkLeftOutIn);
+  std::pair<double, Component> worst_device;
+  for (const LossMap::Place& place : places) {
+    const double lost = still_in(place);
+    if (place.component.is_device()) {
+      worst_device = std::max(worst_device, {lost, place.component});
+    } else if (links > 0 && place.lossy.size() > 1 && 2 * lost > static_cast<double>(place.lost)) {
+      leave_out(place.component);
+      --links;
+    }
+  }
+  double rest = 0;
+  for (const LossyLeg& it : lossy) rest += left_out_[index(it.leg)] ? 0 : it.lost;
+  if (worst_device.first >= std::max(kFewestAtADevice, kDeviceShareLeftOut * rest)) {
+    leave_out(worst_device.second);
+  }
+  for (const LossyLeg& it : lossy) {
+    if (it.lost <= kFreeLosses || left_out_[index(it.leg)]) continue;
+    heavy_.push_back({it.leg, static_cast<double>(it.lost), crossings_of(it.leg)});
+  }
+}
+
+double Background::crossings_of(LegId leg) const {
+  return observations_.tally(leg).sent * observations_.legs().path(leg).length();
+}
+
+template <class Visit>
+double Background::each_leg_through(const Component& component, Visit visit) const {
+  const bool large = observations_.legs().count() > kLargeFabricLegs;
+  double crossings = 0;
+  for (const Crossing& it : component.crossings(observations_.legs())) {
+    if (left_out_[index(it.leg)]) continue;
+    if (!large) {
+      const Tally tally = observations_.tally(it.leg);
+      crossings += (tally.sent - tally.lost) * observations_.legs().path(it.leg).length();
+    }
+    visit(it.leg);
+  }
+  return crossings;
+}
+
+void Background::leave_out(const Component& component) {
+  crossings_ -= each_leg_through(component, [&](LegId leg) { left_out_[index(leg)] = true; });
+}
+
+template <class IsOut>
+double Background::estimate(double crossings, IsOut is_out) const {
+  double light = 1;
+  for (const LossyLeg& it : lossy_) {
+    if (!is_out(it.leg)) light += std::min<double>(it.lost, kFreeLosses);
+  }
+  crossings = std::max(crossings, 0.0) + kPriorCrossings;
+  double ratio = light / crossings;
+  for (int round = 0; round < kRounds; ++round) {
+    double lost = light;
+    for (const Heavy& it : heavy_) {
+      if (is_out(it.leg)) continue;
+      lost += std::min(it.lost - kFreeLosses, kMostTimesShare * ratio * it.crossings);
+    }
+    ratio = lost / crossings;
+  }
+  return std::clamp(ratio, kLeast, kMost);
+}
+
+double Background::ratio() const {
+  return estimate(crossings_, [&](LegId leg) { return left_out_[index(leg)]; });
+}
+
+double Background::ratio_without(const Component& component) const {
+  std::vector<bool> out = left_out_;
+  const double crossings = each_leg_through(component, [&](LegId leg) { out[index(leg)] = true; });
+  return estimate(crossings_ - crossings, [&](LegId leg) { return out[index(leg)]; });
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace fabricscope::analyzer {
+
+// The slots of a window's Series in which one leg lost a probe.
+class SlotMask {
+ public:
+  static constexpr size_t kSlots = 256;
+
+  void set(size_t slot) { words_[slot / 64] |= uint64_t{1} << slot % 64; }
+  void add(const SlotMask& other) {
+    for (size_t word = 0; word < words_.size(); ++word) words_[word] |= other.words_[word];
+  }
+
+  uint32_t count() const {
+    uint32_t count = 0;
+    for (const uint64_t word : words_) count += std::popcount(word);
+    return count;
+  }
+  // Requires a slot to be set.
+  size_t last() const {
+    size_t word = words_.size() - 1;
+    while (words_[word] == 0) --word;
+    return 64 * word + std::bit_width(words_[word]) - 1;
+  }
+  template <class Visit>
+  void each(Visit visit) const {
+    for (size_t word = 0; word < words_.size(); ++word) {
+      for (uint64_t left = words_[word]; left != 0; left &= left - 1) {
+        visit(64 * word + std::countr_zero(left));
+      }
+    }
+  }
+
+ private:
+  std::array<uint64_t, kSlots / 64> words_{};
+};
+
+// A cheap first look at a place, from its losses alone. `legs` counts, for each slot, the legs
+// through the place that lost a probe, and `expected` is the healthy mean of that. Returns the slot
+// where a run of too many began, if it went on to slot `current` or later. It passes far more than
+// the sequential test does, but like that test it wants loss in seven slots.
+std::optional<size_t> screen(std::span<const uint32_t> legs, double expected, size_t current);
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,242 @@
+#include "analyzer/probing/follow_up.h"
+
+#include <algorithm>
+
+#include "analyzer/detect/probe_loss.h"
+#include "analyzer/probing/burst_plan.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// A fault that was found this lately explains the losses across it.
+constexpr Duration kExplainsFor = 5s;
+// A probe on a lead's own flow tests all its links at once; on another flow, only one of them.
+constexpr double kSpreadDiscount = 4;
+constexpr int kMostWidened = 16;
+
+class Round {
+ public:
+  Round(const Evidence& evidence, const FollowUpOptions& options, Suspicion& suspicion)
+      : evidence_(evidence),
+        legs_(evidence.legs()),
+        options_(options),
+        suspicion_(suspicion),
+        plan_(evidence) {
+    request_.set_topology_version(evidence.topology_version());
+  }
+
+  void note_faults(std::span<const stored::Tracked> tracked) {
+    for (const stored::Tracked& it : tracked) {
+      if (it.detector() != ProbeLossDetector::kName ||
+          evidence_.now() - from_micros(it.last_found_us()) > kExplainsFor)
+        continue;
+      if (const auto suspect = first_suspect(evidence_.topology(), it.incident()))
+        faults_.push_back(*suspect);
+    }
+  }
+
+  bool is_explained(LegId leg) const {
+    return std::any_of(faults_.begin(), faults_.end(),
+                       [&](const Component& it) { return crosses(it, leg); });
+  }
+
+  void attend_to_faults(std::span<const stored::Tracked> tracked) {
+    std::vector<const stored::Tracked*> settled;
+    for (const stored::Tracked& it : tracked) {
+      const api::Incident& incident = it.incident();
+      if (it.detector() != ProbeLossDetector::kName) continue;
+      const bool in_doubt =
+          incident.suspects(0).confidence() < LossAccountOptions().suspects.clear_confidence &&
+          incident.suspects_size() > 2 &&
+          evidence_.now() - from_timestamp(incident.detected_at()) < options_.separate_for;
+      if (incident.state() != "open" || in_doubt) {
+        separate(incident);
+      } else {
+        settled.push_back(&it);
+      }
+    }
+    for (const stored::Tracked* it : settled) watch(it->incident());
+  }
+
+  // Checks share half of what is left, so that leads are still followed.
+  void attend_to_checks(std::span<const std::vector<FlowSlot>> checked) {
+    const uint32_t budget = plan_.left() / 2;
+    for (const std::vector<FlowSlot>& slots : checked) {
+      std::array<std::map<PortId, uint32_t>, 2> flows_at;
+      for (const FlowSlot slot : slots) {
+        for (const size_t end : {0, 1}) ++flows_at[end][evidence_.flows().flow(slot).senders[end]];
+      }
+      // With too many flows for each to get a burst, they take turns.
+      const auto fair = std::max<uint32_t>(
+          BurstPlan::kSmallestBurst,
+          budget / static_cast<uint32_t>(checked.size() * std::max<size_t>(slots.size(), 1)));
+      const size_t turns = std::min(slots.size(), budget / checked.size() / fair);
+      const auto second = static_cast<size_t>(evidence_.now().time_since_epoch() / 1s);
+      for (size_t turn = 0; turn < turns; ++turn) {
+        const FlowSlot slot = slots[(second * turns + turn) % slots.size()];
+        const ProbedFlow& flow = evidence_.flows().flow(slot);
+        const uint32_t sharers = std::max(flows_at[0][flow.src()], flows_at[1][flow.dst()]);
+        grant(slot, std::min(fair, std::max(BurstPlan::kSmallestBurst, per_nic() / sharers)));
+      }
+    }
+  }
+
+  void follow_leads() {
+    const std::vector<Suspicion::Lead> leads = suspicion_.leads();
+    std::vector<std::tuple<double, uint64_t, bool, size_t>> wants;
+    const auto second = static_cast<uint64_t>(evidence_.now().time_since_epoch() / 1s);
+    for (size_t at = 0; at < leads.size(); ++at) {
+      const Suspicion::Lead& lead = leads[at];
+      const bool tired = lead.sightings >= options_.sightings_to_tire;
+      if (tired && second % 10 != 0) continue;
+      wants.emplace_back(lead.promise, lead.spot.key(), false, at);
+      if (lead.sightings > 1)
+        wants.emplace_back(lead.promise / kSpreadDiscount, lead.spot.key(), true, at);
+      if (!tired && lead.sightings >= options_.sightings_to_widen &&
+          lead.spot.kind == Suspicion::Spot::kLink) {
+        widen(LinkId{lead.spot.id});
+      }
+    }
+    std::make_heap(wants.begin(), wants.end());
+    for (; !wants.empty() && plan_.left() >= BurstPlan::kSmallestBurst; wants.pop_back()) {
+      std::pop_heap(wants.begin(), wants.end());
+      const auto& [promise, key, spread, at] = wants.back();
+      if (spread) {
+        spread_over(leads[at]);
+      } else {
+        repeat(leads[at]);
+      }
+    }
+  }
+
+  wire::ProbeRequest finish() {
+    plan_.write_to(request_);
+    return std::move(request_);
+  }
+
+ private:
+  uint32_t per_nic() const { return evidence_.last_tick().burst_rate_per_nic(); }
+  bool crosses(const Component& component, LegId leg) const {
+    return component.share(legs_.routes(), legs_.path(leg)) > 0;
+  }
+
+  uint32_t grant(FlowSlot slot, uint32_t probes) {
+    const uint32_t granted = plan_.add(slot, probes);
+    if (granted > 0) suspicion_.on_probed(legs_, slot, granted);
+    return granted;
+  }
+
+  void spread(std::vector<Crossing> legs, uint32_t probes, const std::function<int(LegId)>& cost) {
+    plan_.spread(std::move(legs), probes, cost, [&](FlowSlot slot, uint32_t granted) {
+      suspicion_.on_probed(legs_, slot, granted);
+    });
+  }
+
+  void widen(LinkId link) {
+    if (request_.widen_size() < kMostWidened) request_.add_widen(number(link));
+  }
+
+  // No one suspect takes over a third of the budget.
+  uint32_t to_settle(double loss_ratio) const {
+    const double wanted = std::clamp<double>(options_.losses_to_settle / std::max(loss_ratio, 1e-9),
+                                             options_.fewest_to_settle, options_.most_to_settle);
+    return std::min(static_cast<uint32_t>(wanted), plan_.whole_budget() / 3);
+  }
+
+  static double surest_share(const std::vector<Crossing>& legs) {
+    float share = 0;
+    for (const Crossing& it : legs) share = std::max(share, it.share);
+    return share;
+  }
+
+  // Each suspect is probed on the legs that cross the fewest of the others.
+  void separate(const api::Incident& incident) {
+    std::vector<Component> suspects;
+    for (const api::Suspect& it : incident.suspects()) {
+      if (suspects.size() == options_.suspects_separated) break;
+      const auto found = Component::find(evidence_.topology(), it.type(), it.name());
+      if (found && found->kind != Component::Kind::kNic) suspects.push_back(*found);
+    }
+    for (const Component& suspect : suspects) {
+      std::vector<Crossing> legs = suspect.crossings(legs_);
+      const uint32_t probes = to_settle(incident.loss_ratio() * surest_share(legs));
+      spread(std::move(legs), suspects.size() > 2 ? probes / 2 : probes, [&](LegId leg) {
+        return static_cast<int>(
+            std::count_if(suspects.begin(), suspects.end(),
+                          [&](const Component& it) { return crosses(it, leg); }));
+      });
+      if (incident.state() != "open" && suspects.size() > 1 && !suspect.is_device())
+        widen(LinkId{suspect.id});
+    }
+  }
+
+  void watch(const api::Incident& incident) {
+    const auto suspect = first_suspect(evidence_.topology(), incident);
+    // Routine probes are plenty for this much loss, wherever it is.
+    if (!suspect || incident.loss_ratio() > 0.5) return;
+    std::vector<Crossing> legs = suspect->crossings(legs_);
+    double routine = 0;
+    for (const Crossing& it : legs) routine += it.share * evidence_.pace();
+    const double wanted =
+        options_.losses_to_watch / std::max(incident.loss_ratio(), 1e-9) - routine;
+    if (wanted <= 0 || legs.empty()) return;
+    const double probes = std::min<double>(wanted / surest_share(legs), options_.most_to_watch);
+    spread(std::move(legs), std::min(static_cast<uint32_t>(probes), plan_.whole_budget() / 3),
+           [](LegId) { return 0; });
+  }
+
+  void repeat(const Suspicion::Lead& lead) {
+    // A hot spot on a host's cable must leave that NIC room for other flows.
+    const uint32_t wanted = lead.sightings > 1 ? per_nic() / 2 : per_nic();
+    const uint32_t probed =
+        std::max(suspicion_.probed(lead.spot), plan_.planned(slot_of(lead.witness)));
+    if (2 * probed > wanted || grant(slot_of(lead.witness), wanted) > 0) return;
+    // Its flow is dark, gone or on a busy NIC.
+    spread(lead.spot.legs(legs_), wanted, [&](LegId leg) { return is_explained(leg) ? 1 : 0; });
+  }
+
+  // The other direction is probed too, to tell one lossy direction from a lossy cable.
+  void spread_over(const Suspicion::Lead& lead) {
+    const uint32_t wanted = to_settle(lead.loss_ratio);
+    const uint32_t probed =
+        std::max(suspicion_.probed(lead.spot), plan_.planned(slot_of(lead.witness)));
+    const uint32_t on_witness = plan_.planned(slot_of(lead.witness));
+    if (probed - on_witness >= wanted) return;
+    const auto cost = [&](LegId leg) {
+      return is_explained(leg) ? 100 : suspicion_.hot_spots(legs_, leg);
+    };
+    spread(lead.spot.legs(legs_), wanted - (probed - on_witness), cost);
+    if (lead.spot.kind != Suspicion::Spot::kLink || lead.sightings < 3) return;
+    const Suspicion::Spot back{Suspicion::Spot::kLink, number(opposite(LinkId{lead.spot.id}))};
+    spread(back.legs(legs_), wanted / 2, cost);
+  }
+
+  const Evidence& evidence_;
+  const LegTable& legs_;
+  const FollowUpOptions& options_;
+  Suspicion& suspicion_;
+  BurstPlan plan_;
+  std::vector<Component> faults_;
+  wire::ProbeRequest request_;
+};
+
+}  // namespace
+
+wire::ProbeRequest FollowUp::plan(const Evidence& evidence, double background,
+                                  std::span<const stored::Tracked> tracked,
+                                  std::span<const std::vector<FlowSlot>> checked) {
+  if (std::exchange(topology_version_, evidence.topology_version()) !=
+      evidence.topology_version()) {
+    suspicion_ = {};
+  }
+  Round round(evidence, options_, suspicion_);
+  round.note_faults(tracked);
+  suspicion_.update(evidence, background, [&](LegId leg) { return round.is_explained(leg); });
+  round.attend_to_faults(tracked);
+  round.attend_to_checks(checked);
+  round.follow_leads();
+  return round.finish();
+}
+
+}  // namespace fabricscope::analyzer

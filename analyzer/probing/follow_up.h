@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "analyzer/probing/suspicion.h"
+#include "proto/analyzer.pb.h"
+
+namespace fabricscope::analyzer {
+
+struct FollowUpOptions {
+  // Losses a second to aim for across a suspect: while it is unsettled, and once it is an incident
+  // that is only being watched for a change or a recovery.
+  double losses_to_settle = 12;
+  double losses_to_watch = 0.4;
+  // Probes a second across one suspect.
+  uint32_t fewest_to_settle = 1200;
+  uint32_t most_to_settle = 16'000;
+  uint32_t most_to_watch = 4000;
+  size_t suspects_separated = 4;
+  // Suspects that have not come apart in this long never will.
+  Duration separate_for = 60s;
+  // Loss that keeps coming and stays unexplained is on a few flows. More flows are asked for across
+  // its links, and after the second count it gets bursts on one tick in ten.
+  uint32_t sightings_to_widen = 8;
+  uint32_t sightings_to_tire = 45;
+};
+
+// Decides, each tick, which flows get bursts. In order: the suspects of faults that are not yet
+// settled, open incidents, operators' checks, and then the leads, most promising first. A lead's
+// lossy flow is probed again to see if the loss is real; if it is, other flows across each of its
+// links are, to see where.
+class FollowUp {
+ public:
+  explicit FollowUp(FollowUpOptions options = {}) : options_(options) {}
+
+  // `checked` holds the flows of each check that is running.
+  wire::ProbeRequest plan(const Evidence& evidence, double background,
+                          std::span<const stored::Tracked> tracked,
+                          std::span<const std::vector<FlowSlot>> checked);
+
+ private:
+  FollowUpOptions options_;
+  Suspicion suspicion_;
+  uint64_t topology_version_ = 0;
+};
+
+}  // namespace fabricscope::analyzer
