@@ -17,7 +17,7 @@ class Scripted : public Detector {
   explicit Scripted(const std::vector<Finding>& findings) : findings_(findings) {}
   const char* name() const override { return "scripted"; }
   std::vector<Finding> detect(const Evidence& /*evidence*/) override { return findings_; }
-  void revise(const api::Incident& /*open*/, Finding& /*finding*/) const override {}
+
   std::optional<std::string> recovered(const Evidence& /*evidence*/,
                                        stored::Tracked& /*tracked*/) const override {
     return std::nullopt;

@@ -1,9 +1,7 @@
-#include "analyzer/localize/localizer.h"
-
-#include <deque>
 #include <random>
 
-#include "analyzer/localize/episode.h"
+#include "analyzer/localize/component.h"
+#include "analyzer/offline/offline_analysis.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/scratch.h"
 
@@ -28,28 +26,34 @@ class Localizing : public ::testing::Test {
     }
   }
 
-  PathSet random_path(PortId src, PortId dst) {
+  Path random_path(PortId src, PortId dst) {
     std::vector<TraceHop> hops;
     for (;;) {
       PathSet set = routes.paths(src, dst, hops);
-      if (set.exact()) return set;
+      if (set.exact()) return routes.path(src, dst, hops);
       std::erase_if(set.links, [&](const LinkShare& it) { return it.hop != hops.size(); });
       hops.emplace_back(to_port(set.links[random() % set.links.size()].link));
     }
   }
 
-  std::vector<std::string> likeliest(int sent) {
-    std::vector<Observation> observations;
-    for (const PathSet& path : paths) {
+  // With `traced` false the analysis is told only each path's ends. With `sprayed`, each packet
+  // takes a way of its own.
+  std::vector<std::string> likeliest(int sent, bool traced = true, bool sprayed = false) {
+    OfflineAnalysis analysis(routes);
+    uint64_t line = 0;
+    for (const Path& path : paths) {
+      const PathSet links = routes.expand(path);
+      const Path ends =
+          routes.path(from_port(links.links.front().link), to_port(links.links.back().link));
       double survival = 1;
-      for (const LinkShare& entry : path.links) survival *= 1 - ratios[index(entry.link)];
-      const int lost = std::binomial_distribution(sent, 1 - survival)(random);
-      observations.push_back({&path, static_cast<double>(sent), static_cast<double>(lost)});
+      for (const LinkShare& it : sprayed ? routes.expand(ends).links : links.links)
+        survival *= 1 - it.share * ratios[index(it.link)];
+      analysis.add(traced ? path : ends, sent,
+                   std::binomial_distribution(sent, 1 - survival)(random), "test", ++line);
     }
-    faults = localize(topology, observations);
+    found = analysis.diagnose(kStart);
     std::vector<std::string> names;
-    for (const Fault& fault : faults)
-      names.push_back(fault.candidates.at(0).component.name(topology));
+    for (const api::Incident& it : found.incidents()) names.push_back(it.suspects(0).name());
     return names;
   }
 
@@ -61,9 +65,9 @@ class Localizing : public ::testing::Test {
   Topology topology = testing::make_topology({.hosts = 16, .spines = 4});
   Routes routes{topology};
   std::mt19937_64 random{7};
-  std::deque<PathSet> paths;
+  std::vector<Path> paths;
   std::vector<double> ratios = std::vector<double>(topology.link_count());
-  std::vector<Fault> faults;
+  api::Incidents found;
 };
 
 TEST_F(Localizing, NamesAnyLinkAndEstimatesItsLoss) {
@@ -71,8 +75,8 @@ TEST_F(Localizing, NamesAnyLinkAndEstimatesItsLoss) {
     set_background(1e-4);
     ratios[link] = 0.02;
     ASSERT_THAT(likeliest(180), ::testing::ElementsAre(topology.link_name(LinkId{link})));
-    EXPECT_NEAR(faults[0].candidates[0].loss_ratio, 0.02, 0.008);
-    EXPECT_GT(faults[0].candidates[0].confidence, 0.99);
+    EXPECT_NEAR(found.incidents(0).loss_ratio(), 0.02, 0.008);
+    EXPECT_GT(found.incidents(0).suspects(0).confidence(), 0.99);
   }
 }
 
@@ -108,13 +112,40 @@ TEST_F(Localizing, ComponentsAreFoundByTheirNames) {
   EXPECT_FALSE(Component::find(topology, "switch", "gpu-01"));
 }
 
-TEST(Episodes, AreFoundOnlyWhereLossIsConcentrated) {
-  const Interval window{kStart, kStart + 60s};
-  std::vector<Time> losses;
-  for (Time at = kStart; at < window.to; at += 2s) losses.push_back(at);
-  EXPECT_EQ(hottest_episode(losses, window), std::nullopt);
-  for (Time at = kStart + 21s; at < kStart + 27s; at += 100ms) losses.push_back(at);
-  EXPECT_EQ(hottest_episode(losses, window), (Interval{kStart + 21s, kStart + 26900ms}));
+TEST_F(Localizing, AHealthyLinkAtFiveTimesTheMedianIsNotAccusedAndOneAtTwentyIs) {
+  const LinkId link = testing::link_from(topology, "leaf-0:swp50");
+  std::fill(ratios.begin(), ratios.end(), 1e-4);
+  ratios[index(link)] = 5e-4;
+  EXPECT_THAT(likeliest(1'000'000), IsEmpty());
+  EXPECT_EQ(found.verdict(), "no_fault_found");
+  ratios[index(link)] = 2e-3;
+  EXPECT_THAT(likeliest(10'000), ::testing::ElementsAre(topology.link_name(link)));
+}
+
+TEST_F(Localizing, UnknownPathsListTheLinksThatCannotBeToldApart) {
+  const LinkId link = testing::link_from(topology, "leaf-0:swp50");
+  ratios[index(link)] = 0.05;
+  for (const bool sprayed : {false, true}) {
+    ASSERT_EQ(likeliest(1000, false, sprayed).size(), 1U) << sprayed;
+    const api::Incident& incident = found.incidents(0);
+    ASSERT_EQ(incident.suspects_size(), 8);
+    for (const api::Suspect& it : incident.suspects()) {
+      EXPECT_THAT(it.name(), ::testing::StartsWith("leaf-0:"));
+      EXPECT_NEAR(it.confidence(), 0.125, 0.001);
+    }
+    EXPECT_NEAR(incident.loss_ratio(), 0.05, 0.01);
+  }
+}
+
+TEST_F(Localizing, OneLossyFlowIsUnexplainedAndNothingAtAllIsNoEvidence) {
+  OfflineAnalysis analysis(routes);
+  analysis.add(paths[0], 0, 0, "test", 1);
+  EXPECT_EQ(analysis.diagnose(kStart).verdict(), "no_evidence");
+  for (const Path& path : paths) analysis.add(path, 100, 0, "test", 2);
+  analysis.add(paths[0], 100, 60, "test", 3);
+  found = analysis.diagnose(kStart);
+  EXPECT_EQ(found.verdict(), "unexplained_loss");
+  EXPECT_THAT(found.summary(), ::testing::HasSubstr("test:3, from gpu-01"));
 }
 
 }  // namespace

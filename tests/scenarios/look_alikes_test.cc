@@ -54,10 +54,11 @@ TEST_P(LookAlikes, AnAgentRestartsWhileTheCollectorIsDown) {
 
   // Its peers found its new queue pairs without help: at most 3 s of its probes are missing.
   double delivered = 0;
-  for (const auto& [id, flow] : cluster.evidence().flows()) {
-    if (cluster.topology.port_name(flow.flow().dst()) != "gpu-02:eth0") continue;
-    delivered += flow.delivered({cluster.now() - 15s, cluster.now() - 10s});
-  }
+  const analyzer::FlowTable& flows = cluster.evidence().flows();
+  flows.each_flow([&](analyzer::FlowSlot slot, const auto& /*current*/) {
+    if (cluster.topology.port_name(flows.flow(slot).dst()) != "gpu-02:eth0") return;
+    delivered += flows.delivered(slot, {cluster.now() - 15s, cluster.now() - 10s});
+  });
   EXPECT_GT(delivered, 150);
   expect_missing_probes_excused();
 }

@@ -157,8 +157,7 @@ TEST(Views, PathSeparatesTheNetworksRoundTripFromTheHosts) {
             "the topology has no host named 'gpu-1'; did you mean 'gpu-01'?");
   EXPECT_EQ(error_of(paths("gpu-01", "gpu-03:ib0")),
             "gpu-03 has no port 'ib0'; it has eth0 and eth1");
-  EXPECT_EQ(error_of(paths("gpu-01", "leaf-0")),
-            "leaf-0 is a switch; a path runs between two hosts");
+  EXPECT_EQ(error_of(paths("gpu-01", "leaf-0")), "leaf-0 is a switch, not a host");
 }
 
 TEST(Views, StatusNeverReadsAsHealthyWithoutEvidence) {
