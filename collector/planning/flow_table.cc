@@ -5,7 +5,7 @@
 namespace fabricscope::collector {
 namespace {
 
-constexpr size_t kUsualLegsPerLink = 40;
+constexpr size_t kUsualLegsPerLink = 48;
 constexpr size_t kUsualFlowsPerNic = 20;
 
 uint64_t leg_key(FlowId id, Direction direction) { return number(id) * 2 + index(direction); }
@@ -28,9 +28,15 @@ FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_c
     const uint32_t links = topology_.link_count();
     classes_.push_back({traffic_class, LinkCover(links), std::vector<Count>(links)});
   };
-  for (const PortId nic : topology_.nics()) {
-    loads_[index(nic)].probed.reserve(kUsualFlowsPerNic);
-    loads_[index(nic)].answered.reserve(kUsualFlowsPerNic);
+  // Lists that grew among short-lived messages would scatter the free memory, and slow every
+  // malloc.
+  for (uint32_t port = 0; port < topology_.link_count(); ++port) {
+    if (topology_.is_nic(PortId{port})) {
+      loads_[port].probed.reserve(kUsualFlowsPerNic);
+      loads_[port].answered.reserve(kUsualFlowsPerNic);
+    } else {
+      legs_by_hop_[port].reserve(kUsualLegsPerLink);
+    }
   }
   add_class(std::nullopt);
   for (const uint32_t extra : traffic_classes) add_class(static_cast<uint8_t>(extra));
@@ -163,10 +169,7 @@ void FlowTable::prefetch_lists(const Leg& leg) const {
 void FlowTable::list_hops(const Flow& flow, Direction direction) {
   prefetch_lists(flow.leg(direction));
   for (const TraceHop& hop : flow.leg(direction).hops) {
-    if (!hop) continue;
-    std::vector<uint64_t>& legs = legs_by_hop_[index(*hop)];
-    legs.reserve(kUsualLegsPerLink);
-    legs.push_back(leg_key(flow.id, direction));
+    if (hop) legs_by_hop_[index(*hop)].push_back(leg_key(flow.id, direction));
   }
 }
 

@@ -92,6 +92,7 @@ wire::PlanRecord PlanWriter::record(const std::string& agent, std::optional<Devi
   if (!host) return record;
   record.mutable_flows()->Reserve(plan.probed_size());
   for (const PortId nic : planner_.pool().topology().device(*host).ports) {
+    for (const FlowTable::End& end : planner_.flows_from(nic)) prefetch(*end.planned);
     for (const FlowTable::End& end : planner_.flows_from(nic)) {
       *record.add_flows() = end.planned->flow.to_record();
     }
