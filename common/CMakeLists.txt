@@ -7,15 +7,20 @@ add_library(fabricscope_common STATIC
   base/text.cc
   base/time.cc
   config/yaml.cc
+  config/yaml_tree.cc
   fabric/flow.cc
   fabric/link_cover.cc
   fabric/routes.cc
   fabric/topology.cc
+  formats/evidence_file.cc
+  formats/host_list.cc
+  formats/named_paths.cc
+  formats/time_text.cc
   formats/topology_file.cc)
 fabricscope_expose(fabricscope_common common)
 target_link_libraries(fabricscope_common
   PUBLIC fabricscope_proto Boost::headers fmt::fmt spdlog::spdlog
-  PRIVATE yaml-cpp)
+  PRIVATE PkgConfig::yaml simdjson::simdjson)
 
 add_library(fabricscope_sqlite STATIC sqlite/database.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)

@@ -3,25 +3,22 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/result.h"
-
-namespace YAML {  // NOLINT(readability-identifier-naming): yaml-cpp's name
-class Node;
-}
+#include "common/config/yaml_tree.h"
 
 namespace fabricscope {
 
 // One value of a user's YAML or JSON file, read strictly. Every accessor that meets something it
-// does not expect abandons the reading, and `read_yaml` returns "FILE:LINE: cause".
+// does not expect abandons the reading, and `read_yaml` returns "FILE:LINE: cause". It is valid
+// only until then.
 class YamlValue {
  public:
-  YamlValue(const YAML::Node& node, std::string what, int line);
+  YamlValue(const YamlTree& tree, const YamlTree::Node& node, std::string what, int line);
 
   // Requires a mapping whose keys are all among `known`, none of them twice.
   void expect_keys(const std::vector<std::string>& known) const;
@@ -43,7 +40,8 @@ class YamlValue {
   [[noreturn]] void refuse(const std::string& cause) const;
 
  private:
-  std::shared_ptr<const YAML::Node> node_;
+  const YamlTree* tree_;
+  const YamlTree::Node* node_;
   std::string what_;
   int line_;
 };

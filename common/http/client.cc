@@ -16,6 +16,16 @@ using Outgoing = beast::http::request<beast::http::string_body>;
 constexpr Duration kConnectLimit = 5s;
 constexpr size_t kMaxReplyBytes = 1 << 30;
 
+CallResult run_call(asio::io_context& io, Task<CallResult> call) {
+  CallResult result;
+  asio::co_spawn(io, std::move(call), [&](const std::exception_ptr& thrown, CallResult outcome) {
+    if (thrown) std::rethrow_exception(thrown);
+    result = std::move(outcome);
+  });
+  io.run();
+  return result;
+}
+
 }  // namespace
 
 struct Client::State {
@@ -118,14 +128,15 @@ CallResult get_now(const Url& url, const std::string& token, const std::string& 
                    google::protobuf::Message& reply, Duration limit) {
   asio::io_context io;
   Client client(io, url, token);
-  CallResult result;
-  asio::co_spawn(io, client.get(target, reply, limit),
-                 [&](const std::exception_ptr& thrown, CallResult outcome) {
-                   if (thrown) std::rethrow_exception(thrown);
-                   result = std::move(outcome);
-                 });
-  io.run();
-  return result;
+  return run_call(io, client.get(target, reply, limit));
+}
+
+CallResult post_now(const Url& url, const std::string& token, const std::string& target,
+                    const google::protobuf::Message& body, google::protobuf::Message& reply,
+                    Duration limit) {
+  asio::io_context io;
+  Client client(io, url, token);
+  return run_call(io, client.post(target, body, reply, limit));
 }
 
 }  // namespace fabricscope::http

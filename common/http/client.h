@@ -39,8 +39,11 @@ class Client {
   std::unique_ptr<State> state_;
 };
 
-// Client::get for a program that has nothing else to do meanwhile.
+// Client::get and Client::post for a program that has nothing else to do meanwhile.
 CallResult get_now(const Url& url, const std::string& token, const std::string& target,
                    google::protobuf::Message& reply, Duration limit);
+CallResult post_now(const Url& url, const std::string& token, const std::string& target,
+                    const google::protobuf::Message& body, google::protobuf::Message& reply,
+                    Duration limit);
 
 }  // namespace fabricscope::http

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/result.h"
+
+namespace fabricscope {
+
+inline constexpr size_t kMostListedHosts = 131'072;
+
+// The names in a Slurm host list, such as "gpu-[01-04,07],rack[1-2]-n[1-8] login", in order and
+// each once. Commas or spaces separate them. A list that is empty or too long is refused.
+Result<std::vector<std::string>> expand_host_list(std::string_view list);
+
+}  // namespace fabricscope
