@@ -46,12 +46,20 @@ add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
 target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
 
 add_library(fabricscope_cli STATIC
+  cli/render_check.cc
   cli/render_incidents.cc
   cli/render_links.cc
   cli/render_status.cc
+  cli/replay.cc
   cli/table.cc)
-fabricscope_expose(fabricscope_cli analyzer)
-target_link_libraries(fabricscope_cli PUBLIC fabricscope_common)
+target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer)
 
-add_executable(fabricscope cli/main.cc)
+add_executable(fabricscope
+  cli/command_analyze.cc
+  cli/command_check.cc
+  cli/command_queries.cc
+  cli/command_replay.cc
+  cli/main.cc
+  cli/output.cc
+  cli/remote.cc)
 target_link_libraries(fabricscope PRIVATE fabricscope_cli fabricscope_daemon)

@@ -1,109 +1,38 @@
 #include <CLI/CLI.hpp>
+#include <spdlog/spdlog.h>
 
-#include "analyzer/cli/render.h"
-#include "analyzer/cli/table.h"
-#include "common/base/text.h"
+#include "analyzer/cli/commands.h"
+#include "analyzer/cli/output.h"
 #include "common/base/version.h"
 #include "common/daemon/settings.h"
-#include "common/http/client.h"
 
 namespace fabricscope::cli {
 namespace {
 
-constexpr int kExitIncidentOpen = 3;
-constexpr Duration kReplyLimit = 30s;
+constexpr uint32_t kLongestCheckSeconds = 60;
 
 constexpr const char* kFooter = R"(Examples:
-  fabricscope status              is it the network?
-  fabricscope incidents           where?
-  fabricscope explain 3fa9        why that, and what next? (the start of an id will do)
-  fabricscope path gpu-01 gpu-09  how do these two reach each other?
+  fabricscope status                  is it the network?
+  fabricscope incidents               where?
+  fabricscope explain 3fa9            why that, and what next? (the start of an id will do)
+  fabricscope path gpu-01 gpu-09      how do these two reach each other?
+  fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
+  fabricscope replay --from 2h        what went wrong in the last two hours?
+  fabricscope analyze --topology fabric.yaml probes.jsonl
+                                      what do another prober's results show?
 
 Exit status: 0 when it answered, whatever it found; 2 for wrong usage or bad input; 1 for any other
 failure; 3 from `status --check` while an incident is open.)";
 
-struct Arguments {
-  std::string analyzer = http::kDefaultAnalyzerUrl;
-  std::string token_file;
-  bool json = false;
-  bool check = false;
-  bool nics = false;
-  bool all = false;
-  std::string state = "open";
-  std::string id;
-  std::string src;
-  std::string dst;
-};
+constexpr const char* kAnalyzeFooter = R"(Each line of evidence is one flow in one direction:
+  {"path": ["gpu-01", "leaf-0", "spine-1", "leaf-2", "gpu-09"], "sent": 100, "lost": 3}
+  {"src": "gpu-01", "dst": "gpu-09", "sent": 100, "lost": 0}
+The second form means any shortest path. DEVICE:PORT chooses among parallel links or NICs.)";
 
-int complain(int status, const std::string& message) {
-  fmt::print(stderr, "fabricscope: {}\n", printable(message));
-  return status;
-}
+constexpr const char* kReplayFooter =
+    "A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), an age such as 10m or 2h, or now.";
 
-// Asks the analyzer, and prints its reply or why there is none. Returns the exit status.
-template <class Reply, class Render>
-int ask(const Arguments& arguments, const std::string& target, Reply& reply, Render render) {
-  const auto url = http::Url::parse(arguments.analyzer);
-  if (!url) return complain(kExitBadInput, "--analyzer: " + url.error().message);
-  const Result<std::string> token =
-      arguments.token_file.empty() ? "" : read_token(arguments.token_file);
-  if (!token) return complain(kExitBadInput, "--token-file: " + token.error().message);
-
-  if (const auto called = http::get_now(*url, *token, target, reply, kReplyLimit); !called) {
-    const auto& [status, message] = called.error();
-    if (status == 401) return complain(kExitFailure, message + "; see --token-file");
-    if (status == 0 || message.starts_with("there is no route")) {
-      return complain(
-          kExitFailure,
-          fmt::format("cannot ask the analyzer at {}: {}; start fabricscope-analyzer, or "
-                      "say where it is with --analyzer",
-                      url->text(), message));
-    }
-    return complain(status < 500 ? kExitBadInput : kExitFailure, message);
-  }
-  std::string text = arguments.json ? http::to_json(reply) : render();
-  if constexpr (requires { reply.has_stale(); }) {
-    if (reply.has_stale() && !arguments.json) text = wrap(reply.stale(), "Warning: ") + "\n" + text;
-  }
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    return complain(kExitFailure, "cannot write the output: " + errno_text());
-  }
-  return 0;
-}
-
-int status(const Arguments& arguments) {
-  api::Status reply;
-  const int result = ask(arguments, "/v1/status", reply,
-                         [&] { return render_status(reply, arguments.nics, wall_time()); });
-  return result == 0 && arguments.check && !reply.open_incidents().empty() ? kExitIncidentOpen
-                                                                           : result;
-}
-
-int incidents(const Arguments& arguments) {
-  api::Incidents reply;
-  return ask(arguments, "/v1/incidents?state=" + arguments.state, reply,
-             [&] { return render_incidents(reply, arguments.state, wall_time()); });
-}
-
-int explain(const Arguments& arguments) {
-  api::Incident reply;
-  return ask(arguments, "/v1/incidents/" + http::percent_encode(arguments.id), reply,
-             [&] { return render_explanation(reply, wall_time()); });
-}
-
-int coverage(const Arguments& arguments) {
-  api::Coverage reply;
-  return ask(arguments, "/v1/coverage", reply,
-             [&] { return render_coverage(reply, arguments.all); });
-}
-
-int path(const Arguments& arguments) {
-  api::Paths reply;
-  const std::string target =
-      fmt::format("/v1/path?src={}&dst={}", http::percent_encode(arguments.src),
-                  http::percent_encode(arguments.dst));
-  return ask(arguments, target, reply, [&] { return render_paths(reply, wall_time()); });
-}
+using Actions = std::map<const CLI::App*, int (*)(const Arguments&)>;
 
 // They may stand before the subcommand or after it.
 void add_shared_options(CLI::App& app, Arguments& arguments) {
@@ -112,45 +41,82 @@ void add_shared_options(CLI::App& app, Arguments& arguments) {
          fmt::format("The analyzer (FABRICSCOPE_ANALYZER, or {})", http::kDefaultAnalyzerUrl))
       ->type_name("URL");
   app.add_option("--token-file", arguments.token_file,
-                 "Its token, if it has one (FABRICSCOPE_TOKEN_FILE)")
+                 "The daemon's token, if it has one (FABRICSCOPE_TOKEN_FILE)")
       ->type_name("FILE");
   app.add_flag_callback(
       "--json", [&] { arguments.json = true; }, "Print JSON, for scripts");
 }
 
-int run(int argc, const char* const* argv) {
-  Arguments arguments;
-  for (const auto& [variable, value] :
-       {std::pair("FABRICSCOPE_ANALYZER", &arguments.analyzer),
-        std::pair("FABRICSCOPE_TOKEN_FILE", &arguments.token_file)}) {
-    const char* set = ::secure_getenv(variable);
-    if (set != nullptr && *set != '\0') *value = set;
-  }
-  CLI::App app("Is it the network, and where? Asks the fabricscope analyzer.", "fabricscope");
-  app.set_version_flag("--version", fmt::format("fabricscope {}", kVersion));
-  app.require_subcommand(0, 1);
-  add_shared_options(app, arguments);
-
-  std::map<const CLI::App*, int (*)(const Arguments&)> actions;
+Actions add_commands(CLI::App& app, Arguments& arguments) {
+  Actions actions;
   const auto add = [&](const char* name, auto action, const char* description) {
     CLI::App* command = app.add_subcommand(name, description);
     add_shared_options(*command, arguments);
     actions[command] = action;
     return command;
   };
-  CLI::App* command = add("status", status, "The verdict, and anything that limits it");
+  CLI::App* command = add("status", run_status, "The verdict, and anything that limits it");
   command->add_flag("--check", arguments.check, "Exit with 3 while an incident is open");
   command->add_flag("--nics", arguments.nics, "List each NIC, how it probes and why");
-  command = add("incidents", incidents, "List the faults, newest first");
+
+  command = add("incidents", run_incidents, "List the faults, newest first");
   command->add_option("--state", arguments.state, "Which to list (open)")
       ->check(CLI::IsMember({"open", "resolved", "all"}));
-  command = add("explain", explain, "An incident's evidence, what is ruled out, and the next step");
+
+  command =
+      add("explain", run_explain, "An incident's evidence, what is ruled out, and the next step");
   command->add_option("ID", arguments.id, "The incident's id, or the start of it")->required();
-  command = add("coverage", coverage, "Which links probes do not cross, and why");
+
+  command = add("coverage", run_coverage, "Which links probes do not cross, and why");
   command->add_flag("--all", arguments.all, "List the covered links too");
-  command = add("path", path, "The paths between two hosts, with their loss and latency");
+
+  command = add("path", run_path, "The paths between two hosts, with their loss and latency");
   command->add_option("SRC", arguments.src, "HOST or HOST:PORT")->required();
   command->add_option("DST", arguments.dst, "HOST or HOST:PORT")->required();
+
+  command = add("check", run_check, "Probe among some hosts now, and give a verdict");
+  command->add_option("HOST", arguments.hosts, "Names, or Slurm host lists such as gpu-[01-04,07]")
+      ->required();
+  command->add_option("--seconds", arguments.seconds, "How long; more finds fainter loss (10)")
+      ->check(CLI::Range(1U, kLongestCheckSeconds));
+
+  command = add("analyze", run_analyze, "Locate faults in any prober's results, with no daemon");
+  command->add_option("--topology", arguments.topology, "The fabric, as YAML or JSON")
+      ->type_name("FILE")
+      ->required();
+  command->add_option("EVIDENCE", arguments.evidence, "JSON Lines; - is standard input")
+      ->type_name("FILE")
+      ->required();
+  command->footer(kAnalyzeFooter);
+
+  command = add("replay", run_replay, "Diagnose a past period again, from the collector's store");
+  command->add_option("--from", arguments.from, "When it begins")->type_name("TIME")->required();
+  command->add_option("--to", arguments.to, "When it ends (now)")->type_name("TIME");
+  command
+      ->add_option(
+          "--collector", arguments.collector,
+          fmt::format("The collector (FABRICSCOPE_COLLECTOR, or {})", http::kDefaultCollectorUrl))
+      ->type_name("URL");
+  command->footer(kReplayFooter);
+  return actions;
+}
+
+int run(int argc, const char* const* argv) {
+  // The engine logs as it would in the analyzer, which would spoil the answer.
+  spdlog::set_level(spdlog::level::off);
+  Arguments arguments;
+  for (const auto& [variable, value] :
+       {std::pair("FABRICSCOPE_ANALYZER", &arguments.analyzer),
+        std::pair("FABRICSCOPE_COLLECTOR", &arguments.collector),
+        std::pair("FABRICSCOPE_TOKEN_FILE", &arguments.token_file)}) {
+    const char* set = ::secure_getenv(variable);
+    if (set != nullptr && *set != '\0') *value = set;
+  }
+  CLI::App app("Is it the network, and where?", "fabricscope");
+  app.set_version_flag("--version", fmt::format("fabricscope {}", kVersion));
+  app.require_subcommand(0, 1);
+  add_shared_options(app, arguments);
+  const Actions actions = add_commands(app, arguments);
   app.footer(kFooter);
 
   try {

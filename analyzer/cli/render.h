@@ -13,6 +13,11 @@ std::string render_incidents(const api::Incidents& incidents, const std::string&
 std::string render_explanation(const api::Incident& incident, Time now);
 std::string render_coverage(const api::Coverage& coverage, bool list_all);
 std::string render_paths(const api::Paths& paths, Time now);
+std::string render_check(const api::Check& check, Time now);
+
+// The summary, and each incident in full. Offline evidence has no times, and a replay no ages.
+std::string render_analysis(const api::Incidents& found);
+std::string render_replay(const api::Incidents& found);
 
 std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
                            Time now);

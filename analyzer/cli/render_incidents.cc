@@ -1,3 +1,5 @@
+#include <optional>
+
 #include <fmt/core.h>
 
 #include "analyzer/cli/render.h"
@@ -10,20 +12,31 @@ namespace {
 
 // An open incident that has gone unseen for this long says so.
 constexpr Duration kNoLongerSeen = 30s;
+constexpr int kSuspectsShown = 12;
+constexpr const char* kBetweenIncidents = "\n----\n";
 
 std::string ago(const google::protobuf::Timestamp& time, Time now) {
   return format_duration(now - from_timestamp(time)) + " ago";
 }
 
-std::string when(const google::protobuf::Timestamp& time, Time now) {
-  return fmt::format("{} ({})", format_time(from_timestamp(time)), ago(time, now));
+std::string when(const google::protobuf::Timestamp& time, std::optional<Time> now) {
+  const std::string text = format_time(from_timestamp(time));
+  return now ? fmt::format("{} ({})", text, ago(time, *now)) : text;
 }
 
-std::string confidence_of(const api::Suspect& suspect) {
-  return fmt::format("{:.1f}%", suspect.confidence() * 100);
+// Every digit that the API gives, so that 0.9999 does not read as certainty.
+std::string confidence_text(double confidence) {
+  return confidence < 0.00005 ? "<0.01%" : fmt::format("{:.2f}%", confidence * 100);
 }
 
-std::string times_of(const api::Incident& incident, Time now) {
+std::string heading_of(const api::Incident& incident, bool with_state) {
+  return printable(incident.summary()) + "\n" +
+         wrap(fmt::format("{}: {}, {}severity {}", incident.id(), incident.kind(),
+                          with_state ? incident.state() + ", " : "", incident.severity()),
+              "  ");
+}
+
+std::string times_of(const api::Incident& incident, std::optional<Time> now) {
   Table times({"", ""});
   times.add({"Began", when(incident.opened_at(), now)});
   times.add({"Detected", format_duration(from_timestamp(incident.detected_at()) -
@@ -32,43 +45,32 @@ std::string times_of(const api::Incident& incident, Time now) {
   times.add({"Last seen", when(incident.last_seen_at(), now)});
   if (incident.has_resolved_at()) times.add({"Resolved", when(incident.resolved_at(), now)});
   std::string text = times.text("  ");
-  if (incident.state() == "open" && now - from_timestamp(incident.last_seen_at()) > kNoLongerSeen) {
+  if (now && incident.state() == "open" &&
+      *now - from_timestamp(incident.last_seen_at()) > kNoLongerSeen) {
     text += "  It stays open until there is evidence that it is over.\n";
   }
   return text;
 }
 
-}  // namespace
-
-std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
-                           Time now) {
-  Table table({"ID", "STATE", "SEVERITY", "KIND", "BEGAN", ">CONFIDENCE", "SUMMARY"});
-  for (const api::Incident& incident : incidents) {
-    table.add({incident.id(), incident.state(), incident.severity(), incident.kind(),
-               ago(incident.opened_at(), now),
-               incident.suspects().empty() ? "" : confidence_of(incident.suspects(0)),
-               incident.summary()});
+std::string suspects_of(const api::Incident& incident) {
+  Table shown({">", "", ""});
+  double rest = 0;
+  for (int at = 0; at < incident.suspects_size(); ++at) {
+    const api::Suspect& suspect = incident.suspects(at);
+    if (at < kSuspectsShown) {
+      shown.add({confidence_text(suspect.confidence()), suspect.type(), suspect.name()});
+    } else {
+      rest += suspect.confidence();
+    }
   }
-  return table.text();
+  if (incident.suspects_size() <= kSuspectsShown) return shown.text("  ");
+  return shown.text("  ") + fmt::format("  and {} more, with {} in all; --json lists them\n",
+                                        format_count(incident.suspects_size() - kSuspectsShown),
+                                        confidence_text(std::min(rest, 1.0)));
 }
 
-std::string render_incidents(const api::Incidents& incidents, const std::string& state, Time now) {
-  if (!incidents.incidents().empty()) return incident_table(incidents.incidents(), now);
-  return state == "all" ? "No incidents.\n" : fmt::format("No {} incidents.\n", state);
-}
-
-std::string render_explanation(const api::Incident& incident, Time now) {
-  std::string text = printable(incident.summary()) + "\n";
-  text += wrap(fmt::format("{}: {}, {}, severity {}", incident.id(), incident.kind(),
-                           incident.state(), incident.severity()),
-               "  ");
-  text += times_of(incident, now);
-
-  Table suspects({">", "", ""});
-  for (const api::Suspect& suspect : incident.suspects()) {
-    suspects.add({confidence_of(suspect), suspect.type(), suspect.name()});
-  }
-  text += "\nSuspects\n" + suspects.text("  ") + "\nEvidence\n";
+std::string reasoning_of(const api::Incident& incident) {
+  std::string text = "\nSuspects\n" + suspects_of(incident) + "\nEvidence\n";
   for (const api::Evidence& evidence : incident.evidence()) text += wrap(evidence.text(), "  - ");
 
   if (!incident.ruled_out().empty()) {
@@ -83,6 +85,47 @@ std::string render_explanation(const api::Incident& incident, Time now) {
     for (const api::Event& event : incident.timeline()) {
       text += wrap(event.text(), fmt::format("  {}  ", format_time(from_timestamp(event.at()))));
     }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
+                           Time now) {
+  Table table({"ID", "STATE", "SEVERITY", "KIND", "BEGAN", ">CONFIDENCE", "SUMMARY"});
+  for (const api::Incident& incident : incidents) {
+    table.add(
+        {incident.id(), incident.state(), incident.severity(), incident.kind(),
+         ago(incident.opened_at(), now),
+         incident.suspects().empty() ? "" : confidence_text(incident.suspects(0).confidence()),
+         incident.summary()});
+  }
+  return table.text();
+}
+
+std::string render_incidents(const api::Incidents& incidents, const std::string& state, Time now) {
+  if (!incidents.incidents().empty()) return incident_table(incidents.incidents(), now);
+  return state == "all" ? "No incidents.\n" : fmt::format("No {} incidents.\n", state);
+}
+
+std::string render_explanation(const api::Incident& incident, Time now) {
+  return heading_of(incident, true) + times_of(incident, now) + reasoning_of(incident);
+}
+
+std::string render_analysis(const api::Incidents& found) {
+  std::string text = wrap(found.summary(), "");
+  for (const api::Incident& incident : found.incidents()) {
+    text += kBetweenIncidents + heading_of(incident, false) + reasoning_of(incident);
+  }
+  return text;
+}
+
+std::string render_replay(const api::Incidents& found) {
+  std::string text = wrap(found.summary(), "");
+  for (const api::Incident& incident : found.incidents()) {
+    text += kBetweenIncidents + heading_of(incident, true) + times_of(incident, std::nullopt) +
+            reasoning_of(incident);
   }
   return text;
 }

@@ -1,0 +1,60 @@
+// The commands that print one reply of the analyzer.
+#include "analyzer/cli/commands.h"
+#include "analyzer/cli/output.h"
+#include "analyzer/cli/remote.h"
+#include "analyzer/cli/render.h"
+#include "analyzer/cli/table.h"
+
+namespace fabricscope::cli {
+namespace {
+
+constexpr int kExitIncidentOpen = 3;
+
+template <class Reply, class Render>
+int ask(const Arguments& arguments, const std::string& target, Reply& reply, Render render) {
+  const Remote remote{"analyzer", arguments.analyzer, arguments.token_file};
+  if (const int status = remote.get(target, reply); status != 0) return status;
+  std::string text = arguments.json ? http::to_json(reply) : render();
+  if constexpr (requires { reply.has_stale(); }) {
+    if (reply.has_stale() && !arguments.json) text = wrap(reply.stale(), "Warning: ") + "\n" + text;
+  }
+  return print_answer(text);
+}
+
+}  // namespace
+
+int run_status(const Arguments& arguments) {
+  api::Status reply;
+  const int result = ask(arguments, "/v1/status", reply,
+                         [&] { return render_status(reply, arguments.nics, wall_time()); });
+  return result == 0 && arguments.check && !reply.open_incidents().empty() ? kExitIncidentOpen
+                                                                           : result;
+}
+
+int run_incidents(const Arguments& arguments) {
+  api::Incidents reply;
+  return ask(arguments, "/v1/incidents?state=" + arguments.state, reply,
+             [&] { return render_incidents(reply, arguments.state, wall_time()); });
+}
+
+int run_explain(const Arguments& arguments) {
+  api::Incident reply;
+  return ask(arguments, "/v1/incidents/" + http::percent_encode(arguments.id), reply,
+             [&] { return render_explanation(reply, wall_time()); });
+}
+
+int run_coverage(const Arguments& arguments) {
+  api::Coverage reply;
+  return ask(arguments, "/v1/coverage", reply,
+             [&] { return render_coverage(reply, arguments.all); });
+}
+
+int run_path(const Arguments& arguments) {
+  api::Paths reply;
+  const std::string target =
+      fmt::format("/v1/path?src={}&dst={}", http::percent_encode(arguments.src),
+                  http::percent_encode(arguments.dst));
+  return ask(arguments, target, reply, [&] { return render_paths(reply, wall_time()); });
+}
+
+}  // namespace fabricscope::cli

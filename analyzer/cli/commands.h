@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/http/url.h"
+
+namespace fabricscope::cli {
+
+// The command line. Each subcommand reads its own group and the first.
+struct Arguments {
+  std::string analyzer = http::kDefaultAnalyzerUrl;
+  std::string token_file;
+  bool json = false;
+
+  bool check = false;
+  bool nics = false;
+
+  std::string state = "open";
+
+  std::string id;
+
+  bool all = false;
+
+  std::string src;
+  std::string dst;
+
+  std::vector<std::string> hosts;
+  uint32_t seconds = 10;
+
+  std::string topology;
+  std::vector<std::string> evidence;
+
+  std::string collector = http::kDefaultCollectorUrl;
+  std::string from;
+  std::string to = "now";
+};
+
+// Each prints its answer, or why there is none, and returns the exit status.
+int run_status(const Arguments& arguments);
+int run_incidents(const Arguments& arguments);
+int run_explain(const Arguments& arguments);
+int run_coverage(const Arguments& arguments);
+int run_path(const Arguments& arguments);
+int run_check(const Arguments& arguments);
+int run_analyze(const Arguments& arguments);
+int run_replay(const Arguments& arguments);
+
+}  // namespace fabricscope::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "common/http/client.h"
+
+namespace fabricscope::cli {
+
+// The daemon that a command asks. Its calls return an exit status: 0, or another after saying on
+// standard error what went wrong.
+struct Remote {
+  std::string role;  // analyzer or collector, as in the flag that gives its URL
+  std::string url;
+  std::string token_file;
+
+  int get(const std::string& target, google::protobuf::Message& reply) const;
+  // `hold` is how long the daemon may work before it replies.
+  int post(const std::string& target, const google::protobuf::Message& body,
+           google::protobuf::Message& reply, Duration hold) const;
+};
+
+}  // namespace fabricscope::cli
