@@ -26,7 +26,7 @@ def _topology() -> str:
                   for a, b in cables]})
 
 
-def _evidence(lossy: tuple[str, str] | None = None) -> list[str]:
+def _evidence(lossy: tuple[str, str] = ("", "")) -> list[str]:
     """Every path between hosts on different leaves. Those across `lossy` lose 2%."""
     paths = [[src, _HOSTS[src], spine, _HOSTS[dst], dst]
              for src, dst, spine in itertools.product(_HOSTS, _HOSTS, _SPINES)

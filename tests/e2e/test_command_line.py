@@ -19,7 +19,8 @@ class EveryProgram(ProgramTest):
     def test_help_names_the_flags_and_subcommands(self) -> None:
         shared = ["--config", "--check-config", "--data-dir", "--listen", "--insecure"]
         expected = {
-            "fabricscope": ["--analyzer", "status", "incidents", "explain", "coverage", "path"],
+            "fabricscope": ["--analyzer", "status", "incidents", "explain", "coverage", "path",
+                            "check", "replay", "analyze"],
             "fabricscope-collector": [*shared, "--topology"],
             "fabricscope-analyzer": [*shared, "--collector"],
             "fabricscope-agent": [*shared, "--collector", "--name", "--transport", "--sysfs-root"],
