@@ -136,13 +136,19 @@ Result<Path> NamedPaths::between(const Stop& src, const Stop& dst) const {
   if ((src.port && first == dst.device) || (dst.port && last == src.device)) {
     return through(std::array{src, dst});
   }
+  const Routes::Ways ways = routes_.ways(first, last);
   if ((src.port && is_host(first)) || (dst.port && is_host(last)) ||
-      routes_.ways(first, last).links == Routes::kUnreachable) {
+      ways.links == Routes::kUnreachable) {
     return fail("impossible path: there is no route from {} to {}", name_of(src), name_of(dst));
   }
   Path path(src.device);
   if (src.port) path.add_link(link_from(*src.port));
-  routes_.extend(path, first, last, dst.port ? 1 : 0);
+  // Counting the ways is most of a line's cost, and `extend` would count them again.
+  if (ways.count > 1) {
+    path.add_gap(last, ways.links);
+  } else {
+    routes_.extend(path, first, last, dst.port ? 1 : 0);
+  }
   if (dst.port) path.add_link(link_into(*dst.port));
   return path;
 }

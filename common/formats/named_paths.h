@@ -4,7 +4,8 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "common/base/result.h"
 #include "common/fabric/routes.h"
@@ -54,8 +55,8 @@ class NamedPaths {
 
   const Routes& routes_;
   const Topology& topology_;
-  std::unordered_map<uint64_t, Cabling> cabling_;  // by ordered pair of devices
-  std::unordered_map<std::string, Stop, NameHash, std::equal_to<>> found_;
+  boost::unordered_flat_map<uint64_t, Cabling> cabling_;  // by ordered pair of devices
+  boost::unordered_flat_map<std::string, Stop, NameHash, std::equal_to<>> found_;
 };
 
 }  // namespace fabricscope
