@@ -46,12 +46,16 @@ std::string_view json_problem(simdjson::error_code error, std::string_view text)
   if (!text.starts_with('{')) return "each line must be one object, in braces";
   if (text.ends_with("},")) return "no comma may follow a line's object";
   if (!text.ends_with('}')) return "the line does not end with '}'; it may have been cut short";
+  if (text.find("NaN") != std::string_view::npos ||
+      text.find("Infinity") != std::string_view::npos) {
+    return "JSON has no NaN or Infinity; write null for a value that is not known";
+  }
   if (error == simdjson::NUMBER_ERROR) return "a number is malformed or too large";
   return "check its quotes, commas and brackets, and that it holds one object";
 }
 
 Result<uint64_t> read_count(std::string_view key, const std::optional<JsonValue>& value) {
-  if (!value) return fail("the line lacks '{}'", key);
+  if (!value) return fail("the line gives no count for '{}'", key);
   double count = 0;
   if (value->get(count) != simdjson::SUCCESS || count < 0 || count != std::floor(count)) {
     return fail("'{}' must be a whole number, 0 or more, not {}", key, excerpt_of(*value));

@@ -133,7 +133,8 @@ TEST_F(EvidenceFile, CountsAreWholeAndNoMoreAreLostThanSent) {
   EXPECT_EQ(counts(R"("sent": 100.0, "lost": 1e2, "rtt": {"sent": -1})"), "1 d:eth0 100/100;");
   EXPECT_EQ(counts(R"("sent": 5000000000, "lost": 0)"), "1 d:eth0 0/5000000000;");
   EXPECT_EQ(counts(R"("sent": 3, "lost": 4)"), "e:1: more lost (4) than sent (3)");
-  EXPECT_EQ(counts(R"("sent": 3)"), "e:1: the line lacks 'lost'");
+  EXPECT_EQ(counts(R"("sent": 3)"), "e:1: the line gives no count for 'lost'");
+  EXPECT_THAT(counts(R"("sent": 3, "lost": 0, "rtt": NaN)"), ::testing::HasSubstr("no NaN"));
   EXPECT_EQ(counts(R"("sent": 3, "lost": 0, "sent": 4)"), "e:1: duplicate key 'sent'");
   EXPECT_THAT(counts(R"("sent": 1e30, "lost": 0)"),
               ::testing::StartsWith("e:1: 'sent' is too large"));
