@@ -19,11 +19,14 @@ constexpr uint64_t kMostAliased = 16 << 20;
 // Keeps every position within a Node's 32 bits.
 constexpr size_t kLargestYaml = 1 << 30;
 
-// The usual causes of a syntax error are invisible.
+// The usual causes of a syntax error are hard to see.
 std::string_view syntax_hint(std::string_view text) {
   const auto holds = [&](const char* part) { return text.find(part) != std::string_view::npos; };
   if (holds("\xc2\xa0")) return "; the file holds non-breaking spaces";
   if (holds("\n\t")) return "; YAML cannot be indented with tabs";
+  if (holds(" ::") || holds(":: ") || holds("::,") || holds("::}")) {
+    return "; an address that begins or ends with '::' needs quotes";
+  }
   return "";
 }
 

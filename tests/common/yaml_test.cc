@@ -44,6 +44,7 @@ TEST(Yaml, RefusalsNameTheLineToLookAt) {
   EXPECT_THAT(yaml_refusal("a: 1\nb: 2\nkey: caf\xe9 noir\n"),
               ::testing::MatchesRegex("y:3: not valid YAML.*UTF-8 text"));
   EXPECT_THAT(yaml_refusal("a: 1\nkey: 'open\nb: 2\n"), ::testing::HasSubstr("from line 2"));
+  EXPECT_THAT(yaml_refusal("{key: fd00::}"), ::testing::HasSubstr("needs quotes"));
 }
 
 }  // namespace
