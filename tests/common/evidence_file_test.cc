@@ -151,8 +151,9 @@ TEST_F(EvidenceFile, NumbersLinesAsAnEditorDoes) {
   EXPECT_EQ(read("\xef\xbb\xbf\n\n"), "");
   EXPECT_EQ(read(line + "\n\n" + line.substr(0, 20)),
             "e:3: not valid JSON: the line does not end with '}'; it may have been cut short");
-  for (const std::string& bad : {line + line, line + ",", "[" + line + "]", line + '\0',
-                                 std::string("7"), std::string("{\n}"), line + "\r" + line}) {
+  for (const std::string& bad :
+       {line + line, line + ",", "[" + line + "]", line + '\0', std::string("7"),
+        std::string("{\n}"), fmt::format("{0}\r{0}", line)}) {
     EXPECT_THAT(read("\n" + bad), ::testing::ContainsRegex("^e:2: not .*JSON")) << bad;
   }
   EXPECT_THAT(read(line + "\n" + std::string(2 << 20, 'x')),
