@@ -123,14 +123,15 @@ void ClassPlanner::fill(Time now) {
 // The first agents to start have only each other to probe. Later ones take over their share.
 void ClassPlanner::rebalance(Time now, PortId nic, PeerChooser& chooser) {
   if (!chooser.has_room_beside(nic)) return;
-  const std::vector<Planned*> flows = routine(table_.flows_to(nic));
-  for (auto it = flows.rbegin(); it != flows.rend(); ++it) {
+  std::vector<Planned*> newest_first = routine(table_.flows_to(nic));
+  std::reverse(newest_first.begin(), newest_first.end());
+  for (const Planned* planned : newest_first) {
     if (count(nic).answered <= goal_.flows_per_nic) return;
-    const PortId src = (*it)->flow.src();
-    if (!is_spare(now, **it)) continue;
+    const PortId src = planned->flow.src();
+    if (!is_spare(now, *planned)) continue;
     const auto peer = chooser.choose(src, random_);
     if (!peer || chooser.is_full(*peer)) continue;
-    table_.retire((*it)->flow.id);
+    table_.retire(planned->flow.id);
     table_.propose(now, src, *peer, goal_.class_index, random_);
   }
 }

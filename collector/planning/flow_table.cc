@@ -65,10 +65,11 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   const PortId src = flow.src();
   const PortId dst = flow.dst();
   const auto switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0));
+  const bool awaited = lacks_a_trace(flow);
   const auto entry = store({.switches = switches,
                             .class_index = class_index,
                             .temporary = temporary,
-                            .awaited = lacks_a_trace(flow),
+                            .awaited = awaited,
                             .flow = std::move(flow),
                             .added_at = now});
   Planned& planned = entry->second;

@@ -241,7 +241,7 @@ class SimAgainstRealAgents : public ::testing::Test {
     for (; read_ < cluster.log().records_size(); ++read_) real.add(cluster.log().records(read_));
   }
 
-  testing::Cluster cluster;
+  testing::Cluster cluster{{.follow_up = false}};
   Simulation sim{cluster.topology, {.noise = Noise::none()}};
   ReportSums real;
   ReportSums modelled;
