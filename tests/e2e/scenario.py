@@ -38,6 +38,10 @@ class Scenario(unittest.TestCase):
         self._tolerated: set[tuple[str, str]] = set()
         self.lab = self.enterContext(Lab.start(spec, daemons))
         self.note("the lab is up")
+        if spec.vm:
+            # An emulated CPU keeps agents waiting for seconds.
+            for host in self.lab.fabric.hosts:
+                self.tolerate("host_stall", host)
         if daemons:
             self.warm_up()
 
