@@ -53,6 +53,8 @@ class Detector {
   // Stored with its incidents, so it never changes.
   virtual const char* name() const = 0;
   virtual Family family() const { return Family::kFabric; }
+  // Called before `detect`, with all that the tracker holds.
+  virtual void recall(const Evidence& /*evidence*/, std::span<const stored::Tracked> /*tracked*/) {}
   // The faults that are current. Called once for each tick of the log.
   virtual std::vector<Finding> detect(const Evidence& evidence) = 0;
   // Called before a finding updates an open incident, which may be another detector's. It lets the

@@ -98,7 +98,7 @@ LossShape shape_of(const Dossier& dossier) {
     shape.value += hit ? 1 : 0;
     shape.flows += hit || it.share == 1 ? 1 : 0;
   }
-  return shape.value > 0 ? shape : LossShape();
+  return shape.value > 0 && shape.value < 0.9 * shape.flows ? shape : LossShape();
 }
 
 Finding account_for(const Topology& topology, const Dossier& dossier, const LossShape& shape,

@@ -36,10 +36,27 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
 
 }  // namespace
 
+void ProbeLossDetector::recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) {
+  resting_.clear();
+  // All are reviewed together, so that those that have become one fault are seen to.
+  const auto round_of = [&](Time time) { return time.time_since_epoch() / options_.review_every; };
+  for (const stored::Tracked& it : tracked) {
+    if (it.detector() != name() || it.incident().state() != "open" ||
+        round_of(from_micros(it.last_found_us())) != round_of(evidence.now())) {
+      continue;
+    }
+    if (auto suspect = first_suspect(evidence.topology(), it.incident())) {
+      if (!suspect->is_device()) suspect = Component::cable(LinkId{suspect->id});
+      resting_.push_back({*suspect, it.subjects_size() > 2});
+    }
+  }
+}
+
 std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   std::vector<Finding> findings;
   faulty_.clear();
-  for (const LocatedFault& fault : search_->run(evidence)) {
+  for (const KnownFault& it : resting_) faulty_.push_back(it.component);
+  for (const LocatedFault& fault : search_->run(evidence, resting_)) {
     faulty_.push_back(fault.likeliest());
     const LossBreakdown breakdown(evidence, fault);
     Finding& finding = findings.emplace_back(account_for(

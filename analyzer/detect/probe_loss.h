@@ -7,6 +7,8 @@ namespace fabricscope::analyzer {
 
 struct ProbeLossOptions {
   LossAccountOptions account;
+  // Most of the analyzer's work would otherwise go into finding the same faults again.
+  Duration review_every = 5s;
   // A fault is over when it has not been seen for this long, and the probes that crossed it since
   // favour a third of its loss ratio over the whole by this many nats.
   Duration quiet_for = 60s;
@@ -24,6 +26,7 @@ class ProbeLossDetector : public Detector {
       : search_(std::move(search)), options_(options) {}
 
   const char* name() const override { return kName; }
+  void recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;
@@ -36,7 +39,8 @@ class ProbeLossDetector : public Detector {
 
   std::shared_ptr<LossSearch> search_;
   ProbeLossOptions options_;
-  std::vector<Component> faulty_;  // as of the last `detect`
+  std::vector<KnownFault> resting_;  // open incidents that are not due for a review
+  std::vector<Component> faulty_;    // as of the last `detect`
 };
 
 }  // namespace fabricscope::analyzer

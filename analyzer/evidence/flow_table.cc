@@ -10,15 +10,26 @@ namespace {
 constexpr size_t kNearby = 16;
 // Each host's old reports are cleared once in this many seconds.
 constexpr int64_t kSweepSeconds = 10;
-constexpr Duration kRoutineReport = 10s;
+
 // More probes a second than any plan gives a flow. A burst keeps a host's caches warm, so its round
 // trips would teach too low a baseline.
 constexpr double kBurstPace = 30;
+constexpr uint64_t kSteadyMissingOneIn = 50;
 
 double share_within(const Interval& period, const Interval& interval) {
+  if (period.from >= interval.from && period.to <= interval.to) return 1;
   if (period.length() <= Duration()) return interval.contains(period.from) ? 1 : 0;
   const Duration overlap = std::min(period.to, interval.to) - std::max(period.from, interval.from);
   return std::max(0.0, to_seconds(overlap) / to_seconds(period.length()));
+}
+
+// Whether the report's deliveries came at the plan's even pace.
+bool is_steady(const wire::Report& report, uint64_t delivered) {
+  uint64_t missing = 0;
+  for (const wire::FlowTrouble& it : report.troubles()) missing += it.lost_size() + it.excused();
+  return report.stalls() == 0 && missing * kSteadyMissingOneIn <= delivered &&
+         std::none_of(report.nics().begin(), report.nics().end(),
+                      [](const wire::NicReport& it) { return it.burst_probes() > 0; });
 }
 
 // A lost answer proves that its probe arrived; a lost probe had no answer to lose.
@@ -128,7 +139,8 @@ bool FlowTable::add_report(DeviceId device, const wire::Report& report, Interval
   }
 
   const double seconds = to_seconds(period.length());
-  const auto weight = static_cast<float>(std::min(1.0, seconds / to_seconds(kRoutineReport)));
+  const auto weight =
+      static_cast<float>(std::min(1.0, seconds / to_seconds(HostProbes::kRoutineReport)));
   const auto burst = static_cast<uint32_t>(kBurstPace * seconds) + 1;
   const bool newest = plan->layout == host.plans.back().layout;
   std::vector<uint16_t> delivered(flows * sizes);
@@ -154,7 +166,7 @@ bool FlowTable::add_report(DeviceId device, const wire::Report& report, Interval
     has_slow |= current.round_trip.slow_for() > Duration();
   }
   if (newest) host.has_slow = has_slow;
-  if (probes > 0) host.periods.push_back({period, &layout, std::move(delivered)});
+  if (probes > 0) host.add({period, &layout, std::move(delivered), is_steady(report, probes)});
   host.settled_until = std::max(host.settled_until, period.to - layout.timeout);
 
   Totals& totals = totals_[std::chrono::floor<std::chrono::seconds>(period.to)];

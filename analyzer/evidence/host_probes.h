@@ -19,6 +19,8 @@ inline constexpr FlowSlot kNoSlot{~0U};
 // against a plan. Taking a report in is then one copy, and only the few flows near a loss are ever
 // looked up.
 struct HostProbes {
+  static constexpr Duration kRoutineReport = 10s;
+
   // The flows of one or more plans, in the order that reports count them.
   struct Layout {
     std::vector<FlowSlot> slots;
@@ -43,6 +45,7 @@ struct HostProbes {
     Interval interval;
     const Layout* layout = nullptr;
     std::vector<uint16_t> delivered;  // for each flow, one count per size class
+    bool steady = false;              // they came at an even pace
   };
 
   // A flow of the newest plan.
@@ -51,6 +54,21 @@ struct HostProbes {
     RoundTrip round_trip;
     Time delivered_at;
   };
+
+  // Steady periods lose nothing by being joined, and a host that reports every second then costs no
+  // more than one that does not.
+  void add(Period period) {
+    Period* last = periods.empty() ? nullptr : &periods.back();
+    if (last == nullptr || !last->steady || !period.steady || last->layout != period.layout ||
+        std::chrono::abs(period.interval.from - last->interval.to) > 50ms ||
+        period.interval.to - last->interval.from > kRoutineReport) {
+      periods.push_back(std::move(period));
+      return;
+    }
+    last->interval.to = period.interval.to;
+    for (size_t at = 0; at < period.delivered.size(); ++at)
+      last->delivered[at] += period.delivered[at];
+  }
 
   // Calls `visit(period, count)` for each period with deliveries on the flow that touches `within`.
   template <class Visit>

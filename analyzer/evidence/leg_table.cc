@@ -83,7 +83,7 @@ void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
   const int span = near == far ? 0 : 1;
   const auto search = [&](const Side& side, DeviceId ours, DeviceId theirs, int margin) {
     const bool ours_is_host = topology().device(ours).is_host;
-    const bool theirs_is_host = topology().device(theirs).is_host;
+    const bool theirs_is_host = span == 1 && topology().device(theirs).is_host;
     for (const DeviceId anchor : side.devices) {
       if (ours_is_host && anchor != ours) continue;
       const Routes::Ways inward = routes_.ways(anchor, ours);

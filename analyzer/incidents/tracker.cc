@@ -112,6 +112,7 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
   std::vector<Found> findings;
   std::set<std::pair<Detector::Family, std::string>> claimed;
   for (const auto& detector : detectors_) {
+    detector->recall(evidence, tracked_);
     for (Finding& finding : detector->detect(evidence)) {
       if (!claimed.emplace(detector->family(), finding.subjects[0]).second) continue;
       for (const std::string& cable : finding.covers) claimed.emplace(detector->family(), cable);

@@ -24,6 +24,7 @@ constexpr size_t kMostLegsSearchedWhole = 300'000;
 constexpr Duration kReportLag = 12s;
 // A burst of probes may lose a clump in one slot. The background counts no more of it than this.
 constexpr uint32_t kMostLossesPerSlot = 4;
+constexpr double kHeavyLoss = 0.5;
 
 // The window's lossy legs, and which of all the legs have been set aside.
 struct Losses {
@@ -98,7 +99,8 @@ class Pass {
 
   double background() const { return background_ratio_; }
 
-  std::vector<LocatedFault> run() {
+  std::vector<LocatedFault> run(std::span<const KnownFault> known) {
+    for (const KnownFault& it : known) set_aside(it);
     for (const LossMap::Place& place : places_) {
       // A winner may explain only part of a place's losses.
       for (int tries = 0; tries < 3 && contests_ < kMostContests && examine(place); ++tries) {
@@ -200,6 +202,10 @@ class Pass {
       began = std::max(began, episode->steady_from);
       last = episode->last;
     }
+    // In its first moments a black hole has let through the answers of flows that it then darkens.
+    Tally since;
+    for (size_t slot = began; slot <= last; ++slot) since += series.slots[slot];
+    if (since.ratio() >= kHeavyLoss && last >= began + kFewestLossySlots) began += 2;
     ++contests_;
     const LiveObservations observations(flows_, losses_, interval_of(began, last),
                                         &losses_.set_aside);
@@ -215,12 +221,15 @@ class Pass {
     const Component winner = located.likeliest();
     const bool sprayed = located.fault.candidates[0].pattern == LossModel::Pattern::kSprayed;
     if (passes_test(located)) accept(std::move(located));
-    for (const Crossing& it : winner.crossings(legs_)) {
-      if (it.share == 1 || sprayed || losses_.is_lossy[index(it.leg)]) {
-        losses_.set_aside[index(it.leg)] = true;
-      }
-    }
+    set_aside({winner, sprayed});
     return true;
+  }
+
+  void set_aside(const KnownFault& fault) {
+    for (const Crossing& it : fault.component.crossings(legs_)) {
+      if (it.share == 1 || fault.has_twins || losses_.is_lossy[index(it.leg)])
+        losses_.set_aside[index(it.leg)] = true;
+    }
   }
 
   // Also sets the fault's times.
@@ -254,7 +263,7 @@ class Pass {
     located.counted.to = std::min(located.counted.to, window_.to - Series::kSlot);
     // The reports at either edge of heavy loss also hold deliveries from outside it, enough to make
     // a short black hole look like partial loss.
-    if (pool.counts.ratio() >= 0.5 && located.seen.to - located.counted.from > 3s) {
+    if (pool.counts.ratio() >= kHeavyLoss && located.seen.to - located.counted.from > 3s) {
       located.counted = {located.counted.from + 1s, located.seen.to - 1s};
     }
     return true;
@@ -298,10 +307,11 @@ class Pass {
 
 }  // namespace
 
-std::vector<LocatedFault> LossSearch::run(const Evidence& evidence) {
+std::vector<LocatedFault> LossSearch::run(const Evidence& evidence,
+                                          std::span<const KnownFault> known) {
   Pass pass(evidence, map_, options_);
   background_ = pass.background();
-  return pass.run();
+  return pass.run(known);
 }
 
 }  // namespace fabricscope::analyzer

@@ -29,6 +29,11 @@ struct LocatedFault : Dossier {
   Interval seen;     // from its first loss to its last
 };
 
+struct KnownFault {
+  Component component;
+  bool has_twins = false;  // every leg that may cross it is set aside, not only those that lost
+};
+
 // Finds the current faults, in three steps that each spare the next most of its work: a screen of
 // the places where losses gather, a contest among the components near each, and a sequential test
 // of the winner. A winner's legs are then set aside, so that one cause is found once.
@@ -36,7 +41,8 @@ class LossSearch {
  public:
   explicit LossSearch(LossSearchOptions options = {}) : options_(options) {}
 
-  std::vector<LocatedFault> run(const Evidence& evidence);
+  // The legs through the `known` faults are set aside from the start.
+  std::vector<LocatedFault> run(const Evidence& evidence, std::span<const KnownFault> known);
   // The loss ratio of a healthy link, as of the last run.
   double background() const { return background_; }
 

@@ -10,6 +10,8 @@ constexpr Duration kStillDarkFor = 4s;
 
 // Enough legs that what they have in common is the suspect alone.
 constexpr uint32_t kLegsPerSpread = 6;
+// Each host that bursts reports every second, so the same few do for a while.
+constexpr Duration kSameLegsFor = 10s;
 constexpr size_t kLegsConsidered = 48;
 
 }  // namespace
@@ -49,9 +51,9 @@ uint32_t BurstPlan::add(FlowSlot slot, uint32_t probes) {
 void BurstPlan::spread(std::vector<Crossing> legs, uint32_t probes,
                        const std::function<int(LegId)>& cost,
                        const std::function<void(FlowSlot, uint32_t)>& visit) {
-  const auto second = static_cast<uint64_t>(evidence_.now().time_since_epoch() / 1s);
+  const auto turn = static_cast<uint64_t>(evidence_.now().time_since_epoch() / kSameLegsFor);
   const auto luck = [&](LegId leg) {
-    const uint64_t mixed = (index(leg) + second * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+    const uint64_t mixed = (index(leg) + turn * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
     return (mixed ^ mixed >> 31) * 0x94d049bb133111eb;
   };
   const auto considered =

@@ -22,7 +22,7 @@ class BurstPlan {
   // agent at each end gets none.
   uint32_t add(FlowSlot slot, uint32_t probes);
   // Shares the probes among some of the legs: those surest to cross, then those that `cost` likes
-  // best, and other ones each second. `visit(slot, probes)` hears of each grant.
+  // best, and other ones from time to time. `visit(slot, probes)` hears of each grant.
   void spread(std::vector<Crossing> legs, uint32_t probes, const std::function<int(LegId)>& cost,
               const std::function<void(FlowSlot, uint32_t)>& visit);
 

@@ -10,7 +10,7 @@ namespace fabricscope::analyzer {
 namespace {
 
 // A fault that was found this lately explains the losses across it.
-constexpr Duration kExplainsFor = 5s;
+constexpr Duration kExplainsFor = 12s;
 // A probe on a lead's own flow tests all its links at once; on another flow, only one of them.
 constexpr double kSpreadDiscount = 4;
 constexpr int kMostWidened = 16;
@@ -98,14 +98,22 @@ class Round {
         widen(LinkId{lead.spot.id});
       }
     }
+    const double for_strays =
+        options_.share_for_strays * evidence_.pace() * static_cast<double>(legs_.count()) / 2;
     std::make_heap(wants.begin(), wants.end());
     for (; !wants.empty() && plan_.left() >= BurstPlan::kSmallestBurst; wants.pop_back()) {
       std::pop_heap(wants.begin(), wants.end());
       const auto& [promise, key, spread, at] = wants.back();
+      const double room = for_strays - (plan_.whole_budget() - plan_.left());
       if (spread) {
         spread_over(leads[at]);
-      } else {
-        repeat(leads[at]);
+      } else if (leads[at].sightings > 1) {
+        // A hot spot on a host's cable must leave that NIC room for other flows.
+        repeat(leads[at], per_nic() / 2);
+      } else if (promise >= options_.least_promise) {
+        repeat(leads[at], per_nic());
+      } else if (room >= BurstPlan::kSmallestBurst) {
+        repeat(leads[at], std::min(per_nic(), static_cast<uint32_t>(room)));
       }
     }
   }
@@ -186,9 +194,7 @@ class Round {
            [](LegId) { return 0; });
   }
 
-  void repeat(const Suspicion::Lead& lead) {
-    // A hot spot on a host's cable must leave that NIC room for other flows.
-    const uint32_t wanted = lead.sightings > 1 ? per_nic() / 2 : per_nic();
+  void repeat(const Suspicion::Lead& lead, uint32_t wanted) {
     const uint32_t probed =
         std::max(suspicion_.probed(lead.spot), plan_.planned(slot_of(lead.witness)));
     if (2 * probed > wanted || grant(slot_of(lead.witness), wanted) > 0) return;

@@ -17,6 +17,10 @@ struct FollowUpOptions {
   uint32_t most_to_settle = 16'000;
   uint32_t most_to_watch = 4000;
   size_t suspects_separated = 4;
+  // A single loss that a few thousand probes have not repeated is most likely a stray. Such leads
+  // are followed only while bursts add less than this share to the routine probes.
+  double least_promise = 40;
+  double share_for_strays = 0.1;
   // Suspects that have not come apart in this long never will.
   Duration separate_for = 60s;
   // Loss that keeps coming and stays unexplained is on a few flows. More flows are asked for across

@@ -15,11 +15,11 @@ class LookAlikes : public ::testing::TestWithParam<wire::SourcePorts::Rule> {
 
   api::Status status() const { return analyzer::describe_status(cluster.evidence(), {}, {}); }
 
-  void expect_missing_probes_excused() {
+  void expect_missing_probes_excused(const std::vector<std::string>& verdicts = {}) {
     cluster.run_for(25s);
     EXPECT_GT(status().probes_excused(), 0U);
     EXPECT_EQ(status().probes_lost(), 0U);
-    EXPECT_THAT(cluster.verdicts(), IsEmpty());
+    EXPECT_EQ(cluster.verdicts(), verdicts);
   }
 
   Cluster cluster;
@@ -55,10 +55,11 @@ TEST_P(LookAlikes, AnAgentRestartsWhileTheCollectorIsDown) {
   // Its peers found its new queue pairs without help: at most 3 s of its probes are missing.
   double delivered = 0;
   const analyzer::FlowTable& flows = cluster.evidence().flows();
-  flows.each_flow([&](analyzer::FlowSlot slot, const auto& /*current*/) {
-    if (cluster.topology.port_name(flows.flow(slot).dst()) != "gpu-02:eth0") return;
-    delivered += flows.delivered(slot, {cluster.now() - 15s, cluster.now() - 10s});
-  });
+  for (const analyzer::LegId leg : flows.legs().on(link_from(cluster.topology, "leaf-0:swp2"))) {
+    if (analyzer::leg_direction(leg) == Direction::kReverse) continue;
+    delivered +=
+        flows.delivered(analyzer::slot_of(leg), {cluster.now() - 15s, cluster.now() - 10s});
+  }
   EXPECT_GT(delivered, 150);
   expect_missing_probes_excused();
 }
@@ -67,7 +68,7 @@ TEST_P(LookAlikes, AnAgentFreezesUntilItsQueueOverflows) {
   cluster.freeze_agent("gpu-04", true);
   cluster.run_for(15s);
   cluster.freeze_agent("gpu-04", false);
-  expect_missing_probes_excused();
+  expect_missing_probes_excused({"host_stall gpu-04"});
   const api::Status now = status();
   EXPECT_THAT(now.warnings(), Contains(HasSubstr("stalled on gpu-04")));
   EXPECT_THAT(now.warnings(), Contains(HasSubstr("overflowed on gpu-04:eth0 and gpu-04:eth1")));
