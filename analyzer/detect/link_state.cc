@@ -186,9 +186,27 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
     }
     for (const AvoidedLink& it : links) {
       const bool one_way = is_traced_since(evidence, opposite(it.link), it.since + kTraceLag);
-      add(one_way ? Component::link(it.link) : Component::cable(it.link), {&it, 1},
-          alive ? options_.confirm_for : options_.confirm_alone_for);
+      // What comes back into use does so link by link, as traces find it.
+      const std::string cable = topology.cable_name(it.link);
+      if (down_with_device_.contains(cable) || (one_way && down_cables_.contains(cable))) continue;
+      if (one_way) {
+        add(Component::link(it.link), {&it, 1}, options_.confirm_one_way_for);
+      } else {
+        add(Component::cable(it.link), {&it, 1},
+            alive ? options_.confirm_for : options_.confirm_alone_for);
+      }
     }
+  }
+}
+
+void LinkStateDetector::recall(const Evidence& /*evidence*/,
+                               std::span<const stored::Tracked> tracked) {
+  down_cables_.clear();
+  down_with_device_.clear();
+  for (const stored::Tracked& it : tracked) {
+    if (it.detector() != name() || it.incident().state() != "open") continue;
+    down_with_device_.insert(it.covers().begin(), it.covers().end());
+    down_cables_.insert(it.incident().suspects(0).name());
   }
 }
 

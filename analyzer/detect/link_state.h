@@ -13,6 +13,8 @@ struct LinkStateOptions {
   Duration confirm_at_start_for = 45s;
   // One avoided cable may be the first news of a dead switch, until a trace passes that switch.
   Duration confirm_alone_for = 20s;
+  // One direction alone is most likely a cable on its way back, whose other has been traced first.
+  Duration confirm_one_way_for = 60s;
   // In nats: about one false alarm in 400 rehashes of the whole fabric.
   double avoidance_margin = 6;
   // This share of a device's cables, and two at least, make the fault the device's.
@@ -29,6 +31,7 @@ class LinkStateDetector : public Detector {
   explicit LinkStateDetector(LinkStateOptions options = {}) : options_(options) {}
 
   const char* name() const override { return "link_state"; }
+  void recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;
@@ -41,6 +44,9 @@ class LinkStateDetector : public Detector {
   void find_detours(const Evidence& evidence, std::vector<Finding>& findings) const;
 
   LinkStateOptions options_;
+  // The cables that open incidents have as down both ways, on their own or with their switch.
+  std::set<std::string> down_cables_;
+  std::set<std::string> down_with_device_;
 };
 
 }  // namespace fabricscope::analyzer

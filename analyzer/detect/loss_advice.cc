@@ -98,8 +98,8 @@ std::string loss_headline(const LossVerdict& verdict) {
 std::string loss_advice(const Topology& topology, const LossVerdict& verdict) {
   if (!verdict.clear) {
     return "The probes cannot tell these suspects apart, so read the error and discard counters of "
-           "each before replacing anything. `fabricscope coverage` shows which links are not "
-           "separated, and why.";
+           "each before replacing anything. Only flows with known paths, across some of them and "
+           "not the others, would separate them.";
   }
   const std::string name = verdict.likeliest.name(topology);
   if (verdict.shape.kind != LossShape::kAny) return shape_advice(name, verdict.shape);

@@ -81,9 +81,12 @@ void LegTable::set(LegId leg, const Path& path) {
 void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
                                  std::vector<Crossing>& crossings) const {
   const int span = near == far ? 0 : 1;
+  std::vector<Routes::Ways>& known = onward_ways_;
+  known.resize(arrivals_.size());
   const auto search = [&](const Side& side, DeviceId ours, DeviceId theirs, int margin) {
     const bool ours_is_host = topology().device(ours).is_host;
     const bool theirs_is_host = span == 1 && topology().device(theirs).is_host;
+    std::vector<bool> is_known(known.size());
     for (const DeviceId anchor : side.devices) {
       if (ours_is_host && anchor != ours) continue;
       const Routes::Ways inward = routes_.ways(anchor, ours);
@@ -93,7 +96,8 @@ void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
       for (const Open& gap : side.by_device[index(anchor)]) {
         const int rest = gap.links - span - inward.links;
         if (rest < inward.links + margin || (theirs_is_host && gap.other_end != theirs)) continue;
-        const Routes::Ways onward = routes_.ways(gap.other_end, theirs);
+        if (!is_known[index(gap.other_end)]) { is_known[index(gap.other_end)] = true; known[index(gap.other_end)] = routes_.ways(gap.other_end, theirs); }
+        const Routes::Ways onward = known[index(gap.other_end)];
         if (onward.links != rest) continue;
         crossings.push_back(
             {gap.leg, static_cast<float>(whole_if_nearly(inward.count * onward.count / gap.ways))});

@@ -76,6 +76,7 @@ class LegTable {
   Side starts_;
   Side ends_;
   int longest_gap_ = 0;
+  mutable std::vector<Routes::Ways> onward_ways_;  // by device, during one search
 };
 
 }  // namespace fabricscope::analyzer

@@ -117,7 +117,7 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
   std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return key(a) < key(b); });
   std::vector<Terms> terms;
   bool any_uncertain = false;
-  Tally telling;
+  std::vector<double> telling;  // loss ratios
   for (const Row& row : rows) {
     if (!terms.empty() && key(terms.back().row()) == key(row)) {
       ++terms.back().copies;
@@ -128,7 +128,7 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
   }
   for (const Terms& it : terms) {
     if (it.room() < kTellingRoom) continue;
-    telling += {it.copies * it.row().seen.sent, it.copies * it.row().seen.lost};
+    telling.insert(telling.end(), static_cast<size_t>(it.copies), it.row().seen.ratio());
   }
 
   const auto total = [&](auto gain_of) {
@@ -155,8 +155,14 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
     all = log_add(even, sprayed) - std::log(2);
     if (sprayed > even) best = {sprayed, ratio_of(odds), Pattern::kSprayed};
   }
-  if (telling.lost > 0) {
-    const double ratio = std::min(telling.ratio(), ratio_of(kMostLogOdds));
+  // A leg with a stray loss or another fault's must not set the ratio, so it is one of theirs that
+  // most of them, or the worse of them, have.
+  std::sort(telling.begin(), telling.end());
+  double tried = 0;
+  for (const size_t quarters : {2, 3}) {
+    if (telling.empty() || telling[telling.size() * quarters / 4] < 2 * tried) break;
+    const double ratio = tried =
+        std::min(telling[telling.size() * quarters / 4], ratio_of(kMostLogOdds));
     for (const double flows : kFlowShares) {
       const double gain =
           total([&](const Terms& it) { return it.gain(it.if_hit(ratio), it.row().share * flows); });

@@ -100,9 +100,10 @@ class OfflineAnalysis::Search {
   }
 
   std::string scope() const {
-    return fmt::format("On {}, {}; they are known to cross {} of {}.",
-                       count_of(legs_.count(), "path"), lost_of(all_), format_count(links_crossed_),
-                       count_of(legs_.topology().link_count(), "link"));
+    return fmt::format(
+        "On {}, {}. They cross {}{} of {}.", count_of(legs_.count(), "path"), lost_of(all_),
+        has_gaps_ ? "links that the evidence does not name, and " : "",
+        format_count(links_crossed_), count_of(legs_.topology().link_count(), "link"));
   }
 
  private:
@@ -179,6 +180,7 @@ void OfflineAnalysis::add(const Path& path, uint64_t sent, uint64_t lost, std::s
   if (sent == 0) return;
   if (sources_.empty() || sources_.back() != source) sources_.emplace_back(source);
   legs_.set(LegId{static_cast<uint32_t>(rows_.size())}, path);
+  is_lossy_.push_back(lost > 0);
   rows_.push_back({{static_cast<double>(sent), static_cast<double>(lost)},
                    static_cast<uint32_t>(sources_.size() - 1),
                    static_cast<uint32_t>(line)});

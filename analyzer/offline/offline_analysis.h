@@ -26,7 +26,7 @@ class OfflineAnalysis : private Observations {
   Tally tally(LegId leg) const override {
     return explained_[index(leg)] ? Tally() : rows_[index(leg)].counts;
   }
-  bool may_be_lossy(LegId leg) const override { return rows_[index(leg)].counts.lost > 0; }
+  bool may_be_lossy(LegId leg) const override { return is_lossy_[index(leg)]; }
   // "evidence.jsonl:12, from gpu-01 to gpu-09"
   std::string origin_of(LegId leg) const;
 
@@ -39,6 +39,7 @@ class OfflineAnalysis : private Observations {
   LegTable legs_;
   Blocks<Line> rows_;
   std::vector<std::string> sources_;
+  std::vector<bool> is_lossy_;
   std::vector<bool> explained_;
 };
 

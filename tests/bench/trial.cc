@@ -89,7 +89,7 @@ void Trial::warm_up() {
 
 void Trial::run_round(uint32_t faults) {
   const std::vector<sim::Fault> drawn = draw_faults(faults);
-  const std::vector<sim::Place> drained = reroute_near(drawn);
+  drained_ = reroute_near(drawn);
   std::vector<Truth> truths;
   for (const sim::Fault& fault : drawn) {
     simulation_.inject(fault);
@@ -108,11 +108,10 @@ void Trial::run_round(uint32_t faults) {
   if (observer_) outcome_.rivals->judge(simulation_.topology(), observer_->observations(), truths);
 
   simulation_.heal();
-  for (const sim::Place& cable : drained) simulation_.undrain(cable);
+  for (const sim::Place& cable : drained_) simulation_.undrain(cable);
   run_until([] { return false; }, kShortestRest);
   const auto all_resolved = [&] {
-    return std::all_of(sightings_.begin(), sightings_.end(), [](const Sighting& it) {
-      return it.about_noise || it.last.state() == "resolved";
+    return std::all_of(sightings_.begin(), sightings_.end(), [&](const Sighting& it) { return simulation_.is_about_noise(it.last) || it.last.state() == "resolved";
     });
   };
   run_until(all_resolved, kLongestRest);
@@ -185,6 +184,15 @@ void Trial::run_until(const std::function<bool()>& done, Duration limit) {
   look();
 }
 
+// A cable that the scenario drained really is out of use, so saying so is neither a hit nor false.
+bool Trial::is_a_side_effect(const api::Incident& incident) const {
+  return simulation_.is_about_noise(incident) ||
+         (incident.kind() == "link_down" &&
+          std::any_of(drained_.begin(), drained_.end(), [&](const sim::Place& it) {
+            return simulation_.name(it) == incident.suspects(0).name();
+          }));
+}
+
 void Trial::look() {
   const auto note = [&](const api::Incident& incident) {
     const auto [entry, fresh] = positions_.try_emplace(incident.id(), sightings_.size());
@@ -192,8 +200,7 @@ void Trial::look() {
     if (!entry->second) return;
     Sighting& sighting = sightings_[*entry->second];
     sighting.last = incident;
-    sighting.about_noise =
-        simulation_.is_about_noise(sighting.first) && simulation_.is_about_noise(incident);
+    sighting.about_noise = is_a_side_effect(sighting.first) && is_a_side_effect(incident);
   };
   const std::vector<api::Incident>& resolved = simulation_.resolved();
   for (; resolved_seen_ < resolved.size(); ++resolved_seen_) note(resolved[resolved_seen_]);

@@ -36,6 +36,7 @@ class Trial {
   // Returns the cables that it has drained.
   std::vector<sim::Place> reroute_near(const std::vector<sim::Fault>& faults);
   void run_until(const std::function<bool()>& done, Duration limit);
+  bool is_a_side_effect(const api::Incident& incident) const;
   void look();
   bool is_named(const Truth& truth) const;
   void explain(const Judgement& judgement, const std::vector<Truth>& truths) const;
@@ -47,6 +48,7 @@ class Trial {
   sim::Simulation simulation_;
   std::optional<Observer> observer_;
   // The incidents of this round, and the position of every incident so far; none once judged.
+  std::vector<sim::Place> drained_;  // in this round
   std::vector<Sighting> sightings_;
   std::map<std::string, std::optional<size_t>> positions_;
   size_t resolved_seen_ = 0;
