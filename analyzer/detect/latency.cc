@@ -40,7 +40,7 @@ std::map<FlowSlot, double> flows_across(const Evidence& evidence, const Componen
 
 // How far the round trips across it lie above those of other flows of their length. Unlike a flow's
 // own baseline, that holds for flows that began after the fault.
-std::optional<double> level_us(const Evidence& evidence, const Component& component) {
+std::optional<double> level_us(const Evidence& evidence, const Component& component, bool slow_ones_only) {
   const FlowTable& flows = evidence.flows();
   const auto length = [&](FlowSlot slot) {
     return flows.legs().path(leg_of(slot, Direction::kForward)).length();
@@ -64,7 +64,8 @@ std::optional<double> level_us(const Evidence& evidence, const Component& compon
         current->delivered_at < evidence.now() - kSilentAfter) {
       continue;
     }
-    levels.push_back(static_cast<float>(current->round_trip.latest_ns()) - typical[length(slot)]);
+    if (slow_ones_only && !current->round_trip.slow()) continue;
+levels.push_back(static_cast<float>(current->round_trip.latest_ns()) - typical[length(slot)]);
   }
   if (levels.size() < kFewestSlowFlows) return std::nullopt;
   return median_of(std::move(levels)) / 1000;
@@ -207,7 +208,7 @@ class SlowFlows {
         "unevenly spread or a receiver is slow; if not, look for a port that has dropped to a "
         "lower speed.");
     finding.description.set_added_latency_us(added);
-    finding.latency_level_us = level_us(evidence_, best.component).value_or(added);
+    finding.latency_level_us = level_us(evidence_, best.component, true).value_or(added);
     finding.add_evidence(
         "latency", fmt::format("Across it: {} of {} are slow. Their round trip has risen by {:.1f} "
                                "us from a baseline of "
@@ -251,7 +252,7 @@ std::optional<std::string> LatencyDetector::recovered(const Evidence& evidence,
   if (!suspect) return "its suspect is no longer in the topology";
   const Duration unseen = evidence.now() - from_timestamp(tracked.incident().last_seen_at());
   if (unseen < options_.quiet_for) return std::nullopt;
-  const auto level = level_us(evidence, *suspect);
+  const auto level = level_us(evidence, *suspect, false);
   if (!level) return std::nullopt;
   const double fallen = tracked.latency_level_us() - *level;
   if (fallen > tracked.incident().added_latency_us() / 2) {

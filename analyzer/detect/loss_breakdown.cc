@@ -29,6 +29,8 @@ LossBreakdown::LossBreakdown(const Evidence& evidence, const LocatedFault& fault
     : evidence_(evidence), fault_(fault) {
   const FlowTable& flows = evidence.flows();
   size_t taken = 0;
+// A report that spans the start holds deliveries from before it, and they would hide total loss.
+const Interval later{fault.counted.from + 1s, fault.seen.to};
   for (const Dossier::Witness& it : fault.witnesses) {
     if (it.share < 1 && it.counts.lost == 0) continue;
     const ProbedFlow& flow = flows.flow(it.leg);
@@ -39,8 +41,9 @@ LossBreakdown::LossBreakdown(const Evidence& evidence, const LocatedFault& fault
     if (++taken > kMostLegsBrokenDown) continue;
     const std::vector<uint32_t>& sizes = flows.sizes(slot_of(it.leg));
     for (uint32_t size_class = 0; size_class < sizes.size(); ++size_class) {
-      by_size_[sizes[size_class] == 0 ? kLargestSize : sizes[size_class]] +=
-          flows.tally(it.leg, fault.counted, size_class);
+      const bool largest = sizes[size_class] == 0;
+by_size_[largest ? kLargestSize : sizes[size_class]] += flows.tally(it.leg, fault.counted, size_class);
+if (largest) largest_later_ += flows.tally(it.leg, later, size_class);
     }
     largest_bytes_ = std::max(largest_bytes_, std::min(evidence.nic(flow.src()).max_payload_bytes,
                                                        evidence.nic(flow.dst()).max_payload_bytes));
@@ -55,7 +58,7 @@ std::optional<LossShape> LossBreakdown::shape_by_size() const {
     for (auto it = std::next(limit); it != by_size_.end(); ++it) above += it->second;
     if (!is_spared(limit->second, above)) break;
     shape = {.kind = LossShape::kLarge, .value = limit->first, .ratio = above.ratio()};
-    if (std::next(limit)->first == kLargestSize && above.ratio() >= kNearlyAll &&
+    if (std::next(limit)->first == kLargestSize && largest_later_.ratio() >= kNearlyAll &&
         largest_bytes_ > kAlwaysFitsBytes) {
       shape->kind = LossShape::kOverMtu;
       shape->value = largest_bytes_;

@@ -45,6 +45,8 @@ class LegTable {
   // One more than the highest id, and how many ids are in use.
   size_t size() const { return paths_.size(); }
   size_t count() const { return count_; }
+  // Beyond about 8,192 NICs, no step may take time in proportion to all the legs.
+  bool is_large() const { return count_ > 300'000; }
 
   // The legs that have the link as a step, and those with a gap at the device.
   std::span<const LegId> on(LinkId link) const { return by_link_[index(link)]; }

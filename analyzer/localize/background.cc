@@ -11,8 +11,7 @@ constexpr double kMostTimesShare = 4;
 constexpr int kRounds = 8;
 // With no evidence, one loss is supposed in this many crossings.
 constexpr double kPriorCrossings = 1e4;
-// With more legs than this, the clean ones through one component are too few to matter.
-constexpr size_t kLargeFabricLegs = 300'000;
+
 // Loss on more links than this is the background, not faults.
 constexpr size_t kFewestLinksLeftOut = 3;
 constexpr size_t kOneLinkLeftOutIn = 100;
@@ -62,7 +61,8 @@ double Background::crossings_of(LegId leg) const {
 
 template <class Visit>
 double Background::each_leg_through(const Component& component, Visit visit) const {
-  const bool large = observations_.legs().count() > kLargeFabricLegs;
+  // There, the packets through one component are too few to matter.
+  const bool large = observations_.legs().is_large();
   double crossings = 0;
   for (const Crossing& it : component.crossings(observations_.legs())) {
     if (left_out_[index(it.leg)]) continue;

@@ -21,6 +21,11 @@ constexpr double kMostSay = 10;
 constexpr size_t kFirstCleanLegs = 256;
 // Of entrants that the lossy legs cannot tell apart, the rest go when this many in a row have.
 constexpr int kDismissalsInARow = 6;
+// In a large fabric a link that a leg crosses less often than this has a hundred thousand such
+// legs.
+constexpr double kLeastShareWhenLarge = 1.0 / 200;
+// Of the clean legs that only may cross a component, this many stand for the rest.
+constexpr ptrdiff_t kMostUncertainLegs = 8192;
 constexpr size_t kNearMisses = 8;
 // More faulty links than this on one device are the device's fault.
 constexpr size_t kMostSeparateLinks = 8;
@@ -33,9 +38,9 @@ class Contest {
         options_(options),
         model_(background, options.model) {}
 
-  std::optional<Fault> run(std::span<const LegId> lossy) {
+  std::optional<Fault> run(std::span<const LegId> lossy, double least_gain) {
     // The legs given may be those of several faults. The second round is about the winner's own.
-    std::vector<Scored> ranked = round(lossy, 0.25);
+    std::vector<Scored> ranked = round(lossy, 0.25, least_gain);
     if (ranked.empty()) return std::nullopt;
     const Scored first = ranked.front();
     if (first.component.is_device() && first.fit.pattern == LossModel::Pattern::kSomeFlows) {
@@ -44,8 +49,8 @@ class Contest {
         dismissed_device_ = first.component.id;
       }
     }
-    ranked = round(lossy_legs(ranked.front().component), 0.5);
-    if (ranked.empty()) return std::nullopt;
+    ranked = round(lossy_legs(ranked.front().component), 0.5, 0);
+    if (ranked.empty() || ranked.front().fit.gain < least_gain) return std::nullopt;
 
     Fault fault{.gain = ranked.front().fit.gain};
     double total = 0;
@@ -122,7 +127,8 @@ class Contest {
     boost::unordered_flat_map<LinkId, uint64_t> by_link;
     for (size_t seed = 0; seed < seeds.size(); ++seed) {
       for (const LinkShare& it : legs_.routes().expand(legs_.path(seeds[seed])).links) {
-        by_link[it.link] |= uint64_t{1} << seed;
+        if (it.share >= kLeastShareWhenLarge || !legs_.is_large())
+          by_link[it.link] |= uint64_t{1} << seed;
       }
     }
     std::map<Component, uint64_t> by_component;
@@ -147,7 +153,7 @@ class Contest {
   }
 
   // Scores the components that lie on at least `least_share` as many of the losses as any does.
-  std::vector<Scored> round(std::span<const LegId> lossy, double least_share) {
+  std::vector<Scored> round(std::span<const LegId> lossy, double least_share, double least_gain) {
     const std::vector<Entrant> all = entrants(sample(lossy));
     best_placed_.clear();
     for (const Entrant& it : all) {
@@ -167,10 +173,11 @@ class Contest {
       if (dismissals >= kDismissalsInARow) continue;
       if (component.is_device() && component.id == dismissed_device_) continue;
       const double prior = options_.log_prior(component);
-      const auto fitted = fit(component, best - kNegligible - prior);
-      const bool close = fitted && fitted->gain + prior >= best - kNegligible;
+      const double bar = std::max(least_gain, best - kNegligible - prior);
+      const auto fitted = fit(component, bar);
+      const bool close = fitted && fitted->gain > bar;
       dismissals = close ? 0 : dismissals + 1;
-      if (!close || fitted->gain <= 0) continue;
+      if (!close) continue;
       ranked.push_back({component, *fitted, fitted->gain + prior});
       best = std::max(best, ranked.back().score);
     }
@@ -202,14 +209,23 @@ class Contest {
     });
     if (limit < bar) return std::nullopt;
     std::vector<Row> rows;
-    const auto add = [&](const Crossing& it) {
+    const auto add = [&](const Crossing& it, ptrdiff_t copies) {
       const Tally tally = seen(it.leg).tally;
-      if (tally.sent > 0) rows.push_back({tally, it.share, legs_.path(it.leg).length()});
+      if (tally.sent > 0)
+        rows.push_back(
+            {tally, it.share, legs_.path(it.leg).length(), static_cast<uint32_t>(copies)});
     };
-    std::for_each(crossings.begin(), clean, add);
+    std::for_each(crossings.begin(), clean, [&](const Crossing& it) { add(it, 1); });
+    const ptrdiff_t copies = 1 + (crossings.end() - clean) / kMostUncertainLegs;
     const auto stride = std::max<ptrdiff_t>(1, (crossings.end() - clean) / kFirstCleanLegs);
     for (ptrdiff_t offset = 0; offset < stride; ++offset) {
-      for (ptrdiff_t at = offset; at < crossings.end() - clean; at += stride) add(clean[at]);
+      for (ptrdiff_t at = offset; at < crossings.end() - clean; at += stride) {
+        if (clean[at].share == 1) {
+          add(clean[at], 1);
+        } else if (at % copies == 0) {
+          add(clean[at], copies);
+        }
+      }
       if (offset == 0 && stride > 1 && model_.fit(rows).gain < bar) return std::nullopt;
     }
     return fits_[component] = twin_fits_[signature] = model_.fit(std::move(rows));
@@ -269,8 +285,9 @@ double LocalizerOptions::log_prior(const Component& component) const {
 }
 
 std::optional<Fault> localize(const Observations& observations, std::span<const LegId> lossy,
-                              double background, const LocalizerOptions& options) {
-  return Contest(observations, background, options).run(lossy);
+                              double background, double least_gain,
+                              const LocalizerOptions& options) {
+  return Contest(observations, background, options).run(lossy, least_gain);
 }
 
 }  // namespace fabricscope::analyzer

@@ -41,8 +41,9 @@ struct Fault {
 };
 
 // Holds a contest among the components that could have lost the packets of the `lossy` legs. Each
-// is judged on every leg that may cross it, lossy or not. Nothing if none explains anything.
+// is judged on every leg that may cross it, lossy or not. Nothing if none gains `least_gain` nats.
 std::optional<Fault> localize(const Observations& observations, std::span<const LegId> lossy,
-                              double background, const LocalizerOptions& options = {});
+                              double background, double least_gain,
+                              const LocalizerOptions& options = {});
 
 }  // namespace fabricscope::analyzer

@@ -87,7 +87,7 @@ class LossModel::Terms {
     return std::log(outlier_ + std::exp(at_best - log_base_));
   }
 
-  double copies = 1;
+  double copies = 0;
 
  private:
   double log_binomial(double log_survival) const {
@@ -119,11 +119,8 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
   bool any_uncertain = false;
   std::vector<double> telling;  // loss ratios
   for (const Row& row : rows) {
-    if (!terms.empty() && key(terms.back().row()) == key(row)) {
-      ++terms.back().copies;
-    } else {
-      terms.emplace_back(row, *this);
-    }
+    if (terms.empty() || key(terms.back().row()) != key(row)) terms.emplace_back(row, *this);
+    terms.back().copies += row.copies;
     any_uncertain |= row.share < 1 && row.seen.lost > 0;
   }
   for (const Terms& it : terms) {

@@ -22,6 +22,7 @@ struct Row {
   Tally seen;
   float share = 1;  // of its possible ways, those through the component
   uint32_t links = 0;
+  uint32_t copies = 1;  // legs that it stands for
 };
 
 // How much better one faulty component explains its legs than background loss alone. Likelihoods

@@ -19,12 +19,13 @@ constexpr size_t kCleanLegsSampled = 256;
 // Legs with gaps must be this many times lossier than the rest for the fault to be sought among
 // all of them. They are about three times as long as those that stay under one leaf.
 constexpr double kLossierInGaps = 8;
-constexpr size_t kMostLegsSearchedWhole = 300'000;
+
 // Reports lag by up to this, so a fault last seen this much earlier than another has ended.
 constexpr Duration kReportLag = 12s;
 // A burst of probes may lose a clump in one slot. The background counts no more of it than this.
 constexpr uint32_t kMostLossesPerSlot = 4;
 constexpr double kHeavyLoss = 0.5;
+constexpr double kFirstLookAllowance = 1.25;
 
 // The window's lossy legs, and which of all the legs have been set aside.
 struct Losses {
@@ -95,7 +96,8 @@ class Pass {
         background_ratio_(background_.ratio()),
         mean_links_(totals_.delivered > 0 ? totals_.crossings / totals_.delivered / 2 : 1),
         per_leg_slot_(evidence.pace() * to_seconds(Series::kSlot)),
-        test_(2 * size_t{evidence.topology().link_count()}, options.test) {}
+        test_(2 * size_t{evidence.topology().link_count()}, options.test),
+        first_look_(1, {.false_alarm_every = 1h}) {}
 
   double background() const { return background_ratio_; }
 
@@ -162,7 +164,7 @@ class Pass {
 
   // Where paths are not known, a faulty spine or core link spreads its loss over every leaf.
   void examine_gaps() {
-    if (legs_.count() > kMostLegsSearchedWhole) return;
+    if (legs_.is_large()) return;
     std::vector<uint32_t> positions;
     std::array<double, 2> lost{};  // with gaps, and exact
     for (uint32_t at = 0; at < losses_.legs.size(); ++at) {
@@ -198,6 +200,13 @@ class Pass {
     size_t last = series.slots.size() - 1;
     const auto episode = latest_episode(series, mean_links_ * background / 2);
     if (episode && episode->last_loss < current_slot_) return false;
+    size_t last_loss = episode ? episode->last_loss : last;
+    while (last_loss > 0 && series.slots[last_loss].lost == 0) --last_loss;
+    const SequentialTest::Legs pooled{kFirstLookAllowance * mean_links_ * background, background,
+                                      0};
+    if (!first_look_.steady(series, 0, last_loss, pooled) &&
+        !first_look_.recurring(series, last_loss, pooled))
+      return false;
     if (episode && episode->last_loss + 1 >= episode->steady_from + kFewestLossySlots) {
       began = std::max(began, episode->steady_from);
       last = episode->last;
@@ -209,9 +218,10 @@ class Pass {
     ++contests_;
     const LiveObservations observations(flows_, losses_, interval_of(began, last),
                                         &losses_.set_aside);
-    auto fault = localize(observations, lossy, background, options_.localizer);
-    if (!fault || fault->gain < options_.margin + std::log(legs_.topology().link_count()))
-      return false;
+    auto fault =
+        localize(observations, lossy, background,
+                 options_.margin + std::log(legs_.topology().link_count()), options_.localizer);
+    if (!fault) return false;
 
     LocatedFault located;
     located.fault = std::move(*fault);
@@ -301,6 +311,7 @@ class Pass {
   double mean_links_;
   double per_leg_slot_;  // routine probes
   SequentialTest test_;
+  SequentialTest first_look_;  // far laxer, to spare contests whose winner could not pass
   int contests_ = 0;
   std::vector<LocatedFault> found_;
 };

@@ -143,8 +143,8 @@ class OfflineAnalysis::Search {
 
   bool explain(const std::vector<LegId>& seeds, Background& background) {
     if (++contests_ > kMostOfflineContests) return false;
-    auto fault = localize(analysis_, seeds, background_);
-    if (!fault || fault->gain < log_links_ + kMarginOverBackground) return false;
+    auto fault = localize(analysis_, seeds, background_, log_links_ + kMarginOverBackground);
+    if (!fault) return false;
     Dossier dossier{.fault = std::move(*fault)};
     dossier.witnesses = witnesses_to(analysis_, dossier.likeliest());
     dossier.background = background.ratio_without(dossier.likeliest());
