@@ -12,6 +12,10 @@ namespace {
 static_assert(Evidence::kWindow / Series::kSlot + 4 < SlotMask::kSlots);
 
 constexpr uint32_t kFewestLossySlots = 7;
+// A switch has hundreds of links, and two of them often have a passing clump each.
+constexpr uint32_t kDeviceSlots = 14;
+// A contest among paths with gaps takes a tenth of a second in a large fabric.
+constexpr int kMostLargeDevices = 2;
 // Bounds a tick's work when everything is broken at once.
 constexpr int kMostContests = 128;
 // The first look at a place takes its lossy legs, and about this many of the others.
@@ -128,12 +132,12 @@ class Pass {
 
   // Returns the slot where the loss began, if the legs at these positions pass the screen.
   std::optional<size_t> screened(std::span<const uint32_t> positions, double legs_through,
-                                 std::vector<LegId>& lossy) const {
+                                 uint32_t fewest_slots, std::vector<LegId>& lossy) const {
     SlotMask any;
     for (const uint32_t at : positions) {
       if (!losses_.set_aside[index(losses_.legs[at].leg)]) any.add(losses_.masks[at]);
     }
-    if (any.count() < kFewestLossySlots || any.last() < current_slot_) return std::nullopt;
+    if (any.count() < fewest_slots || any.last() < current_slot_) return std::nullopt;
     std::vector<uint32_t> counts(grid_.slots.size());
     for (const uint32_t at : positions) {
       if (losses_.set_aside[index(losses_.legs[at].leg)]) continue;
@@ -143,7 +147,7 @@ class Pass {
     // One leg alone may be on a stale path, or hit by something that only it meets.
     if (lossy.size() < 2) return std::nullopt;
     return screen(counts, legs_through * per_leg_slot_ * mean_links_ * background_ratio_,
-                  current_slot_);
+                  current_slot_, fewest_slots);
   }
 
   bool examine(const LossMap::Place& place) {
@@ -153,8 +157,15 @@ class Pass {
                          : static_cast<double>(legs_.on(LinkId{component.id}).size());
     if (component.kind == Component::Kind::kHost) through *= 2;
     std::vector<LegId> lossy;
-    const auto began = screened(place.lossy, through, lossy);
+    const auto began = screened(place.lossy, through,
+                                component.is_device() ? kDeviceSlots : kFewestLossySlots, lossy);
     if (!began) return false;
+    // Where paths are known, a faulty device is found from any one of its links.
+    if (component.is_device() && legs_.is_large()) {
+      const auto exact = std::count_if(lossy.begin(), lossy.end(),
+                                       [&](LegId it) { return legs_.path(it).exact(); });
+      if (2 * exact > std::ssize(lossy) || ++large_devices_ > kMostLargeDevices) return false;
+    }
     std::vector<LegId> legs;
     for (const Crossing& it : component.crossings(legs_)) {
       if (it.share == 1 && !losses_.set_aside[index(it.leg)]) legs.push_back(it.leg);
@@ -185,8 +196,9 @@ class Pass {
     const double background =
         std::max(Background::kLeast, background_ratio_ * if_as_lossy / lost[0]);
     std::vector<LegId> lossy;
-    const auto began = screened(
-        positions, static_cast<double>(open.size()) * background / background_ratio_, lossy);
+    const auto began =
+        screened(positions, static_cast<double>(open.size()) * background / background_ratio_,
+                 kDeviceSlots, lossy);
     if (began) hold_contest(lossy, series_of(open, kCleanLegsSampled), *began, background);
   }
 
@@ -313,6 +325,7 @@ class Pass {
   SequentialTest test_;
   SequentialTest first_look_;  // far laxer, to spare contests whose winner could not pass
   int contests_ = 0;
+  int large_devices_ = 0;
   std::vector<LocatedFault> found_;
 };
 

@@ -45,7 +45,8 @@ class SlotMask {
 // A cheap first look at a place, from its losses alone. `legs` counts, for each slot, the legs
 // through the place that lost a probe, and `expected` is the healthy mean of that. Returns the slot
 // where a run of too many began, if it went on to slot `current` or later. It passes far more than
-// the sequential test does, but like that test it wants loss in seven slots.
-std::optional<size_t> screen(std::span<const uint32_t> legs, double expected, size_t current);
+// the sequential test does, but however heavy the loss, it must be in `fewest_slots`.
+std::optional<size_t> screen(std::span<const uint32_t> legs, double expected, size_t current,
+                             uint32_t fewest_slots);
 
 }  // namespace fabricscope::analyzer
