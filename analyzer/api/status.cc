@@ -112,12 +112,15 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   add_agents(evidence, status);
   add_flows(evidence, status);
 
+  // Bursts on the flows that are well would otherwise hide the loss of one that is not.
+  const double routine_probes =
+      status.probes_sent() - evidence.flows().totals(evidence.view_window().from).burst_probes;
   if (!open.empty()) {
     status.set_verdict("incidents");
   } else if (stale || status.probes_sent() == 0) {
     status.set_verdict("unknown");
   } else if (status.probes_lost() >=
-             std::max(kFewestNotableLosses, kNotableLoss * status.probes_sent())) {
+             std::max(kFewestNotableLosses, kNotableLoss * routine_probes)) {
     status.set_verdict("unexplained_loss");
   } else {
     status.set_verdict("no_fault_found");

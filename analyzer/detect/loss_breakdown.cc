@@ -29,8 +29,8 @@ LossBreakdown::LossBreakdown(const Evidence& evidence, const LocatedFault& fault
     : evidence_(evidence), fault_(fault) {
   const FlowTable& flows = evidence.flows();
   size_t taken = 0;
-// A report that spans the start holds deliveries from before it, and they would hide total loss.
-const Interval later{fault.counted.from + 1s, fault.seen.to};
+  // A report that spans the start holds deliveries from before it, and they would hide total loss.
+  const Interval later{fault.counted.from + 1s, fault.seen.to};
   for (const Dossier::Witness& it : fault.witnesses) {
     if (it.share < 1 && it.counts.lost == 0) continue;
     const ProbedFlow& flow = flows.flow(it.leg);
@@ -42,8 +42,9 @@ const Interval later{fault.counted.from + 1s, fault.seen.to};
     const std::vector<uint32_t>& sizes = flows.sizes(slot_of(it.leg));
     for (uint32_t size_class = 0; size_class < sizes.size(); ++size_class) {
       const bool largest = sizes[size_class] == 0;
-by_size_[largest ? kLargestSize : sizes[size_class]] += flows.tally(it.leg, fault.counted, size_class);
-if (largest) largest_later_ += flows.tally(it.leg, later, size_class);
+      by_size_[largest ? kLargestSize : sizes[size_class]] +=
+          flows.tally(it.leg, fault.counted, size_class);
+      if (largest) largest_later_ += flows.tally(it.leg, later, size_class);
     }
     largest_bytes_ = std::max(largest_bytes_, std::min(evidence.nic(flow.src()).max_payload_bytes,
                                                        evidence.nic(flow.dst()).max_payload_bytes));
@@ -106,7 +107,7 @@ void LossBreakdown::add_evidence(Finding& finding) const {
   }
   const FlowTable& flows = evidence_.flows();
   for (const Dossier::Witness& it :
-       std::span(fault_.witnesses).first(std::min(kFlowsShown, fault_.lossy_legs()))) {
+       std::span(fault_.witnesses).first(std::min(kFlowsShown, fault_.lossy().size()))) {
     const uint16_t source_port = flows.state(it.leg).source_port;
     finding.add_evidence(
         "flow",

@@ -26,6 +26,8 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
   const auto now = first_suspect(topology, found);
   if (open.kind() != "black_hole" || !before || before->kind != Component::Kind::kLink)
     return false;
+  // One that it has changed to may be the later of the two.
+  if (open.timeline(0).text().find(open.suspects(0).name()) == std::string::npos) return false;
   const Component cable = Component::cable(LinkId{before->id});
   // The other direction may come first only because nothing is sent this way any more.
   return now == cable ||

@@ -34,9 +34,19 @@ std::vector<Component> questions_about(const Topology& topology, const Fault& fa
 
 }  // namespace
 
-size_t Dossier::lossy_legs() const {
-  return std::count_if(witnesses.begin(), witnesses.end(),
-                       [](const Witness& it) { return it.counts.lost > 0; });
+std::vector<LegId> Dossier::lossy() const {
+  std::vector<LegId> legs;
+  for (const Witness& it : witnesses) {
+    if (it.counts.lost > 0) legs.push_back(it.leg);
+  }
+  return legs;
+}
+
+bool is_on_many(const LegTable& table, const Component& component, std::span<const LegId> legs) {
+  const auto crossing = std::count_if(legs.begin(), legs.end(), [&](LegId leg) {
+    return component.share(table.routes(), table.path(leg)) == 1;
+  });
+  return crossing > 0 && 10 * crossing >= std::ssize(legs);
 }
 
 Dossier::Pool Dossier::pool(const LegTable& legs) const {

@@ -25,7 +25,8 @@ struct Dossier {
   double background = 0;
 
   const Component& likeliest() const { return fault.likeliest(); }
-  size_t lossy_legs() const;
+  // The legs of the witnesses that lost something, which are the first.
+  std::vector<LegId> lossy() const;
   // The witnesses that are about as likely to cross it as those that lost. The others would only
   // dilute a pooled count.
   struct Pool {
@@ -40,6 +41,9 @@ struct Dossier {
 std::vector<Dossier::Witness> witnesses_to(const Observations& observations,
                                            const Component& component);
 void add_alternatives(const Observations& observations, Dossier& dossier);
+
+// Whether a tenth or more of these legs cross it.
+bool is_on_many(const LegTable& table, const Component& component, std::span<const LegId> legs);
 
 // One cable is one fault, even if it loses differently each way. Makes `kept` the fault of the
 // whole cable if `other` is that of its other direction, and says whether it was.

@@ -113,10 +113,40 @@ class Pass {
       }
     }
     examine_gaps();
-    return std::move(found_);
+    reconsider(known);
+    std::vector<LocatedFault> found;
+    for (Win& win : wins_) {
+      if (win.proven) add_to(found, std::move(*win.proven));
+    }
+    return found;
   }
 
  private:
+  struct Win {
+    KnownFault winner;
+    std::vector<LegId> lossy;  // through it
+    Interval interval;
+    double background = 0;
+    std::optional<LocatedFault> proven;
+  };
+
+  // A winner may have been helped by the losses of faults that were found after it.
+  void reconsider(std::span<const KnownFault> known) {
+    for (size_t at = 0; at < wins_.size(); ++at) {
+      const auto overlaps = [&](const Win& later) {
+        return is_on_many(legs_, later.winner.component, wins_[at].lossy);
+      };
+      if (std::none_of(wins_.begin() + static_cast<ptrdiff_t>(at) + 1, wins_.end(), overlaps))
+        continue;
+      losses_.set_aside.assign(legs_.size(), false);
+      for (const KnownFault& it : known) set_aside(it);
+      for (const Win& other : wins_) {
+        if (&other != &wins_[at] && !other.lossy.empty()) set_aside(other.winner);
+      }
+      wins_[at] = judge(wins_[at].lossy, wins_[at].interval, wins_[at].background).value_or(Win());
+    }
+  }
+
   Series series_of(std::span<const LegId> legs, size_t most_clean) const {
     Series series = grid_;
     const size_t stride = std::max<size_t>(1, legs.size() / most_clean);
@@ -228,23 +258,44 @@ class Pass {
     for (size_t slot = began; slot <= last; ++slot) since += series.slots[slot];
     if (since.ratio() >= kHeavyLoss && last >= began + kFewestLossySlots) began += 2;
     ++contests_;
-    const LiveObservations observations(flows_, losses_, interval_of(began, last),
-                                        &losses_.set_aside);
+    auto win = judge(lossy, interval_of(began, last), background);
+    if (!win) return false;
+    set_aside(win->winner);
+    wins_.push_back(std::move(*win));
+    return true;
+  }
+
+  std::optional<Win> judge(std::span<const LegId> lossy, Interval interval,
+                           double background) const {
+    const LiveObservations observations(flows_, losses_, interval, &losses_.set_aside);
     auto fault =
         localize(observations, lossy, background,
                  options_.margin + std::log(legs_.topology().link_count()), options_.localizer);
-    if (!fault) return false;
-
+    if (!fault) return std::nullopt;
     LocatedFault located;
     located.fault = std::move(*fault);
     located.witnesses = witnesses_to(observations, located.likeliest());
-    if (located.lossy_legs() < 2) return false;
+    Win win{
+        {located.likeliest(), located.fault.candidates[0].pattern == LossModel::Pattern::kSprayed},
+        located.lossy(),
+        interval,
+        background};
+    // Two flows with one 5-tuple are one witness.
+    const auto tuple_of = [&](LegId leg) {
+      return std::tuple(flows_.sender(leg), flows_.receiver(leg), flows_.state(leg).source_port);
+    };
+    if (std::all_of(win.lossy.begin(), win.lossy.end(),
+                    [&](LegId it) { return tuple_of(it) == tuple_of(win.lossy[0]); })) {
+      return std::nullopt;
+    }
     located.background = background_.ratio_without(located.likeliest());
-    const Component winner = located.likeliest();
-    const bool sprayed = located.fault.candidates[0].pattern == LossModel::Pattern::kSprayed;
-    if (passes_test(located)) accept(std::move(located));
-    set_aside({winner, sprayed});
-    return true;
+    if (!passes_test(located)) return win;
+    const LiveObservations counted(flows_, losses_, located.counted, &losses_.set_aside);
+    located.witnesses = witnesses_to(counted, located.likeliest());
+    if (located.lossy().empty()) return win;
+    add_alternatives(counted, located);
+    win.proven = std::move(located);
+    return win;
   }
 
   void set_aside(const KnownFault& fault) {
@@ -291,13 +342,10 @@ class Pass {
     return true;
   }
 
-  void accept(LocatedFault located) {
-    const LiveObservations observations(flows_, losses_, located.counted, &losses_.set_aside);
-    located.witnesses = witnesses_to(observations, located.likeliest());
-    if (located.lossy_legs() == 0) return;
-    add_alternatives(observations, located);
+  // One cable or device is one fault.
+  void add_to(std::vector<LocatedFault>& found, LocatedFault located) const {
     const Topology& topology = legs_.topology();
-    for (LocatedFault& known : found_) {
+    for (LocatedFault& known : found) {
       if (known.likeliest().subject(topology) != located.likeliest().subject(topology)) continue;
       if (located.seen.to > known.seen.to + kReportLag) std::swap(known, located);
       if (known.seen.to - located.seen.to <= kReportLag) join_directions(known, located);
@@ -305,7 +353,7 @@ class Pass {
                     std::max(known.seen.to, located.seen.to)};
       return;
     }
-    found_.push_back(std::move(located));
+    found.push_back(std::move(located));
   }
 
   const FlowTable& flows_;
@@ -326,7 +374,7 @@ class Pass {
   SequentialTest first_look_;  // far laxer, to spare contests whose winner could not pass
   int contests_ = 0;
   int large_devices_ = 0;
-  std::vector<LocatedFault> found_;
+  std::vector<Win> wins_;
 };
 
 }  // namespace

@@ -69,7 +69,13 @@ class OfflineAnalysis::Search {
       }
       found = explain(seeds, background);
     }
-    return std::move(found_);
+    reconsider(background);
+    std::vector<Dossier> faults;
+    for (Dossier& it : found_) {
+      const auto joins = [&](Dossier& known) { return join_directions(known, it); };
+      if (std::none_of(faults.begin(), faults.end(), joins)) faults.push_back(std::move(it));
+    }
+    return faults;
   }
 
   // Gives the verdict when no fault has been found.
@@ -132,7 +138,7 @@ class OfflineAnalysis::Search {
     // do what it does.
     if (first.pattern == LossModel::Pattern::kSomeFlows ||
         (first.pattern == LossModel::Pattern::kEven && pool.share < 1)) {
-      return dossier.lossy_legs() > 1 &&
+      return dossier.lossy().size() > 1 &&
              first.loss_ratio >= kHealthyTimes * dossier.background * pool.links;
     }
     const double healthy = dossier.background * (pool.links + (kHealthyTimes - 1) * pool.share);
@@ -141,25 +147,56 @@ class OfflineAnalysis::Search {
                log_links_ + kMarginOverHealthy;
   }
 
-  bool explain(const std::vector<LegId>& seeds, Background& background) {
-    if (++contests_ > kMostOfflineContests) return false;
+  std::optional<Dossier> judge(const std::vector<LegId>& seeds,
+                               const Background& background) const {
     auto fault = localize(analysis_, seeds, background_, log_links_ + kMarginOverBackground);
-    if (!fault) return false;
+    if (!fault) return std::nullopt;
     Dossier dossier{.fault = std::move(*fault)};
     dossier.witnesses = witnesses_to(analysis_, dossier.likeliest());
     dossier.background = background.ratio_without(dossier.likeliest());
-    if (!is_convincing(dossier)) return false;
+    if (!is_convincing(dossier)) return std::nullopt;
     add_alternatives(analysis_, dossier);
+    return dossier;
+  }
+
+  void set_aside(const Dossier& dossier) {
     const bool sprayed = dossier.fault.candidates[0].pattern == LossModel::Pattern::kSprayed;
-    background.leave_out(dossier.likeliest());
-    background_ = background.ratio();
-    for (const Dossier::Witness& it : dossier.witnesses) {
-      if (it.share == 1 || sprayed || it.counts.lost > 0)
+    for (const Crossing& it : dossier.likeliest().crossings(legs_)) {
+      if (it.share == 1 || sprayed || analysis_.may_be_lossy(it.leg))
         analysis_.explained_[index(it.leg)] = true;
     }
-    const auto joins = [&](Dossier& known) { return join_directions(known, dossier); };
-    if (std::none_of(found_.begin(), found_.end(), joins)) found_.push_back(std::move(dossier));
+  }
+
+  bool explain(const std::vector<LegId>& seeds, Background& background) {
+    auto dossier = ++contests_ > kMostOfflineContests ? std::nullopt : judge(seeds, background);
+    if (!dossier) return false;
+    background.leave_out(dossier->likeliest());
+    background_ = background.ratio();
+    set_aside(*dossier);
+    found_.push_back(std::move(*dossier));
     return true;
+  }
+
+  // A fault may have been helped by the losses of those that were found after it.
+  void reconsider(const Background& background) {
+    for (auto fault = found_.begin(); fault != found_.end();) {
+      const std::vector<LegId> lossy = fault->lossy();
+      if (std::any_of(fault + 1, found_.end(), [&](const Dossier& it) {
+            return is_on_many(legs_, it.likeliest(), lossy);
+          })) {
+        analysis_.explained_.assign(legs_.size(), false);
+        for (const Dossier& other : found_) {
+          if (&other != &*fault) set_aside(other);
+        }
+        auto again = judge(lossy, background);
+        if (!again) {
+          fault = found_.erase(fault);
+          continue;
+        }
+        *fault = std::move(*again);
+      }
+      ++fault;
+    }
   }
 
   OfflineAnalysis& analysis_;
@@ -207,7 +244,7 @@ api::Incidents OfflineAnalysis::diagnose(Time at) {
   for (const Dossier& dossier : search.run()) {
     Finding finding = account_for(legs_.topology(), dossier, shape_of(dossier), std::nullopt, {});
     for (const Dossier::Witness& it :
-         std::span(dossier.witnesses).first(std::min(kLinesShown, dossier.lossy_legs()))) {
+         std::span(dossier.witnesses).first(std::min(kLinesShown, dossier.lossy().size()))) {
       finding.add_evidence("flow", fmt::format("At {}: {}.", origin_of(it.leg), lost_of(it.counts)),
                            it.counts);
     }
