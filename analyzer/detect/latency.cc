@@ -40,7 +40,8 @@ std::map<FlowSlot, double> flows_across(const Evidence& evidence, const Componen
 
 // How far the round trips across it lie above those of other flows of their length. Unlike a flow's
 // own baseline, that holds for flows that began after the fault.
-std::optional<double> level_us(const Evidence& evidence, const Component& component, bool slow_ones_only) {
+std::optional<double> level_us(const Evidence& evidence, const Component& component,
+                               bool slow_ones_only) {
   const FlowTable& flows = evidence.flows();
   const auto length = [&](FlowSlot slot) {
     return flows.legs().path(leg_of(slot, Direction::kForward)).length();
@@ -65,7 +66,7 @@ std::optional<double> level_us(const Evidence& evidence, const Component& compon
       continue;
     }
     if (slow_ones_only && !current->round_trip.slow()) continue;
-levels.push_back(static_cast<float>(current->round_trip.latest_ns()) - typical[length(slot)]);
+    levels.push_back(static_cast<float>(current->round_trip.latest_ns()) - typical[length(slot)]);
   }
   if (levels.size() < kFewestSlowFlows) return std::nullopt;
   return median_of(std::move(levels)) / 1000;

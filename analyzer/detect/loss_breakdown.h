@@ -26,7 +26,7 @@ class LossBreakdown {
   const LocatedFault& fault_;
   std::map<uint32_t, Tally> by_size_;  // the largest size is 0 in a plan, and last here
   uint32_t largest_bytes_ = 0;
-Tally largest_later_;  // from a second after the start
+  Tally largest_later_;  // from a second after the start
   std::map<uint32_t, Class> by_class_;
 };
 

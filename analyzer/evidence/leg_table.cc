@@ -96,7 +96,10 @@ void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
       for (const Open& gap : side.by_device[index(anchor)]) {
         const int rest = gap.links - span - inward.links;
         if (rest < inward.links + margin || (theirs_is_host && gap.other_end != theirs)) continue;
-        if (!is_known[index(gap.other_end)]) { is_known[index(gap.other_end)] = true; known[index(gap.other_end)] = routes_.ways(gap.other_end, theirs); }
+        if (!is_known[index(gap.other_end)]) {
+          is_known[index(gap.other_end)] = true;
+          known[index(gap.other_end)] = routes_.ways(gap.other_end, theirs);
+        }
         const Routes::Ways onward = known[index(gap.other_end)];
         if (onward.links != rest) continue;
         crossings.push_back(

@@ -28,6 +28,8 @@ constexpr double kLossierInGaps = 8;
 constexpr Duration kReportLag = 12s;
 // A burst of probes may lose a clump in one slot. The background counts no more of it than this.
 constexpr uint32_t kMostLossesPerSlot = 4;
+// Shorter than the quiet that resolves an incident.
+constexpr Duration kLongestContest = 45s;
 constexpr double kHeavyLoss = 0.5;
 constexpr double kFirstLookAllowance = 1.25;
 
@@ -92,6 +94,7 @@ class Pass {
         window_{evidence.window().from, evidence.now() + Series::kSlot},
         grid_(window_),
         current_slot_(grid_.slot_of(evidence.now() - options.current_for)),
+        recent_slot_(grid_.slot_of(evidence.now() - kLongestContest)),
         losses_(flows_, grid_),
         whole_window_(flows_, losses_, window_, nullptr),
         places_(map.places(legs_, losses_.legs, kFewestLossySlots)),
@@ -253,6 +256,11 @@ class Pass {
       began = std::max(began, episode->steady_from);
       last = episode->last;
     }
+    // Older losses may be those of another fault, repaired since. Only where paths have gaps is
+    // loss so thinly spread that they are needed.
+    const auto exact =
+        std::count_if(lossy.begin(), lossy.end(), [&](LegId it) { return legs_.path(it).exact(); });
+    if (2 * exact > std::ssize(lossy)) began = std::max(began, std::min(recent_slot_, last));
     // In its first moments a black hole has let through the answers of flows that it then darkens.
     Tally since;
     for (size_t slot = began; slot <= last; ++slot) since += series.slots[slot];
@@ -262,6 +270,32 @@ class Pass {
     if (!win) return false;
     set_aside(win->winner);
     wins_.push_back(std::move(*win));
+    return true;
+  }
+
+  // Two flows with one 5-tuple are one witness.
+  bool has_two_witnesses(std::span<const LegId> lossy) const {
+    const auto tuple_of = [&](LegId leg) {
+      return std::tuple(flows_.sender(leg), flows_.receiver(leg), flows_.state(leg).source_port);
+    };
+    return std::any_of(lossy.begin(), lossy.end(),
+                       [&](LegId it) { return tuple_of(it) != tuple_of(lossy[0]); });
+  }
+
+  // A passing clump on the other direction of a faulty link does not make it a faulty cable.
+  bool each_direction_lasts(const Win& win) const {
+    const Component& cable = win.winner.component;
+    if (cable.kind != Component::Kind::kCable) return true;
+    for (const LinkId link : {LinkId{cable.id}, opposite(LinkId{cable.id})}) {
+      SlotMask slots;
+      for (const LegId leg : win.lossy) {
+        if (legs_.routes().share(legs_.path(leg), link) == 0) continue;
+        flows_.each_loss(leg, [&](const Loss& loss) {
+          if (loss.sent_at >= win.interval.from - 1s) slots.set(grid_.slot_of(loss.sent_at));
+        });
+      }
+      if (slots.count() < kFewestLossySlots) return false;
+    }
     return true;
   }
 
@@ -280,19 +314,13 @@ class Pass {
         located.lossy(),
         interval,
         background};
-    // Two flows with one 5-tuple are one witness.
-    const auto tuple_of = [&](LegId leg) {
-      return std::tuple(flows_.sender(leg), flows_.receiver(leg), flows_.state(leg).source_port);
-    };
-    if (std::all_of(win.lossy.begin(), win.lossy.end(),
-                    [&](LegId it) { return tuple_of(it) == tuple_of(win.lossy[0]); })) {
-      return std::nullopt;
-    }
+    if (!has_two_witnesses(win.lossy)) return std::nullopt;
+    if (!each_direction_lasts(win)) return win;
     located.background = background_.ratio_without(located.likeliest());
     if (!passes_test(located)) return win;
     const LiveObservations counted(flows_, losses_, located.counted, &losses_.set_aside);
     located.witnesses = witnesses_to(counted, located.likeliest());
-    if (located.lossy().empty()) return win;
+    if (!has_two_witnesses(located.lossy())) return win;
     add_alternatives(counted, located);
     win.proven = std::move(located);
     return win;
@@ -362,6 +390,7 @@ class Pass {
   Interval window_;
   Series grid_;  // empty
   size_t current_slot_;
+  size_t recent_slot_;
   Losses losses_;
   LiveObservations whole_window_;
   std::vector<LossMap::Place> places_;

@@ -111,7 +111,8 @@ void Trial::run_round(uint32_t faults) {
   for (const sim::Place& cable : drained_) simulation_.undrain(cable);
   run_until([] { return false; }, kShortestRest);
   const auto all_resolved = [&] {
-    return std::all_of(sightings_.begin(), sightings_.end(), [&](const Sighting& it) { return simulation_.is_about_noise(it.last) || it.last.state() == "resolved";
+    return std::all_of(sightings_.begin(), sightings_.end(), [&](const Sighting& it) {
+      return simulation_.is_about_noise(it.last) || it.last.state() == "resolved";
     });
   };
   run_until(all_resolved, kLongestRest);

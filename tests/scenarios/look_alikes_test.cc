@@ -107,7 +107,7 @@ TEST_P(LookAlikes, ARestartedCollectorDoesNotReviveADeadAgent) {
 
 TEST_P(LookAlikes, EveryLinkLosesALittle) {
   cluster.network.background = 1e-3;
-cluster.run_for(40s);
+  cluster.run_for(40s);
   EXPECT_GT(status().probes_lost(), 100U);
   EXPECT_THAT(cluster.verdicts(), IsEmpty());
   EXPECT_EQ(status().verdict(), "unexplained_loss");
