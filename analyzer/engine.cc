@@ -17,6 +17,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     applied_ = judged_ = 0;
     evidence_ = Evidence();
     follow_up_ = FollowUp();
+    checks_.clear();
     return false;
   }
   for (const wire::Record& record : batch.records()) {

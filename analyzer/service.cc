@@ -115,9 +115,13 @@ class AnalyzerService : public Service {
     const auto started = engine_.start_check(asked);
     if (!started) co_return http::refusal(400, started.error().message);
     ++checks_running_;
-    while (!(*started)->result() && !stale()) co_await judged_.wait(kCurrentFor);
+    const Time deadline = clock_.now() + 2 * Check::kLongest;
+    while (!(*started)->result() && !stale() && clock_.now() < deadline) {
+      co_await judged_.wait(kCurrentFor);
+    }
     --checks_running_;
-    if (!(*started)->result()) co_return http::refusal(503, stale().value_or(""));
+    if (!(*started)->result())
+      co_return http::refusal(503, stale().value_or("the check was cut short; ask again"));
     api::Check result = (*started)->result().value_or(api::Check());
     if (!probe_retry_.problem().empty())
       result.add_warnings("The analyzer " + probe_retry_.problem() + ".");

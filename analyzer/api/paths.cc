@@ -16,10 +16,11 @@ Result<std::set<PortId>> find_nics(const Topology& topology, const std::string& 
   const std::string host_name = name.substr(0, colon);
   const auto host = topology.host_named(host_name);
   FABRICSCOPE_TRY(host);
-  std::vector<std::string> known;
   const std::vector<PortId>& ports = topology.device(*host).ports;
   if (colon == std::string::npos) return std::set(ports.begin(), ports.end());
   if (const auto port = topology.find_port(*host, name.substr(colon + 1))) return std::set{*port};
+  std::vector<std::string> known;
+  known.reserve(ports.size());
   for (const PortId port : ports) known.push_back(topology.port(port).name);
   return fail("{} has no port '{}'; it has {}", host_name, name.substr(colon + 1),
               known.empty() ? "none" : list_of(known, known.size()));

@@ -16,7 +16,10 @@ namespace fabricscope::analyzer {
 std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search) {
   std::vector<std::unique_ptr<Detector>> detectors;
   detectors.push_back(std::make_unique<LinkStateDetector>());
-  detectors.push_back(std::make_unique<MisconfigurationDetector>());
+  for (const auto scope : {MisconfigurationDetector::Scope::kAddressesAndRoutes,
+                           MisconfigurationDetector::Scope::kMtu}) {
+    detectors.push_back(std::make_unique<MisconfigurationDetector>(scope));
+  }
   detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
   detectors.push_back(std::make_unique<LatencyDetector>());
   detectors.push_back(std::make_unique<AgentSilentDetector>());

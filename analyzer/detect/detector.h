@@ -46,7 +46,7 @@ class LossSearch;
 class Detector {
  public:
   // Detectors of one family see different sides of the same faults, and hand an incident on.
-  enum class Family : uint8_t { kFabric, kAgent };
+  enum class Family : uint8_t { kFabric, kAgent, kMtu };
 
   virtual ~Detector() = default;
 

@@ -59,9 +59,11 @@ std::optional<double> level_us(const Evidence& evidence, const Component& compon
   std::map<uint32_t, float> typical;
   for (auto& [links, baselines] : others) typical[links] = median_of(std::move(baselines));
   std::vector<float> levels;
+  double surest = 0;
+  for (const auto& [slot, share] : across) surest = std::max(surest, share);
   for (const auto& [slot, share] : across) {
     const HostProbes::Current* current = flows.current(slot);
-    if (share < 1 || current == nullptr || current->round_trip.latest_ns() == 0 ||
+    if (share < surest / 2 || current == nullptr || current->round_trip.latest_ns() == 0 ||
         current->delivered_at < evidence.now() - kSilentAfter) {
       continue;
     }
@@ -124,30 +126,29 @@ class SlowFlows {
     size_t normal = 0;           // of the flows that are certain to cross it
   };
 
-  std::vector<Component> candidates() const {
+  void add_components(const Path& path, std::set<Component>& crossed) const {
     const Topology& topology = evidence_.topology();
+    // A long gap says next to nothing, and costs thousands of links to spell out.
+    if (!path.exact() && path.length() > 4) return;
+    for (const LinkShare& it : evidence_.routes().expand(path).links) {
+      // Every flow of a NIC crosses its cable both ways.
+      const bool of_host = topology.is_nic(from_port(it.link)) || topology.is_nic(to_port(it.link));
+      for (const Component& component : components_with(topology, it.link)) {
+        const bool one_way = component.kind > Component::Kind::kHost ||
+                             (of_host && component.kind == Component::Kind::kLink);
+        if (!one_way) crossed.insert(component);
+      }
+    }
+  }
+
+  std::vector<Component> candidates() const {
     std::map<Component, size_t> counts;
     size_t at = 0;
     for (const auto& entry : slow_) {
       if (at++ % (slow_.size() / kSlowFlowsSampled + 1) != 0) continue;
       std::set<Component> crossed;
-      for (const Direction direction : kDirections) {
-        const Path& path = flows_.legs().path(leg_of(entry.first, direction));
-        // A long gap says next to nothing, and costs thousands of links to spell out.
-        const PathSet set =
-            path.exact() || path.length() <= 4 ? evidence_.routes().expand(path) : PathSet();
-        for (const LinkShare& it : set.links) {
-          const bool of_host =
-              topology.is_nic(from_port(it.link)) || topology.is_nic(to_port(it.link));
-          for (const Component& component : components_with(topology, it.link)) {
-            // Every flow of a NIC crosses its cable both ways.
-            if (component.kind > Component::Kind::kHost ||
-                (of_host && component.kind == Component::Kind::kLink))
-              continue;
-            crossed.insert(component);
-          }
-        }
-      }
+      for (const Direction direction : kDirections)
+        add_components(flows_.legs().path(leg_of(entry.first, direction)), crossed);
       for (const Component& component : crossed) ++counts[component];
     }
     std::vector<std::pair<size_t, Component>> ranked;
@@ -254,8 +255,7 @@ std::optional<std::string> LatencyDetector::recovered(const Evidence& evidence,
   const Duration unseen = evidence.now() - from_timestamp(tracked.incident().last_seen_at());
   if (unseen < options_.quiet_for) return std::nullopt;
   const auto level = level_us(evidence, *suspect, false);
-  if (!level) return std::nullopt;
-  const double fallen = tracked.latency_level_us() - *level;
+  const double fallen = level ? tracked.latency_level_us() - *level : 0;
   if (fallen > tracked.incident().added_latency_us() / 2) {
     return fmt::format("round trips across it have fallen by {:.0f} us", fallen);
   }

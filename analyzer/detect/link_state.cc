@@ -72,6 +72,28 @@ std::string check_the_device(const std::string& name) {
       name);
 }
 
+Finding describe_detour(const Evidence& evidence, const Component& suspect,
+                        std::span<const AvoidedLink> links, Duration confirm_for) {
+  const Topology& topology = evidence.topology();
+  Finding finding{.seen = {evidence.now(), evidence.now()}, .confirm_for = confirm_for};
+  const std::string name = suspect.name(topology);
+  finding.add_suspect(topology, suspect, 1);
+  finding.describe(
+      "link_down", "ticket", fmt::format("{} is down, and routing goes round it", name),
+      "Nothing is being lost, but its capacity is gone. If it was drained on purpose, there is "
+      "nothing to do. " +
+          (suspect.is_device() ? check_the_device(name) : check_the_ends(topology, links[0].link)));
+  for (const AvoidedLink& it : links) {
+    finding.seen.from = std::min(finding.seen.from, it.since);
+    if (finding.description.evidence_size() == 4) continue;
+    finding.add_evidence(
+        "paths",
+        fmt::format("Of {} traced since that could have taken {}, none did; about {:.0f} should.",
+                    count_of(it.detours, "path"), topology.link_name(it.link), it.expected));
+  }
+  return finding;
+}
+
 std::string advice_for(const Topology& topology, const Group& group) {
   return group.suspect.is_device() ? check_the_device(group.suspect.name(topology))
                                    : check_the_ends(topology, group.cables[0]);
@@ -149,25 +171,9 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
   }
   const auto add = [&](const Component& suspect, std::span<const AvoidedLink> links,
                        Duration confirm_for) {
-    Finding finding{.seen = {evidence.now(), evidence.now()}, .confirm_for = confirm_for};
-    const std::string name = suspect.name(topology);
-    finding.add_suspect(topology, suspect, 1);
-    finding.describe(
-        "link_down", "ticket", fmt::format("{} is down, and routing goes round it", name),
-        "Nothing is being lost, but its capacity is gone. If it was drained on purpose, there is "
-        "nothing to do. " +
-            (suspect.is_device() ? check_the_device(name)
-                                 : check_the_ends(topology, links[0].link)));
-    for (const AvoidedLink& it : links) {
-      finding.seen.from = std::min(finding.seen.from, it.since);
-      if (finding.description.evidence_size() == 4) continue;
-      finding.add_evidence(
-          "paths",
-          fmt::format("Of {} traced since that could have taken {}, none did; about {:.0f} should.",
-                      count_of(it.detours, "path"), topology.link_name(it.link), it.expected));
-    }
     // A switch goes before the cables that it covers.
-    findings.insert(suspect.is_device() ? findings.begin() : findings.end(), std::move(finding));
+    findings.insert(suspect.is_device() ? findings.begin() : findings.end(),
+                    describe_detour(evidence, suspect, links, confirm_for));
   };
   for (const auto& [device, links] : by_far_end) {
     std::set<DeviceId> neighbours;

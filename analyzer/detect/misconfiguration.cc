@@ -34,6 +34,20 @@ std::optional<Mistake> missing_route(const Evidence& evidence, PortId port,
                              count_of(tally.whole_sent(), "packet"), printable(nic.send_error))};
 }
 
+// A plane or a leaf may have an MTU of its own on purpose, so a NIC whose neighbours all agree with
+// it is not odd.
+bool is_like_its_leaf(const Evidence& evidence, PortId port) {
+  const Topology& topology = evidence.topology();
+  bool any = false;
+  for (const PortId at_leaf : topology.device(topology.owner(far_end(port))).ports) {
+    const PortId other = far_end(at_leaf);
+    if (other == port || !topology.is_nic(other) || !evidence.nic(other).open) continue;
+    if (evidence.nic(other).max_payload_bytes != evidence.nic(port).max_payload_bytes) return false;
+    any = true;
+  }
+  return any;
+}
+
 Finding describe_mistake(const Evidence& evidence, const Component& suspect, Setting setting,
                          std::span<const Mistake> mistakes) {
   const Topology& topology = evidence.topology();
@@ -69,8 +83,6 @@ Finding describe_mistake(const Evidence& evidence, const Component& suspect, Set
 
 }  // namespace
 
-// A plane or a leaf may have an MTU of its own on purpose, so a NIC whose neighbours all agree with
-// it is not odd.
 void MisconfigurationDetector::find_odd_payloads(const Evidence& evidence) {
   const Topology& topology = evidence.topology();
   odd_payloads_.clear();
@@ -91,26 +103,21 @@ void MisconfigurationDetector::find_odd_payloads(const Evidence& evidence) {
       const NicHistory& nic = evidence.nic(port);
       if (!nic.open || nic.peer_group != group || nic.max_payload_bytes == commonest.second)
         continue;
-      int agree = 0;
-      int differ = 0;
-      for (const PortId at_leaf : topology.device(topology.owner(far_end(port))).ports) {
-        const PortId other = far_end(at_leaf);
-        if (other == port || !topology.is_nic(other) || !evidence.nic(other).open) continue;
-        ++(evidence.nic(other).max_payload_bytes == nic.max_payload_bytes ? agree : differ);
-      }
-      if (differ > 0 || agree == 0) odd_payloads_[port] = commonest.second;
+      if (!is_like_its_leaf(evidence, port)) odd_payloads_[port] = commonest.second;
     }
   }
 }
 
 std::vector<Finding> MisconfigurationDetector::detect(const Evidence& evidence) {
   const Topology& topology = evidence.topology();
-  if (std::exchange(nic_changes_, evidence.nic_changes()) != evidence.nic_changes()) {
+  if (scope_ == Scope::kMtu &&
+      std::exchange(nic_changes_, evidence.nic_changes()) != evidence.nic_changes()) {
     find_odd_payloads(evidence);
   }
   std::map<std::pair<Setting, DeviceId>, std::vector<Mistake>> mistakes;
   const auto add = [&](Setting setting, Mistake mistake) {
-    if (!evidence.is_attended(mistake.nic)) return;
+    if ((setting == Setting::kMtu) != (scope_ == Scope::kMtu) || !evidence.is_attended(mistake.nic))
+      return;
     mistakes[{setting, topology.owner(mistake.nic)}].push_back(std::move(mistake));
   };
   for (const PortId port : evidence.troubled_nics()) {

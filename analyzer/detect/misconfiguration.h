@@ -17,9 +17,16 @@ struct MisconfigurationOptions {
 // host's. An MTU that is too small on a link between switches shows as loss, and is found there.
 class MisconfigurationDetector : public Detector {
  public:
-  explicit MisconfigurationDetector(MisconfigurationOptions options = {}) : options_(options) {}
+  // A NIC with an odd MTU still carries traffic, and any other fault on it is a second incident.
+  enum class Scope : uint8_t { kAddressesAndRoutes, kMtu };
 
-  const char* name() const override { return "misconfiguration"; }
+  explicit MisconfigurationDetector(Scope scope, MisconfigurationOptions options = {})
+      : scope_(scope), options_(options) {}
+
+  const char* name() const override {
+    return scope_ == Scope::kMtu ? "odd_mtu" : "misconfiguration";
+  }
+  Family family() const override { return scope_ == Scope::kMtu ? Family::kMtu : Family::kFabric; }
   std::vector<Finding> detect(const Evidence& evidence) override;
   std::optional<std::string> recovered(const Evidence& evidence,
                                        stored::Tracked& tracked) const override;
@@ -27,6 +34,7 @@ class MisconfigurationDetector : public Detector {
  private:
   void find_odd_payloads(const Evidence& evidence);
 
+  Scope scope_;
   MisconfigurationOptions options_;
   // The NICs whose largest payload is not their peers', and what theirs is.
   std::map<PortId, uint32_t> odd_payloads_;

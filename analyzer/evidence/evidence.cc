@@ -48,6 +48,7 @@ void Evidence::set_topology(const wire::Topology& message) {
   if (!topology) spdlog::error("{}; carrying on without a topology", topology.error().message);
   // Ids have changed their meaning. The agents are restated next.
   fabric_.reset();
+  ++generation_;
   fabric_ =
       std::make_unique<Fabric>(message.version(), topology ? std::move(*topology) : Topology());
   agents_.clear();
@@ -118,8 +119,9 @@ void Evidence::add_report(Time at, const wire::ReportRecord& record) {
   if (!host) return;
 
   const Duration offset(record.clock_offset_us());
-  const Interval period{from_micros(report.start_us()) + offset,
-                        from_micros(report.end_us()) + offset};
+  const Time end = from_micros(report.end_us()) + offset;
+  const Interval period{
+      std::max(from_micros(report.start_us()) + offset, end - AgentHistory::kStallMemory), end};
   if (period.to < at - kWindow || period.to > at + kWindow) {
     agent->unusable_report_at = at;
     return;

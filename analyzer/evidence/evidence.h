@@ -81,6 +81,8 @@ class Evidence {
   bool is_heard(const AgentHistory& agent) const { return now_ - agent.last_heard < kSilentAfter; }
 
   uint64_t topology_version() const { return fabric_->version; }
+  // Changes whenever the ids of links, flows and legs lose their meaning.
+  uint64_t generation() const { return generation_; }
   const Topology& topology() const { return fabric_->topology; }
   const Routes& routes() const { return fabric_->routes; }
   const FlowTable& flows() const { return fabric_->flows; }
@@ -143,6 +145,7 @@ class Evidence {
   std::set<std::string> strangers_;  // agents that the topology lacks
 
   Time now_;
+  uint64_t generation_ = 0;
   wire::Tick tick_;
   double pace_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/range/adaptor/reversed.hpp>
+
 namespace fabricscope::analyzer {
 namespace {
 
@@ -40,10 +42,10 @@ void FlowLosses::add_receipt(Time now, const wire::Receipt& receipt) {
 }
 
 const FlowLosses::Receipt* FlowLosses::receipt_for(const Loss& loss) const {
-  for (auto receipt = receipts_.rbegin(); receipt != receipts_.rend(); ++receipt) {
-    if (receipt->prober_epoch == loss.prober_epoch &&
-        std::count(receipt->sequences.begin(), receipt->sequences.end(), loss.sequence) > 0) {
-      return &*receipt;
+  for (const Receipt& receipt : boost::adaptors::reverse(receipts_)) {
+    if (receipt.prober_epoch == loss.prober_epoch &&
+        std::count(receipt.sequences.begin(), receipt.sequences.end(), loss.sequence) > 0) {
+      return &receipt;
     }
   }
   return nullptr;

@@ -68,8 +68,10 @@ FlowSlot FlowTable::adopt(const wire::PlanRecord::Flow& record, DeviceId host) {
   flow.legs[0].source_port = static_cast<uint16_t>(record.forward_port());
   flow.legs[1].source_port = static_cast<uint16_t>(record.reverse_port());
   if (record.has_traffic_class()) flow.traffic_class = static_cast<uint8_t>(record.traffic_class());
-  legs_.set(leg_of(slot, Direction::kForward), routes_.path(src, dst));
-  legs_.set(leg_of(slot, Direction::kReverse), routes_.path(dst, src));
+  for (const Direction direction : kDirections) {
+    const LegId leg = leg_of(slot, direction);
+    legs_.set(leg, routes_.path(sender(leg), receiver(leg)));
+  }
   return slot;
 }
 
@@ -237,7 +239,7 @@ std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record
   if (path.empty()) path = routes_.path(sender(leg), receiver(leg));
   before = legs_.path(leg);
   // A trace that only narrows the set is news of the same path.
-  if (was_traced && !state.contradicted && routes_.turn(path, before)) {
+  if (was_traced && (state.contradicted || routes_.turn(path, before))) {
     state.path_since = at;
     HostProbes& host = hosts_[index(routes_.topology().owner(flow(leg).src()))];
     if (const auto position = host.plans.back().layout->position_of(found->second)) {

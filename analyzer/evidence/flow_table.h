@@ -60,9 +60,9 @@ class FlowTable {
 
   explicit FlowTable(const Routes& routes);
 
-  void add_plan(Time at, DeviceId host, const wire::PlanRecord& record);
+  void add_plan(Time at, DeviceId device, const wire::PlanRecord& record);
   // Returns false, having taken nothing, for a report that does not fit a plan of its host.
-  bool add_report(DeviceId host, const wire::Report& report, Interval period);
+  bool add_report(DeviceId device, const wire::Report& report, Interval period);
   // Returns the leg, if there is one, and puts its former path in `before`.
   std::optional<LegId> set_path(Time at, const wire::PathRecord& record, Path& before);
   // `listening(nic)` gives the spells that a NIC vouches for.

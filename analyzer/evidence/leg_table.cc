@@ -80,35 +80,36 @@ void LegTable::set(LegId leg, const Path& path) {
 // A gap is looked for at whichever of its ends is nearer, so only a few lists need reading.
 void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
                                  std::vector<Crossing>& crossings) const {
-  const int span = near == far ? 0 : 1;
-  std::vector<Routes::Ways>& known = onward_ways_;
-  known.resize(arrivals_.size());
-  const auto search = [&](const Side& side, DeviceId ours, DeviceId theirs, int margin) {
-    const bool ours_is_host = topology().device(ours).is_host;
-    const bool theirs_is_host = span == 1 && topology().device(theirs).is_host;
-    std::vector<bool> is_known(known.size());
-    for (const DeviceId anchor : side.devices) {
-      if (ours_is_host && anchor != ours) continue;
-      const Routes::Ways inward = routes_.ways(anchor, ours);
-      if (2 * inward.links + span + margin > longest_gap_) continue;
-      // A gap does not arrive where it starts.
-      if (span == 0 && margin == 0 && inward.links == 0) continue;
-      for (const Open& gap : side.by_device[index(anchor)]) {
-        const int rest = gap.links - span - inward.links;
-        if (rest < inward.links + margin || (theirs_is_host && gap.other_end != theirs)) continue;
-        if (!is_known[index(gap.other_end)]) {
-          is_known[index(gap.other_end)] = true;
-          known[index(gap.other_end)] = routes_.ways(gap.other_end, theirs);
-        }
-        const Routes::Ways onward = known[index(gap.other_end)];
-        if (onward.links != rest) continue;
-        crossings.push_back(
-            {gap.leg, static_cast<float>(whole_if_nearly(inward.count * onward.count / gap.ways))});
-      }
-    }
+  search(starts_, near, far, 0, crossings);
+  search(ends_, far, near, 1, crossings);
+}
+
+void LegTable::search(const Side& side, DeviceId ours, DeviceId theirs, int margin,
+                      std::vector<Crossing>& crossings) const {
+  const int span = ours == theirs ? 0 : 1;
+  const bool ours_is_host = topology().device(ours).is_host;
+  const bool theirs_is_host = span == 1 && topology().device(theirs).is_host;
+  onward_ways_.resize(arrivals_.size());
+  std::vector<bool> is_known(arrivals_.size());
+  const auto ways_from = [&](DeviceId end) {
+    if (!is_known[index(end)]) onward_ways_[index(end)] = routes_.ways(end, theirs);
+    is_known[index(end)] = true;
+    return onward_ways_[index(end)];
   };
-  search(starts_, near, far, 0);
-  search(ends_, far, near, 1);
+  for (const DeviceId anchor : side.devices) {
+    if (ours_is_host && anchor != ours) continue;
+    const Routes::Ways inward = routes_.ways(anchor, ours);
+    const int shortest = 2 * inward.links + span + margin;
+    // A gap does not arrive where it starts.
+    if (shortest == 0 || shortest > longest_gap_) continue;
+    for (const Open& gap : side.by_device[index(anchor)]) {
+      if (gap.links < shortest || (theirs_is_host && gap.other_end != theirs)) continue;
+      const Routes::Ways onward = ways_from(gap.other_end);
+      if (inward.links + span + onward.links != gap.links) continue;
+      crossings.push_back(
+          {gap.leg, static_cast<float>(whole_if_nearly(inward.count * onward.count / gap.ways))});
+    }
+  }
 }
 
 void LegTable::add_crossings(LinkId link, std::vector<Crossing>& crossings) const {

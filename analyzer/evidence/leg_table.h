@@ -70,6 +70,11 @@ class LegTable {
 
   void add_gap_crossings(DeviceId near, DeviceId far, std::vector<Crossing>& crossings) const;
 
+  // Finds the gaps on `side` that pass `ours` and then `theirs`, and end at least `margin` links
+  // further from `theirs` than they start from `ours`.
+  void search(const Side& side, DeviceId ours, DeviceId theirs, int margin,
+              std::vector<Crossing>& crossings) const;
+
   const Routes& routes_;
   Blocks<Path> paths_;
   size_t count_ = 0;

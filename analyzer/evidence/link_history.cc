@@ -16,6 +16,8 @@ constexpr size_t kFewestLegsEachWay = 2;
 constexpr size_t kFewestLegs = 6;
 // Of the probes that routinely cross it in that time.
 constexpr double kLeastShareLost = 0.4;
+// The cables of a switch that goes down lose about alike, and must all count.
+constexpr double kOutdoneBy = 1.5;
 
 LinkId lower_link(LinkId link) { return LinkId{number(link) & ~1U}; }
 
@@ -56,8 +58,8 @@ void LinkHistory::on_path(Time at, const Topology& topology, const Path& before,
   });
 }
 
-// Each loss counts for the cable on its path that lost the most, so that the neighbours of a cable
-// that went down are not taken to have gone down with it.
+// A loss does not count for a cable if another on its path lost far more, so that the neighbours of
+// a cable that went down are not taken to have gone down with it.
 void LinkHistory::judge(LinkId cable, const Spell& spell, const FlowTable& flows, double pace) {
   if (spell.losses < kFewestLegs) return;
   std::array<std::set<std::pair<FlowId, Direction>>, 2> legs;
@@ -67,7 +69,7 @@ void LinkHistory::judge(LinkId cable, const Spell& spell, const FlowTable& flows
     for (const LinkId link : seen.links) {
       if (lower_link(link) == cable) ours = link;
       const auto other = spells_.find(lower_link(link));
-      outdone |= other != spells_.end() && other->second.losses > spell.losses;
+      outdone |= other != spells_.end() && other->second.losses > kOutdoneBy * spell.losses;
     }
     if (ours && !outdone) legs[index(*ours) % 2].emplace(seen.flow, seen.direction);
   }

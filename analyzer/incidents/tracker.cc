@@ -182,7 +182,8 @@ void IncidentTracker::look_for_recoveries(const Evidence& evidence) {
     // It may now be better explained as part of a device's fault.
     const auto whole =
         std::find_if(tracked_.begin(), tracked_.end(), [&](const stored::Tracked& it) {
-          return is_current(it) && is_open(it) &&
+          return is_current(it) && is_open(it) && detector_of(it)->family() == detector->family() &&
+                 (it.incident().kind() != "latency" || it.detector() == tracked.detector()) &&
                  std::count(it.covers().begin(), it.covers().end(), tracked.subjects(0)) > 0;
         });
     if (whole != tracked_.end()) {

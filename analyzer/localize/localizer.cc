@@ -231,36 +231,41 @@ class Contest {
     return fits_[component] = twin_fits_[signature] = model_.fit(std::move(rows));
   }
 
+  struct Unexplained {
+    LinkId link{};
+    double room = 0;
+    double whole_room = 0;  // with that of its explained legs
+  };
+
+  Unexplained least_explained_link(DeviceId device, const std::set<LegId>& explained) {
+    Unexplained most;
+    for (const PortId port : legs_.topology().device(device).ports) {
+      for (const LinkId link : {link_from(port), link_into(port)}) {
+        Unexplained here{link};
+        for (const LegId leg : legs_.on(link)) {
+          here.whole_room += room(leg);
+          if (room(leg) > 0 && !explained.contains(leg)) here.room += room(leg);
+        }
+        if (here.room > most.room) most = here;
+      }
+    }
+    return most;
+  }
+
   // "Some flows through this switch" also fits a few faulty links on it, and they fit better.
   std::optional<Component> worst_of_a_few_links(const Scored& device) {
-    const Topology& topology = legs_.topology();
-    const std::vector<PortId>& ports = topology.device(DeviceId{device.component.id}).ports;
+    const double penalty = std::log(legs_.topology().link_count());
     std::set<LegId> explained;
     std::optional<Component> worst;
     double total = 0;
     for (size_t count = 0; count < kMostSeparateLinks; ++count) {
-      std::pair<double, LinkId> most{};
-      double whole = 0;
-      for (const PortId port : ports) {
-        for (const LinkId link : {link_from(port), link_into(port)}) {
-          double all = 0;
-          double left = 0;
-          for (const LegId leg : legs_.on(link)) {
-            all += room(leg);
-            if (room(leg) > 0 && !explained.contains(leg)) left += room(leg);
-          }
-          if (left <= most.first) continue;
-          most = {left, link};
-          whole = all;
-        }
-      }
-      const auto fitted = most.first > 0 ? fit(Component::link(most.second), 0) : std::nullopt;
-      const double penalty = std::log(topology.link_count());
-      const double gain = fitted ? fitted->gain * most.first / whole : 0;
+      const Unexplained next = least_explained_link(DeviceId{device.component.id}, explained);
+      const auto fitted = next.room > 0 ? fit(Component::link(next.link), 0) : std::nullopt;
+      const double gain = fitted ? fitted->gain * next.room / next.whole_room : 0;
       if (gain <= penalty) break;
       total += worst ? gain - penalty : gain;
-      if (!worst) worst = Component::link(most.second);
-      explained.insert(legs_.on(most.second).begin(), legs_.on(most.second).end());
+      if (!worst) worst = Component::link(next.link);
+      explained.insert(legs_.on(next.link).begin(), legs_.on(next.link).end());
     }
     return total > device.score ? worst : std::nullopt;
   }

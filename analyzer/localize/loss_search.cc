@@ -273,13 +273,14 @@ class Pass {
     return true;
   }
 
-  // Two flows with one 5-tuple are one witness.
+  // The two legs of a flow are one witness, and so are two flows with one 5-tuple.
   bool has_two_witnesses(std::span<const LegId> lossy) const {
     const auto tuple_of = [&](LegId leg) {
       return std::tuple(flows_.sender(leg), flows_.receiver(leg), flows_.state(leg).source_port);
     };
-    return std::any_of(lossy.begin(), lossy.end(),
-                       [&](LegId it) { return tuple_of(it) != tuple_of(lossy[0]); });
+    return std::any_of(lossy.begin(), lossy.end(), [&](LegId it) {
+      return slot_of(it) != slot_of(lossy[0]) && tuple_of(it) != tuple_of(lossy[0]);
+    });
   }
 
   // A passing clump on the other direction of a faulty link does not make it a faulty cable.
@@ -317,7 +318,7 @@ class Pass {
     if (!has_two_witnesses(win.lossy)) return std::nullopt;
     if (!each_direction_lasts(win)) return win;
     located.background = background_.ratio_without(located.likeliest());
-    if (!passes_test(located)) return win;
+    if (!passes_test(located, interval.from)) return win;
     const LiveObservations counted(flows_, losses_, located.counted, &losses_.set_aside);
     located.witnesses = witnesses_to(counted, located.likeliest());
     if (!has_two_witnesses(located.lossy())) return win;
@@ -333,8 +334,10 @@ class Pass {
     }
   }
 
-  // Also sets the fault's times.
-  bool passes_test(LocatedFault& located) const {
+  // Also sets the fault's times. Steady loss must be proven in the period that the contest placed
+  // it
+  // by, for earlier loss on its legs may have been another fault's.
+  bool passes_test(LocatedFault& located, Time placed_from) const {
     const Dossier::Pool pool = located.pool(legs_);
     const SequentialTest::Legs tested{
         located.background *
@@ -344,7 +347,8 @@ class Pass {
     const Series series = series_of(pool.legs, pool.legs.size());
     const auto episode = latest_episode(series, tested.healthy_ratio);
     if (!episode || episode->last_loss < current_slot_) return false;
-    auto began = test_.steady(series, episode->first, episode->last_loss, tested);
+    auto began = test_.steady(series, std::max(episode->first, grid_.slot_of(placed_from - 2s)),
+                              episode->last_loss, tested);
     size_t counted_from = std::max(began.value_or(0), episode->steady_from);
     if (!began) {
       began = test_.recurring(series, episode->last_loss, tested);

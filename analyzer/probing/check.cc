@@ -44,6 +44,35 @@ bool touches(const Topology& topology, const api::Incident& incident,
       });
 }
 
+// Lists the hosts, and warns of what went unprobed. Returns whether every NIC was probed.
+bool note_hosts(const Evidence& evidence, const std::vector<DeviceId>& hosts,
+                const std::map<LinkId, Tally>& by_link, api::Check& check) {
+  const Topology& topology = evidence.topology();
+  std::vector<std::string> unprobed;
+  for (const DeviceId host : hosts) {
+    check.add_hosts(topology.device(host).name);
+    if (topology.device(host).ports.empty()) unprobed.push_back(topology.device(host).name);
+    for (const PortId nic : topology.device(host).ports) {
+      if (!by_link.contains(link_from(nic)) || !by_link.contains(link_into(nic)))
+        unprobed.push_back(topology.port_name(nic));
+    }
+  }
+  if (!unprobed.empty()) {
+    check.add_warnings(
+        fmt::format("No probe with a known fate crossed {}; `fabricscope status` may say why.",
+                    list_of(unprobed)));
+  }
+  if (check.links_covered() < check.links()) {
+    check.add_warnings(
+        fmt::format("Traffic between these hosts could also take {} that no probe of the check is "
+                    "known to have crossed.",
+                    count_of(check.links() - check.links_covered(), "link")));
+  }
+  if (evidence.last_tick().burst_rate() == 0)
+    check.add_warnings("Bursts are turned off, so only routine probes were sent.");
+  return unprobed.empty();
+}
+
 void conclude(api::Check& check, bool notable_loss, bool all_probed) {
   const auto fault =
       std::find_if_not(check.incidents().begin(), check.incidents().end(), is_about_the_agent);
@@ -61,8 +90,8 @@ void conclude(api::Check& check, bool notable_loss, bool all_probed) {
   } else {
     check.set_verdict("no_fault_found");
     check.set_summary(fmt::format(
-        "No fault found. Loss of {} or more on any of the {} probed would have shown.",
-        format_percent(check.faintest_loss()), count_of(check.links_covered(), "link")));
+        "No fault found. None of the {} probed loses more than {}, with 95% confidence for each.",
+        count_of(check.links_covered(), "link"), format_percent(check.faintest_loss())));
   }
 }
 
@@ -86,7 +115,7 @@ Result<Check> Check::start(const Evidence& evidence, const api::CheckRequest& re
 
 Check::Check(const Evidence& evidence, std::vector<DeviceId> hosts, Duration length)
     : hosts_(std::move(hosts)),
-      topology_version_(evidence.topology_version()),
+      generation_(evidence.generation()),
       started_at_(evidence.now()),
       probe_until_(started_at_ + kToBegin + length),
       give_up_at_(probe_until_ + kOvertime),
@@ -138,7 +167,7 @@ std::vector<FlowSlot> Check::step(const Evidence& evidence, double background,
                                   std::span<const stored::Tracked> tracked,
                                   wire::ProbeRequest& request) {
   if (result_) return {};
-  if (evidence.topology_version() != topology_version_) {
+  if (evidence.generation() != generation_) {
     result_.emplace().set_verdict("unknown");
     result_->set_summary("The topology changed during the check; ask again.");
     return {};
@@ -200,28 +229,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
     check.set_faintest_loss_median(limits[limits.size() / 2]);
   }
 
-  std::vector<std::string> unprobed;
-  for (const DeviceId host : hosts_) {
-    check.add_hosts(topology.device(host).name);
-    if (topology.device(host).ports.empty()) unprobed.push_back(topology.device(host).name);
-    for (const PortId nic : topology.device(host).ports) {
-      if (!by_link.contains(link_from(nic)) || !by_link.contains(link_into(nic)))
-        unprobed.push_back(topology.port_name(nic));
-    }
-  }
-  if (!unprobed.empty()) {
-    check.add_warnings(
-        fmt::format("No probe with a known fate crossed {}; `fabricscope status` may say why.",
-                    list_of(unprobed)));
-  }
-  if (check.links_covered() < check.links()) {
-    check.add_warnings(
-        fmt::format("Traffic between these hosts could also take {} that no probe of the check is "
-                    "known to have crossed.",
-                    count_of(check.links() - check.links_covered(), "link")));
-  }
-  if (evidence.last_tick().burst_rate() == 0)
-    check.add_warnings("Bursts are turned off, so only routine probes were sent.");
+  const bool all_probed = note_hosts(evidence, hosts_, by_link, check);
   for (const stored::Tracked& it : tracked) {
     if (it.incident().state() == "open" && touches(topology, it.incident(), between_))
       *check.add_incidents() = it.incident();
@@ -229,7 +237,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
   const bool notable = probes.lost >= kFewestNotable &&
                        (probes.ratio() >= kAlwaysNotable ||
                         excess_nats(probes.lost, healthy_losses) >= kSurprisingNats);
-  conclude(check, notable, unprobed.empty());
+  conclude(check, notable, all_probed);
   return check;
 }
 

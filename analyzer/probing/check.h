@@ -33,7 +33,7 @@ class Check {
                     std::span<const stored::Tracked> tracked) const;
 
   std::vector<DeviceId> hosts_;  // in order
-  uint64_t topology_version_;
+  uint64_t generation_;
   Time started_at_;
   Time probe_until_;
   Time give_up_at_;

@@ -232,8 +232,7 @@ class Round {
 wire::ProbeRequest FollowUp::plan(const Evidence& evidence, double background,
                                   std::span<const stored::Tracked> tracked,
                                   std::span<const std::vector<FlowSlot>> checked) {
-  if (std::exchange(topology_version_, evidence.topology_version()) !=
-      evidence.topology_version()) {
+  if (std::exchange(generation_, evidence.generation()) != evidence.generation()) {
     suspicion_ = {};
   }
   Round round(evidence, options_, suspicion_);

@@ -45,7 +45,7 @@ class FollowUp {
  private:
   FollowUpOptions options_;
   Suspicion suspicion_;
-  uint64_t topology_version_ = 0;
+  uint64_t generation_ = 0;
 };
 
 }  // namespace fabricscope::analyzer

@@ -8,6 +8,21 @@ namespace {
 // In a Clos, the way round a missing link goes down one tier and up again.
 constexpr uint32_t kLongestDetour = 2;
 
+// A trace taken while routing converges may go round in a circle.
+bool has_loop(const Topology& topology, const Path& path) {
+  std::array<DeviceId, Path::kMostSteps> seen{};
+  ptrdiff_t count = 0;
+  bool loops = false;
+  const auto arrive = [&](DeviceId device) {
+    loops |= std::count(seen.begin(), seen.begin() + count, device) > 0;
+    seen[count++] = device;
+  };
+  path.each_step(
+      topology, [&](LinkId link) { arrive(topology.to_device(link)); },
+      [&](DeviceId /*from*/, DeviceId to) { arrive(to); });
+  return loops;
+}
+
 }  // namespace
 
 uint32_t Routes::switch_number(DeviceId device) const {
@@ -141,7 +156,8 @@ Path Routes::path(PortId src, PortId dst, std::span<const TraceHop> hops,
   if (here != last && distance(here, last) == kUnreachable) return {};
   extend(path, here, last, 1);
   path.add_link(link_into(dst));
-  return path.length() <= *shortest + 1 + kLongestDetour ? path : Path();
+  return path.length() <= *shortest + 1 + kLongestDetour && !has_loop(topology, path) ? path
+                                                                                      : Path();
 }
 
 void Routes::extend(Path& path, DeviceId from, DeviceId to, size_t spare_steps) const {

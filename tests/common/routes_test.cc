@@ -68,6 +68,7 @@ TEST_F(PathSets, ADetourIsFollowedAndAContradictionIsNot) {
   EXPECT_EQ(detour.length(), 6U);
   EXPECT_EQ(detour.share(link_from(topology, "spine-0:swp5")), 1);
   EXPECT_THAT(paths({"leaf-3:swp1", "", ""}).links, IsEmpty());
+  EXPECT_THAT(paths({"leaf-0:swp1", "spine-0:swp1", "leaf-0:swp49"}).links, IsEmpty()) << "a loop";
 }
 
 TEST_F(PathSets, HostsDoNotForwardBetweenRails) {

@@ -193,6 +193,26 @@ TEST_F(Field, AWholeLeafWithAnMtuOfItsOwnIsMeant) {
   EXPECT_THAT(sim.verdicts(), IsEmpty());
 }
 
+TEST_F(Field, AnOddMtuHidesNoLossOnItsCable) {
+  sim.inject({.kind = FaultKind::kSmallMtu, .at = sim.nic("gpu-04:eth0")});
+  sim.run_for(25s);
+  sim.inject({.at = sim.link("gpu-04:eth0"), .loss = 0.05});
+  sim.run_for(25s);
+  EXPECT_THAT(sim.verdicts(), ElementsAre("misconfiguration gpu-04:eth0",
+                                          verdict("packet_loss", sim.link("gpu-04:eth0"))));
+}
+
+TEST_F(Field, LossOnACableOfASlowSwitchIsOneMoreIncident) {
+  for (const LinkId link : sim.device("spine-1").links(sim.topology())) {
+    sim.inject({.kind = FaultKind::kLatency, .at = Place::link(link), .delay = 80us});
+  }
+  sim.run_for(60s);
+  ASSERT_THAT(sim.verdicts(), ElementsAre("latency spine-1"));
+  sim.inject({.at = uplink, .loss = 0.05});
+  sim.run_for(40s);
+  EXPECT_THAT(sim.verdicts(), ElementsAre("latency spine-1", verdict("packet_loss", uplink)));
+}
+
 TEST_F(Field, ANicWithNoGid) {
   expect_named({.kind = FaultKind::kBadGid, .at = sim.nic("gpu-04:eth0")}, "misconfiguration", 30s);
 }
