@@ -351,7 +351,9 @@ class Pass {
                               episode->last_loss, tested);
     size_t counted_from = std::max(began.value_or(0), episode->steady_from);
     if (!began) {
-      began = test_.recurring(series, episode->last_loss, tested);
+      // Among a device's many links, some healthy one has always had a clump of late.
+      if (!located.likeliest().is_device())
+        began = test_.recurring(series, episode->last_loss, tested);
       if (!began) return false;
       counted_from = *began;
     }
