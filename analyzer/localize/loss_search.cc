@@ -334,7 +334,7 @@ class Pass {
     }
   }
 
-  // Also sets the fault's times. Steady loss must be proven in the period that the contest placed
+  // Also sets the fault's times. The loss must be proven in the period that the contest placed
   // it
   // by, for earlier loss on its legs may have been another fault's.
   bool passes_test(LocatedFault& located, Time placed_from) const {
@@ -344,11 +344,11 @@ class Pass {
             (pool.links + options_.path_allowance + options_.suspect_allowance * pool.share),
         located.background, pool.share};
 
-    const Series series = series_of(pool.legs, pool.legs.size());
+    Series series = series_of(pool.legs, pool.legs.size());
     const auto episode = latest_episode(series, tested.healthy_ratio);
     if (!episode || episode->last_loss < current_slot_) return false;
-    auto began = test_.steady(series, std::max(episode->first, grid_.slot_of(placed_from - 2s)),
-                              episode->last_loss, tested);
+    std::fill_n(series.slots.begin(), grid_.slot_of(placed_from - 2s), Tally());
+    auto began = test_.steady(series, episode->first, episode->last_loss, tested);
     size_t counted_from = std::max(began.value_or(0), episode->steady_from);
     if (!began) {
       // Among a device's many links, some healthy one has always had a clump of late.
