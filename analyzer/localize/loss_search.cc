@@ -183,6 +183,11 @@ class Pass {
                   current_slot_, fewest_slots);
   }
 
+  bool mostly_exact(std::span<const LegId> legs) const {
+    const auto is_exact = [&](LegId it) { return legs_.path(it).exact(); };
+    return 2 * std::count_if(legs.begin(), legs.end(), is_exact) > std::ssize(legs);
+  }
+
   bool examine(const LossMap::Place& place) {
     const Component& component = place.component;
     double through = component.is_device()
@@ -194,10 +199,9 @@ class Pass {
                                 component.is_device() ? kDeviceSlots : kFewestLossySlots, lossy);
     if (!began) return false;
     // Where paths are known, a faulty device is found from any one of its links.
-    if (component.is_device() && legs_.is_large()) {
-      const auto exact = std::count_if(lossy.begin(), lossy.end(),
-                                       [&](LegId it) { return legs_.path(it).exact(); });
-      if (2 * exact > std::ssize(lossy) || ++large_devices_ > kMostLargeDevices) return false;
+    if (component.is_device() && legs_.is_large() &&
+        (mostly_exact(lossy) || ++large_devices_ > kMostLargeDevices)) {
+      return false;
     }
     std::vector<LegId> legs;
     for (const Crossing& it : component.crossings(legs_)) {
@@ -258,9 +262,7 @@ class Pass {
     }
     // Older losses may be those of another fault, repaired since. Only where paths have gaps is
     // loss so thinly spread that they are needed.
-    const auto exact =
-        std::count_if(lossy.begin(), lossy.end(), [&](LegId it) { return legs_.path(it).exact(); });
-    if (2 * exact > std::ssize(lossy)) began = std::max(began, std::min(recent_slot_, last));
+    if (mostly_exact(lossy)) began = std::max(began, std::min(recent_slot_, last));
     // In its first moments a black hole has let through the answers of flows that it then darkens.
     Tally since;
     for (size_t slot = began; slot <= last; ++slot) since += series.slots[slot];
@@ -335,8 +337,7 @@ class Pass {
   }
 
   // Also sets the fault's times. The loss must be proven in the period that the contest placed
-  // it
-  // by, for earlier loss on its legs may have been another fault's.
+  // it by, for earlier loss on its legs may have been another fault's.
   bool passes_test(LocatedFault& located, Time placed_from) const {
     const Dossier::Pool pool = located.pool(legs_);
     const SequentialTest::Legs tested{
