@@ -20,6 +20,7 @@ add_library(fabricscope_analyzer STATIC
   evidence/evidence.cc
   evidence/flow_losses.cc
   evidence/flow_table.cc
+  evidence/hot_places.cc
   evidence/leg_table.cc
   evidence/link_history.cc
   incidents/store.cc
@@ -28,10 +29,12 @@ add_library(fabricscope_analyzer STATIC
   localize/component.cc
   localize/dossier.cc
   localize/episode.cc
+  localize/live_losses.cc
   localize/localizer.cc
   localize/loss_map.cc
   localize/loss_model.cc
   localize/loss_search.cc
+  localize/proof.cc
   localize/screen.cc
   localize/sequential_test.cc
   offline/offline_analysis.cc

@@ -4,11 +4,25 @@
 
 namespace fabricscope::analyzer {
 
+namespace {
+
+constexpr int kReadAhead = 8;
+
+}  // namespace
+
+google::protobuf::ArenaOptions arena_for_batches() {
+  google::protobuf::ArenaOptions options;
+  options.start_block_size = 1 << 14;
+  options.max_block_size = 1 << 20;
+  return options;
+}
+
 Engine::Engine(const stored::Progress& progress)
     : log_id_(progress.log_id()),
       judged_(progress.cursor()),
       tracker_(make_detectors(loss_search_),
-               {progress.tracked().begin(), progress.tracked().end()}) {}
+               {{progress.tracked().begin(), progress.tracked().end()},
+                {progress.ended().begin(), progress.ended().end()}}) {}
 
 bool Engine::apply(const wire::LogBatch& batch) {
   const bool same_log = std::exchange(log_id_, batch.log_id()) == batch.log_id();
@@ -20,7 +34,11 @@ bool Engine::apply(const wire::LogBatch& batch) {
     checks_.clear();
     return false;
   }
-  for (const wire::Record& record : batch.records()) {
+  for (int at = 0; at < batch.records_size(); ++at) {
+    const wire::Record& record = batch.records(at);
+    for (int next = at; at % kReadAhead == 0 && next < std::min(at + kReadAhead, batch.records_size()); ++next) {
+      evidence_.prefetch_for(batch.records(next));
+    }
     if (judged_ > 0 && record.cursor() > judged_ + 1) {
       spdlog::warn("the collector dropped {} records before they were read",
                    record.cursor() - judged_ - 1);
@@ -64,7 +82,9 @@ stored::Progress Engine::progress() const {
   stored::Progress progress;
   progress.set_log_id(log_id_);
   progress.set_cursor(judged_);
-  progress.mutable_tracked()->Add(tracker_.tracked().begin(), tracker_.tracked().end());
+  const Memory& memory = tracker_.memory();
+  progress.mutable_tracked()->Add(memory.tracked.begin(), memory.tracked.end());
+  progress.mutable_ended()->Add(memory.ended.begin(), memory.ended.end());
   return progress;
 }
 

@@ -9,6 +9,9 @@
 
 namespace fabricscope::analyzer {
 
+// Thousands of small records a second cost more to allocate one by one than to read.
+google::protobuf::ArenaOptions arena_for_batches();
+
 // The diagnosis: log records in, incidents and requests for probes out. It has no clock, socket or
 // disk, so the same log gives the same incidents, whenever it is read and however often the
 // analyzer restarts.

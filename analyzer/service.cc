@@ -19,11 +19,7 @@ constexpr Duration kSaveInterval = 10s;
 constexpr Duration kProbeRequestLimit = 2s;
 constexpr int kMostChecks = 8;
 
-google::protobuf::ArenaOptions arena_options() {
-  google::protobuf::ArenaOptions options;
-  options.max_block_size = 1 << 20;
-  return options;
-}
+
 
 class AnalyzerService : public Service {
  public:
@@ -73,8 +69,7 @@ class AnalyzerService : public Service {
       const std::string target = engine_.applied() == 0
                                      ? fmt::format("/v1/log?resume={}", engine_.judged())
                                      : fmt::format("/v1/log?after={}", engine_.applied());
-      // Thousands of small records a second cost more to allocate one by one than to read.
-      google::protobuf::Arena arena(arena_options());
+      google::protobuf::Arena arena(arena_for_batches());
       auto& batch = *google::protobuf::Arena::CreateMessage<wire::LogBatch>(&arena);
       const http::CallResult called = co_await client_.get(target, batch, kReadLimit);
       if (called) {

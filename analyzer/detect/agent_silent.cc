@@ -30,7 +30,8 @@ Tally probes_to(const Evidence& evidence, const AgentHistory& agent) {
   return tally;
 }
 
-Finding describe(const Evidence& evidence, const std::string& host, const AgentHistory& agent) {
+Finding describe(const Evidence& evidence, const AgentHistory& agent) {
+  const std::string& host = evidence.topology().device(*agent.host).name;
   Finding finding{.seen = {agent.last_heard, evidence.now()}, .subjects = {host}};
   api::Incident& incident = finding.description;
   incident.set_kind("agent_silent");
@@ -78,9 +79,9 @@ bool has_peer_evidence(const api::Incident& incident) {
 
 std::vector<Finding> AgentSilentDetector::detect(const Evidence& evidence) {
   std::vector<Finding> findings;
-  for (const auto& [host, agent] : evidence.agents()) {
-    if (agent.host && evidence.silence(agent) >= kSilentAfter) {
-      findings.push_back(describe(evidence, host, agent));
+  for (const AgentHistory* agent : evidence.agents_by_device()) {
+    if (agent != nullptr && evidence.silence(*agent) >= kSilentAfter) {
+      findings.push_back(describe(evidence, *agent));
     }
   }
   return findings;

@@ -41,6 +41,13 @@ std::string incident_id(std::string_view facts);
 // The first suspect of an incident; nothing if it has left the topology.
 std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident);
 
+// All that the tracker holds.
+struct Memory {
+  std::vector<stored::Tracked> tracked;
+  // Resolved, but so lately that the evidence still holds what they explain.
+  std::vector<stored::Tracked> ended;
+};
+
 class LossSearch;
 
 class Detector {
@@ -53,8 +60,8 @@ class Detector {
   // Stored with its incidents, so it never changes.
   virtual const char* name() const = 0;
   virtual Family family() const { return Family::kFabric; }
-  // Called before `detect`, with all that the tracker holds.
-  virtual void recall(const Evidence& /*evidence*/, std::span<const stored::Tracked> /*tracked*/) {}
+  // Called before `detect`.
+  virtual void recall(const Evidence& /*evidence*/, const Memory& /*memory*/) {}
   // The faults that are current. Called once for each tick of the log.
   virtual std::vector<Finding> detect(const Evidence& evidence) = 0;
   // Called before a finding updates an open incident, which may be another detector's. It lets the

@@ -7,10 +7,10 @@ namespace fabricscope::analyzer {
 
 std::vector<Finding> HostStallDetector::detect(const Evidence& evidence) {
   std::vector<Finding> findings;
-  for (const auto& [host, agent] : evidence.agents()) {
-    if (agent.stalls.empty() || evidence.now() - agent.stalls.back().until > options_.current_for) {
-      continue;
-    }
+  for (const AgentHistory* known : evidence.agents_by_device()) {
+    if (known == nullptr || known->stalls.empty()) continue;
+    const AgentHistory& agent = *known;
+    if (evidence.now() - agent.stalls.back().until > options_.current_for) continue;
     uint32_t count = 0;
     Duration total{};
     for (const AgentHistory::Stalls& it : agent.stalls) {
@@ -20,6 +20,7 @@ std::vector<Finding> HostStallDetector::detect(const Evidence& evidence) {
     const bool repeated = count >= options_.fewest_stalls;
     if (!repeated && total < options_.least_stalled) continue;
 
+    const std::string& host = evidence.topology().device(*agent.host).name;
     const AgentHistory::Stalls& first = agent.stalls.front();
     Finding& finding = findings.emplace_back(Finding{
         .seen = {first.until - first.total, agent.stalls.back().until}, .subjects = {host}});

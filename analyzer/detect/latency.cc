@@ -79,7 +79,7 @@ class SlowFlows {
   SlowFlows(const Evidence& evidence, const LatencyOptions& options)
       : evidence_(evidence), flows_(evidence.flows()), options_(options) {
     for (uint32_t device = 0; device < evidence.topology().devices().size(); ++device) {
-      if (!flows_.probes_of(DeviceId{device}).has_slow) continue;
+      if (flows_.longest_slow(DeviceId{device}) < options.slow_for) continue;
       flows_.each_flow_of(DeviceId{device}, [&](FlowSlot slot, const HostProbes::Current& it) {
         if (it.round_trip.slow_for() >= options.slow_for &&
             it.delivered_at >= evidence.now() - kSilentAfter &&

@@ -7,8 +7,8 @@ namespace fabricscope::analyzer {
 struct LatencyOptions {
   LocalizerOptions priors;
   SuspectOptions suspects;
-  // From a flow's first slow report to its latest. Two passing queues in a row are over sooner.
-  Duration slow_for = 35s;
+  // From a flow's first slow report to its latest. Three passing queues in a row are over sooner.
+  Duration slow_for = 60s;
   // Of the flows across a slow component, and at least of all others, the share that are slow.
   double slow_if_crossing = 0.9;
   double least_slow_elsewhere = 1e-3;
@@ -20,7 +20,7 @@ struct LatencyOptions {
 };
 
 // latency: the flows across one component have had round trips well above their own baselines for
-// over half a minute, and the others have not. Hosts' delays are no part of a round trip, so NICs
+// a minute, and the others have not. Hosts' delays are no part of a round trip, so NICs
 // that have only user-space timestamps take no part.
 class LatencyDetector : public Detector {
  public:

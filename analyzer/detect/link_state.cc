@@ -205,11 +205,10 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
   }
 }
 
-void LinkStateDetector::recall(const Evidence& /*evidence*/,
-                               std::span<const stored::Tracked> tracked) {
+void LinkStateDetector::recall(const Evidence& /*evidence*/, const Memory& memory) {
   down_cables_.clear();
   down_with_device_.clear();
-  for (const stored::Tracked& it : tracked) {
+  for (const stored::Tracked& it : memory.tracked) {
     if (it.detector() != name() || it.incident().state() != "open") continue;
     down_with_device_.insert(it.covers().begin(), it.covers().end());
     down_cables_.insert(it.incident().suspects(0).name());

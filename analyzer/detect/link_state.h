@@ -31,7 +31,7 @@ class LinkStateDetector : public Detector {
   explicit LinkStateDetector(LinkStateOptions options = {}) : options_(options) {}
 
   const char* name() const override { return "link_state"; }
-  void recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) override;
+  void recall(const Evidence& evidence, const Memory& memory) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;

@@ -18,6 +18,23 @@ constexpr double kHighestTestedRatio = 0.5;
 // Loss this soon after a link was last down is still that outage's.
 constexpr Duration kAfterAnOutage = 10s;
 
+// Incidents state their times in whole seconds.
+Time end_of(const api::Incident& incident) { return from_timestamp(incident.last_seen_at()) + 1s; }
+
+// No probe can separate a NIC from its cable.
+bool is_certain(const api::Incident& incident) {
+  return incident.suspects_size() == 1 ||
+         (incident.suspects_size() == 2 && incident.suspects(1).type() == "nic");
+}
+
+void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types) {
+  auto& notes = *incident.mutable_evidence();
+  const auto goes = [&](const api::Evidence& it) {
+    return std::find(types.begin(), types.end(), it.type()) != types.end();
+  };
+  notes.erase(std::remove_if(notes.begin(), notes.end(), goes), notes.end());
+}
+
 // When one direction of a cable drops everything, its ends soon forget each other's MAC address and
 // the other direction stops as well. The direction that failed first is still the one to repair.
 bool other_direction_followed(const Topology& topology, const api::Incident& open,
@@ -38,38 +55,58 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
 
 }  // namespace
 
-void ProbeLossDetector::recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) {
-  resting_.clear();
+void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
+  known_.clear();
   // All are reviewed together, so that those that have become one fault are seen to.
   const auto round_of = [&](Time time) { return time.time_since_epoch() / options_.review_every; };
-  for (const stored::Tracked& it : tracked) {
-    if (it.detector() != name() || it.incident().state() != "open" ||
-        round_of(from_micros(it.last_found_us())) != round_of(evidence.now())) {
-      continue;
-    }
-    if (auto suspect = first_suspect(evidence.topology(), it.incident())) {
+  for (const auto* list : {&memory.tracked, &memory.ended}) {
+    for (const stored::Tracked& it : *list) {
+      if (it.detector() != name() || it.incident().id().empty()) continue;
+      const Time found = from_micros(it.last_found_us());
+      const bool past = list == &memory.ended || evidence.now() - found >= options_.past_after;
+      if (!past && round_of(found) != round_of(evidence.now())) continue;
+      auto suspect = first_suspect(evidence.topology(), it.incident());
+      if (!suspect) continue;
       if (!suspect->is_device()) suspect = Component::cable(LinkId{suspect->id});
-      resting_.push_back({*suspect, it.subjects_size() > 2});
+      known_.push_back(
+          {*suspect, it.subjects_size() > 2, past ? end_of(it.incident()) : Time::max()});
     }
   }
 }
 
 std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   std::vector<Finding> findings;
-  faulty_.clear();
-  for (const KnownFault& it : resting_) faulty_.push_back(it.component);
-  for (const LocatedFault& fault : search_->run(evidence, resting_)) {
-    faulty_.push_back(fault.likeliest());
+  faulty_ = {};
+  for (const KnownFault& it : known_) {
+    if (it.until == Time::max()) faulty_.add(it.component);
+  }
+  for (const LocatedFault& fault : search_->run(evidence, known_)) {
+    faulty_.add(fault.likeliest());
     const LossBreakdown breakdown(evidence, fault);
     Finding& finding = findings.emplace_back(account_for(
         evidence.topology(), fault, breakdown.shape(), fault.counted.length(), options_.account));
     finding.seen = fault.seen;
     breakdown.add_evidence(finding);
+    if (fault.behind_a_queue) {
+      finding.add_evidence("queue",
+                           "Round trips across it were raised while it lost probes, as they are "
+                           "behind a full queue. Congestion is likelier than a bad cable.");
+    }
   }
-  for (Finding& refusing : find_refusing_nics(evidence, search_->options(), options_.account)) {
+  for (Finding& refusing :
+       find_refusing_nics(evidence, search_->options().localizer, options_.account)) {
     findings.push_back(std::move(refusing));
   }
   return findings;
+}
+
+// As the window slides past a fault that is over, what is left of it fits other suspects by chance.
+bool ProbeLossDetector::stands_by_its_verdict(const Evidence& evidence, const stored::Tracked& open,
+                                              const Finding& finding) const {
+  return is_certain(open.incident()) &&
+         finding.description.suspects(0).name() != open.incident().suspects(0).name() &&
+         evidence.now() - from_micros(open.last_found_us()) <
+             std::max(options_.past_after, finding.confirm_for);
 }
 
 bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& open,
@@ -79,13 +116,18 @@ bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& 
     return incident.kind() == "latency" ||
            finding.seen.to > from_timestamp(incident.last_seen_at()) + kAfterAnOutage;
   }
-  if (!other_direction_followed(evidence.topology(), incident, finding.description)) return true;
+  if (!other_direction_followed(evidence.topology(), incident, finding.description)) {
+    if (stands_by_its_verdict(evidence, open, finding)) return false;
+    if (!is_certain(incident) || finding.seen.to >= end_of(incident)) return true;
+    // Nothing more has been lost, and the earlier account had more to go by.
+    finding.description = incident;
+    finding.subjects.assign(open.subjects().begin(), open.subjects().end());
+    finding.covers.assign(open.covers().begin(), open.covers().end());
+    finding.seen.to = from_timestamp(incident.last_seen_at());
+    return true;
+  }
   finding.description = incident;
-  const auto is_note = [](const api::Evidence& it) {
-    return it.type() == "direction" || it.type() == "recovery";
-  };
-  auto& notes = *finding.description.mutable_evidence();
-  notes.erase(std::remove_if(notes.begin(), notes.end(), is_note), notes.end());
+  remove_notes(finding.description, {"direction", "recovery"});
   finding.add_evidence("direction",
                        "The other direction has since failed too, as it does when ARP or neighbour "
                        "discovery cannot cross the cable. The counts above are from before that.");
@@ -96,19 +138,16 @@ bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& 
 void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component& suspect,
                                        stored::Tracked& tracked) const {
   stored::Recovery& recovery = *tracked.mutable_recovery();
-  const Interval fresh{std::max(from_timestamp(tracked.incident().last_seen_at()) + 1s,
-                                from_micros(recovery.scored_until_us()) + 1us),
-                       evidence.now() - kSettledAfter};
+  const Interval fresh{
+      std::max(end_of(tracked.incident()), from_micros(recovery.scored_until_us()) + 1us),
+      evidence.now() - kSettledAfter};
   if (fresh.length() <= Duration()) return;
   const double ratio = std::min(tracked.incident().loss_ratio(), kHighestTestedRatio);
   double nats = 0;
   Tally crossed;
   for (const Crossing& it : suspect.crossings(evidence.legs())) {
     const Path& path = evidence.legs().path(it.leg);
-    const auto crosses = [&](const Component& other) {
-      return other.share(evidence.routes(), path) == 1;
-    };
-    if (std::any_of(faulty_.begin(), faulty_.end(), crosses)) continue;
+    if (faulty_.greatest_share(evidence.routes(), path) == 1) continue;
     const Tally own = evidence.flows().tally(it.leg, fresh);
     const double healthy = search_->background() * path.length();
     const double added = ratio * it.share;
@@ -116,8 +155,15 @@ void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component
         own.sent * added * 2 / 3 - own.lost * std::log((healthy + added) / (healthy + added / 3));
     crossed += {own.sent * it.share, own.lost * it.share};
   }
-  recovery.set_score(std::max(0.0, recovery.score() + nats));
   recovery.set_scored_until_us(to_micros(fresh.to));
+  // A faint fault goes on losing probes, too seldom to be proven afresh.
+  if (recovery.score() + nats < 0) {
+    recovery.Clear();
+    *tracked.mutable_incident()->mutable_last_seen_at() = to_timestamp(fresh.to);
+    remove_notes(*tracked.mutable_incident(), {"recovery"});
+    return;
+  }
+  recovery.set_score(recovery.score() + nats);
   recovery.set_sent(recovery.sent() + crossed.sent);
   recovery.set_lost(recovery.lost() + crossed.lost);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analyzer/detect/loss_account.h"
+#include "analyzer/localize/component_set.h"
 #include "analyzer/localize/loss_search.h"
 
 namespace fabricscope::analyzer {
@@ -9,6 +10,9 @@ struct ProbeLossOptions {
   LossAccountOptions account;
   // Most of the analyzer's work would otherwise go into finding the same faults again.
   Duration review_every = 5s;
+  // A fault that has not been found for this long has to prove itself on new losses alone, and so
+  // has anything that would take its place.
+  Duration past_after = 7s;
   // A fault is over when it has not been seen for this long, and the probes that crossed it since
   // favour a third of its loss ratio over the whole by this many nats.
   Duration quiet_for = 60s;
@@ -26,7 +30,7 @@ class ProbeLossDetector : public Detector {
       : search_(std::move(search)), options_(options) {}
 
   const char* name() const override { return kName; }
-  void recall(const Evidence& evidence, std::span<const stored::Tracked> tracked) override;
+  void recall(const Evidence& evidence, const Memory& memory) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;
@@ -34,13 +38,15 @@ class ProbeLossDetector : public Detector {
                                        stored::Tracked& tracked) const override;
 
  private:
+  bool stands_by_its_verdict(const Evidence& evidence, const stored::Tracked& open,
+                             const Finding& finding) const;
   void score_recovery(const Evidence& evidence, const Component& suspect,
                       stored::Tracked& tracked) const;
 
   std::shared_ptr<LossSearch> search_;
   ProbeLossOptions options_;
-  std::vector<KnownFault> resting_;  // open incidents that are not due for a review
-  std::vector<Component> faulty_;    // as of the last `detect`
+  std::vector<KnownFault> known_;  // those that are past, or not due for a review
+  ComponentSet faulty_;            // as of the last `detect`
 };
 
 }  // namespace fabricscope::analyzer

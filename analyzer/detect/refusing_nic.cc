@@ -49,7 +49,7 @@ Finding describe(const Topology& topology, PortId port, const NicHistory& nic, I
 
 }  // namespace
 
-std::vector<Finding> find_refusing_nics(const Evidence& evidence, const LossSearchOptions& search,
+std::vector<Finding> find_refusing_nics(const Evidence& evidence, const LocalizerOptions& priors,
                                         const LossAccountOptions& account) {
   std::vector<Finding> findings;
   for (const PortId port : evidence.troubled_nics()) {
@@ -63,8 +63,8 @@ std::vector<Finding> find_refusing_nics(const Evidence& evidence, const LossSear
       tally += sends.tally;
     }
     if (seen.length() >= kRefusingFor && tally.lost >= kFewestRefusals &&
-        evidence.now() - seen.to <= search.current_for) {
-      findings.push_back(describe(evidence.topology(), port, nic, seen, tally, search.localizer));
+        evidence.now() - seen.to <= HotPlaces::kCurrentFor) {
+      findings.push_back(describe(evidence.topology(), port, nic, seen, tally, priors));
     }
   }
   return findings;

@@ -4,6 +4,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/base/prefetch.h"
+
 namespace fabricscope::analyzer {
 namespace {
 
@@ -40,6 +42,16 @@ void Evidence::apply(const wire::Record& record) {
           record.has_plan() ? topology().find_host(record.plan().agent()) : std::nullopt) {
     fabric_->flows.add_plan(at, *host, record.plan());
   }
+}
+
+void Evidence::prefetch_for(const wire::Record& record) const {
+  if (record.has_path()) flows().prefetch_for(record.path());
+  if (!record.has_report()) return;
+  const auto host = topology().find_device(record.report().report().agent());
+  if (!host) return;
+  flows().prefetch_for(*host);
+  if (const AgentHistory* agent = agent_on(*host)) prefetch(*agent);
+  for (const PortId port : topology().device(*host).ports) prefetch(nic(port));
 }
 
 void Evidence::set_topology(const wire::Topology& message) {
@@ -99,6 +111,9 @@ void Evidence::set_path(Time at, const wire::PathRecord& record) {
   if (!leg) return;
   if (const Path& path = legs().path(*leg); path != before) {
     fabric_->links.on_path(at, topology(), before, path);
+    // A trace that narrows a path tells more about where its earlier losses were.
+    flows().each_loss(*leg,
+                      [&](const Loss& it) { fabric_->hot_places.add(legs(), *leg, it.sent_at); });
   }
   for (int hop = 0; record.vague_hops() != 0 && hop < record.hops_size(); ++hop) {
     const auto port = static_cast<uint32_t>(record.hops(hop));
@@ -177,7 +192,7 @@ void Evidence::tick(Time at, const wire::Tick& tick) {
     const auto& spells = nic(port).listening;
     return std::span<const Listening>(spells.data(), spells.size());
   });
-  const FlowTable::Totals totals = flows.totals(window().from);
+  const FlowTable::Totals& totals = fabric_->totals = flows.totals(window().from);
   if (totals.flow_seconds > 0 && totals.delivered > totals.burst_probes) {
     pace_ = std::max(kSlowestPace, (totals.delivered - totals.burst_probes) / totals.flow_seconds);
   }
@@ -187,6 +202,8 @@ void Evidence::tick(Time at, const wire::Tick& tick) {
     return legs().path(it.leg).empty() || it.sent_at < flows.state(it.leg).path_since;
   });
   fabric_->links.on_tick(now_, flows, fresh_losses(), pace_);
+  for (const FreshLoss& it : fresh_losses()) fabric_->hot_places.add(legs(), it.leg, it.sent_at);
+  fabric_->hot_places.on_tick(window());
 
   std::erase_if(fabric_->troubled_nics, [&](PortId port) {
     NicHistory& nic = history_of(port);

@@ -7,6 +7,7 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include "analyzer/evidence/hot_places.h"
 #include "analyzer/evidence/link_history.h"
 
 namespace fabricscope::analyzer {
@@ -69,6 +70,8 @@ class Evidence {
   Evidence();
 
   void apply(const wire::Record& record);
+  // Only warms the cache, for a record that will be applied soon.
+  void prefetch_for(const wire::Record& record) const;
 
   // The time of the last tick.
   Time now() const { return now_; }
@@ -88,6 +91,9 @@ class Evidence {
   const FlowTable& flows() const { return fabric_->flows; }
   const LegTable& legs() const { return flows().legs(); }
   const LinkHistory& links() const { return fabric_->links; }
+  const HotPlaces& hot_places() const { return fabric_->hot_places; }
+  // Over the window, as of the last tick.
+  const FlowTable::Totals& totals() const { return fabric_->totals; }
   // Those that came with the last tick.
   const std::vector<FreshLoss>& fresh_losses() const { return fabric_->fresh_losses; }
   // A flow's routine probes a second, on average.
@@ -96,6 +102,8 @@ class Evidence {
   const std::map<DeviceId, Time>& vague_switches() const { return fabric_->vague_switches; }
 
   const std::map<std::string, AgentHistory>& agents() const { return agents_; }
+  // Those of the topology, by device, with nulls. Far quicker to go through than `agents`.
+  std::span<const AgentHistory* const> agents_by_device() const { return fabric_->agents; }
   // Null for a host whose agent has not registered.
   const AgentHistory* agent_on(DeviceId host) const { return fabric_->agents[index(host)]; }
   const AgentHistory* agent_of(PortId nic) const { return agent_on(topology().owner(nic)); }
@@ -121,7 +129,9 @@ class Evidence {
     Topology topology;
     Routes routes{topology};
     FlowTable flows{routes};
+    FlowTable::Totals totals;
     LinkHistory links;
+    HotPlaces hot_places;
     std::vector<AgentHistory*> agents;  // by device
     std::vector<uint32_t> nic_numbers;  // by port
     std::vector<NicHistory> nics;

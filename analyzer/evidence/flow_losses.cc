@@ -14,16 +14,22 @@ constexpr Duration kClockSlack = 500ms;
 
 void FlowLosses::add(const Loss& loss) {
   losses_.push_back(loss);
-  if (loss.direction) return;
-  if (dark_at_ == Time() || loss.sequence != dark_sequence_ + 1) went_dark_.push_back(loss.sent_at);
-  dark_at_ = loss.sent_at;
+  const bool goes_on = !dark_spells_.empty() && loss.sequence == dark_sequence_ + 1;
+  // The first answer after a spell gives the last of its probes their direction.
+  if (loss.direction && !goes_on) return;
+  if (!goes_on) dark_spells_.push_back({loss.sent_at, loss.sent_at});
+  dark_spells_.back().to = loss.sent_at;
   dark_sequence_ = loss.sequence;
-  has_unanswered_ = true;
+  if (!loss.direction) dark_at_ = loss.sent_at;
 }
 
 Interval FlowLosses::lit_part(Interval period) const {
-  for (const Time time : went_dark_) {
-    if (period.contains(time)) period.to = time;
+  for (const Interval& spell : dark_spells_) {
+    if (period.contains(spell.from)) {
+      period.to = spell.from;
+    } else if (period.contains(spell.to)) {
+      period.from = spell.to;
+    }
   }
   return period;
 }
@@ -53,14 +59,13 @@ const FlowLosses::Receipt* FlowLosses::receipt_for(const Loss& loss) const {
 
 // By the time that a probe is reported unanswered, its flow's probes are asking for receipts. So a
 // responder that listened from before it until after that report has either listed it or missed it.
-void FlowLosses::judge_unanswered(std::span<const Listening> responder, std::vector<Loss>& judged) {
-  has_unanswered_ = false;
-  Time heard_until;
-  for (const Listening& it : responder) heard_until = std::max(heard_until, it.interval.to);
+bool FlowLosses::judge_unanswered(std::span<const Listening> responder, Time heard_until,
+                                  std::vector<Loss>& judged) {
+  bool some_wait = false;
   for (Loss& loss : losses_) {
     if (loss.direction) continue;
     if (heard_until < loss.reported_at + kClockSlack) {
-      has_unanswered_ = true;
+      some_wait = true;
       continue;
     }
     const auto vouches = [&](const Listening& listening) {
@@ -74,16 +79,20 @@ void FlowLosses::judge_unanswered(std::span<const Listening> responder, std::vec
     loss.direction = direction_of(receipt != nullptr);
     judged.push_back(loss);
   }
+  return some_wait;
 }
 
-void FlowLosses::forget_before(Time time) {
-  if (!losses_.empty() && losses_.front().sent_at < time) {
-    std::erase_if(losses_, [&](const Loss& it) { return it.sent_at < time; });
-    std::erase_if(went_dark_, [&](Time it) { return it < time; });
-  }
-  if (!receipts_.empty() && receipts_.front().at < time) {
-    std::erase_if(receipts_, [&](const Receipt& it) { return it.at < time; });
-  }
+bool FlowLosses::has_any(Direction direction) const {
+  return std::any_of(losses_.begin(), losses_.end(),
+                     [&](const Loss& it) { return it.direction == direction; });
+}
+
+bool FlowLosses::forget_before(Time time) {
+  std::erase_if(receipts_, [&](const Receipt& it) { return it.at < time; });
+  if (!losses_.empty() && losses_.front().sent_at >= time) return false;
+  std::erase_if(losses_, [&](const Loss& it) { return it.sent_at < time; });
+  std::erase_if(dark_spells_, [&](const Interval& it) { return it.to < time; });
+  return true;
 }
 
 }  // namespace fabricscope::analyzer

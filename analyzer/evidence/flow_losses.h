@@ -24,6 +24,7 @@ struct Loss {
   uint32_t size_class = 0;
   // Nothing until the responder has vouched, which it may never do.
   std::optional<Direction> direction;
+  bool behind_a_queue = false;  // the flow's round trip was raised in the same report
 };
 
 // The probes of one flow that have recently gone missing. Most flows have none.
@@ -33,14 +34,17 @@ class FlowLosses {
   void retract(uint64_t prober_epoch, uint32_t sequence);
   void add_receipt(Time now, const wire::Receipt& receipt);
   // Gives a direction to the unanswered probes that the responder now vouches for, and adds them to
-  // `judged`.
-  void judge_unanswered(std::span<const Listening> responder, std::vector<Loss>& judged);
-  void forget_before(Time time);
+  // `judged`. Returns whether some are too new for a responder `heard_until` then to have spoken.
+  bool judge_unanswered(std::span<const Listening> responder, Time heard_until,
+                        std::vector<Loss>& judged);
+  // Returns whether it may now have less.
+  bool forget_before(Time time);
 
   const std::vector<Loss>& all() const { return losses_; }
   bool empty() const { return losses_.empty() && receipts_.empty(); }
-  bool has_unanswered() const { return has_unanswered_; }
-  // The part of a report's period in which its deliveries were made: before the flow went dark.
+  bool has_any(Direction direction) const;
+  // The part of a report's period in which its deliveries were made: before the flow went dark, or
+  // after it came back.
   Interval lit_part(Interval period) const;
   // When its newest unanswered probe was sent.
   Time dark_at() const { return dark_at_; }
@@ -57,10 +61,9 @@ class FlowLosses {
 
   std::vector<Loss> losses_;
   std::vector<Receipt> receipts_;
-  std::vector<Time> went_dark_;
+  std::vector<Interval> dark_spells_;  // from the first probe of each to its last
   Time dark_at_;
   uint32_t dark_sequence_ = 0;
-  bool has_unanswered_ = false;
 };
 
 }  // namespace fabricscope::analyzer

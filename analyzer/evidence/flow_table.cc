@@ -2,19 +2,23 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
+
+#include "common/base/prefetch.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
 // A plan differs from the last by a few flows, so a kept flow is found within this many places.
 constexpr size_t kNearby = 16;
-// Each host's old reports are cleared once in this many seconds.
+// Old reports and losses are cleared once in this many seconds.
 constexpr int64_t kSweepSeconds = 10;
 
 // More probes a second than any plan gives a flow. A burst keeps a host's caches warm, so its round
 // trips would teach too low a baseline.
 constexpr double kBurstPace = 30;
 constexpr uint64_t kSteadyMissingOneIn = 50;
+constexpr uint64_t kSmallestBurstSeen = 8;
 
 double share_within(const Interval& period, const Interval& interval) {
   if (period.from >= interval.from && period.to <= interval.to) return 1;
@@ -27,9 +31,21 @@ double share_within(const Interval& period, const Interval& interval) {
 bool is_steady(const wire::Report& report, uint64_t delivered) {
   uint64_t missing = 0;
   for (const wire::FlowTrouble& it : report.troubles()) missing += it.lost_size() + it.excused();
-  return report.stalls() == 0 && missing * kSteadyMissingOneIn <= delivered &&
-         std::none_of(report.nics().begin(), report.nics().end(),
-                      [](const wire::NicReport& it) { return it.burst_probes() > 0; });
+  return report.stalls() == 0 && missing * kSteadyMissingOneIn <= delivered;
+}
+
+// Moves the counts of the flows that delivered far more than `routine` out of the period.
+void take_out_bursts(HostProbes::Period& period, uint64_t routine, HostProbes& host) {
+  const HostProbes::Layout& layout = *period.layout;
+  const auto sizes = std::ssize(layout.sizes);
+  auto counts = period.delivered.begin();
+  for (const FlowSlot slot : layout.slots) {
+    if (std::accumulate(counts, counts + sizes, 0U) > 2 * routine + kSmallestBurstSeen) {
+      host.bursts.push_back({slot, period.interval, {counts, counts + sizes}});
+      std::fill_n(counts, sizes, 0);
+    }
+    counts += sizes;
+  }
 }
 
 // A lost answer proves that its probe arrived; a lost probe had no answer to lose.
@@ -41,7 +57,7 @@ Tally effect_of(const Loss& loss, Direction direction) {
 }  // namespace
 
 FlowTable::FlowTable(const Routes& routes)
-    : routes_(routes), legs_(routes), hosts_(routes.topology().devices().size()) {}
+    : routes_(routes), legs_(routes), hosts_(routes.topology().devices().size()), longest_slow_(hosts_.size()) {}
 
 FlowSlot FlowTable::adopt(const wire::PlanRecord::Flow& record, DeviceId host) {
   const Topology& topology = routes_.topology();
@@ -61,6 +77,7 @@ FlowSlot FlowTable::adopt(const wire::PlanRecord::Flow& record, DeviceId host) {
   if (free_slots_.empty()) {
     free_slots_.push_back(FlowSlot{static_cast<uint32_t>(flows_.size())});
     flows_.emplace_back();
+    is_lossy_.resize(2 * flows_.size());
   }
   const FlowSlot slot = known->second = free_slots_.back();
   free_slots_.pop_back();
@@ -146,10 +163,13 @@ bool FlowTable::add_report(DeviceId device, const wire::Report& report, Interval
   const auto burst = static_cast<uint32_t>(kBurstPace * seconds) + 1;
   const bool newest = plan->layout == host.plans.back().layout;
   std::vector<uint16_t> delivered(flows * sizes);
+  // The generated accessors are calls into the library, which cost more than the work.
   const uint32_t* counts = report.delivered().data();
+  const uint32_t* round_trips = report.network_rtt_ns().data();
+  const uint32_t* host_delays = report.host_delay_ns().data();
   uint64_t probes = 0;
   uint64_t crossings = 0;
-  bool has_slow = false;
+  Duration longest_slow{};
   for (size_t position = 0, at = 0; position < flows; ++position) {
     uint32_t count = 0;
     for (const size_t end = at + sizes; at < end; ++at) {
@@ -161,31 +181,47 @@ bool FlowTable::add_report(DeviceId device, const wire::Report& report, Interval
     if (!newest) continue;
     HostProbes::Current& current = host.current[position];
     if (count > 0) current.delivered_at = period.to;
-    if (const uint32_t rtt = report.network_rtt_ns(static_cast<int>(position)); rtt > 0) {
-      current.round_trip.add(period.to, rtt, report.host_delay_ns(static_cast<int>(position)),
+    if (round_trips[position] > 0) {
+      current.round_trip.add(period.to, round_trips[position], host_delays[position],
                              count > burst ? 0 : weight);
     }
-    has_slow |= current.round_trip.slow_for() > Duration();
+    longest_slow = std::max(longest_slow, current.round_trip.slow_for());
   }
-  if (newest) host.has_slow = has_slow;
-  if (probes > 0) host.add({period, &layout, std::move(delivered), is_steady(report, probes)});
+  if (newest) longest_slow_[index(device)] = longest_slow;
+  uint64_t burst_probes = 0;
+  for (const wire::NicReport& nic : report.nics()) burst_probes += nic.burst_probes();
+  if (probes > 0) {
+    const uint64_t routine = probes - std::min(probes, burst_probes);
+    HostProbes::Period counted{period, &layout, std::move(delivered), is_steady(report, probes)};
+    if (burst_probes > 0) take_out_bursts(counted, routine / flows, host);
+    host.add(std::move(counted));
+  }
   host.settled_until = std::max(host.settled_until, period.to - layout.timeout);
 
   Totals& totals = totals_[std::chrono::floor<std::chrono::seconds>(period.to)];
   totals.delivered += static_cast<double>(probes);
   totals.crossings += static_cast<double>(crossings);
   totals.flow_seconds += seconds * static_cast<double>(flows);
-  for (const wire::NicReport& nic : report.nics()) totals.burst_probes += nic.burst_probes();
+  totals.burst_probes += static_cast<double>(burst_probes);
   for (const wire::FlowTrouble& trouble : report.troubles()) {
     if (trouble.index() >= flows || layout.slots[trouble.index()] == kNoSlot) continue;
     totals.excused += trouble.excused();
-    add_trouble(layout.slots[trouble.index()], trouble, period.to);
+    const FlowSlot slot = layout.slots[trouble.index()];
+    const HostProbes::Current* now = newest ? &host.current[trouble.index()] : current(slot);
+    const bool timed = round_trips[trouble.index()] > 0;
+    add_trouble(slot, trouble, period.to, timed && now != nullptr && now->round_trip.raised());
   }
   for (const wire::Receipt& receipt : report.receipts()) add_receipt(device, receipt, period.to);
   return true;
 }
 
-void FlowTable::add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Time reported_at) {
+void FlowTable::add_fresh(FlowSlot slot, const Loss& loss, Direction direction) {
+  fresh_.push_back({leg_of(slot, direction), loss.sent_at});
+  is_lossy_[index(fresh_.back().leg)] = true;
+}
+
+void FlowTable::add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Time reported_at,
+                            bool behind_a_queue) {
   if (trouble.forward_unpinned()) unpin(leg_of(slot, Direction::kForward));
   if (trouble.reverse_unpinned()) unpin(leg_of(slot, Direction::kReverse));
   if (trouble.retracted().empty() && trouble.lost().empty()) return;
@@ -199,7 +235,8 @@ void FlowTable::add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Tim
               .prober_epoch = trouble.prober_epoch(),
               .sequence = lost.sequence(),
               .target = trouble.target(),
-              .size_class = lost.size_class()};
+              .size_class = lost.size_class(),
+              .behind_a_queue = behind_a_queue};
     if (lost.fate() == wire::LostProbe::FATE_PROBE_LOST) {
       loss.direction = Direction::kForward;
     } else if (lost.fate() == wire::LostProbe::FATE_ANSWER_LOST) {
@@ -208,7 +245,11 @@ void FlowTable::add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Tim
       continue;
     }
     losses.add(loss);
-    if (loss.direction) fresh_.push_back({leg_of(slot, *loss.direction), loss.sent_at});
+    if (loss.direction) {
+      add_fresh(slot, loss, *loss.direction);
+    } else {
+      unanswered_.try_emplace(slot, Unanswered{flow(slot).dst()}).first->second.heard_until = {};
+    }
   }
 }
 
@@ -223,6 +264,24 @@ void FlowTable::unpin(LegId leg) {
   ProbedFlow::Leg& state = flows_[index(slot_of(leg))].legs[index(leg) % 2];
   state = {.path_since = state.path_since, .unpinned = true};
   legs_.set(leg, routes_.path(sender(leg), receiver(leg)));
+}
+
+void FlowTable::prefetch_for(const wire::PathRecord& record) const {
+  const auto found = slots_.find(FlowId{record.flow()});
+  if (found == slots_.end()) return;
+  prefetch(flow(found->second));
+  prefetch(legs_.path(leg_of(found->second, direction_of(record.reverse()))));
+  for (const int32_t hop : record.hops()) {
+    if (static_cast<uint32_t>(hop) < routes_.topology().link_count())
+      legs_.prefetch_for(link_into(PortId{static_cast<uint32_t>(hop)}));
+  }
+}
+
+void FlowTable::prefetch_for(DeviceId host) const {
+  const HostProbes& probes = probes_of(host);
+  prefetch(std::span(probes.current));
+  prefetch(std::span(probes.plans));
+  if (!probes.periods.empty()) prefetch(probes.periods.back());
 }
 
 std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record, Path& before) {
@@ -250,10 +309,30 @@ std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record
   return leg;
 }
 
-void FlowTable::judge(FlowSlot slot, FlowLosses& losses, std::span<const Listening> responder) {
+bool FlowTable::judge(FlowSlot slot, Unanswered& waiting, std::span<const Listening> responder) {
+  Time heard_until;
+  for (const Listening& it : responder) heard_until = std::max(heard_until, it.interval.to);
+  if (std::exchange(waiting.heard_until, heard_until) == heard_until) return true;
+  const auto losses = losses_.find(slot);
+  if (losses == losses_.end()) return false;
   std::vector<Loss> judged;
-  losses.judge_unanswered(responder, judged);
-  for (const Loss& loss : judged) fresh_.push_back({leg_of(slot, *loss.direction), loss.sent_at});
+  const bool some_wait = losses->second.judge_unanswered(responder, heard_until, judged);
+  for (const Loss& loss : judged) add_fresh(slot, loss, *loss.direction);
+  return some_wait;
+}
+
+void FlowTable::forget_losses(Time horizon) {
+  for (auto next = losses_.begin(); next != losses_.end();) {
+    const auto here = next++;
+    auto& [slot, losses] = *here;
+    if (!losses.forget_before(horizon)) continue;
+    for (const Direction direction : kDirections) {
+      is_lossy_[index(leg_of(slot, direction))] = losses.has_any(direction);
+    }
+    if (!losses.empty()) continue;
+    unanswered_.erase(slot);
+    losses_.erase(here);
+  }
 }
 
 void FlowTable::forget_plan(HostProbes& host) {
@@ -262,11 +341,25 @@ void FlowTable::forget_plan(HostProbes& host) {
     std::erase_if(host.periods, [&](const auto& it) { return it.layout == plan.layout.get(); });
   }
   for (const FlowSlot slot : plan.dropped) {
+    prefetch(flow(slot));
+    for (const Direction direction : kDirections) prefetch(legs_.path(leg_of(slot, direction)));
+  }
+  for (const FlowSlot slot : plan.dropped) {
+    for (const Direction direction : kDirections) {
+      legs_.path(leg_of(slot, direction)).each_link([&](LinkId link) { legs_.prefetch_for(link); });
+    }
+  }
+  for (const FlowSlot slot : plan.dropped) {
     // A flow that has come back, or come and gone again, belongs to a later plan.
     if (flow(slot).retired_at != plan.replaced_at) continue;
-    for (const Direction direction : kDirections) legs_.set(leg_of(slot, direction), {});
+    for (const Direction direction : kDirections) {
+      legs_.set(leg_of(slot, direction), {});
+      is_lossy_[index(leg_of(slot, direction))] = false;
+    }
     slots_.erase(flow(slot).id);
     losses_.erase(slot);
+    unanswered_.erase(slot);
+    std::erase_if(host.bursts, [&](const auto& it) { return it.slot == slot; });
 
     flows_[index(slot)].retired_at = Time::max();
     free_slots_.push_back(slot);
@@ -277,15 +370,14 @@ void FlowTable::forget_plan(HostProbes& host) {
 void FlowTable::forget_before(Time horizon, Time listening_since) {
   const auto second = std::chrono::floor<std::chrono::seconds>(horizon);
   totals_.erase(totals_.begin(), totals_.lower_bound(second));
-  for (auto entry = losses_.begin(); entry != losses_.end();) {
-    entry->second.forget_before(horizon);
-    if (const auto here = entry++; here->second.empty()) losses_.erase(here);
-  }
   const auto turn =
       static_cast<size_t>(std::abs(second.time_since_epoch().count()) % kSweepSeconds);
+  if (turn == 0) forget_losses(horizon);
   for (size_t device = turn; device < hosts_.size(); device += kSweepSeconds) {
     HostProbes& host = hosts_[device];
-    std::erase_if(host.periods, [&](const auto& it) { return it.interval.to < horizon; });
+    const auto is_old = [&](const auto& it) { return it.interval.to < horizon; };
+    std::erase_if(host.periods, is_old);
+    if (std::erase_if(host.bursts, is_old) > 0 && host.bursts.empty()) host.bursts.shrink_to_fit();
     while (host.plans.size() > 1 &&
            std::max(*host.plans.front().replaced_at, listening_since) < horizon) {
       forget_plan(host);
@@ -338,22 +430,15 @@ Tally FlowTable::tally(LegId leg, Interval interval, std::optional<uint32_t> siz
   return tally;
 }
 
-void FlowTable::add_to(Series& series, LegId leg, double weight) const {
+void FlowTable::add_to(Series& series, LegId leg, Time from, double weight) const {
   const HostProbes& host = prober_of(slot_of(leg));
   const FlowLosses* losses = losses_of(slot_of(leg));
-  const Interval counted{std::max(series.start, state(leg).path_since), host.settled_until};
+  const Interval counted{std::max({from, series.start, state(leg).path_since}), host.settled_until};
   host.each_delivery(slot_of(leg), counted, {}, [&](Interval period, uint32_t count) {
     if (losses != nullptr) period = losses->lit_part(period);
-    const Time from = std::max(period.from, counted.from);
-    const Time to = std::min(period.to, counted.to);
-    if (from >= to) return;
-    const double per_us = weight * count / static_cast<double>(period.length().count());
-    for (size_t slot = series.slot_of(from), last = series.slot_of(to); slot <= last; ++slot) {
-      const Duration overlap =
-          std::min(to, series.start_of(slot + 1)) - std::max(from, series.start_of(slot));
-      series.slots[slot].sent +=
-          per_us * static_cast<double>(std::max<int64_t>(overlap.count(), 0));
-    }
+    const Interval part{std::max(period.from, counted.from), std::min(period.to, counted.to)};
+    if (part.from >= part.to) return;
+    series.spread(part, weight * count / static_cast<double>(period.length().count()));
   });
   if (losses == nullptr) return;
   for (const Loss& loss : losses->all()) {

@@ -56,6 +56,8 @@ class FlowTable {
     double burst_probes = 0;
     double excused = 0;
     double flow_seconds = 0;
+
+    double mean_links() const { return delivered > 0 ? crossings / delivered / 2 : 1; }
   };
 
   explicit FlowTable(const Routes& routes);
@@ -65,11 +67,16 @@ class FlowTable {
   bool add_report(DeviceId device, const wire::Report& report, Interval period);
   // Returns the leg, if there is one, and puts its former path in `before`.
   std::optional<LegId> set_path(Time at, const wire::PathRecord& record, Path& before);
+  // These only warm the cache, for a path and for a report that are about to be taken.
+  void prefetch_for(const wire::PathRecord& record) const;
+  void prefetch_for(DeviceId host) const;
   // `listening(nic)` gives the spells that a NIC vouches for.
   template <class Spells>
   void judge_unanswered(Spells listening) {
-    for (auto& [slot, losses] : losses_) {
-      if (losses.has_unanswered()) judge(slot, losses, listening(flow(slot).dst()));
+    for (auto next = unanswered_.begin(); next != unanswered_.end();) {
+      const auto here = next++;
+      if (!judge(here->first, here->second, listening(here->second.responder)))
+        unanswered_.erase(here);
     }
   }
   // Plans outlive `horizon` while no collector has been `listening_since` then to replace them.
@@ -86,6 +93,8 @@ class FlowTable {
   // Null for a flow that is not in its host's newest plan.
   const HostProbes::Current* current(FlowSlot slot) const;
   const HostProbes& probes_of(DeviceId host) const { return hosts_[index(host)]; }
+  // The longest that any of the host's flows has been slow.
+  Duration longest_slow(DeviceId host) const { return longest_slow_[index(host)]; }
   // `visit(slot, current)` for each flow of the host's newest plan.
   template <class Visit>
   void each_flow_of(DeviceId host, Visit visit) const {
@@ -105,10 +114,12 @@ class FlowTable {
   const boost::unordered_flat_map<FlowSlot, FlowLosses>& losses() const { return losses_; }
   // Null for most.
   const FlowLosses* losses_of(FlowSlot slot) const;
+  // Cheap. False only if the leg has lost nothing in the window.
+  bool may_be_lossy(LegId leg) const { return is_lossy_[index(leg)]; }
   // `visit(loss)` for each probe lost on the leg's present path.
   template <class Visit>
   void each_loss(LegId leg, Visit visit) const {
-    const FlowLosses* losses = losses_of(slot_of(leg));
+    const FlowLosses* losses = may_be_lossy(leg) ? losses_of(slot_of(leg)) : nullptr;
     if (losses == nullptr) return;
     const Time since = state(leg).path_since;
     for (const Loss& loss : losses->all()) {
@@ -118,19 +129,30 @@ class FlowTable {
 
   // Only what happened on the leg's present path counts.
   Tally tally(LegId leg, Interval interval, std::optional<uint32_t> size_class = {}) const;
-  void add_to(Series& series, LegId leg, double weight = 1) const;
+  // `weight` applies to its deliveries.
+  void add_to(Series& series, LegId leg, Time from = {}, double weight = 1) const;
   // Whole probes, whatever their path.
   double delivered(FlowSlot slot, Interval interval, std::optional<uint32_t> size_class = {}) const;
   // Of the reports that ended since then.
   Totals totals(Time since) const;
 
  private:
+  // A flow with probes that wait for the responder's word.
+  struct Unanswered {
+    PortId responder;
+    Time heard_until;  // when they were last looked at
+  };
+
   const HostProbes& prober_of(FlowSlot slot) const;
   FlowSlot adopt(const wire::PlanRecord::Flow& record, DeviceId host);
-  void add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Time reported_at);
+  void add_trouble(FlowSlot slot, const wire::FlowTrouble& trouble, Time reported_at,
+                   bool behind_a_queue);
+  void add_fresh(FlowSlot slot, const Loss& loss, Direction direction);
   void add_receipt(DeviceId host, const wire::Receipt& receipt, Time at);
   void unpin(LegId leg);
-  void judge(FlowSlot slot, FlowLosses& losses, std::span<const Listening> responder);
+  // Returns whether some still wait.
+  bool judge(FlowSlot slot, Unanswered& waiting, std::span<const Listening> responder);
+  void forget_losses(Time horizon);
   void forget_plan(HostProbes& host);
 
   const Routes& routes_;
@@ -139,7 +161,10 @@ class FlowTable {
   std::vector<FlowSlot> free_slots_;
   boost::unordered_flat_map<FlowId, FlowSlot> slots_;
   std::vector<HostProbes> hosts_;  // by device
+  std::vector<Duration> longest_slow_;
   boost::unordered_flat_map<FlowSlot, FlowLosses> losses_;
+  std::vector<bool> is_lossy_;  // by leg
+  boost::unordered_flat_map<FlowSlot, Unanswered> unanswered_;
   std::map<std::chrono::sys_seconds, Totals> totals_;
   std::vector<FreshLoss> fresh_;
   std::vector<TraceHop> hops_;  // kept for its memory

@@ -2,7 +2,10 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
+
+#include <boost/container/small_vector.hpp>
 
 #include "analyzer/evidence/round_trip.h"
 #include "analyzer/evidence/tally.h"
@@ -14,6 +17,7 @@ namespace fabricscope::analyzer {
 enum class FlowSlot : uint32_t {};
 
 inline constexpr FlowSlot kNoSlot{~0U};
+constexpr uint32_t number(FlowSlot slot) { return static_cast<uint32_t>(slot); }
 
 // What one host's probes delivered, kept in the shape that its reports have: a row of counts
 // against a plan. Taking a report in is then one copy, and only the few flows near a loss are ever
@@ -48,6 +52,13 @@ struct HostProbes {
     bool steady = false;              // they came at an even pace
   };
 
+  // What one flow delivered in a burst. With that taken out, the rest of its report is steady.
+  struct Burst {
+    FlowSlot slot;
+    Interval interval;
+    boost::container::small_vector<uint16_t, 4> delivered;  // by size class
+  };
+
   // A flow of the newest plan.
   struct Current {
     FlowId id{};
@@ -74,30 +85,40 @@ struct HostProbes {
   template <class Visit>
   void each_delivery(FlowSlot slot, Interval within, std::optional<uint32_t> size_class,
                      Visit visit) const {
+    const auto touches = [&](const Interval& it) {
+      return it.to >= within.from && it.from <= within.to;
+    };
+    const auto offer = [&](const Interval& interval, std::span<const uint16_t> by_size) {
+      uint32_t count = 0;
+      for (size_t size = 0; size < by_size.size(); ++size) {
+        if (!size_class || size == *size_class) count += by_size[size];
+      }
+      if (count > 0) visit(interval, count);
+    };
     const Layout* layout = nullptr;
     std::optional<size_t> position;
     for (const Period& period : periods) {
-      if (period.interval.to < within.from || period.interval.from > within.to) continue;
+      if (!touches(period.interval)) continue;
       if (std::exchange(layout, period.layout) != period.layout) {
         position = layout->position_of(slot);
       }
       if (!position) continue;
       const size_t sizes = layout->sizes.size();
-      uint32_t count = 0;
-      for (size_t size = 0; size < sizes; ++size) {
-        if (!size_class || size == *size_class) count += period.delivered[*position * sizes + size];
-      }
-      if (count > 0) visit(period.interval, count);
+      offer(period.interval, {&period.delivered[*position * sizes], sizes});
+    }
+    for (const Burst& burst : bursts) {
+      if (burst.slot == slot && touches(burst.interval))
+        offer(burst.interval, {burst.delivered.data(), burst.delivered.size()});
     }
   }
 
   std::vector<Plan> plans;  // oldest first
   std::vector<Period> periods;
+  std::vector<Burst> bursts;
   std::vector<Current> current;
   // A loss is reported a timeout later than a delivery, so after this only good news is in.
   Time settled_until;
-  // Some flow's round trip has been slow in more than one report.
-  bool has_slow = false;
+  
 };
 
 }  // namespace fabricscope::analyzer

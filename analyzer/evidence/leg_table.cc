@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/base/prefetch.h"
+
 namespace fabricscope::analyzer {
 namespace {
 
@@ -32,6 +34,12 @@ void LegTable::set(LegId leg, const Path& path) {
   if (before == path) return;
   count_ = count_ + (path.empty() ? 0 : 1) - (before.empty() ? 0 : 1);
 
+  before.each_link([&](LinkId link) {
+    if (!has_step(path, link)) prefetch(on(link));
+  });
+  path.each_link([&](LinkId link) {
+    if (!on(link).empty()) prefetch(on(link).back());
+  });
   const auto close = [&](Side& side, DeviceId device) {
     std::vector<Open>& open = side.by_device[index(device)];
     remove_one(open, [&](const Open& it) { return it.leg == leg; });
@@ -74,6 +82,7 @@ void LegTable::set(LegId leg, const Path& path) {
         open(ends_, to, from, ways);
         ++arrivals_[index(to)];
         longest_gap_ = std::max<int>(longest_gap_, ways.links);
+        has_gaps_at_hosts_ |= topology().device(from).is_host || topology().device(to).is_host;
       });
 }
 
@@ -84,21 +93,38 @@ void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
   search(ends_, far, near, 1, crossings);
 }
 
+std::vector<DeviceId> LegTable::anchors_near(const Side& side, DeviceId ours,
+                                             bool of_a_link) const {
+  if (!is_large() || has_gaps_at_hosts_) return side.devices;
+  std::vector<DeviceId> anchors = {ours};
+  if (of_a_link) return anchors;
+  for (const PortId port : topology().device(ours).ports) {
+    anchors.push_back(topology().owner(far_end(port)));
+  }
+  std::sort(anchors.begin(), anchors.end());
+  anchors.erase(std::unique(anchors.begin(), anchors.end()), anchors.end());
+  return anchors;
+}
+
 void LegTable::search(const Side& side, DeviceId ours, DeviceId theirs, int margin,
                       std::vector<Crossing>& crossings) const {
   const int span = ours == theirs ? 0 : 1;
   const bool ours_is_host = topology().device(ours).is_host;
   const bool theirs_is_host = span == 1 && topology().device(theirs).is_host;
+  // Only the ends of gaps have tables of routes in a large fabric, where each takes long to make.
+  const auto ways = [&](DeviceId end, DeviceId device) {
+    return is_large() ? routes_.ways(device, end) : routes_.ways(end, device);
+  };
   onward_ways_.resize(arrivals_.size());
   std::vector<bool> is_known(arrivals_.size());
   const auto ways_from = [&](DeviceId end) {
-    if (!is_known[index(end)]) onward_ways_[index(end)] = routes_.ways(end, theirs);
+    if (!is_known[index(end)]) onward_ways_[index(end)] = ways(end, theirs);
     is_known[index(end)] = true;
     return onward_ways_[index(end)];
   };
-  for (const DeviceId anchor : side.devices) {
-    if (ours_is_host && anchor != ours) continue;
-    const Routes::Ways inward = routes_.ways(anchor, ours);
+  for (const DeviceId anchor : anchors_near(side, ours, span == 1)) {
+    if ((ours_is_host && anchor != ours) || side.by_device[index(anchor)].empty()) continue;
+    const Routes::Ways inward = ways(anchor, ours);
     const int shortest = 2 * inward.links + span + margin;
     // A gap does not arrive where it starts.
     if (shortest == 0 || shortest > longest_gap_) continue;

@@ -41,12 +41,15 @@ class LegTable {
 
   // An empty path forgets the leg.
   void set(LegId leg, const Path& path);
+  // Warms the cache for a leg that is about to join or leave the link.
+  void prefetch_for(LinkId link) const { __builtin_prefetch(&by_link_[index(link)]); }
   const Path& path(LegId leg) const { return paths_[index(leg)]; }
   // One more than the highest id, and how many ids are in use.
   size_t size() const { return paths_.size(); }
   size_t count() const { return count_; }
   // Beyond about 8,192 NICs, no step may take time in proportion to all the legs.
-  bool is_large() const { return count_ > 300'000; }
+  static constexpr size_t kLargeAbove = 400'000;
+  bool is_large() const { return count_ >= kLargeAbove; }
 
   // The legs that have the link as a step, and those with a gap at the device.
   std::span<const LegId> on(LinkId link) const { return by_link_[index(link)]; }
@@ -57,7 +60,9 @@ class LegTable {
   // Legs with a step that ends at the device.
   uint32_t arrivals(DeviceId device) const { return arrivals_[index(device)]; }
 
-  // These add every leg that may cross the link, arrive at the device, or leave the host.
+  // These add every leg that may cross the link, arrive at the device, or leave the host. In a
+  // large fabric that is without the gaps that start and end over a link away: each is one of
+  // thousands that do so with a chance in a thousand.
   void add_crossings(LinkId link, std::vector<Crossing>& crossings) const;
   void add_arrivals(DeviceId device, std::vector<Crossing>& crossings) const;
   void add_departures(DeviceId host, std::vector<Crossing>& crossings) const;
@@ -70,6 +75,8 @@ class LegTable {
 
   void add_gap_crossings(DeviceId near, DeviceId far, std::vector<Crossing>& crossings) const;
 
+  // The devices on `side` whose gaps may pass `ours`.
+  std::vector<DeviceId> anchors_near(const Side& side, DeviceId ours, bool of_a_link) const;
   // Finds the gaps on `side` that pass `ours` and then `theirs`, and end at least `margin` links
   // further from `theirs` than they start from `ours`.
   void search(const Side& side, DeviceId ours, DeviceId theirs, int margin,
@@ -83,6 +90,7 @@ class LegTable {
   Side starts_;
   Side ends_;
   int longest_gap_ = 0;
+  bool has_gaps_at_hosts_ = false;
   mutable std::vector<Routes::Ways> onward_ways_;  // by device, during one search
 };
 

@@ -93,7 +93,7 @@ void LinkHistory::judge(LinkId cable, const Spell& spell, const FlowTable& flows
 void LinkHistory::on_tick(Time now, const FlowTable& flows, std::span<const FreshLoss> losses,
                           double pace) {
   // A burst loses many probes on one leg at once. They say no more than a routine probe would.
-  const auto beat = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(0.8 / pace));
+  const auto beat = from_seconds(0.8 / pace);
   FreshLoss last{};
   for (const FreshLoss& loss : losses) {
     if (loss.leg == last.leg && std::chrono::abs(loss.sent_at - last.sent_at) < beat) continue;

@@ -32,6 +32,11 @@ class RoundTrip {
 
   bool learned() const { return samples_ >= kSamplesToLearn; }
   bool slow() const { return slow_since_ != Time(); }
+  // Whether the latest report shows any queueing at all, which takes far less than `slow` does.
+  bool raised() const {
+    return learned() && static_cast<float>(latest_ns_) - baseline_ns_ >
+                            std::max(kLeastQueueNs, kSpreads * spread_ns_);
+  }
   // From the first slow report to the latest.
   Time slow_since() const { return slow_since_; }
   Duration slow_for() const { return std::chrono::milliseconds(slow_for_ms_); }
@@ -41,6 +46,8 @@ class RoundTrip {
   uint32_t host_ns() const { return host_ns_; }
 
  private:
+  // 200 kB at 400 Gb/s. No switch drops packets for want of buffer with less queued.
+  static constexpr float kLeastQueueNs = 4000;
   static constexpr float kSamplesToLearn = 2.5;
   // In routine reports, so about five minutes.
   static constexpr float kMemory = 30;

@@ -51,6 +51,24 @@ struct Series {
         std::clamp<int64_t>((time - start) / kSlot, 0, std::ssize(slots) - 1));
   }
   Time start_of(size_t slot) const { return start + kSlot * static_cast<int64_t>(slot); }
+  // Adds probes that were sent evenly, so many a microsecond.
+  void spread(Interval interval, double per_us) {
+    const size_t first = slot_of(interval.from);
+    const size_t last = slot_of(interval.to);
+    const auto add_part_of = [&](size_t slot) {
+      const Duration part =
+          std::min(interval.to, start_of(slot + 1)) - std::max(interval.from, start_of(slot));
+      slots[slot].sent += per_us * static_cast<double>(std::max<int64_t>(part.count(), 0));
+    };
+    add_part_of(first);
+    for (size_t slot = first + 1; slot < last; ++slot) slots[slot].sent += per_us * kSlot.count();
+    if (last > first) add_part_of(last);
+  }
+  // Forgets the slots that the interval touches.
+  void clear(Interval interval) {
+    for (size_t slot = slot_of(interval.from); slot <= slot_of(interval.to); ++slot)
+      slots[slot] = {};
+  }
 
   Time start;
   std::vector<Tally> slots;

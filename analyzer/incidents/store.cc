@@ -31,8 +31,10 @@ Result<stored::Progress> IncidentStore::load() {
   FABRICSCOPE_TRY(database_.query("SELECT message FROM progress", {}, [&](const sqlite::Row& row) {
     return sound = parse(row, progress);
   }));
-  for (const stored::Tracked& tracked : progress.tracked()) {
-    sound = sound && !tracked.subjects().empty() && !tracked.incident().suspects().empty();
+  for (const auto* list : {&progress.tracked(), &progress.ended()}) {
+    for (const stored::Tracked& tracked : *list) {
+      sound = sound && !tracked.subjects().empty() && !tracked.incident().suspects().empty();
+    }
   }
   if (!sound) return fail("{}: the open incidents are damaged", database_.path());
   return progress;

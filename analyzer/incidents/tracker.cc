@@ -87,16 +87,18 @@ struct IncidentTracker::Found {
   Finding finding;
 };
 
-IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors,
-                                 std::vector<stored::Tracked> tracked)
-    : detectors_(std::move(detectors)), tracked_(std::move(tracked)) {}
+IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors, Memory memory)
+    : detectors_(std::move(detectors)), memory_(std::move(memory)) {}
 
 void IncidentTracker::step(const Evidence& evidence) {
   follow(evidence, gather(evidence));
   look_for_recoveries(evidence);
-  std::erase_if(tracked_, [&](const stored::Tracked& it) {
+  std::erase_if(memory_.tracked, [&](const stored::Tracked& it) {
     return !is_open(it) && (it.incident().has_resolved_at() ||
                             evidence.now() - from_micros(it.last_found_us()) > kUnconfirmedGrace);
+  });
+  std::erase_if(memory_.ended, [&](const stored::Tracked& it) {
+    return from_timestamp(it.incident().last_seen_at()) < evidence.window().from;
   });
 }
 
@@ -112,7 +114,7 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
   std::vector<Found> findings;
   std::set<std::pair<Detector::Family, std::string>> claimed;
   for (const auto& detector : detectors_) {
-    detector->recall(evidence, tracked_);
+    detector->recall(evidence, memory_);
     for (Finding& finding : detector->detect(evidence)) {
       if (!claimed.emplace(detector->family(), finding.subjects[0]).second) continue;
       for (const std::string& cable : finding.covers) claimed.emplace(detector->family(), cable);
@@ -122,14 +124,14 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
   return findings;
 }
 
-// For each finding, the position in `tracked_` of the fault that it continues, if any. The surest
-// pairs are made first, and open incidents go before faults that are not yet confirmed.
+// For each finding, the position in `memory_.tracked` of the fault that it continues, if any. The
+// surest pairs are made first, and open incidents go before faults that are not yet confirmed.
 std::vector<std::optional<size_t>> IncidentTracker::match(
     const std::vector<Found>& findings) const {
   std::unordered_multimap<std::string_view, size_t> by_name;
-  for (size_t known = 0; known < tracked_.size(); ++known) {
-    for (const std::string& it : tracked_[known].subjects()) by_name.emplace(it, known);
-    for (const std::string& it : tracked_[known].covers()) by_name.emplace(it, known);
+  for (size_t known = 0; known < memory_.tracked.size(); ++known) {
+    for (const std::string& it : memory_.tracked[known].subjects()) by_name.emplace(it, known);
+    for (const std::string& it : memory_.tracked[known].covers()) by_name.emplace(it, known);
   }
   std::vector<std::tuple<bool, int, size_t, size_t>> pairs;
   for (size_t found = 0; found < findings.size(); ++found) {
@@ -142,15 +144,15 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
       }
     }
     for (const size_t known : related) {
-      const Detector* owner = detector_of(tracked_[known]);
+      const Detector* owner = detector_of(memory_.tracked[known]);
       if (owner == nullptr || owner->family() != detector->family()) continue;
-      const int kin = kinship(tracked_[known], finding, owner == detector);
-      if (kin > 0) pairs.emplace_back(!is_open(tracked_[known]), -kin, known, found);
+      const int kin = kinship(memory_.tracked[known], finding, owner == detector);
+      if (kin > 0) pairs.emplace_back(!is_open(memory_.tracked[known]), -kin, known, found);
     }
   }
   std::sort(pairs.begin(), pairs.end());
   std::vector<std::optional<size_t>> matches(findings.size());
-  std::vector<bool> taken(tracked_.size());
+  std::vector<bool> taken(memory_.tracked.size());
   for (const auto& [unconfirmed, kin, known, found] : pairs) {
     if (taken[known] || matches[found]) continue;
     taken[known] = true;
@@ -163,8 +165,9 @@ void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findin
   const auto matches = match(findings);
   for (size_t found = 0; found < findings.size(); ++found) {
     auto& [detector, finding] = findings[found];
-    if (!matches[found]) tracked_.emplace_back().set_first_found_us(to_micros(evidence.now()));
-    stored::Tracked& tracked = tracked_[matches[found].value_or(tracked_.size() - 1)];
+    if (!matches[found])
+      memory_.tracked.emplace_back().set_first_found_us(to_micros(evidence.now()));
+    stored::Tracked& tracked = memory_.tracked[matches[found].value_or(memory_.tracked.size() - 1)];
     if (is_open(tracked) && !detector->revise(evidence, tracked, finding)) continue;
     tracked.set_detector(detector->name());
     update(evidence.now(), tracked, std::move(finding));
@@ -176,17 +179,17 @@ void IncidentTracker::look_for_recoveries(const Evidence& evidence) {
   const auto is_current = [&](const stored::Tracked& it) {
     return it.last_found_us() == to_micros(now);
   };
-  for (stored::Tracked& tracked : tracked_) {
+  for (stored::Tracked& tracked : memory_.tracked) {
     const Detector* detector = detector_of(tracked);
     if (detector == nullptr || !is_open(tracked) || is_current(tracked)) continue;
     // It may now be better explained as part of a device's fault.
-    const auto whole =
-        std::find_if(tracked_.begin(), tracked_.end(), [&](const stored::Tracked& it) {
+    const auto whole = std::find_if(
+        memory_.tracked.begin(), memory_.tracked.end(), [&](const stored::Tracked& it) {
           return is_current(it) && is_open(it) && detector_of(it)->family() == detector->family() &&
                  (it.incident().kind() != "latency" || it.detector() == tracked.detector()) &&
                  std::count(it.covers().begin(), it.covers().end(), tracked.subjects(0)) > 0;
         });
-    if (whole != tracked_.end()) {
+    if (whole != memory_.tracked.end()) {
       resolve(now, tracked, "it is part of " + whole->incident().id());
     } else if (const auto reason = detector->recovered(evidence, tracked)) {
       resolve(now, tracked, *reason);
@@ -200,11 +203,12 @@ void IncidentTracker::resolve(Time now, stored::Tracked& tracked, const std::str
   *incident.mutable_resolved_at() = to_timestamp(now);
   add_event(incident, now, "Resolved: " + reason);
   resolved_.push_back(incident);
+  memory_.ended.push_back(tracked);
 }
 
 std::vector<api::Incident> IncidentTracker::open() const {
   std::vector<api::Incident> incidents;
-  for (const stored::Tracked& tracked : tracked_) {
+  for (const stored::Tracked& tracked : memory_.tracked) {
     if (is_open(tracked)) incidents.push_back(tracked.incident());
   }
   return incidents;

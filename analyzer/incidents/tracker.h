@@ -11,16 +11,16 @@ namespace fabricscope::analyzer {
 // finding has persisted, follows it as it changes, and resolves only on evidence of recovery.
 class IncidentTracker {
  public:
-  IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors,
-                  std::vector<stored::Tracked> tracked);
+  IncidentTracker(std::vector<std::unique_ptr<Detector>> detectors, Memory memory);
 
   void step(const Evidence& evidence);
 
   // Oldest first.
   std::vector<api::Incident> open() const;
   std::vector<api::Incident> take_resolved() { return std::exchange(resolved_, {}); }
-  // All its state, open incidents included.
-  const std::vector<stored::Tracked>& tracked() const { return tracked_; }
+  const Memory& memory() const { return memory_; }
+  // Open incidents, and faults that are not yet confirmed.
+  const std::vector<stored::Tracked>& tracked() const { return memory_.tracked; }
 
  private:
   struct Found;
@@ -33,7 +33,7 @@ class IncidentTracker {
   void resolve(Time now, stored::Tracked& tracked, const std::string& reason);
 
   std::vector<std::unique_ptr<Detector>> detectors_;
-  std::vector<stored::Tracked> tracked_;
+  Memory memory_;
   std::vector<api::Incident> resolved_;
 };
 

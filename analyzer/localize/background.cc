@@ -21,21 +21,20 @@ constexpr double kFewestAtADevice = 15;
 }  // namespace
 
 Background::Background(const Observations& observations, std::span<const LossyLeg> lossy,
-                       double crossings, std::span<const LossMap::Place> places)
+                       double crossings, std::span<const LossPlace> places)
     : observations_(observations),
       lossy_(lossy),
       crossings_(crossings),
       left_out_(observations.legs().size()) {
-  const auto still_in = [&](const LossMap::Place& place) {
+  const auto still_in = [&](const LossPlace& place) {
     double lost = 0;
-    for (const uint32_t at : place.lossy)
-      lost += left_out_[index(lossy[at].leg)] ? 0 : lossy[at].lost;
+    for (const LossyLeg& it : place.lossy) lost += left_out_[index(it.leg)] ? 0 : it.lost;
     return lost;
   };
   size_t links = std::max<size_t>(kFewestLinksLeftOut,
                                   observations.legs().topology().link_count() / kOneLinkLeftOutIn);
   std::pair<double, Component> worst_device;
-  for (const LossMap::Place& place : places) {
+  for (const LossPlace& place : places) {
     const double lost = still_in(place);
     if (place.component.is_device()) {
       worst_device = std::max(worst_device, {lost, place.component});

@@ -14,7 +14,7 @@ class Background {
 
   // `crossings` is all packets times their links. The worst of `places` are left out at once.
   Background(const Observations& observations, std::span<const LossyLeg> lossy, double crossings,
-             std::span<const LossMap::Place> places);
+             std::span<const LossPlace> places);
 
   void leave_out(const Component& component);
   double ratio() const;

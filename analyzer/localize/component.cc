@@ -105,6 +105,26 @@ std::vector<Crossing> Component::crossings(const LegTable& legs) const {
   return found;
 }
 
+std::vector<LegId> Component::certain_legs(const LegTable& legs) const {
+  std::vector<LegId> found;
+  const auto add = [&](LinkId link) {
+    if (has_link(legs.topology(), link))
+      found.insert(found.end(), legs.on(link).begin(), legs.on(link).end());
+  };
+  if (!is_device()) {
+    add(LinkId{id});
+    add(opposite(LinkId{id}));
+    return found;
+  }
+  for (const PortId port : legs.topology().device(DeviceId{id}).ports) {
+    add(link_into(port));
+    add(link_from(port));
+  }
+  if (kind == Kind::kHostOutbound) return found;
+  for (const LegTable::Open& gap : legs.gaps_to(DeviceId{id})) found.push_back(gap.leg);
+  return found;
+}
+
 Components components_with(const Topology& topology, LinkId link) {
   Components components = {Component::link(link), Component::cable(link)};
   for (const PortId port : {from_port(link), to_port(link)}) {

@@ -49,6 +49,8 @@ struct Component {
   double share(const Routes& routes, const Path& path) const;
   // Every leg that may pass through it, once.
   std::vector<Crossing> crossings(const LegTable& legs) const;
+  // Cheaper: those whose paths name it.
+  std::vector<LegId> certain_legs(const LegTable& legs) const;
 
   auto operator<=>(const Component&) const = default;
 };

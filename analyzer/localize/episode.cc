@@ -11,6 +11,14 @@ constexpr double kFewestLosses = 3;
 // A shorter stretch is an edge or a clump, and is taken together with the one before.
 constexpr size_t kShortestSteady = 6;
 
+constexpr size_t kLongestClump = 5;
+constexpr double kClumpTimesRatio = 4;
+constexpr double kClumpTimesCount = 2.5;
+constexpr double kClumpNats = 9;
+
+// The Poisson log likelihood at the best rate, less what no cut changes.
+double fit(const Tally& it) { return it.lost > 0 ? it.lost * std::log(it.ratio()) : 0; }
+
 class Cutter {
  public:
   explicit Cutter(const Series& series) : sums_(1) {
@@ -40,9 +48,6 @@ class Cutter {
   }
 
  private:
-  // The Poisson log likelihood at the best rate, less what no cut changes.
-  static double fit(const Tally& it) { return it.lost > 0 ? it.lost * std::log(it.ratio()) : 0; }
-
   std::optional<size_t> best_cut(size_t first, size_t end) const {
     double best = fit(sum(first, end)) + kSignificantNats;
     std::optional<size_t> cut;
@@ -84,6 +89,39 @@ std::optional<Episode> latest_episode(const Series& series, double healthy_ratio
     }
   }
   return episode;
+}
+
+std::optional<std::pair<size_t, size_t>> outstanding_clump(const Series& series, size_t first,
+                                                           size_t last) {
+  Tally all;
+  double lossy_slots = 0;
+  for (size_t at = first; at <= last; ++at) {
+    all += series.slots[at];
+    lossy_slots += series.slots[at].lost > 0 ? 1 : 0;
+  }
+  std::optional<std::pair<size_t, size_t>> clump;
+  double best = kClumpNats;
+  for (size_t start = first; start <= last; ++start) {
+    if (series.slots[start].lost == 0) continue;
+    Tally inside;
+    double inside_slots = 0;
+    for (size_t end = start; end <= last && end < start + kLongestClump; ++end) {
+      inside += series.slots[end];
+      if (series.slots[end].lost == 0) continue;
+      ++inside_slots;
+      const Tally outside{all.sent - inside.sent, all.lost - inside.lost};
+      if (outside.lost == 0 || inside.ratio() < kClumpTimesRatio * outside.ratio() ||
+          inside.lost / inside_slots <
+              kClumpTimesCount * outside.lost / (lossy_slots - inside_slots)) {
+        continue;
+      }
+      if (const double nats = fit(inside) + fit(outside) - fit(all); nats > best) {
+        best = nats;
+        clump = {start, end};
+      }
+    }
+  }
+  return clump;
 }
 
 }  // namespace fabricscope::analyzer

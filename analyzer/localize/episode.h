@@ -19,4 +19,9 @@ struct Episode {
 // loses well above `healthy_ratio`.
 std::optional<Episode> latest_episode(const Series& series, double healthy_ratio);
 
+// The first and last slot of up to two seconds, between `first` and `last`, that lost far more than
+// the rest: both for their probes, and for their length.
+std::optional<std::pair<size_t, size_t>> outstanding_clump(const Series& series, size_t first,
+                                                           size_t last);
+
 }  // namespace fabricscope::analyzer

@@ -17,8 +17,10 @@ constexpr double kNegligible = 11.5;
 constexpr size_t kSeedsSampled = 64;
 // A leg's say in who enters, in nats.
 constexpr double kMostSay = 10;
-// Clean legs can only lower a gain, so a few hundred of a switch's thousands usually dismiss it.
-constexpr size_t kFirstCleanLegs = 256;
+// Clean legs can only lower a gain, so a sample of a switch's thousands usually dismisses it. To be
+// on the safe side each stands for half as many as it might, and for no more probes than the
+// median.
+constexpr ptrdiff_t kFirstCleanLegs = 24;
 // Of entrants that the lossy legs cannot tell apart, the rest go when this many in a row have.
 constexpr int kDismissalsInARow = 6;
 // In a large fabric a link that a leg crosses less often than this has a hundred thousand such
@@ -187,7 +189,28 @@ class Contest {
     return ranked;
   }
 
-  // Nothing if the gain is sure to be below `bar`.
+  void add_row(const Crossing& it, ptrdiff_t copies, std::vector<Row>& rows) {
+    const Tally tally = seen(it.leg).tally;
+    if (tally.sent == 0) return;
+    rows.push_back({tally, it.share, legs_.path(it.leg).length(), static_cast<uint32_t>(copies)});
+  }
+
+  std::vector<Row> with_a_sample(std::vector<Row> rows, std::span<const Crossing> clean) {
+    const ptrdiff_t stride = std::ssize(clean) / kFirstCleanLegs;
+    std::vector<Row> sample;
+    for (ptrdiff_t at = 0; at < std::ssize(clean); at += stride) {
+      add_row(clean[at], stride / 2, sample);
+    }
+    std::sort(sample.begin(), sample.end(),
+              [](const Row& a, const Row& b) { return a.seen.sent < b.seen.sent; });
+    for (size_t at = sample.size() / 2; at < sample.size(); ++at) {
+      sample[at].seen = sample[sample.size() / 2].seen;
+    }
+    rows.insert(rows.end(), sample.begin(), sample.end());
+    return rows;
+  }
+
+  // Nothing if the gain is all but sure to be below `bar`.
   std::optional<LossModel::Fit> fit(const Component& component, double bar) {
     if (const auto known = fits_.find(component); known != fits_.end()) return known->second;
     std::vector<Crossing> crossings = component.crossings(legs_);
@@ -209,24 +232,19 @@ class Contest {
     });
     if (limit < bar) return std::nullopt;
     std::vector<Row> rows;
-    const auto add = [&](const Crossing& it, ptrdiff_t copies) {
-      const Tally tally = seen(it.leg).tally;
-      if (tally.sent > 0)
-        rows.push_back(
-            {tally, it.share, legs_.path(it.leg).length(), static_cast<uint32_t>(copies)});
-    };
-    std::for_each(crossings.begin(), clean, [&](const Crossing& it) { add(it, 1); });
-    const ptrdiff_t copies = 1 + (crossings.end() - clean) / kMostUncertainLegs;
-    const auto stride = std::max<ptrdiff_t>(1, (crossings.end() - clean) / kFirstCleanLegs);
-    for (ptrdiff_t offset = 0; offset < stride; ++offset) {
-      for (ptrdiff_t at = offset; at < crossings.end() - clean; at += stride) {
-        if (clean[at].share == 1) {
-          add(clean[at], 1);
-        } else if (at % copies == 0) {
-          add(clean[at], copies);
-        }
+    std::for_each(crossings.begin(), clean, [&](const Crossing& it) { add_row(it, 1, rows); });
+    const std::span<const Crossing> others(clean, crossings.end());
+    if (std::ssize(others) > 4 * kFirstCleanLegs &&
+        model_.fit(with_a_sample(rows, others)).gain < bar) {
+      return std::nullopt;
+    }
+    const ptrdiff_t copies = 1 + std::ssize(others) / kMostUncertainLegs;
+    for (ptrdiff_t at = 0; at < std::ssize(others); ++at) {
+      if (others[at].share == 1) {
+        add_row(others[at], 1, rows);
+      } else if (at % copies == 0) {
+        add_row(others[at], copies, rows);
       }
-      if (offset == 0 && stride > 1 && model_.fit(rows).gain < bar) return std::nullopt;
     }
     return fits_[component] = twin_fits_[signature] = model_.fit(std::move(rows));
   }

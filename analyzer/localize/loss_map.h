@@ -13,21 +13,17 @@ struct LossyLeg {
   uint32_t lost = 0;
 };
 
-// The links and devices that many losses are certain to have met. Its cost goes with the number of
-// lossy legs. It keeps its memory from one use to the next.
-class LossMap {
- public:
-  struct Place {
-    Component component;  // a link, a switch or a host
-    uint64_t lost = 0;
-    std::vector<uint32_t> lossy;  // positions in the legs given
-  };
-
-  // Links first, and the most lost first among each. A place has at least `fewest` losses.
-  std::vector<Place> places(const LegTable& legs, std::span<const LossyLeg> lossy, uint32_t fewest);
-
- private:
-  std::vector<uint32_t> counts_;  // links, then devices; all zero between uses
+// A link, a switch or a host that many losses are certain to have met.
+struct LossPlace {
+  Component component;
+  uint64_t lost = 0;
+  std::vector<LossyLeg> lossy;
 };
+
+// Links first, and the most lost first among each.
+void sort_places(std::vector<LossPlace>& places);
+// Those with at least `fewest` losses, in that order.
+std::vector<LossPlace> map_losses(const LegTable& legs, std::span<const LossyLeg> lossy,
+                                  uint32_t fewest);
 
 }  // namespace fabricscope::analyzer

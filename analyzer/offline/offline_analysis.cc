@@ -46,14 +46,14 @@ class OfflineAnalysis::Search {
   }
 
   std::vector<Dossier> run() {
-    const std::vector<LossMap::Place> places = LossMap().places(legs_, lossy_, kFewestLostAtAPlace);
+    const std::vector<LossPlace> places = map_losses(legs_, lossy_, kFewestLostAtAPlace);
     Background background(analysis_, lossy_, crossings_, places);
     background_ = background.ratio();
-    for (const LossMap::Place& place : places) {
+    for (const LossPlace& place : places) {
       const auto seeds = [&] {
         std::vector<LegId> left;
-        for (const uint32_t at : place.lossy) {
-          if (!analysis_.explained_[index(lossy_[at].leg)]) left.push_back(lossy_[at].leg);
+        for (const LossyLeg& it : place.lossy) {
+          if (!analysis_.explained_[index(it.leg)]) left.push_back(it.leg);
         }
         return left;
       };

@@ -3,17 +3,18 @@
 #include <algorithm>
 
 #include "analyzer/detect/probe_loss.h"
+#include "analyzer/localize/component_set.h"
 #include "analyzer/probing/burst_plan.h"
 #include "common/base/timestamp.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
-// A fault that was found this lately explains the losses across it.
-constexpr Duration kExplainsFor = 12s;
-// A probe on a lead's own flow tests all its links at once; on another flow, only one of them.
-constexpr double kSpreadDiscount = 4;
+// In nats of the test for recovery.
+constexpr double kSeemsOver = 2.5;
 constexpr int kMostWidened = 16;
+
+bool seems_over(const stored::Tracked& fault) { return fault.recovery().score() >= kSeemsOver; }
 
 class Round {
  public:
@@ -28,17 +29,14 @@ class Round {
 
   void note_faults(std::span<const stored::Tracked> tracked) {
     for (const stored::Tracked& it : tracked) {
-      if (it.detector() != ProbeLossDetector::kName ||
-          evidence_.now() - from_micros(it.last_found_us()) > kExplainsFor)
-        continue;
+      if (it.detector() != ProbeLossDetector::kName || seems_over(it)) continue;
       if (const auto suspect = first_suspect(evidence_.topology(), it.incident()))
-        faults_.push_back(*suspect);
+        faults_.add(*suspect);
     }
   }
 
   bool is_explained(LegId leg) const {
-    return std::any_of(faults_.begin(), faults_.end(),
-                       [&](const Component& it) { return crosses(it, leg); });
+    return faults_.greatest_share(legs_.routes(), legs_.path(leg)) > 0;
   }
 
   void attend_to_faults(std::span<const stored::Tracked> tracked) {
@@ -56,7 +54,7 @@ class Round {
         settled.push_back(&it);
       }
     }
-    for (const stored::Tracked* it : settled) watch(it->incident());
+    for (const stored::Tracked* it : settled) watch(*it);
   }
 
   // Checks share half of what is left, so that leads are still followed.
@@ -82,17 +80,27 @@ class Round {
     }
   }
 
+  // A probe on a lead's own flow tests all its links at once; on another flow, only one of them.
   void follow_leads() {
-    const std::vector<Suspicion::Lead> leads = suspicion_.leads();
-    std::vector<std::tuple<double, uint64_t, bool, size_t>> wants;
+    struct Want {
+      double promise;
+      const Suspicion::Lead* lead;
+      bool spread;
+
+      bool operator<(const Want& other) const {
+        return std::tuple(promise, lead->spot.key(), spread) <
+               std::tuple(other.promise, other.lead->spot.key(), other.spread);
+      }
+    };
+    std::vector<Want> wants;
     const auto second = static_cast<uint64_t>(evidence_.now().time_since_epoch() / 1s);
-    for (size_t at = 0; at < leads.size(); ++at) {
-      const Suspicion::Lead& lead = leads[at];
+    std::optional<LegId> last_witness;
+    for (const Suspicion::Lead& lead : suspicion_.leads()) {
       const bool tired = lead.sightings >= options_.sightings_to_tire;
       if (tired && second % 10 != 0) continue;
-      wants.emplace_back(lead.promise, lead.spot.key(), false, at);
-      if (lead.sightings > 1)
-        wants.emplace_back(lead.promise / kSpreadDiscount, lead.spot.key(), true, at);
+      if (std::exchange(last_witness, lead.witness) != lead.witness || lead.losses > 1)
+        wants.push_back({suspicion_.promise_of(legs_, lead.witness), &lead, false});
+      if (lead.losses >= options_.losses_to_spread) wants.push_back({lead.promise, &lead, true});
       if (!tired && lead.sightings >= options_.sightings_to_widen &&
           lead.spot.kind == Suspicion::Spot::kLink) {
         widen(LinkId{lead.spot.id});
@@ -103,17 +111,17 @@ class Round {
     std::make_heap(wants.begin(), wants.end());
     for (; !wants.empty() && plan_.left() >= BurstPlan::kSmallestBurst; wants.pop_back()) {
       std::pop_heap(wants.begin(), wants.end());
-      const auto& [promise, key, spread, at] = wants.back();
+      const Suspicion::Lead& lead = *wants.back().lead;
       const double room = for_strays - (plan_.whole_budget() - plan_.left());
-      if (spread) {
-        spread_over(leads[at]);
-      } else if (leads[at].sightings > 1) {
+      if (wants.back().spread) {
+        spread_over(lead);
+      } else if (lead.losses >= options_.losses_to_spread) {
         // A hot spot on a host's cable must leave that NIC room for other flows.
-        repeat(leads[at], per_nic() / 2);
-      } else if (promise >= options_.least_promise) {
-        repeat(leads[at], per_nic());
+        repeat(lead, per_nic() / 2);
+      } else if (lead.losses > 1 || lead.promise >= options_.least_promise) {
+        repeat(lead, per_nic());
       } else if (room >= BurstPlan::kSmallestBurst) {
-        repeat(leads[at], std::min(per_nic(), static_cast<uint32_t>(room)));
+        repeat(lead, std::min(per_nic(), static_cast<uint32_t>(room)));
       }
     }
   }
@@ -127,6 +135,12 @@ class Round {
   uint32_t per_nic() const { return evidence_.last_tick().burst_rate_per_nic(); }
   bool crosses(const Component& component, LegId leg) const {
     return component.share(legs_.routes(), legs_.path(leg)) > 0;
+  }
+
+  bool is_at_a_nic(Suspicion::Spot spot) const {
+    const LinkId link{spot.id};
+    return spot.kind == Suspicion::Spot::kLink && (evidence_.topology().is_nic(from_port(link)) ||
+                                                   evidence_.topology().is_nic(to_port(link)));
   }
 
   uint32_t grant(FlowSlot slot, uint32_t probes) {
@@ -146,8 +160,8 @@ class Round {
   }
 
   // No one suspect takes over a third of the budget.
-  uint32_t to_settle(double loss_ratio) const {
-    const double wanted = std::clamp<double>(options_.losses_to_settle / std::max(loss_ratio, 1e-9),
+  uint32_t to_settle(double losses, double loss_ratio) const {
+    const double wanted = std::clamp<double>(losses / std::max(loss_ratio, 1e-9),
                                              options_.fewest_to_settle, options_.most_to_settle);
     return std::min(static_cast<uint32_t>(wanted), plan_.whole_budget() / 3);
   }
@@ -168,7 +182,8 @@ class Round {
     }
     for (const Component& suspect : suspects) {
       std::vector<Crossing> legs = suspect.crossings(legs_);
-      const uint32_t probes = to_settle(incident.loss_ratio() * surest_share(legs));
+      const uint32_t probes =
+          to_settle(options_.losses_to_settle, incident.loss_ratio() * surest_share(legs));
       spread(std::move(legs), suspects.size() > 2 ? probes / 2 : probes, [&](LegId leg) {
         return static_cast<int>(
             std::count_if(suspects.begin(), suspects.end(),
@@ -179,7 +194,8 @@ class Round {
     }
   }
 
-  void watch(const api::Incident& incident) {
+  void watch(const stored::Tracked& fault) {
+    const api::Incident& incident = fault.incident();
     const auto suspect = first_suspect(evidence_.topology(), incident);
     // Routine probes are plenty for this much loss, wherever it is.
     if (!suspect || incident.loss_ratio() > 0.5) return;
@@ -189,7 +205,9 @@ class Round {
     const double wanted =
         options_.losses_to_watch / std::max(incident.loss_ratio(), 1e-9) - routine;
     if (wanted <= 0 || legs.empty()) return;
-    const double probes = std::min<double>(wanted / surest_share(legs), options_.most_to_watch);
+    double probes = std::min<double>(wanted / surest_share(legs), options_.most_to_clear);
+    if (wanted > options_.most_to_watch && !seems_over(fault))
+      probes = std::min<double>(probes, options_.fewest_to_watch / surest_share(legs));
     spread(std::move(legs), std::min(static_cast<uint32_t>(probes), plan_.whole_budget() / 3),
            [](LegId) { return 0; });
   }
@@ -204,7 +222,10 @@ class Round {
 
   // The other direction is probed too, to tell one lossy direction from a lossy cable.
   void spread_over(const Suspicion::Lead& lead) {
-    const uint32_t wanted = to_settle(lead.loss_ratio);
+    const double losses = options_.harder_with_each * (lead.losses + 1 - options_.losses_to_spread);
+    uint32_t wanted = to_settle(std::min(losses, options_.losses_to_settle), lead.loss_ratio);
+    // Asking a NIC for more than it may send and answer would put it all on one flow.
+    if (is_at_a_nic(lead.spot)) wanted = std::min(wanted, 2 * per_nic());
     const uint32_t probed =
         std::max(suspicion_.probed(lead.spot), plan_.planned(slot_of(lead.witness)));
     const uint32_t on_witness = plan_.planned(slot_of(lead.witness));
@@ -223,7 +244,7 @@ class Round {
   const FollowUpOptions& options_;
   Suspicion& suspicion_;
   BurstPlan plan_;
-  std::vector<Component> faults_;
+  ComponentSet faults_;
   wire::ProbeRequest request_;
 };
 

@@ -15,7 +15,15 @@ struct FollowUpOptions {
   // Probes a second across one suspect.
   uint32_t fewest_to_settle = 1200;
   uint32_t most_to_settle = 16'000;
-  uint32_t most_to_watch = 4000;
+  // A fault so faint that watching takes more than the first gets the second, until it seems to be
+  // over, and then up to the third.
+  uint32_t most_to_watch = 1000;
+  uint32_t fewest_to_watch = 100;
+  uint32_t most_to_clear = 4000;
+  // From this many losses a link's other flows are probed as well, and with each further one
+  // harder.
+  uint32_t losses_to_spread = 3;
+  double harder_with_each = 0.6;
   size_t suspects_separated = 4;
   // A single loss that a few thousand probes have not repeated is most likely a stray. Such leads
   // are followed only while bursts add less than this share to the routine probes.
@@ -26,7 +34,7 @@ struct FollowUpOptions {
   // Loss that keeps coming and stays unexplained is on a few flows. More flows are asked for across
   // its links, and after the second count it gets bursts on one tick in ten.
   uint32_t sightings_to_widen = 8;
-  uint32_t sightings_to_tire = 45;
+  uint32_t sightings_to_tire = 60;
 };
 
 // Decides, each tick, which flows get bursts. In order: the suspects of faults that are not yet

@@ -14,6 +14,13 @@ constexpr float kColdBelow = 2.5;
 constexpr double kMostOddsPerRatio = 2e7;
 // Of a clump of losses in one second on a healthy link.
 constexpr double kClumpChance = 1e-3;
+// In ticks: how long a clump may last, how long a lead that gets no probes stays on offer, and how
+// often the cold ones are cleared out.
+constexpr uint32_t kSameClumpTicks = 2;
+constexpr uint32_t kPatience = 30;
+constexpr uint32_t kPatienceForOne = 4;
+constexpr uint32_t kClearEvery = 30;
+constexpr uint16_t kMostCounted = 30'000;
 
 template <class Visit>
 void each_spot(const LegTable& legs, LegId leg, Visit visit) {
@@ -71,81 +78,131 @@ void Suspicion::weigh_losses(Entry& entry, double background) const {
     entry.odds[at] = static_cast<float>(
         std::min(std::max(entry.odds[at], 1.0F) * gain, kMostOddsPerRatio * kRatios[at]));
   }
-  entry.sightings += entry.fresh > 2 && entry.sightings == 0 ? 2 : 1;
+  entry.sightings = std::min<uint16_t>(entry.sightings + 1, kMostCounted);
+  entry.losses =
+      std::min<uint16_t>(entry.losses + std::min<uint16_t>(entry.fresh, 3), kMostCounted);
   entry.fresh = 0;
+}
+
+// Routine probes lower the odds too, and new faults keep them from falling below 1.
+void Suspicion::age(Entry& entry) const {
+  const double probes = static_cast<double>(entry.routine) * (tick_ - entry.aged_at);
+  if (probes == 0) return;
+  entry.aged_at = tick_;
+  for (size_t at = 0; at < kRatios.size(); ++at) {
+    const auto fall = static_cast<float>(kRatios[at] * probes);
+    entry.odds[at] = 1 + (entry.odds[at] - 1) * std::exp(-fall);
+  }
+}
+
+Suspicion::Entry& Suspicion::entry_of(const Evidence& evidence, Spot spot) {
+  Entry& entry = entries_[spot.key()];
+  if (entry.lost_at == tick_) return entry;
+  age(entry);
+  entry.spot = spot;
+  entry.routine =
+      static_cast<float>(static_cast<double>(legs_at(evidence.legs(), spot)) * evidence.pace());
+  if (entry.lost_at + kSameClumpTicks < tick_) entry.lately = 0;
+  entry.lost_at = entry.aged_at = tick_;
+  return entry;
+}
+
+// A loss is no lead to the other links of its leg when one of them is losing far more.
+void Suspicion::take_losses(const Evidence& evidence, const std::vector<LegId>& losses) {
+  const LegTable& legs = evidence.legs();
+  for (const LegId leg : losses) {
+    each_spot(legs, leg, [&](Spot spot) {
+      Entry& entry = entry_of(evidence, spot);
+      entry.lately = std::min<uint16_t>(entry.lately + 1, kMostCounted);
+    });
+  }
+  const auto weight = [](const Entry& it) { return it.lately + (it.losses > 2 ? it.losses : 0); };
+  for (const LegId leg : losses) {
+    int most = 0;
+    each_spot(legs, leg, [&](Spot spot) { most = std::max(most, weight(entries_[spot.key()])); });
+    each_spot(legs, leg, [&](Spot spot) {
+      Entry& entry = entries_[spot.key()];
+      if (2 * weight(entry) <= most) return;
+      entry.fresh = std::min<uint16_t>(entry.fresh + 1, kMostCounted);
+      entry.witness = leg;
+      entry.links = static_cast<uint8_t>(legs.path(leg).length());
+      entry.attended_at = tick_;
+      if (!std::exchange(entry.awake, true)) awake_.push_back(spot.key());
+    });
+  }
+}
+
+Suspicion::Lead Suspicion::lead_of(const Entry& entry) const {
+  Lead lead{entry.spot, entry.witness, 0, 0, entry.sightings, entry.losses};
+  for (size_t at = faintest_; at < kRatios.size(); ++at) {
+    if (entry.odds[at] < kColdBelow) continue;
+    lead.promise += entry.odds[at];
+    lead.loss_ratio += entry.odds[at] * kRatios[at];
+  }
+  if (lead.promise > 0) lead.loss_ratio /= lead.promise;
+  return lead;
 }
 
 void Suspicion::update(const Evidence& evidence, double background,
                        const std::function<bool(LegId)>& is_explained) {
-  const LegTable& legs = evidence.legs();
+  ++tick_;
   background = std::max(background, kCleanestBackground);
   for (faintest_ = 0; faintest_ + 1 < kRatios.size() &&
                       kRatios[faintest_] < kFaintestTimesBackground * background;) {
     ++faintest_;
   }
+  std::vector<LegId> losses;
   std::optional<LegId> last;
   bool explained = false;
   for (const FreshLoss& loss : evidence.fresh_losses()) {
     if (std::exchange(last, loss.leg) != loss.leg) explained = is_explained(loss.leg);
-    if (explained) continue;
-    each_spot(legs, loss.leg, [&](Spot spot) {
-      Entry& entry = entries_[spot.key()];
-      if (entry.fresh++ == 0) {
-        entry.spot = spot;
-        entry.routine =
-            static_cast<float>(static_cast<double>(legs_at(legs, spot)) * evidence.pace());
-        for (size_t at = 0; at < kRatios.size(); ++at) {
-          entry.routine_decay[at] = static_cast<float>(std::exp(-kRatios[at] * entry.routine));
-        }
-      }
-      entry.witness = loss.leg;
-      entry.links = legs.path(loss.leg).length();
-    });
+    if (!explained) losses.push_back(loss.leg);
   }
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    const auto here = next++;
-    Entry& entry = here->second;
-    for (size_t at = 0; at < kRatios.size(); ++at)
-      entry.odds[at] = 1 + (entry.odds[at] - 1) * entry.routine_decay[at];
+  take_losses(evidence, losses);
+
+  leads_.clear();
+  std::erase_if(awake_, [&](uint64_t key) {
+    Entry& entry = entries_.at(key);
+    age(entry);
     if (entry.fresh > 0) weigh_losses(entry, background);
-    // A burst's losses are reported up to two ticks after it was asked for.
-    const bool awaited = entry.probed[0] + entry.probed[1] > 0;
+    if (entry.probed[0] > 0) entry.attended_at = tick_;
     entry.probed = {0, entry.probed[0]};
-    const bool cold = std::all_of(entry.odds.begin() + static_cast<ptrdiff_t>(faintest_),
-                                  entry.odds.end(), [](float odds) { return odds < kColdBelow; });
-    if ((cold && !awaited) || (entry.sightings > 1 && is_explained(entry.witness)))
-      entries_.erase(here);
-  }
+    if (entry.sightings > 1 && is_explained(entry.witness)) return entries_.erase(key) > 0;
+    const Lead lead = lead_of(entry);
+    if (lead.promise > 0) leads_.push_back(lead);
+    entry.awake = tick_ - entry.attended_at < (entry.sightings > 1 ? kPatience : kPatienceForOne);
+    return !entry.awake;
+  });
+  if (tick_ % kClearEvery != 0) return;
+  boost::unordered::erase_if(entries_, [&](auto& it) {
+    age(it.second);
+    return !it.second.awake && lead_of(it.second).promise == 0;
+  });
 }
 
 void Suspicion::on_probed(const LegTable& legs, FlowSlot slot, uint32_t probes) {
   std::array<float, kRatios.size()> decay{};
   for (size_t at = 0; at < kRatios.size(); ++at)
-    decay[at] = static_cast<float>(std::exp(-kRatios[at] * probes));
+    decay[at] = std::exp(static_cast<float>(-kRatios[at] * probes));
   for (const Direction direction : kDirections) {
     each_spot(legs, leg_of(slot, direction), [&](Spot spot) {
       const auto found = entries_.find(spot.key());
       if (found == entries_.end()) return;
-      found->second.probed[0] += probes;
-      for (size_t at = 0; at < kRatios.size(); ++at) found->second.odds[at] *= decay[at];
+      Entry& entry = found->second;
+      if (entry.awake) entry.probed[0] += probes;
+      age(entry);
+      for (size_t at = 0; at < kRatios.size(); ++at) entry.odds[at] *= decay[at];
     });
   }
 }
 
-std::vector<Suspicion::Lead> Suspicion::leads() const {
-  std::vector<Lead> leads;
-  for (const auto& [key, entry] : entries_) {
-    Lead lead{.spot = entry.spot, .witness = entry.witness, .sightings = entry.sightings};
-    for (size_t at = faintest_; at < kRatios.size(); ++at) {
-      if (entry.odds[at] < kColdBelow) continue;
-      lead.promise += entry.odds[at];
-      lead.loss_ratio += entry.odds[at] * kRatios[at];
-    }
-    if (lead.promise == 0) continue;
-    lead.loss_ratio /= lead.promise;
-    leads.push_back(lead);
-  }
-  return leads;
+double Suspicion::promise_of(const LegTable& legs, LegId leg) const {
+  double promise = 0;
+  each_spot(legs, leg, [&](Spot spot) {
+    const auto found = entries_.find(spot.key());
+    if (found != entries_.end() && found->second.awake) promise += lead_of(found->second).promise;
+  });
+  return promise;
 }
 
 uint32_t Suspicion::probed(Spot spot) const {

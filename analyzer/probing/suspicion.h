@@ -30,6 +30,7 @@ class Suspicion {
     double promise = 0;      // how many times likelier than anywhere a probe is to be lost there
     double loss_ratio = 0;   // if it is faulty
     uint32_t sightings = 0;  // ticks with a loss
+    uint32_t losses = 0;     // up to three of each of those
   };
 
   // Takes the tick's losses, except on legs that `is_explained`.
@@ -38,7 +39,10 @@ class Suspicion {
   // Probes count as delivered once asked for; any that are lost will say so.
   void on_probed(const LegTable& legs, FlowSlot slot, uint32_t probes);
 
-  std::vector<Lead> leads() const;
+  // Without those that have been passed over for some time. A new loss brings one back.
+  const std::vector<Lead>& leads() const { return leads_; }
+  // Of all its spots together.
+  double promise_of(const LegTable& legs, LegId leg) const;
   // The probes asked for across it since the last update.
   uint32_t probed(Spot spot) const;
   // How many of the leg's spots have been sighted more than once.
@@ -51,17 +55,30 @@ class Suspicion {
     Spot spot;
     LegId witness{};
     std::array<float, kRatios.size()> odds{1, 1, 1, 1};
-    std::array<float, kRatios.size()> routine_decay{};  // in a second
-    float routine = 0;                                  // probes a second
-    std::array<uint32_t, 2> probed{};                   // since the last update, and the one before
-    uint32_t sightings = 0;
-    uint32_t fresh = 0;  // losses, during an update
-    uint32_t links = 0;  // of the witness
+    float routine = 0;                 // probes a second
+    std::array<uint32_t, 2> probed{};  // since the last update, and the one before
+    // In ticks.
+    uint32_t aged_at = 0;
+    uint32_t lost_at = 0;
+    uint32_t attended_at = 0;
+    uint16_t sightings = 0;
+    uint16_t losses = 0;
+    uint16_t lately = 0;  // losses in a row of ticks that ends with this one
+    uint16_t fresh = 0;   // those of this tick that it may have caused
+    uint8_t links = 0;    // of the witness
+    bool awake = false;
   };
 
+  Entry& entry_of(const Evidence& evidence, Spot spot);
+  void age(Entry& entry) const;
+  void take_losses(const Evidence& evidence, const std::vector<LegId>& losses);
   void weigh_losses(Entry& entry, double background) const;
+  Lead lead_of(const Entry& entry) const;
 
   boost::unordered_flat_map<uint64_t, Entry> entries_;
+  std::vector<uint64_t> awake_;  // the others wait for a loss, and cost nothing
+  std::vector<Lead> leads_;
+  uint32_t tick_ = 0;
   size_t faintest_ = 0;  // of kRatios, the first that stands out from the background
 };
 

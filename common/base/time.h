@@ -18,6 +18,10 @@ constexpr double to_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+constexpr Duration from_seconds(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
+
 inline Time wall_time() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 
 // Starts at the wall clock's time and then never jumps, so a stepped clock cannot expire a probe.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "common/base/ip_address.h"
@@ -73,12 +74,16 @@ class Topology {
   std::string cable_name(LinkId link) const;
 
  private:
+  struct NameHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
   std::vector<Device> devices_;
   std::vector<Port> ports_;
   std::vector<DeviceId> owners_;  // by port; apart from the rest, so that it stays in the cache
   std::vector<std::optional<double>> speeds_gbps_;
   std::vector<PortId> nics_;
-  std::map<std::string, DeviceId, std::less<>> by_name_;
+  std::unordered_map<std::string, DeviceId, NameHash, std::equal_to<>> by_name_;
   std::multimap<std::string, DeviceId, std::less<>> hosts_by_short_name_;
   std::map<IpAddress, PortId> by_address_;
   std::vector<bool> shares_address_;  // by port

@@ -23,7 +23,7 @@ class Slots : public ::testing::Test {
 
   std::mt19937_64 random{3};
   Series series{{kStart, kStart + 120s}};
-  SequentialTest test{1'000'000, {}};
+  SequentialTest test{{.components = 1e6}, {}};
 };
 
 TEST_F(Slots, LossIsProvenAfterSevenSlotsHoweverHeavy) {
@@ -49,7 +49,9 @@ TEST_F(Slots, ClumpsAreAFaultOnlyWhenTheyKeepComing) {
 
 // With a threshold low enough to be reached, the promise can be counted.
 TEST_F(Slots, FalseAlarmsAreNoCommonerThanPromisedEvenWhenProbesChaseTheLosses) {
-  const SequentialTest lax(1, {.false_alarm_every = 60s, .clump_chance = 1e-9, .most_per_slot = 1});
+  const SequentialTest lax({}, {.false_alarm_every = 60s, .clump_chance = 1e-9});
+  SequentialTest::Legs legs = kLegs;
+  legs.fewest_slots = 1;
   constexpr int kMinutes = 400;
   for (const double times_healthy : {1.0, 4.0}) {
     int alarms = 0;
@@ -58,7 +60,7 @@ TEST_F(Slots, FalseAlarmsAreNoCommonerThanPromisedEvenWhenProbesChaseTheLosses) 
       for (size_t at = 0; at < 120 && !alarm; ++at) {
         fill(at, at + 1, at > 0 && series.slots[at - 1].lost > 0 ? 20'000 : 500,
              times_healthy * kLegs.healthy_ratio);
-        alarm = series.slots[at].lost > 0 && lax.steady(series, 0, at, kLegs);
+        alarm = series.slots[at].lost > 0 && lax.steady(series, 0, at, legs);
       }
       alarms += alarm ? 1 : 0;
     }

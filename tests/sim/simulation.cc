@@ -106,7 +106,7 @@ void Simulation::analyze(const std::string& bytes) {
   meter(true);
   const Duration began = cpu_time();
   {
-    google::protobuf::Arena arena;
+    google::protobuf::Arena arena(analyzer::arena_for_batches());
     auto* batch = google::protobuf::Arena::CreateMessage<wire::LogBatch>(&arena);
     if (!batch->ParseFromString(bytes) || !engine_->apply(*batch)) {
       throw std::runtime_error("the analyzer refused the simulated log");
