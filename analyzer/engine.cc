@@ -36,7 +36,8 @@ bool Engine::apply(const wire::LogBatch& batch) {
   }
   for (int at = 0; at < batch.records_size(); ++at) {
     const wire::Record& record = batch.records(at);
-    for (int next = at; at % kReadAhead == 0 && next < std::min(at + kReadAhead, batch.records_size()); ++next) {
+    for (int next = at;
+         at % kReadAhead == 0 && next < std::min(at + kReadAhead, batch.records_size()); ++next) {
       evidence_.prefetch_for(batch.records(next));
     }
     if (judged_ > 0 && record.cursor() > judged_ + 1) {

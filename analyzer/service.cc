@@ -19,8 +19,6 @@ constexpr Duration kSaveInterval = 10s;
 constexpr Duration kProbeRequestLimit = 2s;
 constexpr int kMostChecks = 8;
 
-
-
 class AnalyzerService : public Service {
  public:
   AnalyzerService(asio::io_context& io, const Config& config, IncidentStore store,

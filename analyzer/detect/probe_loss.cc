@@ -27,6 +27,13 @@ bool is_certain(const api::Incident& incident) {
          (incident.suspects_size() == 2 && incident.suspects(1).type() == "nic");
 }
 
+// A faint fault is proven when its few losses happen to run high.
+double least_likely_ratio(const api::Incident& incident) {
+  double lost = 1;
+  for (const api::Evidence& it : incident.evidence()) lost = std::max<double>(lost, it.lost());
+  return incident.loss_ratio() / (1 + 3 / std::sqrt(lost));
+}
+
 void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types) {
   auto& notes = *incident.mutable_evidence();
   const auto goes = [&](const api::Evidence& it) {
@@ -142,7 +149,7 @@ void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component
       std::max(end_of(tracked.incident()), from_micros(recovery.scored_until_us()) + 1us),
       evidence.now() - kSettledAfter};
   if (fresh.length() <= Duration()) return;
-  const double ratio = std::min(tracked.incident().loss_ratio(), kHighestTestedRatio);
+  const double ratio = std::min(least_likely_ratio(tracked.incident()), kHighestTestedRatio);
   double nats = 0;
   Tally crossed;
   for (const Crossing& it : suspect.crossings(evidence.legs())) {

@@ -4,8 +4,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/base/prefetch.h"
-
 namespace fabricscope::analyzer {
 namespace {
 
@@ -112,8 +110,8 @@ void Evidence::set_path(Time at, const wire::PathRecord& record) {
   if (const Path& path = legs().path(*leg); path != before) {
     fabric_->links.on_path(at, topology(), before, path);
     // A trace that narrows a path tells more about where its earlier losses were.
-    flows().each_loss(*leg,
-                      [&](const Loss& it) { fabric_->hot_places.add(legs(), *leg, it.sent_at); });
+    flows().each_loss(
+        *leg, [&](const Loss& it) { fabric_->hot_places.add_again(legs(), *leg, it.sent_at); });
   }
   for (int hop = 0; record.vague_hops() != 0 && hop < record.hops_size(); ++hop) {
     const auto port = static_cast<uint32_t>(record.hops(hop));

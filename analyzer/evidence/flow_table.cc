@@ -4,8 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "common/base/prefetch.h"
-
 namespace fabricscope::analyzer {
 namespace {
 
@@ -57,7 +55,10 @@ Tally effect_of(const Loss& loss, Direction direction) {
 }  // namespace
 
 FlowTable::FlowTable(const Routes& routes)
-    : routes_(routes), legs_(routes), hosts_(routes.topology().devices().size()), longest_slow_(hosts_.size()) {}
+    : routes_(routes),
+      legs_(routes),
+      hosts_(routes.topology().devices().size()),
+      longest_slow_(hosts_.size()) {}
 
 FlowSlot FlowTable::adopt(const wire::PlanRecord::Flow& record, DeviceId host) {
   const Topology& topology = routes_.topology();
@@ -344,11 +345,14 @@ void FlowTable::forget_plan(HostProbes& host) {
     prefetch(flow(slot));
     for (const Direction direction : kDirections) prefetch(legs_.path(leg_of(slot, direction)));
   }
-  for (const FlowSlot slot : plan.dropped) {
-    for (const Direction direction : kDirections) {
-      legs_.path(leg_of(slot, direction)).each_link([&](LinkId link) { legs_.prefetch_for(link); });
+  const auto each_link = [&](auto visit) {
+    for (const FlowSlot slot : plan.dropped) {
+      for (const Direction direction : kDirections)
+        legs_.path(leg_of(slot, direction)).each_link(visit);
     }
-  }
+  };
+  each_link([&](LinkId link) { legs_.prefetch_for(link); });
+  each_link([&](LinkId link) { prefetch(legs_.on(link)); });
   for (const FlowSlot slot : plan.dropped) {
     // A flow that has come back, or come and gone again, belongs to a later plan.
     if (flow(slot).retired_at != plan.replaced_at) continue;

@@ -118,7 +118,6 @@ struct HostProbes {
   std::vector<Current> current;
   // A loss is reported a timeout later than a delivery, so after this only good news is in.
   Time settled_until;
-  
 };
 
 }  // namespace fabricscope::analyzer

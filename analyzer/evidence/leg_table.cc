@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/prefetch.h"
-
 namespace fabricscope::analyzer {
 namespace {
 

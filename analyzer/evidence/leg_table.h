@@ -5,6 +5,7 @@
 
 #include <boost/container/deque.hpp>
 
+#include "common/base/prefetch.h"
 #include "common/fabric/routes.h"
 
 namespace fabricscope::analyzer {
@@ -42,7 +43,7 @@ class LegTable {
   // An empty path forgets the leg.
   void set(LegId leg, const Path& path);
   // Warms the cache for a leg that is about to join or leave the link.
-  void prefetch_for(LinkId link) const { __builtin_prefetch(&by_link_[index(link)]); }
+  void prefetch_for(LinkId link) const { prefetch(by_link_[index(link)]); }
   const Path& path(LegId leg) const { return paths_[index(leg)]; }
   // One more than the highest id, and how many ids are in use.
   size_t size() const { return paths_.size(); }

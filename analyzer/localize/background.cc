@@ -1,6 +1,7 @@
 #include "analyzer/localize/background.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace fabricscope::analyzer {
 namespace {
@@ -11,6 +12,7 @@ constexpr double kMostTimesShare = 4;
 constexpr int kRounds = 8;
 // With no evidence, one loss is supposed in this many crossings.
 constexpr double kPriorCrossings = 1e4;
+constexpr double kMostMeetings = 0.3;
 
 // Loss on more links than this is the background, not faults.
 constexpr size_t kFewestLinksLeftOut = 3;
@@ -94,7 +96,15 @@ double Background::estimate(double crossings, IsOut is_out) const {
     }
     ratio = lost / crossings;
   }
-  return std::clamp(ratio, kLeast, kMost);
+  return std::max(kLeast, std::min(ratio, most_));
+}
+
+void Background::limit_by(double lone_losses, double crossings, double meetings) {
+  const double met = meetings * ratio();
+  if (met > kMostMeetings) return;
+  // A count of a few may be low by chance.
+  const double lone = lone_losses + 2 * std::sqrt(lone_losses) + 1;
+  most_ = std::min(kMost, lone * std::exp(met) / (crossings + kPriorCrossings));
 }
 
 double Background::ratio() const {

@@ -17,6 +17,10 @@ class Background {
              std::span<const LossPlace> places);
 
   void leave_out(const Component& component);
+  // Passing clumps have an allowance of their own in every test, and should not raise this too. So
+  // where losses seldom meet by chance, the lone ones set a limit. `meetings` is how many others a
+  // loss would meet at a ratio of 1.
+  void limit_by(double lone_losses, double crossings, double meetings);
   double ratio() const;
   // The same, were this left out too.
   double ratio_without(const Component& component) const;
@@ -39,6 +43,7 @@ class Background {
   std::span<const LossyLeg> lossy_;
   std::vector<Heavy> heavy_;
   double crossings_;
+  double most_ = kMost;
   std::vector<bool> left_out_;  // by leg
 };
 

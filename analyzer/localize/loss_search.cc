@@ -55,7 +55,7 @@ class Pass {
         stride_(static_cast<uint32_t>(1 + legs_.count() / LegTable::kLargeAbove)),
         sample_(losses_.lossy_legs(stride_)),
         places_(hot_places(evidence, losses_)),
-        background_(whole_window_, sample_, evidence.totals().crossings / stride_, places_),
+        background_(estimate_background(evidence)),
         background_ratio_(background_.ratio()),
         mean_links_(evidence.totals().mean_links()),
         per_leg_slot_(evidence.pace() * to_seconds(Series::kSlot)),
@@ -89,6 +89,17 @@ class Pass {
     double background = 0;
     std::optional<LocatedFault> proven;
   };
+
+  Background estimate_background(const Evidence& evidence) const {
+    const FlowTable::Totals& totals = evidence.totals();
+    Background background(whole_window_, sample_, totals.crossings / stride_, places_);
+    const double links = totals.mean_links();
+    const double per_link = links * evidence.pace() * static_cast<double>(legs_.count()) /
+                            std::max(1U, legs_.topology().link_count());
+    background.limit_by(evidence.hot_places().lone_losses(), totals.crossings,
+                        links * links * per_link * 2 * to_seconds(HotPlaces::kClumpPause));
+    return background;
+  }
 
   // A winner may have been helped by the losses of faults that were found after it.
   void reconsider(std::span<const KnownFault> known) {

@@ -98,9 +98,9 @@ class Round {
     for (const Suspicion::Lead& lead : suspicion_.leads()) {
       const bool tired = lead.sightings >= options_.sightings_to_tire;
       if (tired && second % 10 != 0) continue;
-      if (std::exchange(last_witness, lead.witness) != lead.witness || lead.losses > 1)
+      if (std::exchange(last_witness, lead.witness) != lead.witness || lead.sightings > 1)
         wants.push_back({suspicion_.promise_of(legs_, lead.witness), &lead, false});
-      if (lead.losses >= options_.losses_to_spread) wants.push_back({lead.promise, &lead, true});
+      if (is_to_be_spread(lead)) wants.push_back({lead.promise, &lead, true});
       if (!tired && lead.sightings >= options_.sightings_to_widen &&
           lead.spot.kind == Suspicion::Spot::kLink) {
         widen(LinkId{lead.spot.id});
@@ -115,10 +115,10 @@ class Round {
       const double room = for_strays - (plan_.whole_budget() - plan_.left());
       if (wants.back().spread) {
         spread_over(lead);
-      } else if (lead.losses >= options_.losses_to_spread) {
+      } else if (is_to_be_spread(lead)) {
         // A hot spot on a host's cable must leave that NIC room for other flows.
         repeat(lead, per_nic() / 2);
-      } else if (lead.losses > 1 || lead.promise >= options_.least_promise) {
+      } else if (lead.rounds > 1 || lead.promise >= options_.least_promise) {
         repeat(lead, per_nic());
       } else if (room >= BurstPlan::kSmallestBurst) {
         repeat(lead, std::min(per_nic(), static_cast<uint32_t>(room)));
@@ -135,6 +135,10 @@ class Round {
   uint32_t per_nic() const { return evidence_.last_tick().burst_rate_per_nic(); }
   bool crosses(const Component& component, LegId leg) const {
     return component.share(legs_.routes(), legs_.path(leg)) > 0;
+  }
+
+  bool is_to_be_spread(const Suspicion::Lead& lead) const {
+    return lead.rounds >= options_.rounds_to_spread || lead.losing > 1;
   }
 
   bool is_at_a_nic(Suspicion::Spot spot) const {
@@ -222,8 +226,12 @@ class Round {
 
   // The other direction is probed too, to tell one lossy direction from a lossy cable.
   void spread_over(const Suspicion::Lead& lead) {
-    const double losses = options_.harder_with_each * (lead.losses + 1 - options_.losses_to_spread);
-    uint32_t wanted = to_settle(std::min(losses, options_.losses_to_settle), lead.loss_ratio);
+    uint32_t wanted = options_.probes_while_losing * lead.rounds;
+    if (lead.rounds >= options_.rounds_to_spread) {
+      const double losses =
+          options_.harder_with_each * (lead.rounds + 1 - options_.rounds_to_spread);
+      wanted = to_settle(std::min(losses, options_.losses_to_settle), lead.loss_ratio);
+    }
     // Asking a NIC for more than it may send and answer would put it all on one flow.
     if (is_at_a_nic(lead.spot)) wanted = std::min(wanted, 2 * per_nic());
     const uint32_t probed =
@@ -234,9 +242,9 @@ class Round {
       return is_explained(leg) ? 100 : suspicion_.hot_spots(legs_, leg);
     };
     spread(lead.spot.legs(legs_), wanted - (probed - on_witness), cost);
-    if (lead.spot.kind != Suspicion::Spot::kLink || lead.sightings < 3) return;
+    if (lead.spot.kind != Suspicion::Spot::kLink || lead.sightings < 2) return;
     const Suspicion::Spot back{Suspicion::Spot::kLink, number(opposite(LinkId{lead.spot.id}))};
-    spread(back.legs(legs_), wanted / 2, cost);
+    spread(back.legs(legs_), wanted / 3, cost);
   }
 
   const Evidence& evidence_;

@@ -20,10 +20,12 @@ struct FollowUpOptions {
   uint32_t most_to_watch = 1000;
   uint32_t fewest_to_watch = 100;
   uint32_t most_to_clear = 4000;
-  // From this many losses a link's other flows are probed as well, and with each further one
-  // harder.
-  uint32_t losses_to_spread = 3;
-  double harder_with_each = 0.6;
+  // Other flows across a lead are probed as well: a little while it is losing several probes a
+  // round, which a passing clump does too, and in earnest from this many rounds. They then aim for
+  // this many more losses a second with each.
+  uint32_t probes_while_losing = 600;
+  uint32_t rounds_to_spread = 3;
+  double harder_with_each = 0.7;
   size_t suspects_separated = 4;
   // A single loss that a few thousand probes have not repeated is most likely a stray. Such leads
   // are followed only while bursts add less than this share to the routine probes.

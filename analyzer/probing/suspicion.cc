@@ -10,17 +10,15 @@ constexpr double kCleanestBackground = 1e-6;
 constexpr double kFaintestTimesBackground = 7;
 // A spot is dropped when its odds are back within this of any link's.
 constexpr float kColdBelow = 2.5;
-// Odds stop at this times the ratio, so that clearing a spot never takes over 80,000 probes.
-constexpr double kMostOddsPerRatio = 2e7;
-// Of a clump of losses in one second on a healthy link.
-constexpr double kClumpChance = 1e-3;
-// In ticks: how long a clump may last, how long a lead that gets no probes stays on offer, and how
-// often the cold ones are cleared out.
-constexpr uint32_t kSameClumpTicks = 2;
-constexpr uint32_t kPatience = 30;
-constexpr uint32_t kPatienceForOne = 4;
+// Odds stop here, so that clearing a spot never takes over 120,000 probes.
+constexpr double kMostOdds = 2e5;
+// Of a clump of losses in one round on a healthy leg.
+constexpr double kClumpChance = 3e-3;
+// In ticks: how long a passing clump takes to be reported, how long a lead stays on offer
+// when it gets no probes, and how often the cold ones are cleared out.
+constexpr uint32_t kRoundTicks = 4;
+constexpr uint32_t kPatience = 20;
 constexpr uint32_t kClearEvery = 30;
-constexpr uint16_t kMostCounted = 30'000;
 
 template <class Visit>
 void each_spot(const LegTable& legs, LegId leg, Visit visit) {
@@ -58,53 +56,62 @@ std::vector<Crossing> Suspicion::Spot::legs(const LegTable& table) const {
   return found;
 }
 
-// Several losses at once speak for a high ratio or a passing clump, and not for a faint fault.
-void Suspicion::weigh_losses(Entry& entry, double background) const {
-  const double healthy = background * entry.links;
-  const double count = entry.fresh;
-  const double sent = std::max<double>(
-      count, entry.routine + static_cast<float>(std::max(entry.probed[0], entry.probed[1])));
-  const double clump = kClumpChance * clump_probability(count);
+void Suspicion::count_routine(Entry& entry) const {
+  entry.sent += entry.routine * static_cast<float>(tick_ - std::exchange(entry.counted_at, tick_));
+}
+
+// Several losses in one round speak for a high ratio or a passing clump, and not for a faint fault.
+Suspicion::Odds Suspicion::odds_of(const Entry& entry) const {
+  Odds odds = entry.odds;
+  if (entry.lost == 0) {
+    // New faults keep them from falling below 1.
+    for (size_t at = faintest_; at < kRatios.size(); ++at) {
+      odds[at] = 1 + (odds[at] - 1) * std::exp(static_cast<float>(-kRatios[at]) * entry.sent);
+    }
+    return odds;
+  }
+  const double lost = entry.lost;
+  const double sent = std::max<double>(entry.sent, lost);
+  const double healthy = sent * background_ * entry.links;
+  const double clump = lost > 1 ? kClumpChance * clump_probability(lost) : 0;
+  const double if_healthy = std::exp(log_poisson(lost, healthy)) + clump;
   for (size_t at = faintest_; at < kRatios.size(); ++at) {
-    // The probes themselves have been allowed for already.
-    const double mean = sent * (kRatios[at] + healthy);
-    // The highest ratio stands for all above it.
-    const double if_faulty = at + 1 == kRatios.size() && count > mean
-                                 ? clump_probability(count)
-                                 : std::exp(log_geometric(count, mean));
-    const double gain = count == 1 ? 1 + kRatios[at] / healthy
-                                   : (1 + mean) * (if_faulty + clump) /
-                                         (std::exp(log_poisson(count, sent * healthy)) + clump);
-    entry.odds[at] = static_cast<float>(
-        std::min(std::max(entry.odds[at], 1.0F) * gain, kMostOddsPerRatio * kRatios[at]));
+    const double mean = sent * kRatios[at] + healthy;
+    // Each ratio but the faintest stands for those around it, and the highest for all above.
+    double if_faulty = std::exp(at == 0 ? log_poisson(lost, mean) : log_geometric(lost, mean));
+    if (at + 1 == kRatios.size() && lost > std::max(mean, 1.0)) if_faulty = clump_probability(lost);
+    odds[at] =
+        static_cast<float>(std::clamp(odds[at] * (if_faulty + clump) / if_healthy, 1.0, kMostOdds));
   }
-  entry.sightings = std::min<uint16_t>(entry.sightings + 1, kMostCounted);
-  entry.losses =
-      std::min<uint16_t>(entry.losses + std::min<uint16_t>(entry.fresh, 3), kMostCounted);
-  entry.fresh = 0;
+  return odds;
 }
 
-// Routine probes lower the odds too, and new faults keep them from falling below 1.
-void Suspicion::age(Entry& entry) const {
-  const double probes = static_cast<double>(entry.routine) * (tick_ - entry.aged_at);
-  if (probes == 0) return;
-  entry.aged_at = tick_;
-  for (size_t at = 0; at < kRatios.size(); ++at) {
-    const auto fall = static_cast<float>(kRatios[at] * probes);
-    entry.odds[at] = 1 + (entry.odds[at] - 1) * std::exp(-fall);
-  }
+// Takes the probes so far into the odds, unless their round may go on.
+void Suspicion::settle(Entry& entry) const {
+  if (entry.lost > 0 && tick_ - entry.round_at < kRoundTicks) return;
+  entry.odds = odds_of(entry);
+  entry.sent = 0;
+  entry.lost = 0;
 }
 
-Suspicion::Entry& Suspicion::entry_of(const Evidence& evidence, Spot spot) {
-  Entry& entry = entries_[spot.key()];
-  if (entry.lost_at == tick_) return entry;
-  age(entry);
-  entry.spot = spot;
-  entry.routine =
-      static_cast<float>(static_cast<double>(legs_at(evidence.legs(), spot)) * evidence.pace());
-  if (entry.lost_at + kSameClumpTicks < tick_) entry.lately = 0;
-  entry.lost_at = entry.aged_at = tick_;
-  return entry;
+void Suspicion::blame(Entry& entry, LegId leg, uint32_t links) {
+  if (entry.lost > 0) settle(entry);
+  if (entry.lost == 0) {
+    // A burst's losses are reported up to two ticks after it was asked for.
+    const float lately =
+        entry.routine + static_cast<float>(std::max(entry.probed[0], entry.probed[1]));
+    entry.sent = std::max(0.0F, entry.sent - lately);
+    settle(entry);
+    entry.sent = lately;
+    entry.round_at = tick_;
+    ++entry.rounds;
+  }
+  ++entry.lost;
+  if (std::exchange(entry.lost_at, tick_) != tick_) ++entry.sightings;
+  entry.attended_at = tick_;
+  entry.witness = leg;
+  entry.links = static_cast<uint8_t>(links);
+  if (!std::exchange(entry.awake, true)) awake_.push_back(entry.spot.key());
 }
 
 // A loss is no lead to the other links of its leg when one of them is losing far more.
@@ -112,32 +119,44 @@ void Suspicion::take_losses(const Evidence& evidence, const std::vector<LegId>& 
   const LegTable& legs = evidence.legs();
   for (const LegId leg : losses) {
     each_spot(legs, leg, [&](Spot spot) {
-      Entry& entry = entry_of(evidence, spot);
-      entry.lately = std::min<uint16_t>(entry.lately + 1, kMostCounted);
-    });
-  }
-  const auto weight = [](const Entry& it) { return it.lately + (it.losses > 2 ? it.losses : 0); };
-  for (const LegId leg : losses) {
-    int most = 0;
-    each_spot(legs, leg, [&](Spot spot) { most = std::max(most, weight(entries_[spot.key()])); });
-    each_spot(legs, leg, [&](Spot spot) {
       Entry& entry = entries_[spot.key()];
-      if (2 * weight(entry) <= most) return;
-      entry.fresh = std::min<uint16_t>(entry.fresh + 1, kMostCounted);
-      entry.witness = leg;
-      entry.links = static_cast<uint8_t>(legs.path(leg).length());
-      entry.attended_at = tick_;
-      if (!std::exchange(entry.awake, true)) awake_.push_back(spot.key());
+      if (entry.fresh++ > 0) return;
+      count_routine(entry);
+      entry.spot = spot;
+      entry.routine =
+          static_cast<float>(static_cast<double>(legs_at(legs, spot)) * evidence.pace());
     });
   }
+  std::vector<std::pair<Entry*, LegId>> blamed;
+  const auto weight = [](const Entry& it) {
+    return it.fresh + it.lost + (it.rounds > 2 ? it.rounds : 0);
+  };
+  for (const LegId leg : losses) {
+    uint32_t most = 0;
+    each_spot(legs, leg,
+              [&](Spot spot) { most = std::max(most, weight(entries_.at(spot.key()))); });
+    each_spot(legs, leg, [&](Spot spot) {
+      Entry& entry = entries_.at(spot.key());
+      if (2 * weight(entry) > most) blamed.emplace_back(&entry, leg);
+    });
+  }
+  for (const LegId leg : losses) {
+    each_spot(legs, leg, [&](Spot spot) { entries_.at(spot.key()).fresh = 0; });
+  }
+  for (const auto& [entry, leg] : blamed) blame(*entry, leg, legs.path(leg).length());
 }
 
 Suspicion::Lead Suspicion::lead_of(const Entry& entry) const {
-  Lead lead{entry.spot, entry.witness, 0, 0, entry.sightings, entry.losses};
+  Lead lead{.spot = entry.spot,
+            .witness = entry.witness,
+            .sightings = entry.sightings,
+            .rounds = entry.rounds,
+            .losing = entry.lost_at == tick_ ? entry.lost : 0};
+  const Odds odds = odds_of(entry);
   for (size_t at = faintest_; at < kRatios.size(); ++at) {
-    if (entry.odds[at] < kColdBelow) continue;
-    lead.promise += entry.odds[at];
-    lead.loss_ratio += entry.odds[at] * kRatios[at];
+    if (odds[at] < kColdBelow) continue;
+    lead.promise += odds[at];
+    lead.loss_ratio += odds[at] * kRatios[at];
   }
   if (lead.promise > 0) lead.loss_ratio /= lead.promise;
   return lead;
@@ -146,9 +165,9 @@ Suspicion::Lead Suspicion::lead_of(const Entry& entry) const {
 void Suspicion::update(const Evidence& evidence, double background,
                        const std::function<bool(LegId)>& is_explained) {
   ++tick_;
-  background = std::max(background, kCleanestBackground);
+  background_ = std::max(background, kCleanestBackground);
   for (faintest_ = 0; faintest_ + 1 < kRatios.size() &&
-                      kRatios[faintest_] < kFaintestTimesBackground * background;) {
+                      kRatios[faintest_] < kFaintestTimesBackground * background_;) {
     ++faintest_;
   }
   std::vector<LegId> losses;
@@ -163,35 +182,31 @@ void Suspicion::update(const Evidence& evidence, double background,
   leads_.clear();
   std::erase_if(awake_, [&](uint64_t key) {
     Entry& entry = entries_.at(key);
-    age(entry);
-    if (entry.fresh > 0) weigh_losses(entry, background);
+    if (entry.rounds > 1 && is_explained(entry.witness)) return entries_.erase(key) > 0;
+    count_routine(entry);
+    settle(entry);
     if (entry.probed[0] > 0) entry.attended_at = tick_;
     entry.probed = {0, entry.probed[0]};
-    if (entry.sightings > 1 && is_explained(entry.witness)) return entries_.erase(key) > 0;
     const Lead lead = lead_of(entry);
-    if (lead.promise > 0) leads_.push_back(lead);
-    entry.awake = tick_ - entry.attended_at < (entry.sightings > 1 ? kPatience : kPatienceForOne);
+    entry.awake = tick_ - entry.attended_at < kPatience;
+    entry.promise = entry.awake ? static_cast<float>(lead.promise) : 0;
+    if (entry.promise > 0) leads_.push_back(lead);
     return !entry.awake;
   });
   if (tick_ % kClearEvery != 0) return;
   boost::unordered::erase_if(entries_, [&](auto& it) {
-    age(it.second);
+    count_routine(it.second);
     return !it.second.awake && lead_of(it.second).promise == 0;
   });
 }
 
 void Suspicion::on_probed(const LegTable& legs, FlowSlot slot, uint32_t probes) {
-  std::array<float, kRatios.size()> decay{};
-  for (size_t at = 0; at < kRatios.size(); ++at)
-    decay[at] = std::exp(static_cast<float>(-kRatios[at] * probes));
   for (const Direction direction : kDirections) {
     each_spot(legs, leg_of(slot, direction), [&](Spot spot) {
       const auto found = entries_.find(spot.key());
       if (found == entries_.end()) return;
-      Entry& entry = found->second;
-      if (entry.awake) entry.probed[0] += probes;
-      age(entry);
-      for (size_t at = 0; at < kRatios.size(); ++at) entry.odds[at] *= decay[at];
+      found->second.sent += static_cast<float>(probes);
+      if (found->second.awake) found->second.probed[0] += probes;
     });
   }
 }
@@ -199,8 +214,8 @@ void Suspicion::on_probed(const LegTable& legs, FlowSlot slot, uint32_t probes) 
 double Suspicion::promise_of(const LegTable& legs, LegId leg) const {
   double promise = 0;
   each_spot(legs, leg, [&](Spot spot) {
-    const auto found = entries_.find(spot.key());
-    if (found != entries_.end() && found->second.awake) promise += lead_of(found->second).promise;
+    if (const auto found = entries_.find(spot.key()); found != entries_.end())
+      promise += found->second.promise;
   });
   return promise;
 }
@@ -214,7 +229,8 @@ int Suspicion::hot_spots(const LegTable& legs, LegId leg) const {
   int count = 0;
   each_spot(legs, leg, [&](Spot spot) {
     const auto found = entries_.find(spot.key());
-    count += found != entries_.end() && found->second.sightings > 1 ? 1 : 0;
+    count +=
+        found != entries_.end() && found->second.promise > 0 && found->second.sightings > 1 ? 1 : 0;
   });
   return count;
 }

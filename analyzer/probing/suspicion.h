@@ -30,7 +30,9 @@ class Suspicion {
     double promise = 0;      // how many times likelier than anywhere a probe is to be lost there
     double loss_ratio = 0;   // if it is faulty
     uint32_t sightings = 0;  // ticks with a loss
-    uint32_t losses = 0;     // up to three of each of those
+    // Losses within a few ticks of each other may be one passing clump, and are one round.
+    uint32_t rounds = 0;
+    uint32_t losing = 0;  // the losses of the round so far, if the last tick brought any
   };
 
   // Takes the tick's losses, except on legs that `is_explained`.
@@ -51,34 +53,41 @@ class Suspicion {
  private:
   static constexpr std::array kRatios = {1e-4, 4e-4, 2e-3, 1e-2};
 
+  using Odds = std::array<float, kRatios.size()>;
+
   struct Entry {
     Spot spot;
     LegId witness{};
-    std::array<float, kRatios.size()> odds{1, 1, 1, 1};
+    Odds odds{1, 1, 1, 1};             // before the round that is under way, if one is
     float routine = 0;                 // probes a second
+    float sent = 0;                    // since the odds were brought up to date
     std::array<uint32_t, 2> probed{};  // since the last update, and the one before
     // In ticks.
-    uint32_t aged_at = 0;
+    uint32_t counted_at = 0;
+    uint32_t round_at = 0;
     uint32_t lost_at = 0;
     uint32_t attended_at = 0;
-    uint16_t sightings = 0;
-    uint16_t losses = 0;
-    uint16_t lately = 0;  // losses in a row of ticks that ends with this one
-    uint16_t fresh = 0;   // those of this tick that it may have caused
-    uint8_t links = 0;    // of the witness
+    uint32_t sightings = 0;
+    uint32_t rounds = 0;
+    uint32_t lost = 0;   // in the round that is under way
+    uint32_t fresh = 0;  // during an update, whether or not it is the likeliest cause
+    uint8_t links = 0;   // of the witness
+    float promise = 0;   // as of the last update, while it is awake
     bool awake = false;
   };
 
-  Entry& entry_of(const Evidence& evidence, Spot spot);
-  void age(Entry& entry) const;
+  void count_routine(Entry& entry) const;
+  Odds odds_of(const Entry& entry) const;
+  void settle(Entry& entry) const;
   void take_losses(const Evidence& evidence, const std::vector<LegId>& losses);
-  void weigh_losses(Entry& entry, double background) const;
+  void blame(Entry& entry, LegId leg, uint32_t links);
   Lead lead_of(const Entry& entry) const;
 
   boost::unordered_flat_map<uint64_t, Entry> entries_;
   std::vector<uint64_t> awake_;  // the others wait for a loss, and cost nothing
   std::vector<Lead> leads_;
   uint32_t tick_ = 0;
+  double background_ = 0;
   size_t faintest_ = 0;  // of kRatios, the first that stands out from the background
 };
 

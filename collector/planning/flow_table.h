@@ -8,6 +8,7 @@
 
 #include "collector/planning/nic_pool.h"
 #include "collector/planning/options.h"
+#include "common/base/prefetch.h"
 #include "common/fabric/link_cover.h"
 
 namespace fabricscope::collector {
@@ -31,13 +32,6 @@ struct Planned {
   Time lossy_at;
   Time bursted_at;
 };
-
-inline void prefetch(const Planned& planned) {
-  constexpr size_t kCacheLine = 64;
-  for (size_t offset = 0; offset < sizeof planned; offset += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const char*>(&planned) + offset);
-  }
-}
 
 inline bool is_lossy(Time now, const Planned& planned, const PlannerOptions& options) {
   return now - planned.lossy_at < options.keep_lossy_for;

@@ -42,8 +42,8 @@ void PlanWriter::write_flows(const Device& host, Direction direction, bool spray
     // work.
     for (const FlowTable::End& end : ends) {
       prefetch(*end.planned);
-      __builtin_prefetch(&planner_.pool().contact(end.peer));
-      __builtin_prefetch(&planner_.flows_from(end.peer));
+      prefetch(planner_.pool().contact(end.peer));
+      prefetch(planner_.flows_from(end.peer));
     }
     for (const FlowTable::End& end : ends) {
       wire::Plan::Flow& entry = written < entries.size() ? entries[written] : *entries.Add();

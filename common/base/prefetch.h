@@ -12,6 +12,8 @@ void prefetch(std::span<T> items) {
   const std::span<const std::byte> bytes = std::as_bytes(items);
   for (size_t at = 0; at < bytes.size(); at += kCacheLine) __builtin_prefetch(&bytes[at]);
   if (!bytes.empty()) __builtin_prefetch(&bytes.back());
+  // Without this GCC finds that a caller has no effect, and drops the call.
+  asm volatile("");
 }
 
 template <class T>
