@@ -10,6 +10,8 @@ namespace {
 constexpr Duration kSameRoutes = 2s;
 // A leg that had no choice says no more than one that had two.
 constexpr double kMostShare = 0.5;
+// A flow that went unanswered this lately may still be in a black hole.
+constexpr Duration kDarkFor = 12s;
 
 // How many legs have been traced out of the switch since then, by the leaf that they end at.
 std::map<DeviceId, uint32_t> fresh_legs_from(const Evidence& evidence, DeviceId device,
@@ -28,13 +30,18 @@ std::map<DeviceId, uint32_t> fresh_legs_from(const Evidence& evidence, DeviceId 
 }
 
 // Behind a silent switch or a black hole, legs may be crossing the link unseen.
-size_t hidden_legs(const Evidence& evidence, LinkId link, Time since) {
+bool may_be_crossed_unseen(const Evidence& evidence, const AvoidedLink& avoided, Time since) {
+  const FlowTable& flows = evidence.flows();
   std::vector<Crossing> crossings;
-  evidence.legs().add_crossings(link, crossings);
-  return std::count_if(crossings.begin(), crossings.end(), [&](const Crossing& it) {
-    return evidence.flows().state(it.leg).traced_at >= since &&
-           !evidence.flows().flow(it.leg).retired();
-  });
+  evidence.legs().add_crossings(avoided.link, crossings);
+  double hidden = 0;
+  for (const Crossing& it : crossings) {
+    if (flows.state(it.leg).traced_at < since || flows.flow(it.leg).retired()) continue;
+    ++hidden;
+    const FlowLosses* losses = flows.losses_of(slot_of(it.leg));
+    if (flows.may_be_lossy(it.leg) && evidence.now() - losses->dark_at() < kDarkFor) return true;
+  }
+  return hidden >= avoided.expected / 4;
 }
 
 }  // namespace
@@ -72,7 +79,7 @@ std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double mar
         it.expected += count * share;
       }
       if (nats >= margin + std::log(topology.link_count()) &&
-          static_cast<double>(hidden_legs(evidence, it.link, since)) < it.expected / 4) {
+          !may_be_crossed_unseen(evidence, it, since)) {
         avoided.push_back(it);
       }
     }

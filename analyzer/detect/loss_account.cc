@@ -114,6 +114,10 @@ Finding account_for(const Topology& topology, const Dossier& dossier, const Loss
     finding.confirm_for = options.suspects.confirm_unsure_for;
   }
 
+  if (dossier.likeliest().kind == Component::Kind::kSwitch) {
+    finding.confirm_for = std::max(finding.confirm_for, options.confirm_switch_for);
+  }
+
   const bool black_hole = shape.kind == LossShape::kAny && ratio >= options.black_hole_ratio;
   const LossVerdict verdict{dossier.likeliest(), shape, ratio, black_hole, clear};
   const char* kind = black_hole ? "black_hole" : "packet_loss";

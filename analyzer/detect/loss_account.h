@@ -8,6 +8,9 @@ namespace fabricscope::analyzer {
 
 struct LossAccountOptions {
   SuspectOptions suspects;
+  // Two faults next to one switch can pass for it, until the later one has lasted long enough to
+  // be found.
+  Duration confirm_switch_for = 5s;
   // At the edges of a black hole a few probes always get through.
   double black_hole_ratio = 0.95;
   // RDMA throughput collapses at about this much loss.

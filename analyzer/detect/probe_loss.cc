@@ -110,10 +110,12 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
 // As the window slides past a fault that is over, what is left of it fits other suspects by chance.
 bool ProbeLossDetector::stands_by_its_verdict(const Evidence& evidence, const stored::Tracked& open,
                                               const Finding& finding) const {
-  return is_certain(open.incident()) &&
-         finding.description.suspects(0).name() != open.incident().suspects(0).name() &&
-         evidence.now() - from_micros(open.last_found_us()) <
-             std::max(options_.past_after, finding.confirm_for);
+  const auto& suspects = open.incident().suspects();
+  const bool listed = std::any_of(suspects.begin(), suspects.end(), [&](const api::Suspect& it) {
+    return it.name() == finding.description.suspects(0).name();
+  });
+  return !listed && evidence.now() - from_micros(open.last_found_us()) <
+                        std::max(options_.past_after, finding.confirm_for);
 }
 
 bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& open,

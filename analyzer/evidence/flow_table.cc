@@ -39,7 +39,7 @@ void take_out_bursts(HostProbes::Period& period, uint64_t routine, HostProbes& h
   auto counts = period.delivered.begin();
   for (const FlowSlot slot : layout.slots) {
     if (std::accumulate(counts, counts + sizes, 0U) > 2 * routine + kSmallestBurstSeen) {
-      host.bursts.push_back({slot, period.interval, {counts, counts + sizes}});
+      host.bursts[slot].push_back({period.interval, {counts, counts + sizes}});
       std::fill_n(counts, sizes, 0);
     }
     counts += sizes;
@@ -363,7 +363,7 @@ void FlowTable::forget_plan(HostProbes& host) {
     slots_.erase(flow(slot).id);
     losses_.erase(slot);
     unanswered_.erase(slot);
-    std::erase_if(host.bursts, [&](const auto& it) { return it.slot == slot; });
+    host.bursts.erase(slot);
 
     flows_[index(slot)].retired_at = Time::max();
     free_slots_.push_back(slot);
@@ -379,9 +379,7 @@ void FlowTable::forget_before(Time horizon, Time listening_since) {
   if (turn == 0) forget_losses(horizon);
   for (size_t device = turn; device < hosts_.size(); device += kSweepSeconds) {
     HostProbes& host = hosts_[device];
-    const auto is_old = [&](const auto& it) { return it.interval.to < horizon; };
-    std::erase_if(host.periods, is_old);
-    if (std::erase_if(host.bursts, is_old) > 0 && host.bursts.empty()) host.bursts.shrink_to_fit();
+    host.forget_before(horizon);
     while (host.plans.size() > 1 &&
            std::max(*host.plans.front().replaced_at, listening_since) < horizon) {
       forget_plan(host);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <boost/container/flat_map.hpp>
 #include <boost/container/small_vector.hpp>
 
 #include "analyzer/evidence/round_trip.h"
@@ -54,7 +55,6 @@ struct HostProbes {
 
   // What one flow delivered in a burst. With that taken out, the rest of its report is steady.
   struct Burst {
-    FlowSlot slot;
     Interval interval;
     boost::container::small_vector<uint16_t, 4> delivered;  // by size class
   };
@@ -79,6 +79,15 @@ struct HostProbes {
     last->interval.to = period.interval.to;
     for (size_t at = 0; at < period.delivered.size(); ++at)
       last->delivered[at] += period.delivered[at];
+  }
+
+  void forget_before(Time horizon) {
+    const auto is_old = [&](const auto& it) { return it.interval.to < horizon; };
+    std::erase_if(periods, is_old);
+    for (auto own = bursts.begin(); own != bursts.end();) {
+      std::erase_if(own->second, is_old);
+      own = own->second.empty() ? bursts.erase(own) : own + 1;
+    }
   }
 
   // Calls `visit(period, count)` for each period with deliveries on the flow that touches `within`.
@@ -106,15 +115,17 @@ struct HostProbes {
       const size_t sizes = layout->sizes.size();
       offer(period.interval, {&period.delivered[*position * sizes], sizes});
     }
-    for (const Burst& burst : bursts) {
-      if (burst.slot == slot && touches(burst.interval))
+    const auto own = bursts.find(slot);
+    if (own == bursts.end()) return;
+    for (const Burst& burst : own->second) {
+      if (touches(burst.interval))
         offer(burst.interval, {burst.delivered.data(), burst.delivered.size()});
     }
   }
 
   std::vector<Plan> plans;  // oldest first
   std::vector<Period> periods;
-  std::vector<Burst> bursts;
+  boost::container::flat_map<FlowSlot, std::vector<Burst>> bursts;
   std::vector<Current> current;
   // A loss is reported a timeout later than a delivery, so after this only good news is in.
   Time settled_until;

@@ -84,6 +84,15 @@ void LegTable::set(LegId leg, const Path& path) {
       });
 }
 
+bool LegTable::are_mostly_exact(std::span<const LegId> legs) const {
+  constexpr size_t kSampled = 64;
+  int lead = 0;
+  for (size_t at = 0; at < legs.size(); at += 1 + legs.size() / kSampled) {
+    lead += path(legs[at]).exact() ? 1 : -1;
+  }
+  return lead > 0;
+}
+
 // A gap is looked for at whichever of its ends is nearer, so only a few lists need reading.
 void LegTable::add_gap_crossings(DeviceId near, DeviceId far,
                                  std::vector<Crossing>& crossings) const {

@@ -45,6 +45,8 @@ class LegTable {
   // Warms the cache for a leg that is about to join or leave the link.
   void prefetch_for(LinkId link) const { prefetch(by_link_[index(link)]); }
   const Path& path(LegId leg) const { return paths_[index(leg)]; }
+  // Judged by a sample, if they are many.
+  bool are_mostly_exact(std::span<const LegId> legs) const;
   // One more than the highest id, and how many ids are in use.
   size_t size() const { return paths_.size(); }
   size_t count() const { return count_; }

@@ -41,20 +41,22 @@ Time LiveLosses::counted_from(LegId leg) const {
   return found == counted_from_.end() ? grid_.start : found->second;
 }
 
-SlotMask LiveLosses::slots_of(LegId leg) const {
-  SlotMask slots;
-  each_loss(leg, [&](const Loss& loss) { slots.set(grid_.slot_of(loss.sent_at)); });
-  return slots;
+LiveLosses::Sum LiveLosses::sum_of(LegId leg) const {
+  if (!flows_.may_be_lossy(leg) || is_set_aside(leg)) return {};
+  Sum& sum = sums_[leg];
+  if (sum.from == counted_from(leg)) return sum;
+  sum = {counted_from(leg)};
+  each_loss(leg, [&](const Loss& loss) {
+    sum.slots.set(grid_.slot_of(loss.sent_at));
+    ++sum.lost;
+  });
+  return sum;
 }
 
 void LiveLosses::add_if_lossy(LegId leg, std::vector<LossyLeg>& lossy) const {
-  SlotMask slots;
-  uint32_t lost = 0;
-  each_loss(leg, [&](const Loss& loss) {
-    slots.set(grid_.slot_of(loss.sent_at));
-    ++lost;
-  });
-  if (lost > 0) lossy.push_back({leg, std::min(lost, kMostLossesPerSlot * slots.count())});
+  if (!flows_.may_be_lossy(leg)) return;
+  const Sum sum = sum_of(leg);
+  if (sum.lost > 0) lossy.push_back({leg, std::min(sum.lost, kMostLossesPerSlot * sum.slots.count())});
 }
 
 std::vector<LossyLeg> LiveLosses::lossy_legs(uint32_t stride) const {

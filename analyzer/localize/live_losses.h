@@ -52,7 +52,7 @@ class LiveLosses {
       if (loss.sent_at >= from) visit(loss);
     });
   }
-  SlotMask slots_of(LegId leg) const;
+  SlotMask slots_of(LegId leg) const { return sum_of(leg).slots; }
   // The lossy legs of one flow in `stride`. A burst may lose a clump in one slot, and only a few of
   // those are counted.
   std::vector<LossyLeg> lossy_legs(uint32_t stride) const;
@@ -77,6 +77,13 @@ class LiveLosses {
   };
 
  private:
+  struct Sum {
+    Time from = Time::max();
+    SlotMask slots;
+    uint32_t lost = 0;
+  };
+
+  Sum sum_of(LegId leg) const;
   void add_if_lossy(LegId leg, std::vector<LossyLeg>& lossy) const;
 
   const FlowTable& flows_;
@@ -84,6 +91,8 @@ class LiveLosses {
   size_t current_slot_;
   std::vector<bool> set_aside_;                          // by leg
   boost::unordered_flat_map<LegId, Time> counted_from_;  // for legs across faults that are over
+  // The legs across a heavy fault are asked about for each of its neighbours.
+  mutable boost::unordered_flat_map<LegId, Sum> sums_;
 };
 
 }  // namespace fabricscope::analyzer

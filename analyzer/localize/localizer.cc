@@ -7,6 +7,7 @@
 #include <set>
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 namespace fabricscope::analyzer {
 namespace {
@@ -31,12 +32,14 @@ constexpr ptrdiff_t kMostUncertainLegs = 8192;
 constexpr size_t kNearMisses = 8;
 // More faulty links than this on one device are the device's fault.
 constexpr size_t kMostSeparateLinks = 8;
+constexpr size_t kMostHiddenLinks = 3;
 
 class Contest {
  public:
   Contest(const Observations& observations, double background, const LocalizerOptions& options)
       : observations_(observations),
         legs_(observations.legs()),
+        background_(background),
         options_(options),
         model_(background, options.model) {}
 
@@ -45,11 +48,9 @@ class Contest {
     std::vector<Scored> ranked = round(lossy, 0.25, least_gain);
     if (ranked.empty()) return std::nullopt;
     const Scored first = ranked.front();
-    if (first.component.is_device() && first.fit.pattern == LossModel::Pattern::kSomeFlows) {
-      if (const auto link = worst_of_a_few_links(first)) {
-        ranked.front().component = *link;
-        dismissed_device_ = first.component.id;
-      }
+    if (const auto link = first.component.is_device() ? link_instead_of(first) : std::nullopt) {
+      ranked.front().component = *link;
+      links_only_ = true;
     }
     ranked = round(lossy_legs(ranked.front().component), 0.5, 0);
     if (ranked.empty() || ranked.front().fit.gain < least_gain) return std::nullopt;
@@ -86,7 +87,7 @@ class Contest {
   Seen seen(LegId leg) {
     const auto [entry, fresh] = seen_.try_emplace(leg);
     if (fresh) {
-      const Tally tally = observations_.tally(leg);
+      const Tally tally = hidden_.contains(leg) ? Tally() : observations_.tally(leg);
       entry->second = {tally, tally.lost > 0 ? model_.room(tally, legs_.path(leg).length()) : 0};
     }
     return entry->second;
@@ -135,7 +136,9 @@ class Contest {
     }
     std::map<Component, uint64_t> by_component;
     for (const auto& [link, mask] : by_link) {
-      for (const Component& it : components_with(topology, link)) by_component[it] |= mask;
+      for (const Component& it : components_with(topology, link)) {
+        if (!links_only_ || !it.is_device()) by_component[it] |= mask;
+      }
     }
     std::vector<Entrant> found;
     for (const auto& [component, mask] : by_component) {
@@ -173,7 +176,7 @@ class Contest {
                          component.kind == all[at - 1].component.kind;
       if (!alike) dismissals = 0;
       if (dismissals >= kDismissalsInARow) continue;
-      if (component.is_device() && component.id == dismissed_device_) continue;
+
       const double prior = options_.log_prior(component);
       const double bar = std::max(least_gain, best - kNegligible - prior);
       const auto fitted = fit(component, bar);
@@ -288,15 +291,45 @@ class Contest {
     return total > device.score ? worst : std::nullopt;
   }
 
+  // Where paths have gaps, those links are not on the device's own lists, and each takes a contest.
+  std::optional<Component> worst_of_a_few_hidden_links(const Scored& device,
+                                                       std::span<const LegId> lossy) {
+    const double penalty = std::log(legs_.topology().link_count());
+    boost::unordered_flat_set<LegId> explained;
+    std::optional<Component> worst;
+    double total = 0;
+    for (size_t count = 0; count < kMostHiddenLinks && total <= device.score; ++count) {
+      Contest rest(observations_, background_, options_);
+      rest.links_only_ = true;
+      rest.hidden_ = explained;
+      const std::vector<Scored> ranked = rest.round(lossy, 0.5, penalty);
+      if (ranked.empty()) break;
+      total += worst ? ranked[0].score - penalty : ranked[0].score;
+      if (!worst) worst = ranked[0].component;
+      for (const LegId leg : rest.lossy_legs(ranked[0].component)) explained.insert(leg);
+    }
+    return total > device.score ? worst : std::nullopt;
+  }
+
+  std::optional<Component> link_instead_of(const Scored& device) {
+    const std::vector<LegId> lossy = lossy_legs(device.component);
+    if (!legs_.are_mostly_exact(lossy) && !legs_.is_large())
+      return worst_of_a_few_hidden_links(device, lossy);
+    return device.fit.pattern == LossModel::Pattern::kSomeFlows ? worst_of_a_few_links(device)
+                                                                : std::nullopt;
+  }
+
   const Observations& observations_;
   const LegTable& legs_;
+  double background_;
   const LocalizerOptions& options_;
   LossModel model_;
   boost::unordered_flat_map<LegId, Seen> seen_;
   std::map<Component, LossModel::Fit> fits_;
   std::map<uint64_t, LossModel::Fit> twin_fits_;
   std::vector<Component> best_placed_;
-  std::optional<uint32_t> dismissed_device_;
+  bool links_only_ = false;
+  boost::unordered_flat_set<LegId> hidden_;
 };
 
 }  // namespace

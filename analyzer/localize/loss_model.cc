@@ -121,7 +121,7 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
   for (const Row& row : rows) {
     if (terms.empty() || key(terms.back().row()) != key(row)) terms.emplace_back(row, *this);
     terms.back().copies += row.copies;
-    any_uncertain |= row.share < 1 && row.seen.lost > 0;
+    any_uncertain |= row.share < 1 && (row.seen.lost > 0 || options_.sprayed);
   }
   for (const Terms& it : terms) {
     if (it.room() < kTellingRoom) continue;
@@ -133,6 +133,14 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
     for (const Terms& it : terms) sum += it.copies * gain_of(it);
     return sum;
   };
+  const auto fit_sprayed = [&] {
+    const auto [odds, gain] = maximize([&](double log_odds) {
+      const double ratio = ratio_of(log_odds);
+      return total([&](const Terms& it) { return it.gain(it.if_hit(ratio * it.row().share), 1); });
+    });
+    return Fit{gain, ratio_of(odds), Pattern::kSprayed};
+  };
+  if (any_uncertain && options_.sprayed) return fit_sprayed();
   const auto [even_odds, even] = maximize([&](double log_odds) {
     const double ratio = ratio_of(log_odds);
     return total([&](const Terms& it) { return it.gain(it.if_hit(ratio), it.row().share); });
@@ -144,13 +152,10 @@ LossModel::Fit LossModel::fit(std::vector<Row> rows) const {
     if (fit.gain > best.gain) best = fit;
   };
   if (any_uncertain) {
-    const auto [odds, sprayed] = maximize([&](double log_odds) {
-      const double ratio = ratio_of(log_odds);
-      return total([&](const Terms& it) { return it.gain(it.if_hit(ratio * it.row().share), 1); });
-    });
+    const Fit sprayed = fit_sprayed();
     // Where it makes no difference, the two patterns share one prior.
-    all = log_add(even, sprayed) - std::log(2);
-    if (sprayed > even) best = {sprayed, ratio_of(odds), Pattern::kSprayed};
+    all = log_add(even, sprayed.gain) - std::log(2);
+    if (sprayed.gain > even) best = sprayed;
   }
   // A leg with a stray loss or another fault's must not set the ratio, so it is one of theirs that
   // most of them, or the worse of them, have.

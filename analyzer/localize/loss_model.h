@@ -15,6 +15,8 @@ struct ModelOptions {
   double uneven_probability = 0.2;
   // Prior odds that a fault hits only some of the flows that cross it, for each share tried.
   double some_flows_odds = 0.02;
+  // The fabric is known to spray packets, so no flow keeps to one way.
+  bool sprayed = false;
 };
 
 // One leg, as evidence about one component.

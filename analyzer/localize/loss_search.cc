@@ -12,6 +12,8 @@ constexpr uint32_t kFewestLossySlots = HotPlaces::kFewestSlots;
 constexpr uint32_t kDeviceSlots = HotPlaces::kFewestSlotsAtADevice;
 // A contest among paths with gaps takes a tenth of a second in a large fabric.
 constexpr int kMostLargeDevices = 2;
+// In ticks. A device has thousands of legs, and a fault that is plain shows on its links too.
+constexpr int64_t kDevicesEvery = 2;
 // Bounds a tick's work when everything is broken at once.
 constexpr int kMostContests = 128;
 // A series takes the lossy legs, and about this many of the others.
@@ -49,6 +51,7 @@ class Pass {
   Pass(const Evidence& evidence, const LossSearchOptions& options)
       : legs_(evidence.legs()),
         options_(options),
+        localizer_(options.localizer),
         losses_(evidence),
         all_losses_(evidence),
         whole_window_(all_losses_, {evidence.window()}),
@@ -59,15 +62,19 @@ class Pass {
         background_ratio_(background_.ratio()),
         mean_links_(evidence.totals().mean_links()),
         per_leg_slot_(evidence.pace() * to_seconds(Series::kSlot)),
-        usual_start_(losses_.grid().slot_of(evidence.now() - kUsualContest)),
+        second_(evidence.now().time_since_epoch() / 1s),
+ usual_start_(losses_.grid().slot_of(evidence.now() - kUsualContest)),
         proof_(evidence, losses_, options.proof),
-        first_look_({}, {.false_alarm_every = 1h}) {}
+        first_look_({}, {.false_alarm_every = 1h}) {
+    localizer_.model.sprayed = evidence.last_tick().sprayed();
+  }
 
   double background() const { return background_ratio_; }
 
   std::vector<LocatedFault> run(std::span<const KnownFault> known) {
     for (const KnownFault& it : known) losses_.set_aside(it);
     for (const LossPlace& place : places_) {
+      if (place.component.is_device() && (second_ + place.component.id) % kDevicesEvery != 0) continue;
       // A winner may explain only part of a place's losses.
       for (int tries = 0; tries < 3 && contests_ < kMostContests && examine(place); ++tries) {
       }
@@ -142,19 +149,18 @@ class Pass {
     return passed;
   }
 
-  bool mostly_exact(std::span<const LegId> legs) const {
-    const auto is_exact = [&](LegId it) { return legs_.path(it).exact(); };
-    return 2 * std::count_if(legs.begin(), legs.end(), is_exact) > std::ssize(legs);
-  }
+  
 
   bool examine(const LossPlace& place) {
     const Component& component = place.component;
     const std::vector<LegId> legs = component.certain_legs(legs_);
+    // A link behind a gap has no place of its own, and is screened at the device as any link is.
+    const bool for_itself = component.is_device() && legs_.are_mostly_exact(legs);
     const auto passed = screened(place.lossy, static_cast<double>(legs.size()) * background_ratio_,
-                                 component.is_device() ? kDeviceSlots : kFewestLossySlots);
+                                 for_itself ? kDeviceSlots : kFewestLossySlots);
     if (!passed) return false;
     if (component.is_device() && legs_.is_large() &&
-        (mostly_exact(passed->lossy) || ++large_devices_ > kMostLargeDevices)) {
+        (legs_.are_mostly_exact(passed->lossy) || ++large_devices_ > kMostLargeDevices)) {
       return false;
     }
     return hold_contest(*passed, losses_.series_of(legs, kCleanLegsSampled), background_ratio_);
@@ -206,7 +212,7 @@ class Pass {
       last = episode->last;
     }
     // Where paths have gaps, loss is so thinly spread that all of it is needed.
-    if (mostly_exact(passed.lossy)) {
+    if (legs_.are_mostly_exact(passed.lossy)) {
       size_t start = last;
       for (size_t lossy = 0; start > began && (start > usual_start_ || lossy < kSlotsWanted);) {
         lossy += series.slots[start--].lost > 0 ? 1 : 0;
@@ -239,7 +245,7 @@ class Pass {
     std::optional<Win> win;
     for (Stretch stretch{period};;) {
       const LiveLosses::View view(losses_, stretch);
-      auto fault = localize(view, lossy, background, least_gain, options_.localizer);
+      auto fault = localize(view, lossy, background, least_gain, localizer_);
       if (!fault) return win;
       LocatedFault located;
       located.fault = std::move(*fault);
@@ -281,6 +287,7 @@ class Pass {
 
   const LegTable& legs_;
   const LossSearchOptions& options_;
+  LocalizerOptions localizer_;
   LiveLosses losses_;
   const LiveLosses all_losses_;  // with nothing set aside
   LiveLosses::View whole_window_;
@@ -291,6 +298,7 @@ class Pass {
   double background_ratio_;
   double mean_links_;
   double per_leg_slot_;  // routine probes
+  int64_t second_;
   size_t usual_start_;
   Proof proof_;
   SequentialTest first_look_;  // far laxer, to spare contests whose winner could not pass

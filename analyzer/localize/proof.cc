@@ -86,8 +86,9 @@ bool Proof::proves(LocatedFault& winner, Series series, const Stretch& placed_by
   auto began = test_.steady(series, episode->first, episode->last_loss, tested);
   size_t counted_from = std::max(began.value_or(0), episode->steady_from);
   if (!began) {
-    // Among a device's many links, some healthy one has always had a clump of late.
-    if (!winner.likeliest().is_device())
+    // Among a device's many links, some healthy one has always had a clump of late. And a black
+    // hole that has been repaired would pass with the next stray loss, as partial loss.
+    if (!winner.likeliest().is_device() && pool.counts.ratio() < kMostlyLost)
       began = test_.recurring(series, episode->last_loss, tested);
     if (!began) return false;
     counted_from = *began;

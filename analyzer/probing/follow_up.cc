@@ -163,11 +163,12 @@ class Round {
     if (request_.widen_size() < kMostWidened) request_.add_widen(number(link));
   }
 
-  // No one suspect takes over a third of the budget.
-  uint32_t to_settle(double losses, double loss_ratio) const {
+  
+  // No one suspect takes over its `share` of the budget.
+  uint32_t to_settle(double losses, double loss_ratio, double share) const {
     const double wanted = std::clamp<double>(losses / std::max(loss_ratio, 1e-9),
                                              options_.fewest_to_settle, options_.most_to_settle);
-    return std::min(static_cast<uint32_t>(wanted), plan_.whole_budget() / 3);
+    return static_cast<uint32_t>(std::min(wanted, share * plan_.whole_budget()));
   }
 
   static double surest_share(const std::vector<Crossing>& legs) {
@@ -187,7 +188,7 @@ class Round {
     for (const Component& suspect : suspects) {
       std::vector<Crossing> legs = suspect.crossings(legs_);
       const uint32_t probes =
-          to_settle(options_.losses_to_settle, incident.loss_ratio() * surest_share(legs));
+          to_settle(options_.losses_to_settle, incident.loss_ratio() * surest_share(legs), 1.0 / 3);
       spread(std::move(legs), suspects.size() > 2 ? probes / 2 : probes, [&](LegId leg) {
         return static_cast<int>(
             std::count_if(suspects.begin(), suspects.end(),
@@ -230,7 +231,7 @@ class Round {
     if (lead.rounds >= options_.rounds_to_spread) {
       const double losses =
           options_.harder_with_each * (lead.rounds + 1 - options_.rounds_to_spread);
-      wanted = to_settle(std::min(losses, options_.losses_to_settle), lead.loss_ratio);
+      wanted = to_settle(std::min(losses, options_.losses_to_settle), lead.loss_ratio, 2.0 / 3);
     }
     // Asking a NIC for more than it may send and answer would put it all on one flow.
     if (is_at_a_nic(lead.spot)) wanted = std::min(wanted, 2 * per_nic());

@@ -1,5 +1,6 @@
 #include "analyzer/evidence/flow_table.h"
 
+#include "analyzer/evidence/hot_places.h"
 #include "analyzer/localize/component.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/scratch.h"
@@ -131,6 +132,18 @@ TEST_F(OneFlow, DeliveriesAreNotSpreadIntoTheDark) {
   EXPECT_DOUBLE_EQ(table.delivered(kSlot, {kStart + 6s, kStart + 20s}), 20);
 }
 
+TEST_F(OneFlow, DeliveriesAfterADarkSpellAreNotSpreadBackIntoIt) {
+  add_unanswered(1);
+  wire::FlowTrouble trouble;
+  wire::LostProbe& last = *trouble.add_lost();
+  last.set_sequence(2);
+  last.set_fate(wire::LostProbe::FATE_PROBE_LOST);
+  last.set_age_us(4'000'000);
+  report({kStart + 12s, kStart + 22s}, {12}, trouble);
+  EXPECT_DOUBLE_EQ(table.delivered(kSlot, {kStart, kStart + 18s}), 0);
+  EXPECT_DOUBLE_EQ(table.delivered(kSlot, {kStart, kStart + 20s}), 6);
+}
+
 TEST_F(OneFlow, DeliveriesCountOnlyOnceTheirLossesCouldHaveBeenReported) {
   plan(kStart, 2, {7}, 500ms);
   report({kStart, kStart + 10s}, {100});
@@ -172,6 +185,22 @@ TEST_F(OneFlow, AFlowKeepsItsCountsAcrossPlansAndItsSlotIsReusedClean) {
   plan(kStart + 200s, 4, {8, 9});
   EXPECT_EQ(table.flow(kSlot).id, FlowId{9});
   EXPECT_EQ(counts(Direction::kForward).first, 0);
+}
+
+TEST_F(OneFlow, APlaceIsHotFromSevenSlotsUntilItsLossesAreOld) {
+  const LegId leg = leg_of(kSlot, Direction::kForward);
+  const LinkId first = link_from(testing::port_named(topology, "gpu-01:eth0"));
+  HotPlaces places;
+  for (int loss = 0; loss < 30; ++loss) places.add(table.legs(), leg, kStart + loss * 100ms);
+  EXPECT_TRUE(places.links().empty());
+  EXPECT_EQ(places.lone_losses(), 0);
+  places.add(table.legs(), leg, kStart + 10s);
+  EXPECT_TRUE(places.links().contains(first));
+  EXPECT_EQ(places.lone_losses(), 1);
+  places.on_tick({kStart - 90s, kStart + 30s});
+  EXPECT_TRUE(places.links().contains(first));
+  places.on_tick({kStart - 80s, kStart + 40s});
+  EXPECT_TRUE(places.links().empty());
 }
 
 // The index answers from the other end what Routes answers path by path.

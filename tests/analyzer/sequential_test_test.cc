@@ -72,6 +72,30 @@ TEST_F(Slots, FalseAlarmsAreNoCommonerThanPromisedEvenWhenProbesChaseTheLosses) 
   }
 }
 
+TEST_F(Slots, AFaintAlternativeNeedsLessWhereFewProbesCouldStartIt) {
+  fill(0, 240, 1000, 0);
+  const SequentialTest sparse({.components = 1e6, .probes_per_slot = 1}, {});
+  const auto losses_needed = [&](const SequentialTest& by) {
+    Series faint = series;
+    for (size_t lost = 1; lost < 120; ++lost) {
+      faint.slots[2 * lost].lost = 1;
+      if (by.steady(faint, 0, 2 * lost, {.healthy_ratio = 1e-5, .background = 1e-6})) return lost;
+    }
+    return size_t{120};
+  };
+  EXPECT_LT(losses_needed(sparse), losses_needed(test));
+  EXPECT_LT(losses_needed(test), 30U);
+}
+
+TEST_F(Slots, AClumpStandsOutButMoreProbesOrLateDeliveriesDoNot) {
+  fill(0, 100, 500, 0.002);
+  fill(20, 24, 20'000, 0.002);
+  series.slots[99] = {2, 2};
+  EXPECT_EQ(outstanding_clump(series, 0, 99), std::nullopt);
+  fill(60, 63, 500, 0.2);
+  EXPECT_EQ(outstanding_clump(series, 0, 99), (std::pair<size_t, size_t>(60, 62)));
+}
+
 TEST_F(Slots, AnEpisodeIsTheLatestStretchAtOneRatio) {
   fill(0, 241, 500, 1e-5);
   EXPECT_FALSE(latest_episode(series, 1e-4));

@@ -16,10 +16,13 @@ bool accuses_the_network(const api::Incident& incident) {
 
 }  // namespace
 
-void run_healthy(uint32_t nics, double hours, uint64_t seed, bool verbose) {
+void run_healthy(uint32_t nics, double hours, double times_noise, uint64_t seed, bool verbose) {
   const sim::Fabric fabric{
       nics > kLargestTwoTier ? sim::Shape::kThreeTier : sim::Shape::kRailOptimized, nics};
-  sim::Simulation simulation({.fabric = fabric, .seed = seed});
+  sim::Noise noise;
+  noise.loss_bursts *= times_noise;
+  noise.congestion *= times_noise;
+  sim::Simulation simulation({.fabric = fabric, .seed = seed, .noise = noise});
   const Duration warm_up = simulation.warm_up();
   const Usage before = Usage::so_far(simulation);
   // An incident may name a link for a while and something else at its end.

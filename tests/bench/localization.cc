@@ -26,6 +26,7 @@ struct Arguments {
   std::string rivals = "auto";
   uint32_t nics = 1024;
   double hours = 24;
+  double times_noise = 1;
   std::string program = FABRICSCOPE_PROGRAM;
   bool list = false;
   bool verbose = false;
@@ -116,7 +117,8 @@ void run_benchmark(const Arguments& arguments) {
     print_summary(finished);
   }
   if (arguments.wants("healthy")) {
-    run_healthy(arguments.nics, arguments.hours, arguments.seed, arguments.verbose);
+    run_healthy(arguments.nics, arguments.hours, arguments.times_noise, arguments.seed,
+                arguments.verbose);
   }
 }
 
@@ -141,6 +143,9 @@ int main(int argc, char** argv) try {
   app.add_option("--hours", arguments.hours, "For healthy")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
+  app.add_option("--times-noise", arguments.times_noise,
+                 "For healthy: makes loss bursts and congestion this much commoner")
+      ->check(CLI::NonNegativeNumber);
   app.add_option("--program", arguments.program, "For offline")->capture_default_str();
   app.add_flag("-v,--verbose", arguments.verbose, "Print each miss and false incident");
   CLI11_PARSE(app, argc, argv);

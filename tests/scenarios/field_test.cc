@@ -9,6 +9,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Not;
 using ::testing::UnorderedElementsAre;
 
 // 32 NICs on 8 hosts, under 8 leaves that each have a cable to each of 4 spines.
@@ -56,6 +57,22 @@ class Field : public ::testing::Test {
 
 TEST_F(Field, FaintLossIsNamedByFollowUpProbes) {
   expect_named({.at = uplink, .loss = 0.001}, "packet_loss", 90s);
+}
+
+TEST_F(Field, OneLossInTenThousandIsNamedAndStaysOneIncident) {
+  sim.inject({.at = uplink, .loss = 0.0001});
+  ASSERT_LT(sim.run_until_incident(15min), 15min);
+  sim.run_for(10min);
+  EXPECT_EQ(incident().state(), "open");
+  sim.heal();
+  EXPECT_LT(sim.run_until_resolved(15min), 15min);
+  EXPECT_THAT(sim.verdicts(), ElementsAre(verdict("packet_loss", uplink)));
+}
+
+TEST_F(Field, ALinkAtFourTimesTheBackgroundIsHealthy) {
+  sim.inject({.at = uplink, .loss = 3e-6});
+  sim.run_for(20min);
+  EXPECT_THAT(sim.verdicts(), IsEmpty());
 }
 
 class FieldWithoutBursts : public Field {
@@ -122,6 +139,57 @@ TEST_F(Field, TwoSecondsOfLossNowAndThenAreNoFault) {
   EXPECT_THAT(sim.verdicts(), IsEmpty());
 }
 
+TEST_F(Field, SixSecondsOfLossAreAFaultUnlessAQueueWasFull) {
+  const Fault loss{.at = uplink, .loss = 0.05, .lasting = 6s};
+  sim.inject({.kind = FaultKind::kLatency, .at = uplink, .delay = 50us, .lasting = 8s});
+  sim.inject(loss);
+  sim.run_for(150s);
+  EXPECT_THAT(sim.verdicts(), IsEmpty());
+  sim.inject(loss);
+  sim.run_for(15s);
+  EXPECT_THAT(sim.verdicts(), ElementsAre(verdict("packet_loss", uplink)));
+  EXPECT_THAT(incident().DebugString(), Not(HasSubstr("full queue")));
+}
+
+TEST_F(Field, AQueueThatKeepsOverflowingIsNamedAsOne) {
+  sim.inject({.kind = FaultKind::kLatency, .at = uplink, .delay = 50us});
+  expect_named({.at = uplink, .loss = 0.05}, "packet_loss", 20s);
+  EXPECT_THAT(incident().DebugString(), HasSubstr("full queue"));
+}
+
+TEST_F(Field, ABlackHoleIsStillOneWhenItHasBeenRepaired) {
+  for (int run = 0; run < 4; ++run) {
+    sim.inject({.at = uplink, .after = run * 1300ms, .lasting = 8s + run * 2700ms});
+    sim.run_for(2min);
+  }
+  ASSERT_EQ(sim.verdicts(), std::vector(4, verdict("black_hole", uplink)));
+  for (const api::Incident& it : sim.all()) EXPECT_EQ(it.timeline_size(), 2) << it.DebugString();
+}
+
+TEST_F(Field, AClumpNextToAFaintFaultDoesNotMakeItTheSwitch) {
+  sim.inject({.at = uplink, .loss = 0.002});
+  ASSERT_LT(sim.run_until_incident(60s), 60s);
+  for (const char* port : {"leaf-1:swp6", "leaf-2:swp6", "leaf-3:swp6"}) {
+    sim.inject({.at = sim.link(port), .loss = 0.3, .lasting = 1500ms});
+    sim.run_for(12s);
+  }
+  sim.heal();
+  sim.run_until_resolved(5min);
+  EXPECT_THAT(sim.verdicts(), ElementsAre(verdict("packet_loss", uplink)));
+  EXPECT_EQ(incident().timeline_size(), 2);
+}
+
+TEST_F(Field, TheLossesOfARepairedFaultProveNothingAgainstItsNeighbour) {
+  sim.inject({.at = sim.device("spine-1"), .loss = 0.01, .lasting = 30s});
+  ASSERT_LT(sim.run_until_incident(20s), 20s);
+  ASSERT_LT(sim.run_until_resolved(3min), 3min);
+  EXPECT_EQ(sim.engine().progress().ended_size(), 1);
+  sim.inject({.at = uplink, .loss = 0.05, .lasting = 2s});
+  sim.run_for(90s);
+  EXPECT_THAT(sim.verdicts(), ElementsAre("packet_loss spine-1"));
+  EXPECT_EQ(sim.engine().progress().ended_size(), 0);
+}
+
 TEST_F(Field, ACableThatRoutingGoesRoundIsDown) {
   expect_named({.kind = FaultKind::kDown, .at = cable}, "link_down", 60s);
 }
@@ -157,13 +225,13 @@ TEST_F(Field, AFabricCableFlaps) {
 }
 
 TEST_F(Field, LatencyIsPlacedOnOneDirectionOfALink) {
-  expect_named({.kind = FaultKind::kLatency, .at = uplink, .delay = 40us}, "latency", 60s);
+  expect_named({.kind = FaultKind::kLatency, .at = uplink, .delay = 40us}, "latency", 90s);
   EXPECT_NEAR(incident().added_latency_us(), 40, 4);
 }
 
 TEST_F(Field, AQueueThatDrainsAgainIsNoLatencyFault) {
-  sim.inject({.kind = FaultKind::kLatency, .at = uplink, .delay = 400us, .lasting = 15s});
-  sim.run_for(90s);
+  sim.inject({.kind = FaultKind::kLatency, .at = uplink, .delay = 400us, .lasting = 45s});
+  sim.run_for(2min);
   EXPECT_THAT(sim.verdicts(), IsEmpty());
 }
 
@@ -206,7 +274,7 @@ TEST_F(Field, LossOnACableOfASlowSwitchIsOneMoreIncident) {
   for (const LinkId link : sim.device("spine-1").links(sim.topology())) {
     sim.inject({.kind = FaultKind::kLatency, .at = Place::link(link), .delay = 80us});
   }
-  sim.run_for(60s);
+  sim.run_for(90s);
   ASSERT_THAT(sim.verdicts(), ElementsAre("latency spine-1"));
   sim.inject({.at = uplink, .loss = 0.05});
   sim.run_for(40s);
