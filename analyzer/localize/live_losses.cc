@@ -56,7 +56,8 @@ LiveLosses::Sum LiveLosses::sum_of(LegId leg) const {
 void LiveLosses::add_if_lossy(LegId leg, std::vector<LossyLeg>& lossy) const {
   if (!flows_.may_be_lossy(leg)) return;
   const Sum sum = sum_of(leg);
-  if (sum.lost > 0) lossy.push_back({leg, std::min(sum.lost, kMostLossesPerSlot * sum.slots.count())});
+  if (sum.lost > 0)
+    lossy.push_back({leg, std::min(sum.lost, kMostLossesPerSlot * sum.slots.count())});
 }
 
 std::vector<LossyLeg> LiveLosses::lossy_legs(uint32_t stride) const {

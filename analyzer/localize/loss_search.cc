@@ -48,8 +48,10 @@ std::vector<LossPlace> hot_places(const Evidence& evidence, const LiveLosses& lo
 // One tick's search.
 class Pass {
  public:
-  Pass(const Evidence& evidence, const LossSearchOptions& options)
+  Pass(const Evidence& evidence, std::span<const KnownFault> known,
+       const LossSearchOptions& options)
       : legs_(evidence.legs()),
+        known_(known),
         options_(options),
         localizer_(options.localizer),
         losses_(evidence),
@@ -58,12 +60,12 @@ class Pass {
         stride_(static_cast<uint32_t>(1 + legs_.count() / LegTable::kLargeAbove)),
         sample_(losses_.lossy_legs(stride_)),
         places_(hot_places(evidence, losses_)),
-        background_(estimate_background(evidence)),
+        background_(estimate_background(evidence, known)),
         background_ratio_(background_.ratio()),
         mean_links_(evidence.totals().mean_links()),
         per_leg_slot_(evidence.pace() * to_seconds(Series::kSlot)),
         second_(evidence.now().time_since_epoch() / 1s),
- usual_start_(losses_.grid().slot_of(evidence.now() - kUsualContest)),
+        usual_start_(losses_.grid().slot_of(evidence.now() - kUsualContest)),
         proof_(evidence, losses_, options.proof),
         first_look_({}, {.false_alarm_every = 1h}) {
     localizer_.model.sprayed = evidence.last_tick().sprayed();
@@ -71,16 +73,17 @@ class Pass {
 
   double background() const { return background_ratio_; }
 
-  std::vector<LocatedFault> run(std::span<const KnownFault> known) {
-    for (const KnownFault& it : known) losses_.set_aside(it);
+  std::vector<LocatedFault> run() {
+    for (const KnownFault& it : known_) losses_.set_aside(it);
     for (const LossPlace& place : places_) {
-      if (place.component.is_device() && (second_ + place.component.id) % kDevicesEvery != 0) continue;
+      if (place.component.is_device() && (second_ + place.component.id) % kDevicesEvery != 0)
+        continue;
       // A winner may explain only part of a place's losses.
       for (int tries = 0; tries < 3 && contests_ < kMostContests && examine(place); ++tries) {
       }
     }
     examine_gaps();
-    reconsider(known);
+    reconsider();
     std::vector<LocatedFault> found;
     for (Win& win : wins_) {
       if (win.proven) add_to(found, std::move(*win.proven));
@@ -97,9 +100,11 @@ class Pass {
     std::optional<LocatedFault> proven;
   };
 
-  Background estimate_background(const Evidence& evidence) const {
+  Background estimate_background(const Evidence& evidence,
+                                 std::span<const KnownFault> known) const {
     const FlowTable::Totals& totals = evidence.totals();
     Background background(whole_window_, sample_, totals.crossings / stride_, places_);
+    for (const KnownFault& it : known) background.leave_out(it.component);
     const double links = totals.mean_links();
     const double per_link = links * evidence.pace() * static_cast<double>(legs_.count()) /
                             std::max(1U, legs_.topology().link_count());
@@ -109,7 +114,7 @@ class Pass {
   }
 
   // A winner may have been helped by the losses of faults that were found after it.
-  void reconsider(std::span<const KnownFault> known) {
+  void reconsider() {
     for (size_t at = 0; at < wins_.size(); ++at) {
       const auto overlaps = [&](const Win& later) {
         return is_on_many(legs_, later.winner.component, wins_[at].lossy);
@@ -117,7 +122,7 @@ class Pass {
       if (std::none_of(wins_.begin() + static_cast<ptrdiff_t>(at) + 1, wins_.end(), overlaps))
         continue;
       losses_.bring_all_back();
-      for (const KnownFault& it : known) losses_.set_aside(it);
+      for (const KnownFault& it : known_) losses_.set_aside(it);
       for (const Win& other : wins_) {
         if (&other != &wins_[at] && !other.lossy.empty()) losses_.set_aside(other.winner);
       }
@@ -148,8 +153,6 @@ class Pass {
     passed.began = *began;
     return passed;
   }
-
-  
 
   bool examine(const LossPlace& place) {
     const Component& component = place.component;
@@ -234,6 +237,10 @@ class Pass {
     auto win = judge(passed.lossy, *period, background);
     if (!win) return false;
     losses_.set_aside(win->winner);
+    if (win->proven && !legs_.is_large()) {
+      background_.leave_out(win->winner.component);
+      background_ratio_ = background_.ratio();
+    }
     wins_.push_back(std::move(*win));
     return true;
   }
@@ -286,6 +293,7 @@ class Pass {
   }
 
   const LegTable& legs_;
+  std::span<const KnownFault> known_;
   const LossSearchOptions& options_;
   LocalizerOptions localizer_;
   LiveLosses losses_;
@@ -311,9 +319,9 @@ class Pass {
 
 std::vector<LocatedFault> LossSearch::run(const Evidence& evidence,
                                           std::span<const KnownFault> known) {
-  Pass pass(evidence, options_);
+  Pass pass(evidence, known, options_);
   background_ = pass.background();
-  return pass.run(known);
+  return pass.run();
 }
 
 }  // namespace fabricscope::analyzer

@@ -163,7 +163,6 @@ class Round {
     if (request_.widen_size() < kMostWidened) request_.add_widen(number(link));
   }
 
-  
   // No one suspect takes over its `share` of the budget.
   uint32_t to_settle(double losses, double loss_ratio, double share) const {
     const double wanted = std::clamp<double>(losses / std::max(loss_ratio, 1e-9),
