@@ -36,8 +36,9 @@ bool may_be_crossed_unseen(const Evidence& evidence, const AvoidedLink& avoided,
   evidence.legs().add_crossings(avoided.link, crossings);
   double hidden = 0;
   for (const Crossing& it : crossings) {
-    if (flows.state(it.leg).traced_at < since || flows.flow(it.leg).retired()) continue;
-    ++hidden;
+    if (flows.flow(it.leg).retired()) continue;
+    if (flows.state(it.leg).traced_at >= since) ++hidden;
+    // A trace into a black hole takes longer than the others.
     const FlowLosses* losses = flows.losses_of(slot_of(it.leg));
     if (flows.may_be_lossy(it.leg) && evidence.now() - losses->dark_at() < kDarkFor) return true;
   }

@@ -64,6 +64,12 @@ class Detector {
   virtual void recall(const Evidence& /*evidence*/, const Memory& /*memory*/) {}
   // The faults that are current. Called once for each tick of the log.
   virtual std::vector<Finding> detect(const Evidence& evidence) = 0;
+  // Whether a finding that is related to an open incident is that incident's fault, and not one to
+  // be followed on its own. It is `confirmed` if it has lasted long enough to open an incident.
+  virtual bool continues(const Evidence& /*evidence*/, const stored::Tracked& /*open*/,
+                         const Finding& /*finding*/, bool /*confirmed*/) const {
+    return true;
+  }
   // Called before a finding updates an open incident, which may be another detector's. It lets the
   // finding keep what the incident knew and the window has forgotten. Returns false if the incident
   // is better left as it is.

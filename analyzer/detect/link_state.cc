@@ -19,6 +19,13 @@ std::optional<PortId> nic_on(const Topology& topology, LinkId cable) {
   return std::nullopt;
 }
 
+bool is_traced_through(const Evidence& evidence, DeviceId device, Time since) {
+  const std::vector<PortId>& ports = evidence.topology().device(device).ports;
+  return std::any_of(ports.begin(), ports.end(), [&](PortId port) {
+    return is_traced_since(evidence, link_into(port), since);
+  });
+}
+
 struct Group {
   Component suspect;
   std::vector<LinkId> cables;
@@ -182,12 +189,9 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
       neighbours.insert(topology.from_device(it.link));
       since = std::min(since, it.since);
     }
-    const std::vector<PortId>& ports = topology.device(device).ports;
-    const bool alive = std::any_of(ports.begin(), ports.end(), [&](PortId port) {
-      return is_traced_since(evidence, link_into(port), since + kTraceLag);
-    });
+    const bool alive = is_traced_through(evidence, device, since + kTraceLag);
     if (!alive && neighbours.size() > 1) {
-      add(Component::device(topology, device), links, options_.confirm_alone_for);
+      add(Component::device(topology, device), links, options_.confirm_switch_for);
       continue;
     }
     for (const AvoidedLink& it : links) {
@@ -198,8 +202,10 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
       if (one_way) {
         add(Component::link(it.link), {&it, 1}, options_.confirm_one_way_for);
       } else {
+        const bool ends_alive = alive && is_traced_through(evidence, topology.from_device(it.link),
+                                                           it.since + kTraceLag);
         add(Component::cable(it.link), {&it, 1},
-            alive ? options_.confirm_for : options_.confirm_alone_for);
+            ends_alive ? options_.confirm_for : options_.confirm_alone_for);
       }
     }
   }
@@ -244,16 +250,18 @@ std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence
   const auto suspect = first_suspect(topology, tracked.incident());
   if (!suspect) return "its suspect is no longer in the topology";
   const Time last_seen = from_timestamp(tracked.incident().last_seen_at());
-  if (evidence.now() - last_seen < options_.up_for) return std::nullopt;
+  // Routing keeps flows off a flapping cable, so some of its outages go unseen.
+  const bool flapped = tracked.incident().kind() == "link_flap";
+  const Duration up_for = flapped ? LinkHistory::kMemory : options_.up_for;
+  if (evidence.now() - last_seen < up_for) return std::nullopt;
 
   // A flap need not have moved any path, so no new trace may come.
-  const Time traced_since =
-      tracked.incident().kind() == "link_flap" ? Time() : last_seen - kTraceLag;
+  const Time traced_since = flapped ? Time() : last_seen - kTraceLag;
   const auto is_up = [&](PortId port) {
     const LinkId link = link_from(port);
     const auto outages = evidence.links().outages().find(LinkId{Component::cable(link).id});
     if (outages != evidence.links().outages().end() &&
-        evidence.now() - outages->second.back().at < options_.up_for) {
+        evidence.now() - outages->second.back().at < up_for) {
       return false;
     }
     if (const auto nic = nic_on(topology, link))
@@ -266,8 +274,7 @@ std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence
                                         ? topology.device(DeviceId{suspect->id}).ports
                                         : std::vector{PortId{suspect->id}};
   if (std::none_of(ports.begin(), ports.end(), is_up)) return std::nullopt;
-  return fmt::format("it is in use again, and has not gone down for {}",
-                     format_duration(options_.up_for));
+  return fmt::format("it is in use again, and has not gone down for {}", format_duration(up_for));
 }
 
 }  // namespace fabricscope::analyzer

@@ -11,8 +11,10 @@ struct LinkStateOptions {
   Duration confirm_for = 4s;
   // A NIC that has not worked yet may still be training its link.
   Duration confirm_at_start_for = 45s;
-  // One avoided cable may be the first news of a dead switch, until a trace passes that switch.
-  Duration confirm_alone_for = 20s;
+  // For a switch that routing goes round.
+  Duration confirm_switch_for = 20s;
+  // One avoided cable may be the first news of a dead switch, until traces pass both its ends.
+  Duration confirm_alone_for = 35s;
   // One direction alone is most likely a cable on its way back, whose other has been traced first.
   Duration confirm_one_way_for = 60s;
   // In nats: about one false alarm in 400 rehashes of the whole fabric.

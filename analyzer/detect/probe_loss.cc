@@ -21,6 +21,16 @@ constexpr Duration kAfterAnOutage = 10s;
 // Incidents state their times in whole seconds.
 Time end_of(const api::Incident& incident) { return from_timestamp(incident.last_seen_at()) + 1s; }
 
+template <class Names>
+bool has(const Names& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool lists(const api::Incident& incident, const api::Suspect& suspect) {
+  return std::any_of(incident.suspects().begin(), incident.suspects().end(),
+                     [&](const api::Suspect& it) { return it.name() == suspect.name(); });
+}
+
 // No probe can separate a NIC from its cable.
 bool is_certain(const api::Incident& incident) {
   return incident.suspects_size() == 1 ||
@@ -70,13 +80,13 @@ void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
     for (const stored::Tracked& it : *list) {
       if (it.detector() != name() || it.incident().id().empty()) continue;
       const Time found = from_micros(it.last_found_us());
-      const bool past = list == &memory.ended || evidence.now() - found >= options_.past_after;
+      const bool past = list == &memory.ended || is_past(evidence, it);
       if (!past && round_of(found) != round_of(evidence.now())) continue;
       auto suspect = first_suspect(evidence.topology(), it.incident());
       if (!suspect) continue;
       if (!suspect->is_device()) suspect = Component::cable(LinkId{suspect->id});
-      known_.push_back(
-          {*suspect, it.subjects_size() > 2, past ? end_of(it.incident()) : Time::max()});
+      known_.push_back({*suspect, it.subjects_size() > 2,
+                        past ? std::min(end_of(it.incident()), found) : Time::max()});
     }
   }
 }
@@ -107,15 +117,16 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   return findings;
 }
 
-// As the window slides past a fault that is over, what is left of it fits other suspects by chance.
-bool ProbeLossDetector::stands_by_its_verdict(const Evidence& evidence, const stored::Tracked& open,
-                                              const Finding& finding) const {
-  const auto& suspects = open.incident().suspects();
-  const bool listed = std::any_of(suspects.begin(), suspects.end(), [&](const api::Suspect& it) {
-    return it.name() == finding.description.suspects(0).name();
-  });
-  return !listed && evidence.now() - from_micros(open.last_found_us()) <
-                        std::max(options_.past_after, finding.confirm_for);
+bool ProbeLossDetector::is_past(const Evidence& evidence, const stored::Tracked& open) const {
+  return evidence.now() - from_micros(open.last_found_us()) >= options_.past_after;
+}
+
+// A suspect that the incident does not list has to earn its place as a new fault would.
+bool ProbeLossDetector::continues(const Evidence& evidence, const stored::Tracked& open,
+                                  const Finding& finding, bool confirmed) const {
+  if (open.detector() != name() || has(open.subjects(), finding.subjects[0])) return true;
+  return confirmed && (is_past(evidence, open) || has(finding.covers, open.subjects(0)) ||
+                       has(open.covers(), finding.subjects[0]));
 }
 
 bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& open,
@@ -126,7 +137,12 @@ bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& 
            finding.seen.to > from_timestamp(incident.last_seen_at()) + kAfterAnOutage;
   }
   if (!other_direction_followed(evidence.topology(), incident, finding.description)) {
-    if (stands_by_its_verdict(evidence, open, finding)) return false;
+    // As the window slides past a fault that is over, what is left of it fits other suspects by
+    // chance.
+    if (!lists(incident, finding.description.suspects(0)) && !is_past(evidence, open) &&
+        !has(finding.covers, open.subjects(0))) {
+      return false;
+    }
     if (!is_certain(incident) || finding.seen.to >= end_of(incident)) return true;
     // Nothing more has been lost, and the earlier account had more to go by.
     finding.description = incident;
@@ -156,7 +172,7 @@ void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component
   Tally crossed;
   for (const Crossing& it : suspect.crossings(evidence.legs())) {
     const Path& path = evidence.legs().path(it.leg);
-    if (faulty_.greatest_share(evidence.routes(), path) == 1) continue;
+    if (faulty_.greatest_share(evidence.routes(), path) > 0) continue;
     const Tally own = evidence.flows().tally(it.leg, fresh);
     const double healthy = search_->background() * path.length();
     const double added = ratio * it.share;

@@ -32,14 +32,15 @@ class ProbeLossDetector : public Detector {
   const char* name() const override { return kName; }
   void recall(const Evidence& evidence, const Memory& memory) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
+  bool continues(const Evidence& evidence, const stored::Tracked& open, const Finding& finding,
+                 bool confirmed) const override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;
   std::optional<std::string> recovered(const Evidence& evidence,
                                        stored::Tracked& tracked) const override;
 
  private:
-  bool stands_by_its_verdict(const Evidence& evidence, const stored::Tracked& open,
-                             const Finding& finding) const;
+  bool is_past(const Evidence& evidence, const stored::Tracked& open) const;
   void score_recovery(const Evidence& evidence, const Component& suspect,
                       stored::Tracked& tracked) const;
 

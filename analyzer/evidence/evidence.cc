@@ -45,7 +45,7 @@ void Evidence::apply(const wire::Record& record) {
 void Evidence::prefetch_for(const wire::Record& record) const {
   if (record.has_path()) flows().prefetch_for(record.path());
   if (!record.has_report()) return;
-  const auto host = topology().find_device(record.report().report().agent());
+  const auto host = topology().find_host(record.report().report().agent());
   if (!host) return;
   flows().prefetch_for(*host);
   if (const AgentHistory* agent = agent_on(*host)) prefetch(*agent);

@@ -9,7 +9,7 @@ namespace {
 
 // A plan differs from the last by a few flows, so a kept flow is found within this many places.
 constexpr size_t kNearby = 16;
-// Old reports and losses are cleared once in this many seconds.
+// Old reports and losses are cleared about once in this many seconds.
 constexpr int64_t kSweepSeconds = 10;
 
 // More probes a second than any plan gives a flow. A burst keeps a host's caches warm, so its round

@@ -5,9 +5,10 @@
 namespace fabricscope::analyzer {
 namespace {
 
+// The oldest tend to go first.
 template <class T, class Match>
 void remove_one(std::vector<T>& items, Match match) {
-  *std::find_if(items.rbegin(), items.rend(), match) = items.back();
+  *std::find_if(items.begin(), items.end(), match) = items.back();
   items.pop_back();
 }
 

@@ -124,10 +124,33 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
   return findings;
 }
 
+// Those of the `related` faults that the finding may continue, each with their kinship.
+std::map<size_t, int> IncidentTracker::kin_of(const Evidence& evidence, const Found& found,
+                                              const std::set<size_t>& related) const {
+  std::map<size_t, int> kin;
+  Duration lasted{};
+  for (const size_t known : related) {
+    const stored::Tracked& tracked = memory_.tracked[known];
+    const Detector* owner = detector_of(tracked);
+    if (owner == nullptr || owner->family() != found.detector->family()) continue;
+    const int degree = kinship(tracked, found.finding, owner == found.detector);
+    if (degree == 0) continue;
+    kin[known] = degree;
+    if (!is_open(tracked) && degree > 1)
+      lasted = std::max(lasted, evidence.now() - from_micros(tracked.first_found_us()));
+  }
+  std::erase_if(kin, [&](const auto& it) {
+    const stored::Tracked& tracked = memory_.tracked[it.first];
+    return is_open(tracked) && !found.detector->continues(evidence, tracked, found.finding,
+                                                          lasted >= found.finding.confirm_for);
+  });
+  return kin;
+}
+
 // For each finding, the position in `memory_.tracked` of the fault that it continues, if any. The
 // surest pairs are made first, and open incidents go before faults that are not yet confirmed.
 std::vector<std::optional<size_t>> IncidentTracker::match(
-    const std::vector<Found>& findings) const {
+    const Evidence& evidence, const std::vector<Found>& findings) const {
   std::unordered_multimap<std::string_view, size_t> by_name;
   for (size_t known = 0; known < memory_.tracked.size(); ++known) {
     for (const std::string& it : memory_.tracked[known].subjects()) by_name.emplace(it, known);
@@ -135,7 +158,7 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
   }
   std::vector<std::tuple<bool, int, size_t, size_t>> pairs;
   for (size_t found = 0; found < findings.size(); ++found) {
-    const auto& [detector, finding] = findings[found];
+    const Finding& finding = findings[found].finding;
     std::set<size_t> related;
     for (const auto* names : {&finding.subjects, &finding.covers}) {
       for (const std::string& name : *names) {
@@ -143,11 +166,8 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
           related.insert(it->second);
       }
     }
-    for (const size_t known : related) {
-      const Detector* owner = detector_of(memory_.tracked[known]);
-      if (owner == nullptr || owner->family() != detector->family()) continue;
-      const int kin = kinship(memory_.tracked[known], finding, owner == detector);
-      if (kin > 0) pairs.emplace_back(!is_open(memory_.tracked[known]), -kin, known, found);
+    for (const auto& [known, kin] : kin_of(evidence, findings[found], related)) {
+      pairs.emplace_back(!is_open(memory_.tracked[known]), -kin, known, found);
     }
   }
   std::sort(pairs.begin(), pairs.end());
@@ -162,7 +182,7 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
 }
 
 void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findings) {
-  const auto matches = match(findings);
+  const auto matches = match(evidence, findings);
   for (size_t found = 0; found < findings.size(); ++found) {
     auto& [detector, finding] = findings[found];
     if (!matches[found])

@@ -26,7 +26,10 @@ class IncidentTracker {
   struct Found;
 
   std::vector<Found> gather(const Evidence& evidence);
-  std::vector<std::optional<size_t>> match(const std::vector<Found>& findings) const;
+  std::map<size_t, int> kin_of(const Evidence& evidence, const Found& found,
+                               const std::set<size_t>& related) const;
+  std::vector<std::optional<size_t>> match(const Evidence& evidence,
+                                           const std::vector<Found>& findings) const;
   void follow(const Evidence& evidence, std::vector<Found> findings);
   void look_for_recoveries(const Evidence& evidence);
   const Detector* detector_of(const stored::Tracked& tracked) const;

@@ -80,7 +80,7 @@ LossPlace LiveLosses::place(const Component& component) const {
 
 Series LiveLosses::series_of(std::span<const LegId> legs, size_t most_clean) const {
   Series series = grid_;
-  const size_t stride = std::max<size_t>(1, legs.size() / most_clean);
+  const size_t stride = std::max<size_t>(1, legs.size() / std::max<size_t>(1, most_clean));
   for (size_t at = 0; at < legs.size(); ++at) {
     const bool lossy = flows_.may_be_lossy(legs[at]);
     if (is_set_aside(legs[at]) || (!lossy && at % stride != 0)) continue;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <boost/container/small_vector.hpp>
-
 #include "analyzer/evidence/evidence.h"
 #include "analyzer/localize/loss_map.h"
 #include "analyzer/localize/screen.h"
@@ -19,7 +17,13 @@ struct KnownFault {
 // A stretch of the window, less a passing clump or two.
 struct Stretch {
   Interval whole;
-  boost::container::small_vector<Interval, 2> holes;
+  std::vector<Interval> holes;
+
+  // It may enclose earlier ones, but not overlap them otherwise.
+  void add_hole(Interval hole) {
+    std::erase_if(holes, [&](const Interval& it) { return hole.contains(it.from); });
+    holes.push_back(hole);
+  }
 };
 
 // The window's losses as one tick's search sees them: without those that known faults explain.

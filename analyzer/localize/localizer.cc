@@ -159,7 +159,7 @@ class Contest {
 
   // Scores the components that lie on at least `least_share` as many of the losses as any does.
   std::vector<Scored> round(std::span<const LegId> lossy, double least_share, double least_gain) {
-    const std::vector<Entrant> all = entrants(sample(lossy));
+    std::vector<Entrant> all = entrants(sample(lossy));
     best_placed_.clear();
     for (const Entrant& it : all) {
       const Component::Kind kind = it.component.kind;
@@ -167,10 +167,16 @@ class Contest {
       if (kind == Component::Kind::kCable || kind == Component::Kind::kNic) continue;
       if (best_placed_.size() < kNearMisses) best_placed_.push_back(it.component);
     }
+    const double least_say = all.empty() ? 0 : least_share * all[0].say;
+    std::erase_if(all, [&](const Entrant& it) { return it.say < least_say; });
+    // A switch is costly to judge in full, and quick to dismiss once a link has set the bar.
+    std::stable_partition(all.begin(), all.end(), [](const Entrant& it) {
+      return it.component.kind != Component::Kind::kSwitch;
+    });
     std::vector<Scored> ranked;
     double best = 0;
     int dismissals = 0;
-    for (size_t at = 0; at < all.size() && all[at].say >= least_share * all[0].say; ++at) {
+    for (size_t at = 0; at < all.size(); ++at) {
       const Component& component = all[at].component;
       const bool alike = at > 0 && all[at].seeds == all[at - 1].seeds &&
                          component.kind == all[at - 1].component.kind;

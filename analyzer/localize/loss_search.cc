@@ -98,6 +98,11 @@ class Pass {
     Interval interval;
     double background = 0;
     std::optional<LocatedFault> proven;
+
+    // A device that is not proven must not take away all the legs of a link that is.
+    bool may_explain_others() const {
+      return !lossy.empty() && (proven || !winner.component.is_device());
+    }
   };
 
   Background estimate_background(const Evidence& evidence,
@@ -117,14 +122,15 @@ class Pass {
   void reconsider() {
     for (size_t at = 0; at < wins_.size(); ++at) {
       const auto overlaps = [&](const Win& later) {
-        return is_on_many(legs_, later.winner.component, wins_[at].lossy);
+        return later.may_explain_others() &&
+               is_on_many(legs_, later.winner.component, wins_[at].lossy);
       };
       if (std::none_of(wins_.begin() + static_cast<ptrdiff_t>(at) + 1, wins_.end(), overlaps))
         continue;
       losses_.bring_all_back();
       for (const KnownFault& it : known_) losses_.set_aside(it);
       for (const Win& other : wins_) {
-        if (&other != &wins_[at] && !other.lossy.empty()) losses_.set_aside(other.winner);
+        if (&other != &wins_[at] && other.may_explain_others()) losses_.set_aside(other.winner);
       }
       wins_[at] = judge(wins_[at].lossy, wins_[at].interval, wins_[at].background).value_or(Win());
     }
@@ -250,7 +256,8 @@ class Pass {
   std::optional<Win> judge(std::span<const LegId> lossy, Interval period, double background) const {
     const double least_gain = options_.margin + std::log(legs_.topology().link_count());
     std::optional<Win> win;
-    for (Stretch stretch{period};;) {
+    Stretch stretch{period};
+    for (size_t holes = 0;; ++holes) {
       const LiveLosses::View view(losses_, stretch);
       auto fault = localize(view, lossy, background, least_gain, localizer_);
       if (!fault) return win;
@@ -266,8 +273,8 @@ class Pass {
       for (const Interval& hole : stretch.holes) series.clear(hole);
       const auto clump =
           outstanding_clump(series, series.slot_of(period.from), series.slot_of(period.to));
-      if (clump && stretch.holes.size() < kMostHoles) {
-        stretch.holes.push_back(losses_.interval_of(clump->first, clump->second));
+      if (clump && holes < kMostHoles) {
+        stretch.add_hole(losses_.interval_of(clump->first, clump->second));
         continue;
       }
       located.background = background_.ratio_without(located.likeliest());
@@ -320,8 +327,9 @@ class Pass {
 std::vector<LocatedFault> LossSearch::run(const Evidence& evidence,
                                           std::span<const KnownFault> known) {
   Pass pass(evidence, known, options_);
+  std::vector<LocatedFault> found = pass.run();
   background_ = pass.background();
-  return pass.run();
+  return found;
 }
 
 }  // namespace fabricscope::analyzer

@@ -14,20 +14,11 @@ class SlotMask {
   static constexpr size_t kSlots = 256;
 
   void set(size_t slot) { words_[slot / 64] |= uint64_t{1} << slot % 64; }
-  void add(const SlotMask& other) {
-    for (size_t word = 0; word < words_.size(); ++word) words_[word] |= other.words_[word];
-  }
 
   uint32_t count() const {
     uint32_t count = 0;
     for (const uint64_t word : words_) count += std::popcount(word);
     return count;
-  }
-  // Requires a slot to be set.
-  size_t last() const {
-    size_t word = words_.size() - 1;
-    while (words_[word] == 0) --word;
-    return 64 * word + std::bit_width(words_[word]) - 1;
   }
   template <class Visit>
   void each(Visit visit) const {

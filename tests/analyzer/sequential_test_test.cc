@@ -3,6 +3,7 @@
 #include <random>
 
 #include "analyzer/localize/episode.h"
+#include "analyzer/localize/live_losses.h"
 #include "tests/support/scratch.h"
 
 namespace fabricscope::analyzer {
@@ -94,6 +95,17 @@ TEST_F(Slots, AClumpStandsOutButMoreProbesOrLateDeliveriesDoNot) {
   EXPECT_EQ(outstanding_clump(series, 0, 99), std::nullopt);
   fill(60, 63, 500, 0.2);
   EXPECT_EQ(outstanding_clump(series, 0, 99), (std::pair<size_t, size_t>(60, 62)));
+}
+
+TEST(Stretches, AHoleThatEnclosesAnotherReplacesIt) {
+  Stretch stretch{{kStart, kStart + 60s}};
+  for (const Interval hole : {Interval{kStart + 1s, kStart + 2s},
+                              {kStart + 9s, kStart + 10s},
+                              {kStart + 8s, kStart + 11s}}) {
+    stretch.add_hole(hole);
+  }
+  EXPECT_EQ(stretch.holes,
+            (std::vector<Interval>{{kStart + 1s, kStart + 2s}, {kStart + 8s, kStart + 11s}}));
 }
 
 TEST_F(Slots, AnEpisodeIsTheLatestStretchAtOneRatio) {
