@@ -281,8 +281,9 @@ void FlowTable::prefetch_for(const wire::PathRecord& record) const {
 void FlowTable::prefetch_for(DeviceId host) const {
   const HostProbes& probes = probes_of(host);
   prefetch(std::span(probes.current));
-  prefetch(std::span(probes.plans));
-  if (!probes.periods.empty()) prefetch(probes.periods.back());
+  if (probes.periods.empty()) return;
+  prefetch(std::span(probes.periods.back().delivered));
+  prefetch(std::span(probes.plans.back().layout->links));
 }
 
 std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record, Path& before) {

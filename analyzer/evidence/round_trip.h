@@ -26,8 +26,9 @@ class RoundTrip {
     if (weight <= 0) return;
     const bool first = samples_ == 0;
     samples_ = std::min(samples_ + weight, kMemory);
-    baseline_ns_ += rise * weight / samples_;
-    if (!first) spread_ns_ += (std::abs(rise) - spread_ns_) * weight / samples_;
+    const float share = weight / samples_;
+    baseline_ns_ += rise * share;
+    if (!first) spread_ns_ += (std::abs(rise) - spread_ns_) * share;
   }
 
   bool learned() const { return samples_ >= kSamplesToLearn; }

@@ -19,9 +19,12 @@ constexpr size_t kSeedsSampled = 64;
 // A leg's say in who enters, in nats.
 constexpr double kMostSay = 10;
 // Clean legs can only lower a gain, so a sample of a switch's thousands usually dismisses it. To be
-// on the safe side each stands for half as many as it might, and for no more probes than the
-// median.
-constexpr ptrdiff_t kFirstCleanLegs = 24;
+// on the safe side each stands for fewer than it might, and has no more probes than the median.
+struct Sampling {
+  ptrdiff_t legs;
+  double weight;
+};
+constexpr std::array<Sampling, 2> kSamplings = {{{24, 0.5}, {256, 0.9}}};
 // Of entrants that the lossy legs cannot tell apart, the rest go when this many in a row have.
 constexpr int kDismissalsInARow = 6;
 // In a large fabric a link that a leg crosses less often than this has a hundred thousand such
@@ -204,11 +207,13 @@ class Contest {
     rows.push_back({tally, it.share, legs_.path(it.leg).length(), static_cast<uint32_t>(copies)});
   }
 
-  std::vector<Row> with_a_sample(std::vector<Row> rows, std::span<const Crossing> clean) {
-    const ptrdiff_t stride = std::ssize(clean) / kFirstCleanLegs;
+  std::vector<Row> with_a_sample(std::vector<Row> rows, std::span<const Crossing> clean,
+                                 Sampling sampling) {
+    const ptrdiff_t stride = std::ssize(clean) / sampling.legs;
     std::vector<Row> sample;
     for (ptrdiff_t at = 0; at < std::ssize(clean); at += stride) {
-      add_row(clean[at], stride / 2, sample);
+      add_row(clean[at], static_cast<ptrdiff_t>(sampling.weight * static_cast<double>(stride)),
+              sample);
     }
     std::sort(sample.begin(), sample.end(),
               [](const Row& a, const Row& b) { return a.seen.sent < b.seen.sent; });
@@ -243,9 +248,10 @@ class Contest {
     std::vector<Row> rows;
     std::for_each(crossings.begin(), clean, [&](const Crossing& it) { add_row(it, 1, rows); });
     const std::span<const Crossing> others(clean, crossings.end());
-    if (std::ssize(others) > 4 * kFirstCleanLegs &&
-        model_.fit(with_a_sample(rows, others)).gain < bar) {
-      return std::nullopt;
+    for (const Sampling& it : kSamplings) {
+      if (std::ssize(others) > 4 * it.legs &&
+          model_.fit(with_a_sample(rows, others, it)).gain < bar)
+        return std::nullopt;
     }
     const ptrdiff_t copies = 1 + std::ssize(others) / kMostUncertainLegs;
     for (ptrdiff_t at = 0; at < std::ssize(others); ++at) {

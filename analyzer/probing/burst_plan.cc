@@ -62,6 +62,10 @@ void BurstPlan::spread(std::vector<Crossing> legs, uint32_t probes,
                     [&](const Crossing& a, const Crossing& b) {
                       return std::pair(-a.share, luck(a.leg)) < std::pair(-b.share, luck(b.leg));
                     });
+  for (auto it = legs.begin(); it != considered; ++it) {
+    prefetch(evidence_.legs().path(it->leg));
+    prefetch(evidence_.flows().flow(it->leg));
+  }
   std::vector<std::tuple<float, int, size_t>> ranked;
   for (auto it = legs.begin(); it != considered; ++it) {
     ranked.emplace_back(-it->share, cost(it->leg), it - legs.begin());

@@ -94,6 +94,7 @@ class Round {
     };
     std::vector<Want> wants;
     const auto second = static_cast<uint64_t>(evidence_.now().time_since_epoch() / 1s);
+    for (const Suspicion::Lead& lead : suspicion_.leads()) prefetch(legs_.path(lead.witness));
     std::optional<LegId> last_witness;
     for (const Suspicion::Lead& lead : suspicion_.leads()) {
       const bool tired = lead.sightings >= options_.sightings_to_tire;

@@ -64,6 +64,7 @@ void Suspicion::count_routine(Entry& entry) const {
 Suspicion::Odds Suspicion::odds_of(const Entry& entry) const {
   Odds odds = entry.odds;
   if (entry.lost == 0) {
+    if (entry.sent == 0) return odds;
     // New faults keep them from falling below 1.
     for (size_t at = faintest_; at < kRatios.size(); ++at) {
       odds[at] = 1 + (odds[at] - 1) * std::exp(static_cast<float>(-kRatios[at]) * entry.sent);
@@ -180,6 +181,7 @@ void Suspicion::update(const Evidence& evidence, double background,
   take_losses(evidence, losses);
 
   leads_.clear();
+  for (const uint64_t key : awake_) prefetch(entries_.at(key));
   std::erase_if(awake_, [&](uint64_t key) {
     Entry& entry = entries_.at(key);
     if (entry.rounds > 1 && is_explained(entry.witness)) return entries_.erase(key) > 0;
