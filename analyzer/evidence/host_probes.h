@@ -6,7 +6,6 @@
 #include <vector>
 
 #include <boost/container/flat_map.hpp>
-#include <boost/container/small_vector.hpp>
 
 #include "analyzer/evidence/round_trip.h"
 #include "analyzer/evidence/tally.h"
@@ -56,7 +55,7 @@ struct HostProbes {
   // What one flow delivered in a burst. With that taken out, the rest of its report is steady.
   struct Burst {
     Interval interval;
-    boost::container::small_vector<uint16_t, 4> delivered;  // by size class
+    std::vector<uint16_t> delivered;  // by size class
   };
 
   // A flow of the newest plan.

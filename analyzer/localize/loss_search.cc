@@ -284,7 +284,7 @@ class Pass {
   }
 
   // One cable or device is one fault.
-  void add_to(std::vector<LocatedFault>& found, LocatedFault located) const {
+  static void add_to(std::vector<LocatedFault>& found, LocatedFault located) {
     const auto subject = [](const Component& it) {
       return it.is_device() ? std::pair(true, it.id) : std::pair(false, it.id / 2);
     };
