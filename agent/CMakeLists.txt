@@ -1,7 +1,22 @@
 add_library(fabricscope_agent STATIC
   agent.cc
+  counters/counter.cc
+  counters/counter_files.cc
+  counters/ethtool.cc
+  counters/ledger.cc
+  counters/name_pattern.cc
+  counters/netlink.cc
+  counters/nic_names.cc
+  counters/nic_source.cc
+  counters/nic_targets.cc
+  counters/pcie.cc
+  counters/port_account.cc
+  counters/reading.cc
+  counters/source_thread.cc
+  counters/transceiver.cc
   nics/inventory.cc
   nics/selection.cc
+  nics/sysfs.cc
   probe/burst_pacer.cc
   probe/flow_prober.cc
   probe/nic_prober.cc
@@ -22,7 +37,45 @@ add_library(fabricscope_agent STATIC
 fabricscope_expose(fabricscope_agent agent)
 target_link_libraries(fabricscope_agent
   PUBLIC fabricscope_common Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::ibverbs)
+  PRIVATE OpenSSL::Crypto PkgConfig::ibverbs PkgConfig::mnl)
 
-add_executable(fabricscope-agent agent_metrics.cc config.cc main.cc nics/link_watch.cc service.cc)
-target_link_libraries(fabricscope-agent PRIVATE fabricscope_agent fabricscope_daemon)
+foreach(protocol snmp gnmi)
+  file(READ switches/profiles/${protocol}.yaml ${protocol}_profiles)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS switches/profiles/${protocol}.yaml)
+endforeach()
+configure_file(switches/built_in_profiles.h.in
+               ${PROJECT_BINARY_DIR}/generated/agent/switches/built_in_profiles.h @ONLY)
+
+add_library(fabricscope_switches STATIC
+  switches/field.cc
+  switches/gnmi_source.cc
+  switches/gnmi_tree.cc
+  switches/infiniband_source.cc
+  switches/mad_port.cc
+  switches/profile.cc
+  switches/snmp_source.cc
+  switches/switch_config.cc
+  switches/snmp_session.cc)
+# net-snmp's headers define common words as macros.
+set_source_files_properties(switches/snmp_session.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(fabricscope_switches
+  PUBLIC fabricscope_agent
+  PRIVATE PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson ${CMAKE_DL_LIBS})
+
+add_library(fabricscope_grpc MODULE switches/grpc_module.cc)
+set_target_properties(fabricscope_grpc PROPERTIES
+  PREFIX "" OUTPUT_NAME grpc LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/fabricscope)
+fabricscope_expose(fabricscope_grpc agent)
+target_link_libraries(fabricscope_grpc PRIVATE PkgConfig::grpc)
+
+add_executable(fabricscope-agent
+  agent_metrics.cc
+  config.cc
+  counter_metrics.cc
+  counter_readers.cc
+  main.cc
+  nics/link_watch.cc
+  once.cc
+  service.cc)
+target_link_libraries(fabricscope-agent PRIVATE fabricscope_switches fabricscope_daemon)
+add_dependencies(fabricscope-agent fabricscope_grpc)

@@ -17,6 +17,8 @@ constexpr Duration kBurstBeat = 4ms;
 // A longer gap than this between two runs is the host's doing.
 constexpr Duration kLongestSleep = 100ms;
 constexpr int kOpeningBits = 20;
+// Keeps a poller's report well within what the collector takes at once.
+constexpr int kMostCounterReports = 32;
 
 const char* transport_name(wire::Transport transport) {
   return transport == wire::TRANSPORT_UDP ? "udp" : "verbs";
@@ -88,6 +90,13 @@ void Agent::add_bursts(Time now, const std::vector<wire::Burst>& bursts) {
   if (!was_bursting && is_bursting() && now - from_micros(period_.start_us()) >= kUrgentInterval) {
     cut_report(now);
   }
+}
+
+void Agent::add_counters(Time now, wire::CounterReport counters, bool urgent) {
+  notice_stall(now);
+  *period_.add_counters() = std::move(counters);
+  urgent_counters_ |= urgent;
+  if (period_.counters_size() == kMostCounterReports) cut_report(now);
 }
 
 bool Agent::is_bursting() const {
@@ -166,9 +175,9 @@ bool Agent::report_is_due(Time now) {
   if (age >= kRoutineInterval) return true;
   if (age < kUrgentInterval || now - urgency_checked_at_ < kLongestSleep) return false;
   urgency_checked_at_ = now;
-  return std::any_of(nics_.begin(), nics_.end(), [&](const auto& entry) {
-    return entry.second.prober && entry.second.prober->has_urgent_news(now);
-  });
+  return urgent_counters_ || std::any_of(nics_.begin(), nics_.end(), [&](const auto& entry) {
+           return entry.second.prober && entry.second.prober->has_urgent_news(now);
+         });
 }
 
 Time Agent::next_wakeup() const {
@@ -189,6 +198,7 @@ void Agent::cut_report(Time now) {
   }
   wire::Report& report = reports_.emplace_back();
   report.Swap(&period_);
+  urgent_counters_ = false;
   report.set_agent(name_);
   report.set_epoch(epoch_);
   report.set_plan_version(plan_.version());

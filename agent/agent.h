@@ -42,6 +42,9 @@ class Agent {
   // Sends these probes over the next second. Flows that the plan lacks are ignored.
   void add_bursts(Time now, const std::vector<wire::Burst>& bursts);
 
+  // They go with the next report, which is soon if they are `urgent`. Requires a plan.
+  void add_counters(Time now, wire::CounterReport counters, bool urgent);
+
   // Call at `next_wakeup`, and whenever a transport has something.
   void run(Time now);
   Time next_wakeup() const;
@@ -76,6 +79,7 @@ class Agent {
   Time urgency_checked_at_;
   uint64_t stalls_ = 0;
   bool breakage_ = false;
+  bool urgent_counters_ = false;
   wire::Report period_;  // the report being gathered
   std::vector<wire::Report> reports_;
 };

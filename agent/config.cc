@@ -31,7 +31,26 @@ Setting byte_setting(std::string key, std::optional<uint8_t>& target, uint8_t ma
   });
 }
 
+// `profiles` is read before `switches`, wherever it stands in the file. An agent that polls no
+// switch does not pay for reading the built-in ones.
+std::vector<Setting> switch_settings(Config& config) {
+  const auto made = std::make_shared<std::optional<Profiles>>();
+  const auto profiles = [made]() -> Profiles& { return *made ? **made : made->emplace(); };
+  return {yaml_setting("profiles", [profiles](const YamlValue& list) { profiles().add(list); }),
+          yaml_setting("switches", [profiles, &config](const YamlValue& list) {
+            config.switches =
+                read_switches(list, profiles(), config.daemon.config_file.parent_path());
+          })};
+}
+
 }  // namespace
+
+std::vector<std::string> Config::switch_names() const {
+  std::vector<std::string> names;
+  names.reserve(switches.size());
+  for (const SwitchConfig& it : switches) names.push_back(it.name);
+  return names;
+}
 
 Program describe_program(Config& config) {
   config.name = host_name();
@@ -60,11 +79,20 @@ Program describe_program(Config& config) {
   const auto udp_port = [&selection](const YamlValue& value) {
     selection.udp_port = static_cast<uint16_t>(value.integer(1, kFirstSourcePort - 1));
   };
-  return {.name = "fabricscope-agent",
-          .description = "Probes the fabric from this host's NICs and reports to the collector.",
-          .default_port = 7412,
-          .guards_data = false,
-          .settings = {
+  const auto counter_interval = [&config](const YamlValue& value) {
+    config.counter_interval = std::chrono::seconds(value.integer(1, 15));
+  };
+  const auto nic_counters = [&config](const YamlValue& value) {
+    config.reads_nic_counters = value.boolean();
+  };
+  Program program{
+      .name = "fabricscope-agent",
+      .description =
+          "Probes the fabric, reads NIC and switch counters, and reports to the collector.",
+      .default_port = 7412,
+      .guards_data = false,
+      .settings =
+          {
               url_setting("collector", config.collector, "The collector"),
               {"name", name, "HOST", "This host's name in the topology (the host name)"},
               {"transport", transport, "auto|verbs|udp",
@@ -77,7 +105,12 @@ Program describe_program(Config& config) {
               byte_setting("traffic_class", selection.traffic_class, 255),
               byte_setting("service_level", selection.service_level, 15),
               yaml_setting("udp_port", udp_port),
-          }};
+              yaml_setting("counter_interval_s", counter_interval),
+              yaml_setting("nic_counters", nic_counters),
+          },
+      .modes = {{"--once", &config.once, "Print the counters as Prometheus text, and exit"}}};
+  for (Setting& it : switch_settings(config)) program.settings.push_back(std::move(it));
+  return program;
 }
 
 }  // namespace fabricscope::agent

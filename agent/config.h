@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/nics/selection.h"
+#include "agent/switches/switch_config.h"
 #include "common/daemon/settings.h"
 
 namespace fabricscope::agent {
@@ -16,6 +17,12 @@ struct Config {
   std::filesystem::path sysfs_root = "/sys";
   std::filesystem::path nccl_conf = "/etc/nccl.conf";
   SelectionOptions selection;
+  bool once = false;
+  Duration counter_interval = 10s;
+  bool reads_nic_counters = true;
+  std::vector<SwitchConfig> switches;  // that it may be asked to poll
+
+  std::vector<std::string> switch_names() const;
 };
 
 // The agent's flags and keys, which write into `config`.

@@ -33,7 +33,7 @@ class ProbeThread {
   // Has the agent run now, as it must after it is given something to do soon.
   void wake() { poller_.interrupt(); }
 
-  Time now() const { return clock_.now(); }
+  const SmoothClock& clock() const { return clock_; }
 
  private:
   void loop();

@@ -5,6 +5,8 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/agent_metrics.h"
+#include "agent/counter_metrics.h"
+#include "agent/counter_readers.h"
 #include "agent/nics/link_watch.h"
 #include "agent/probe_thread.h"
 #include "agent/spool.h"
@@ -25,6 +27,7 @@ constexpr Duration kShortestScanGap = 1s;
 // Not every change raises an event, so the host is also read on a schedule, sooner for a while
 // after a NIC has failed to open.
 constexpr Duration kLongestScanGap = 60s;
+constexpr Duration kCollectInterval = 1s;
 
 std::string ports_of(const wire::Plan& plan) {
   std::string ports;
@@ -43,7 +46,8 @@ class AgentService : public Service {
         report_client_(io, config.collector, config.collector_token),
         plan_retry_(fmt::format("get a plan from the collector at {}", config.collector.text())),
         report_retry_(fmt::format("report to the collector at {}", config.collector.text())),
-        probes_(config.name, state_.state().epoch(), callbacks()) {}
+        probes_(config.name, state_.state().epoch(), callbacks()),
+        counters_(config, probes_.clock(), true) {}
 
   void start(http::Server& /*server*/) override {
     if (const auto watching = watch_links(io_, [this] { ask_for_scan(); }); !watching) {
@@ -52,24 +56,27 @@ class AgentService : public Service {
     if (state_.state().has_plan()) {
       spdlog::info("resuming the plan kept on disk");
       probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, plan()); });
+      poll_switches_of(plan());
       scan();
     }
     spawn(io_, follow_plans());
     spawn(io_, deliver_reports());
     spawn(io_, follow_host());
+    spawn(io_, collect_counters());
   }
 
   std::string why_not_ready() const override {
     if (plan().version() == 0) {
       return plan_retry_.problem().empty() ? "waiting for a first plan" : plan_retry_.problem();
     }
-    if (!plan().in_topology())
+    if (!plan().in_topology() && config_.switches.empty())
       return fmt::format("the topology has no host named {}", config_.name);
     return "";
   }
 
   void describe(Scrape& scrape) const override {
     probes_.with_agent([&](const Agent& agent, Time) { describe_agent(agent, scrape); });
+    describe_counters(counters_.ledgers(), probes_.clock().now(), scrape);
     scrape.gauge("agent_collector_reachable", "Whether the last plan request succeeded.",
                  plan_retry_.problem().empty() ? 1 : 0);
     scrape.gauge("agent_spooled_reports", "Reports that the collector has not yet committed.",
@@ -80,6 +87,7 @@ class AgentService : public Service {
 
   Task<> stop() override {
     stopping_ = true;
+    counters_.stop(kFarewellLimit);
     // Queued behind the reports that the probing thread has already handed over.
     probes_.with_agent([&](Agent& agent, Time now) {
       agent.stop(now);
@@ -115,7 +123,25 @@ class AgentService : public Service {
   }
 
   wire::Registration registration() {
-    return probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
+    wire::Registration own =
+        probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
+    for (const SwitchConfig& it : config_.switches) own.add_switches(it.name);
+    return own;
+  }
+
+  void poll_switches_of(const wire::Plan& plan) {
+    counters_.set_switches({plan.switches().begin(), plan.switches().end()});
+  }
+
+  Task<> collect_counters() {
+    for (;;) {
+      co_await sleep_for(kCollectInterval);
+      for (Ledger::News& news : counters_.collect()) {
+        probes_.with_agent([&](Agent& agent, Time now) {
+          agent.add_counters(now, std::move(news.report), news.urgent);
+        });
+      }
+    }
   }
 
   void scan() {
@@ -125,6 +151,7 @@ class AgentService : public Service {
                               read_nccl_traffic_class(config_.nccl_conf)};
     const auto choices = select_nics(inventory, plan(), config_.selection);
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
+    if (config_.reads_nic_counters) counters_.set_nics(nic_targets(choices));
 
     const wire::Registration current = registration();
     troubled_ = std::any_of(current.nics().begin(), current.nics().end(),
@@ -184,13 +211,14 @@ class AgentService : public Service {
     if (stopping_) return std::nullopt;
     const bool first = plan().version() == 0;
     const bool ports_changed = first || ports_of(fresh) != ports_of(plan());
-    if (!fresh.in_topology() && (first || plan().in_topology())) {
+    if (!fresh.in_topology() && config_.switches.empty() && (first || plan().in_topology())) {
       spdlog::warn("the collector's topology has no host named {}; add it there, or pass --name",
                    config_.name);
     }
     spdlog::debug("plan {}: probing {} flows, answering {}", fresh.version(), fresh.probed_size(),
                   fresh.answered_size());
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, fresh); });
+    poll_switches_of(fresh);
     if (const auto saved = state_.save_plan(fresh); !saved) spdlog::warn(saved.error().message);
     if (ports_changed) scan();
     if (ports_changed && troubled_) ask_for_scan();
@@ -205,7 +233,7 @@ class AgentService : public Service {
         co_await reports_waiting_.wait(Agent::kRoutineInterval);
         continue;
       }
-      batch.set_sent_at_us(to_micros(probes_.now()));
+      batch.set_sent_at_us(to_micros(probes_.clock().now()));
       google::protobuf::Empty reply;
       const http::CallResult called =
           co_await report_client_.post("/v1/reports", batch, reply, kReportLimit);
@@ -236,8 +264,9 @@ class AgentService : public Service {
   bool scan_wanted_ = false;
   bool troubled_ = false;
   bool stopping_ = false;
-  // Last, so that its thread ends before anything that it calls back is destroyed.
+  // After all that it calls back, so that its thread ends before those are destroyed.
   mutable ProbeThread probes_;
+  CounterReaders counters_;
 };
 
 }  // namespace

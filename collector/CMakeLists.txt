@@ -16,7 +16,8 @@ add_library(fabricscope_collector STATIC
   planning/temporary_flows.cc
   planning/tiers.cc
   registry.cc
-  store/sqlite_store.cc)
+  store/sqlite_store.cc
+  switch_roster.cc)
 fabricscope_expose(fabricscope_collector collector)
 target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common

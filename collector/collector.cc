@@ -19,6 +19,18 @@ wire::Record& add_record(std::vector<wire::Record>& records, Time now) {
 
 bool is_time(int64_t micros) { return micros >= 0 && micros < kLatestTimeUs; }
 
+std::optional<std::string> counters_problem(const wire::CounterReport& report) {
+  for (const wire::PortPeriod& it : report.ports()) {
+    if (!is_time(it.from_us()) || !is_time(it.to_us()) || it.from_us() > it.to_us()) {
+      return "the times of its counters are impossible";
+    }
+    if (it.keys_size() != it.counts_size() || it.state().keys_size() != it.state().levels_size()) {
+      return "its counters do not have one value for each key";
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> report_problem(const wire::Report& report) {
   if (const auto problem = device_name_problem(report.agent()))
     return "its agent's name " + *problem;
@@ -36,6 +48,9 @@ std::optional<std::string> report_problem(const wire::Report& report) {
     }
   }
   if (!sound) return "its times are impossible";
+  for (const wire::CounterReport& it : report.counters()) {
+    if (auto problem = counters_problem(it)) return problem;
+  }
   return std::nullopt;
 }
 
@@ -138,6 +153,10 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
     registry_.on_report(now, report);
     note_losses(now, report);
     note_traces(now, report);
+    for (const wire::CounterReport& it : report.counters()) {
+      if (!it.switch_name().empty())
+        roster_.on_report(now, topology_.host_name(report.agent()), it);
+    }
     wire::ReportRecord& record = *add_record(records_, now).mutable_report();
     record.set_clock_offset_us(offset.count());
     *record.mutable_report() = std::move(report);
@@ -245,7 +264,9 @@ void Collector::tick(Time now) {
 
 void Collector::follow_registry(Time now) {
   std::map<DeviceId, ActiveNics> hosts;
-  for (const std::string& name : registry_.refresh(now)) {
+  const std::set<std::string> changed = registry_.refresh(now);
+  share_switches(now, changed);
+  for (const std::string& name : changed) {
     const auto agent = registry_.agents().find(name);
     if (agent == registry_.agents().end()) {
       plans_.remove(name);
@@ -260,8 +281,22 @@ void Collector::follow_registry(Time now) {
   for (const DeviceId host : plans_.hosts_tracing_too_fast()) planner_.table().touch(host);
 }
 
+void Collector::share_switches(Time now, const std::set<std::string>& changed_agents) {
+  for (const std::string& name : changed_agents) roster_.on_change(name);
+  for (const std::string& name : roster_.assign(now)) {
+    const auto agent = registry_.agents().find(name);
+    if (agent == registry_.agents().end()) continue;
+    if (const auto host = agent->second.host) {
+      planner_.table().touch(*host);
+    } else {
+      publish_plan(now, name);
+    }
+  }
+}
+
 void Collector::publish_plan(Time now, const std::string& agent) {
-  *add_record(records_, now).mutable_plan() = plans_.publish(now, agent, path_watch_.sprayed());
+  *add_record(records_, now).mutable_plan() =
+      plans_.publish(now, agent, path_watch_.sprayed(), roster_.switches_of(agent));
   news_.insert(agent);
 }
 

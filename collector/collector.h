@@ -9,6 +9,7 @@
 #include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
 #include "collector/registry.h"
+#include "collector/switch_roster.h"
 #include "proto/fabric.pb.h"
 
 namespace fabricscope::collector {
@@ -61,6 +62,7 @@ class Collector {
   void note_losses(Time now, const wire::Report& report);
   void note_traces(Time now, wire::Report& report);
   void follow_registry(Time now);
+  void share_switches(Time now, const std::set<std::string>& changed_agents);
   void publish_plan(Time now, const std::string& agent);
   void log_paths(Time now, std::vector<wire::PathRecord> paths);
 
@@ -68,6 +70,7 @@ class Collector {
   wire::Topology topology_message_;
   Routes routes_;
   Registry registry_;
+  SwitchRoster roster_{topology_, registry_};
   Planner planner_;
   HopReader hop_reader_;
   PathWatch path_watch_;

@@ -16,7 +16,8 @@ class PlanShelf {
       : planner_(planner), writer_(planner, probes, std::move(key)) {}
 
   // Writes the agent's plan under a new version, and returns the record of it.
-  wire::PlanRecord publish(Time now, const std::string& agent, bool sprayed);
+  wire::PlanRecord publish(Time now, const std::string& agent, bool sprayed,
+                           const std::vector<std::string>& switches);
   void remove(const std::string& agent) { plans_.erase(agent); }
   // Later versions will be greater.
   void on_version(uint64_t version) { last_version_ = std::max(last_version_, version); }

@@ -38,6 +38,9 @@ std::optional<std::string> registration_problem(const wire::Registration& regist
   for (const wire::Nic& nic : registration.nics()) {
     if (const auto problem = nic_problem(nic)) return fmt::format("'{}' {}", nic.port(), *problem);
   }
+  for (const std::string& name : registration.switches()) {
+    if (const auto problem = device_name_problem(name)) return "a switch's name " + *problem;
+  }
   return std::nullopt;
 }
 
@@ -58,7 +61,7 @@ Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registratio
   if (registration.epoch() != known_epoch) {
     entry.transit_times.clear();
     entry.record.set_stopped(false);
-    if (entry.host) {
+    if (entry.host || !registration.switches().empty()) {
       spdlog::info("agent {} registered", name);
     } else {
       spdlog::warn("agent {} registered, but the topology has no host of that name", name);
@@ -113,6 +116,10 @@ std::set<std::string> Registry::refresh(Time now) {
     next = forgotten ? agents_.erase(next) : std::next(next);
   }
   return std::exchange(changed_, {});
+}
+
+bool Registry::is_live(const Entry& entry, Time now) {
+  return !entry.record.stopped() && now - (entry.active_until - kKeepSilentFor) < kStillAliveFor;
 }
 
 ActiveNics Registry::active_nics(const Entry& entry) const {

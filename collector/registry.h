@@ -48,6 +48,8 @@ class Registry {
   // Returns the agents that have come, gone, changed or been forgotten since the last call.
   std::set<std::string> refresh(Time now);
   ActiveNics active_nics(const Entry& entry) const;
+  // Whether it is running and has not missed two reports.
+  static bool is_live(const Entry& entry, Time now);
 
   const std::map<std::string, Entry>& agents() const { return agents_; }
 

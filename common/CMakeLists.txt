@@ -8,6 +8,7 @@ add_library(fabricscope_common STATIC
   base/time.cc
   config/yaml.cc
   config/yaml_tree.cc
+  counters/vocabulary.cc
   fabric/flow.cc
   fabric/link_cover.cc
   fabric/routes.cc
@@ -36,4 +37,4 @@ add_library(fabricscope_daemon STATIC
   http/url.cc)
 target_link_libraries(fabricscope_daemon
   PUBLIC fabricscope_common Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::prometheus)
+  PRIVATE OpenSSL::Crypto)

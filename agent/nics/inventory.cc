@@ -11,6 +11,7 @@
 #include <memory>
 #include <sstream>
 
+#include "agent/nics/sysfs.h"
 #include "agent/transport/socket.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -19,21 +20,6 @@ namespace fabricscope::agent {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string read_attribute(const fs::path& path) {
-  return std::string(trim(read_file(path, 65536).value_or("")));
-}
-
-std::vector<std::string> list_names(const fs::path& directory) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  std::sort(names.begin(), names.end());
-  return names;
-}
 
 // The value of the last line that starts with `prefix`.
 std::optional<uint8_t> value_after(std::string_view prefix, const std::string& text) {
@@ -63,8 +49,7 @@ std::vector<Gid> read_gids(const fs::path& port) {
 std::string read_driver(const fs::path& device) {
   // Soft-RoCE has no hardware of its own; its `device` may be that of the NIC beneath it.
   if (read_attribute(device / "node_desc") == "rxe") return "rxe";
-  std::error_code error;
-  return fs::read_symlink(device / "device/driver", error).filename();
+  return link_target(device / "device/driver");
 }
 
 RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t number) {

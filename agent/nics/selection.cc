@@ -133,8 +133,6 @@ void choose_verbs(const Wanted& port, NicChoice& choice) {
   }
   const RdmaPort& rdma = *port.rdma;
   choice.transport = rdma.infiniband ? wire::TRANSPORT_INFINIBAND : wire::TRANSPORT_ROCE;
-  choice.rdma_device = rdma.device;
-  choice.rdma_port = rdma.number;
   choice.driver = rdma.driver;
   const Gid* gid = choose_gid(port);
   if (rdma.state != "ACTIVE") {
@@ -190,6 +188,10 @@ NicChoice choose(const Wanted& port, const Inventory& inventory, const Selection
     choice.interface = port.interface->name;
     choice.interface_index = port.interface->index;
     choice.mtu = port.interface->mtu;
+  }
+  if (port.rdma != nullptr) {
+    choice.rdma_device = port.rdma->device;
+    choice.rdma_port = port.rdma->number;
   }
   if (options.mode == TransportMode::kUdp) {
     choice.reason = "the agent is set to udp";

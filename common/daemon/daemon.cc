@@ -15,12 +15,6 @@ namespace {
 
 using Rejections = std::map<std::string, uint64_t>;
 
-void start_logging(const std::string& level) {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("fabricscope"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(spdlog::level::from_str(level));
-}
-
 // An agent holds a socket per source port, and the collector two per agent.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -82,6 +76,12 @@ Result<> serve(const Program& program, const DaemonSettings& settings, const Ser
 }
 
 }  // namespace
+
+void start_logging(const std::string& level) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("fabricscope"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
+  spdlog::set_level(spdlog::level::from_str(level));
+}
 
 int run_daemon(const Program& program, const DaemonSettings& settings, const ServiceFactory& make) {
   if (settings.check_config) {

@@ -25,6 +25,9 @@ class Service {
 
 using ServiceFactory = std::function<Result<std::unique_ptr<Service>>(asio::io_context&)>;
 
+// To standard error.
+void start_logging(const std::string& level);
+
 // What every daemon does: logs, claims its data directory, serves /metrics, /healthz and /readyz
 // beside the service's routes, and stops cleanly on a signal. Returns the exit status.
 int run_daemon(const Program& program, const DaemonSettings& settings, const ServiceFactory& make);

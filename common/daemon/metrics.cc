@@ -1,39 +1,59 @@
 #include "common/daemon/metrics.h"
 
-#include <algorithm>
+#include <iterator>
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
+#include <fmt/format.h>
+
+#include "common/base/text.h"
 
 namespace fabricscope {
 
-Scrape::Scrape() = default;
-Scrape::~Scrape() = default;
+Scrape::Labels::Labels(std::initializer_list<std::pair<const char*, std::string_view>> labels) {
+  for (const auto& [name, value] : labels) add(name, value);
+}
 
-prometheus::MetricFamily& Scrape::add(const std::string& name, const char* help,
-                                      const Labels& labels) {
-  const std::string full_name = "fabricscope_" + name;
-  auto family = std::find_if(families_.begin(), families_.end(),
-                             [&](const auto& known) { return known.name == full_name; });
-  if (family == families_.end()) family = families_.insert(family, {full_name, help});
-  prometheus::ClientMetric& metric = family->metric.emplace_back();
-  for (const auto& [key, value] : labels) metric.label.push_back({key, value});
-  return *family;
+Scrape::Labels& Scrape::Labels::add(const char* name, std::string_view value) {
+  if (!text_.empty()) text_ += ',';
+  text_.append(name).append("=\"");
+  for (const char c : printable(value)) {
+    if (c == '"' || c == '\\') text_ += '\\';
+    text_ += c;
+  }
+  text_ += '"';
+  return *this;
+}
+
+template <class Value>
+void Scrape::add(const std::string& name, const char* type, const char* help, Value value,
+                 const Labels& labels) {
+  std::string& text = families_[name];
+  if (text.empty()) {
+    text =
+        fmt::format("# HELP fabricscope_{0} {1}\n# TYPE fabricscope_{0} {2}\n", name, help, type);
+  }
+  text.append("fabricscope_").append(name);
+  if (!labels.text().empty()) text.append("{").append(labels.text()).append("}");
+  fmt::format_to(std::back_inserter(text), " {}\n", value);
 }
 
 void Scrape::counter(const std::string& name, const char* help, uint64_t value,
                      const Labels& labels) {
-  prometheus::MetricFamily& family = add(name, help, labels);
-  family.type = prometheus::MetricType::Counter;
-  family.metric.back().counter.value = static_cast<double>(value);
+  add(name, "counter", help, value, labels);
 }
 
 void Scrape::gauge(const std::string& name, const char* help, double value, const Labels& labels) {
-  prometheus::MetricFamily& family = add(name, help, labels);
-  family.type = prometheus::MetricType::Gauge;
-  family.metric.back().gauge.value = value;
+  add(name, "gauge", help, value, labels);
 }
 
-std::string Scrape::text() const { return prometheus::TextSerializer().Serialize(families_); }
+void Scrape::untyped(const std::string& name, const char* help, uint64_t value,
+                     const Labels& labels) {
+  add(name, "untyped", help, value, labels);
+}
+
+std::string Scrape::text() const {
+  std::string text;
+  for (const auto& [name, family] : families_) text += family;
+  return text;
+}
 
 }  // namespace fabricscope

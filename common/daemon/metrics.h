@@ -1,36 +1,48 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <string>
-#include <vector>
-
-namespace prometheus {
-struct MetricFamily;
-}
+#include <string_view>
+#include <utility>
 
 namespace fabricscope {
 
 // One scrape. The logic keeps plain counts, and a daemon states them here when Prometheus asks, so
-// the series of a NIC or an incident that is gone vanish with it.
+// the series of a NIC or an incident that is gone vanish with it. It writes the text itself,
+// because client libraries pass counters through doubles, which lose counts past 2^53.
 class Scrape {
  public:
-  using Labels = std::map<std::string, std::string>;
+  // Values may be any text.
+  class Labels {
+   public:
+    Labels() = default;
+    Labels(std::initializer_list<std::pair<const char*, std::string_view>> labels);
 
-  Scrape();
-  ~Scrape();
+    Labels& add(const char* name, std::string_view value);
+    const std::string& text() const { return text_; }
+
+   private:
+    std::string text_;
+  };
 
   // `name` follows "fabricscope_".
   void counter(const std::string& name, const char* help, uint64_t value,
-               const Labels& labels = {});
-  void gauge(const std::string& name, const char* help, double value, const Labels& labels = {});
+               const Labels& labels = Labels());
+  void gauge(const std::string& name, const char* help, double value,
+             const Labels& labels = Labels());
+  // For a number that may be either.
+  void untyped(const std::string& name, const char* help, uint64_t value, const Labels& labels);
 
   std::string text() const;
 
  private:
-  prometheus::MetricFamily& add(const std::string& name, const char* help, const Labels& labels);
+  template <class Value>
+  void add(const std::string& name, const char* type, const char* help, Value value,
+           const Labels& labels);
 
-  std::vector<prometheus::MetricFamily> families_;
+  std::map<std::string, std::string> families_;
 };
 
 }  // namespace fabricscope

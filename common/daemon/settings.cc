@@ -149,6 +149,7 @@ std::optional<int> configure(const Program& program, int argc, const char* const
     app.add_option_function<std::string>(flag_of(setting), remember, setting.help)
         ->type_name(setting.value_name);
   }
+  for (const Program::Mode& mode : program.modes) app.add_flag(mode.flag, *mode.chosen, mode.help);
   bool insecure = false;
   app.add_flag("--insecure", insecure, "Allow listening beyond loopback without a token");
 
@@ -161,6 +162,7 @@ std::optional<int> configure(const Program& program, int argc, const char* const
   }
 
   Result<> result;
+  settings.config_file = config_file;
   if (app.count("--config") > 0) result = apply_file(config_file, all, flags);
   settings.insecure = settings.insecure || insecure;
   if (result) result = apply_flags(all, flags);

@@ -41,7 +41,8 @@ Result<std::string> read_token(const std::filesystem::path& path);
 // What every daemon can be told.
 struct DaemonSettings {
   http::ListenAddress listen;
-  std::filesystem::path data_dir;  // empty for the default
+  std::filesystem::path config_file;  // set before that file is read
+  std::filesystem::path data_dir;     // empty for the default
   std::string token;
   std::string log_level = "info";
   bool insecure = false;
@@ -55,6 +56,13 @@ struct Program {
   // Whether listening beyond loopback takes a token or --insecure.
   bool guards_data = true;
   std::vector<Setting> settings;
+  // Flags that take no value, and are not keys of the config file.
+  struct Mode {
+    std::string flag;
+    bool* chosen;
+    std::string help;
+  };
+  std::vector<Mode> modes;
 };
 
 // Applies the config file and then the flags. Returns an exit status when the program is to go no

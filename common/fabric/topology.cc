@@ -107,6 +107,26 @@ std::string Topology::host_name(std::string_view name) const {
   return host ? device(*host).name : std::string(name);
 }
 
+Result<PortId> Topology::port_named(std::string_view name) const {
+  // Device names hold no colon; port names may.
+  const size_t colon = name.find(':');
+  if (colon == std::string_view::npos) return fail("'{}' is not of the form DEVICE:PORT", name);
+  const std::string_view device_name = name.substr(0, colon);
+  const std::string_view own_name = name.substr(colon + 1);
+  auto found = find_device(device_name);
+  if (!found) found = find_host(device_name);
+  std::vector<std::string> known;
+  if (!found) {
+    for (const Device& it : devices_) known.push_back(it.name);
+    return fail("the topology has no device named '{}'{}", device_name,
+                suggestion(device_name, known));
+  }
+  if (const auto id = find_port(*found, own_name)) return *id;
+  for (const PortId id : device(*found).ports) known.push_back(port(id).name);
+  return fail("the topology gives {} no port named '{}'; it has {}", device(*found).name, own_name,
+              known.empty() ? "none" : list_of(known));
+}
+
 std::optional<PortId> Topology::find_port(DeviceId device, std::string_view name) const {
   for (const PortId id : devices_[index(device)].ports) {
     if (port(id).name == name) return id;

@@ -52,6 +52,7 @@ class Topology {
   DeviceId from_device(LinkId link) const { return owner(from_port(link)); }
   DeviceId to_device(LinkId link) const { return owner(to_port(link)); }
   bool is_nic(PortId id) const { return device(owner(id)).is_host; }
+  std::optional<double> speed_gbps(PortId id) const { return speeds_gbps_[index(id) / 2]; }
 
   std::optional<DeviceId> find_device(std::string_view name) const;
   // As find_device, but "gpu-01.example.com" and "gpu-01" match when that leaves no doubt.
@@ -61,6 +62,8 @@ class Topology {
   // The topology's spelling of a host's name, or `name` itself for a host that it lacks.
   std::string host_name(std::string_view name) const;
   std::optional<PortId> find_port(DeviceId device, std::string_view name) const;
+  // "leaf-0:swp49", with a message for the user who typed it.
+  Result<PortId> port_named(std::string_view name) const;
   // The first port with this address.
   std::optional<PortId> find_address(const IpAddress& address) const;
   // True when several ports of one switch have this port's address, as with a routed VLAN.

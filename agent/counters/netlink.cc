@@ -1,0 +1,72 @@
+#include "agent/counters/netlink.h"
+
+#include <libmnl/libmnl.h>
+
+#include <cerrno>
+#include <memory>
+
+namespace fabricscope::agent {
+namespace {
+
+// More than any request or reply of ours.
+constexpr size_t kNetlinkBytes = 16384;
+
+nlmsghdr* message_in(std::vector<char>& buffer) {
+  return reinterpret_cast<nlmsghdr*>(buffer.data());
+}
+
+}  // namespace
+
+NetlinkRequest::NetlinkRequest(int protocol, uint16_t type, const void* header, size_t header_bytes)
+    : protocol_(protocol), header_bytes_(header_bytes), buffer_(kNetlinkBytes) {
+  nlmsghdr* message = mnl_nlmsg_put_header(buffer_.data());
+  message->nlmsg_type = type;
+  message->nlmsg_flags = NLM_F_REQUEST;
+  std::memcpy(mnl_nlmsg_put_extra_header(message, header_bytes), header, header_bytes);
+}
+
+void NetlinkRequest::add_bytes(uint16_t type, const void* bytes, size_t size) {
+  mnl_attr_put_check(message_in(buffer_), buffer_.size(), type, size, bytes);
+}
+
+void NetlinkRequest::add_text(uint16_t type, const std::string& text) {
+  add_bytes(type, text.c_str(), text.size() + 1);
+}
+
+void NetlinkRequest::nest(uint16_t type, const std::function<void()>& fill) {
+  nlattr* start = mnl_attr_nest_start(message_in(buffer_), type);
+  fill();
+  mnl_attr_nest_end(message_in(buffer_), start);
+}
+
+tl::expected<std::string, int> NetlinkRequest::send() {
+  // The kernel has answered by the time that the request is sent.
+  const std::unique_ptr<mnl_socket, decltype(&mnl_socket_close)> socket(
+      mnl_socket_open2(protocol_, SOCK_CLOEXEC | SOCK_NONBLOCK), mnl_socket_close);
+  const nlmsghdr* message = message_in(buffer_);
+  if (!socket || mnl_socket_sendto(socket.get(), message, message->nlmsg_len) < 0) {
+    return tl::unexpected(errno);
+  }
+  const ssize_t size = mnl_socket_recvfrom(socket.get(), buffer_.data(), buffer_.size());
+  if (size < 0) return tl::unexpected(errno);
+  if (!mnl_nlmsg_ok(message, static_cast<int>(size))) return tl::unexpected(EBADMSG);
+  const std::string_view payload(static_cast<const char*>(mnl_nlmsg_get_payload(message)),
+                                 mnl_nlmsg_get_payload_len(message));
+  if (message->nlmsg_type == NLMSG_ERROR) {
+    return tl::unexpected(-value_of<int>(payload).value_or(-EBADMSG));
+  }
+  return std::string(payload.substr(std::min(payload.size(), MNL_ALIGN(header_bytes_))));
+}
+
+std::string_view attribute(std::string_view attributes, uint16_t type) {
+  const char* end = attributes.data() + attributes.size();
+  for (const auto* it = reinterpret_cast<const nlattr*>(attributes.data());
+       mnl_attr_ok(it, static_cast<int>(end - reinterpret_cast<const char*>(it)));
+       it = mnl_attr_next(it)) {
+    if (mnl_attr_get_type(it) != type) continue;
+    return {static_cast<const char*>(mnl_attr_get_payload(it)), mnl_attr_get_payload_len(it)};
+  }
+  return {};
+}
+
+}  // namespace fabricscope::agent

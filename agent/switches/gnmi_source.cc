@@ -1,0 +1,235 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "agent/switches/gnmi_tree.h"
+#include "agent/switches/grpc_streams.h"
+#include "agent/switches/sources.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+
+namespace fabricscope::agent {
+namespace {
+
+constexpr const char* kSubscribeMethod = "/gnmi.gNMI/Subscribe";
+constexpr auto kListenSlice = 250ms;
+constexpr Duration kFirstSampleLimit = 15s;
+// A round of samples is over when nothing has come for this long, or is taken as over at the limit.
+constexpr auto kLull = 100ms;
+constexpr Duration kLongestRound = 1s;
+constexpr Duration kSlowSamples = 1min;
+constexpr int kMissedSamples = 3;
+
+constexpr int kPermissionDenied = 7;
+constexpr int kUnavailable = 14;
+constexpr int kUnauthenticated = 16;
+
+using ConnectGrpc = decltype(&fabricscope_connect_grpc);
+
+Result<ConnectGrpc> load_grpc() {
+  std::error_code error;
+  const std::filesystem::path module =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() /
+      "lib/fabricscope/grpc.so";
+  void* library = ::dlopen(module.c_str(), RTLD_NOW | RTLD_NODELETE);
+  void* entry = library == nullptr ? nullptr : ::dlsym(library, "fabricscope_connect_grpc");
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error by thread.
+  if (entry == nullptr) return fail("cannot load the gRPC module: {}", ::dlerror());
+  return reinterpret_cast<ConnectGrpc>(entry);
+}
+
+Result<GrpcTarget> target_of(const SwitchConfig& config) {
+  GrpcTarget target{
+      .address = config.address(), .tls = config.tls, .server_name = config.server_name};
+  for (const auto& [file, pem] : {std::pair(&config.ca_file, &target.authorities),
+                                  std::pair(&config.certificate_file, &target.certificate),
+                                  std::pair(&config.key_file, &target.key)}) {
+    if (file->empty()) continue;
+    auto content = read_file(*file);
+    FABRICSCOPE_TRY(content);
+    if (content->find("-----BEGIN ") == std::string::npos)
+      return fail("{} is not PEM", file->string());
+    *pem = std::move(*content);
+  }
+  if (config.username.empty()) return target;
+  // gRPC ends the program over anything else.
+  if (std::any_of(config.username.begin(), config.username.end(),
+                  [](char c) { return c < ' ' || c > '~'; })) {
+    return fail("a gNMI username must be printable ASCII");
+  }
+  const auto password = read_secret(config.password_file);
+  FABRICSCOPE_TRY(password);
+  target.metadata = {{"username", config.username}, {"password", *password}};
+  return target;
+}
+
+class GnmiSource : public Source {
+ public:
+  GnmiSource(SwitchConfig config, Duration interval)
+      : config_(std::move(config)),
+        subscriptions_(config_.profile->subscriptions),
+        interval_(interval) {}
+
+  Result<Reading> read(const std::stop_token& stop) override {
+    auto reading = take_sample(stop);
+    if (!reading) connection_.reset();
+    return reading;
+  }
+
+  void listen(Clock::time_point until, const std::stop_token& stop) override {
+    while (!stop.stop_requested() && connection_->failure.empty() && Clock::now() < until) {
+      hear(std::min(kListenSlice,
+                    std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now())));
+    }
+  }
+
+ private:
+  struct Stream {
+    bool synced = false;
+    Clock::time_point heard_at;
+    // While an optional one is closed.
+    std::string problem;
+    Clock::time_point reopen_at;
+    uint32_t failures = 0;
+  };
+  struct Connection {
+    explicit Connection(const SwitchConfig& config)
+        : tree(config.profile), streams(config.profile->subscriptions.size()) {}
+
+    std::unique_ptr<GrpcStreams> grpc;
+    std::string password;
+    GnmiTree tree;
+    std::vector<Stream> streams;
+    Clock::time_point made_at = Clock::now();
+    std::string failure;
+  };
+
+  Duration interval_of(size_t stream) const {
+    return subscriptions_[stream].slow ? kSlowSamples : interval_;
+  }
+
+  void open(size_t stream) {
+    connection_->streams[stream].problem.clear();
+    connection_->streams[stream].heard_at = Clock::now();
+    connection_->grpc->open(
+        stream, kSubscribeMethod,
+        subscribe_request(*config_.profile, subscriptions_[stream], interval_of(stream))
+            .SerializeAsString());
+  }
+
+  Result<> connect(const std::stop_token& stop) {
+    const auto connect_grpc = load_grpc();
+    FABRICSCOPE_TRY(connect_grpc);
+    const auto target = target_of(config_);
+    FABRICSCOPE_TRY(target);
+    connection_ = std::make_unique<Connection>(config_);
+    connection_->grpc.reset((*connect_grpc)(*target));
+    if (!target->metadata.empty()) connection_->password = target->metadata.back().second;
+    for (size_t stream = 0; stream < subscriptions_.size(); ++stream) open(stream);
+    const std::vector<Stream>& streams = connection_->streams;
+    const auto is_awaited = [](const Stream& it) { return !it.synced && it.problem.empty(); };
+    while (connection_->failure.empty() && !stop.stop_requested() &&
+           std::any_of(streams.begin(), streams.end(), is_awaited) &&
+           Clock::now() - connection_->made_at < kFirstSampleLimit) {
+      hear(kListenSlice);
+    }
+    return {};
+  }
+
+  void on_end(size_t stream, int status, std::string message) {
+    // A switch may quote what it was sent.
+    if (!connection_->password.empty()) boost::replace_all(message, connection_->password, "...");
+    std::string cause =
+        fmt::format("it ended the subscription to {}: {}", subscriptions_[stream].text,
+                    message.empty() ? "no cause given" : message);
+    const bool refused = status == kUnauthenticated || status == kPermissionDenied;
+    if (refused) cause = "it refuses the credentials: " + message;
+    if (status == kUnavailable) {
+      const bool tls = message.find("andshake") != std::string::npos ||
+                       message.find("certificate") != std::string::npos;
+      cause = fmt::format("cannot reach {}: {}{}", config_.address(), message,
+                          tls ? "; check ca_file and server_name" : "");
+    }
+    if (!subscriptions_[stream].optional) {
+      connection_->failure = cause;
+      return;
+    }
+    Stream& it = connection_->streams[stream];
+    it.problem = cause;
+    it.synced = false;
+    it.reopen_at = Clock::now() + back_off(interval_, ++it.failures);
+    connection_->tree.forget(stream);
+  }
+
+  // Returns whether anything came.
+  bool hear(std::chrono::milliseconds wait) {
+    auto event = connection_->grpc->next(wait);
+    if (!event) return false;
+    Stream& stream = connection_->streams[event->stream];
+    if (event->status) {
+      on_end(event->stream, *event->status, std::move(event->bytes));
+    } else if (!response_.ParseFromString(event->bytes)) {
+      connection_->tree.complain("it sent a message that is not gNMI");
+    } else {
+      stream.heard_at = Clock::now();
+      stream.synced |= response_.sync_response();
+      if (stream.synced) stream.failures = 0;
+      connection_->tree.apply(stream.heard_at, event->stream, response_.update());
+    }
+    return true;
+  }
+
+  // Returns what is wrong with the first optional stream that has something wrong.
+  Result<std::string> review_streams() {
+    std::string problem;
+    for (size_t at = 0; at < subscriptions_.size(); ++at) {
+      const Stream& stream = connection_->streams[at];
+      const Duration limit = kMissedSamples * interval_of(at) + kLongestRound;
+      std::string own = stream.problem;
+      if (own.empty() && (!stream.synced || Clock::now() - stream.heard_at > limit)) {
+        own = fmt::format(
+            "{} {} {}", config_.address(),
+            stream.synced ? "has stopped sending" : "has not finished a first sample of",
+            subscriptions_[at].text);
+        if (!subscriptions_[at].optional) return fail("{}", own);
+        connection_->tree.forget(at);
+      }
+      if (!stream.problem.empty() && Clock::now() >= stream.reopen_at) open(at);
+      if (problem.empty()) problem = own;
+    }
+    return problem;
+  }
+
+  Result<Reading> take_sample(const std::stop_token& stop) {
+    if (!connection_) FABRICSCOPE_TRY(connect(stop));
+    for (const auto limit = Clock::now() + kLongestRound;
+         connection_->failure.empty() && Clock::now() < limit && hear(kLull);) {
+    }
+    if (!connection_->failure.empty()) return fail("{}", connection_->failure);
+    const auto problem = review_streams();
+    FABRICSCOPE_TRY(problem);
+    Reading reading = connection_->tree.snapshot(Clock::now(), interval_ * 3 / 2);
+    if (reading.ports.empty()) {
+      return fail("nothing that it sends is in the profile {}", config_.profile->name);
+    }
+    if (reading.problem.empty()) reading.problem = *problem;
+    reading.uptime = std::chrono::floor<Duration>(Clock::now() - connection_->made_at);
+    return reading;
+  }
+
+  SwitchConfig config_;
+  const std::vector<Subscription>& subscriptions_;
+  Duration interval_;
+  std::unique_ptr<Connection> connection_;
+  gnmi::SubscribeResponse response_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_gnmi_source(SwitchConfig config, Duration interval) {
+  return std::make_unique<GnmiSource>(std::move(config), interval);
+}
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include <boost/container/flat_map.hpp>
+
+#include "agent/counters/source.h"
+#include "agent/switches/field.h"
+#include "proto/gnmi.pb.h"
+
+namespace fabricscope::agent {
+
+gnmi::SubscribeRequest subscribe_request(const Profile& profile, const Subscription& subscription,
+                                         Duration sample_interval);
+
+// The latest value of each leaf that a profile has a rule for. A leaf may come on its own or inside
+// JSON, and is timed by its arrival.
+class GnmiTree {
+ public:
+  using Moment = Source::Clock::time_point;
+
+  explicit GnmiTree(std::shared_ptr<const Profile> profile);
+  ~GnmiTree();
+
+  void apply(Moment now, size_t stream, const gnmi::Notification& notification);
+  // Drops what came by this stream.
+  void forget(size_t stream);
+  void complain(std::string problem) { sorter_.complain(std::move(problem)); }
+
+  // A port whose counts have not come for `unchanged_after` is taken to have stood still until now.
+  Reading snapshot(Moment now, Duration unchanged_after);
+
+ private:
+  class Walker;
+
+  struct Leaf {
+    Field field;
+    size_t stream = 0;
+  };
+  // A port or a module. Its leaves are by rule and index, and so in the order of the rules.
+  struct Holder {
+    boost::container::flat_map<std::pair<size_t, std::optional<uint32_t>>, Leaf> leaves;
+    std::vector<uint32_t> lanes;
+    Moment counted_at;
+  };
+  using Holders = std::map<std::string, Holder, std::less<>>;
+
+  void remove(std::span<const std::string_view> path);
+  void add_module(const Holder& of_port, PortReading& port);
+
+  std::shared_ptr<const Profile> profile_;
+  std::unordered_multimap<std::string, size_t> rules_by_stem_;  // of their last element
+  Holders ports_;
+  Holders modules_;
+  FieldSorter sorter_;
+  std::unique_ptr<Walker> walker_;
+};
+
+}  // namespace fabricscope::agent

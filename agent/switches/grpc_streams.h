@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fabricscope::agent {
+
+// gRPC brings fifty libraries that only a gNMI poller has a use for, so it is in a module that is
+// loaded when it is first needed. This is all that the module and the agent share.
+
+struct GrpcTarget {
+  std::string address;
+  bool tls = true;
+  // PEM. Without `authorities`, the system's are trusted.
+  std::string authorities;
+  std::string certificate;
+  std::string key;
+  std::string server_name;
+  std::vector<std::pair<std::string, std::string>> metadata;
+};
+
+// Calls on one connection, each of one request and a stream of replies. For one thread.
+class GrpcStreams {
+ public:
+  struct Event {
+    size_t stream = 0;
+    std::optional<int> status;  // gRPC's code, when the stream has ended
+    std::string bytes;          // a reply, or else the status's message
+  };
+
+  virtual ~GrpcStreams() = default;
+
+  virtual void open(size_t stream, const std::string& method, const std::string& request) = 0;
+  // Nothing if `wait` passes first.
+  virtual std::optional<Event> next(std::chrono::milliseconds wait) = 0;
+};
+
+// The caller owns the result.
+extern "C" GrpcStreams* fabricscope_connect_grpc(const GrpcTarget& target);
+
+}  // namespace fabricscope::agent

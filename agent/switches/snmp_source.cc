@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "agent/switches/snmp_session.h"
+#include "agent/switches/sources.h"
+
+namespace fabricscope::agent {
+namespace {
+
+constexpr std::array<uint32_t, 8> kSysUpTime = {1, 3, 6, 1, 2, 1, 1, 3};
+constexpr std::array<uint32_t, 12> kEntPhysicalDescr = {1, 3, 6, 1, 2, 1, 47, 1, 1, 1, 1, 2};
+// Their replies fit an Ethernet frame.
+constexpr size_t kRowsAtATime = 44;
+// Names, optics and the columns that a switch lacks are asked for this often.
+constexpr Duration kSurveyInterval = 1min;
+constexpr Duration kLongestSnmpReading = 45s;
+
+// The first five columns of a sensor table (RFC 3433): type, scale, precision, value and status.
+using Sensor = std::array<double, 5>;
+
+std::optional<double> sensor_dbm(const Sensor& sensor) {
+  constexpr double kWatts = 6;
+  constexpr double kUnits = 9;
+  const auto [type, scale, precision, value, status] = sensor;
+  if (status != 1) return std::nullopt;
+  const double measured = value * std::pow(10, 3 * (scale - kUnits) - precision);
+  return type == kWatts ? to_dbm(measured * 1e3) : measured;
+}
+
+class SnmpSource : public Source {
+ public:
+  explicit SnmpSource(SwitchConfig config)
+      : config_(std::move(config)), rules_(config_.profile->rules) {}
+
+  Result<Reading> read(const std::stop_token& stop) override {
+    stop_ = stop;
+    began_ = Clock::now();
+    FieldSorter sorter(*config_.profile);
+    auto reading = read_all(sorter);
+    if (!reading) {
+      session_.reset();
+      surveyed_at_.reset();
+    }
+    return reading;
+  }
+
+ private:
+  struct Row {
+    uint32_t interface;
+    std::optional<uint32_t> index;
+    Field field;
+  };
+
+  static bool is_surveyed(const Rule& rule) {
+    return rule.entity || rule.role == Rule::Role::kTransceiver ||
+           (rule.role == Rule::Role::kMetric && info_of(rule.metric).unit == MetricInfo::kDecibels);
+  }
+
+  Result<> walk(std::span<const uint32_t> column, FieldSorter& sorter,
+                const SnmpSession::Visit& visit, size_t rows = kRowsAtATime) {
+    if (Clock::now() - began_ > kLongestSnmpReading) {
+      return fail("it is too slow: one reading took over {}", format_duration(kLongestSnmpReading));
+    }
+    auto trouble = session_->walk(column, rows, stop_, visit);
+    FABRICSCOPE_TRY(trouble);
+    if (!trouble->empty()) sorter.complain(std::move(*trouble));
+    return {};
+  }
+
+  Result<> walk_rows(size_t rule, FieldSorter& sorter) {
+    const bool indexed = rules_[rule].indexed;
+    rows_[rule].clear();
+    return walk(rules_[rule].oid, sorter, [&](std::span<const uint32_t> row, Field field) {
+      if (indexed != (row.size() > 1)) return;
+      rows_[rule].push_back(
+          {row[0], indexed ? std::optional(row.back()) : std::nullopt, std::move(field)});
+    });
+  }
+
+  Result<std::map<uint32_t, Field>> walk_entities(const Rule& rule, FieldSorter& sorter) {
+    std::map<uint32_t, Field> fields;
+    if (rule.role != Rule::Role::kMetric) {
+      FABRICSCOPE_TRY(
+          walk(rule.oid, sorter, [&](auto row, Field it) { fields[row[0]] = std::move(it); }));
+      return fields;
+    }
+    // Light in and light out are rows of one table.
+    const auto [table, fresh] = sensors_.try_emplace(rule.oid);
+    std::map<uint32_t, Sensor>& sensors = table->second;
+    for (uint32_t column = 0; fresh && column < Sensor().size(); ++column) {
+      std::vector<uint32_t> oid = rule.oid;
+      oid.push_back(column + 1);
+      FABRICSCOPE_TRY(walk(oid, sorter, [&](auto row, const Field& it) {
+        sensors[row[0]][column] = it.real().value_or(0);
+      }));
+    }
+    for (const auto& [entity, sensor] : sensors) {
+      if (const auto dbm = sensor_dbm(sensor)) fields[entity] = {*dbm};
+    }
+    return fields;
+  }
+
+  Result<> survey_entities(FieldSorter& sorter) {
+    if (std::none_of(rules_.begin(), rules_.end(),
+                     [](const Rule& it) { return it.entity.has_value(); })) {
+      return {};
+    }
+    std::map<uint32_t, std::string> descriptions;
+    FABRICSCOPE_TRY(walk(kEntPhysicalDescr, sorter,
+                         [&](auto row, const Field& it) { descriptions[row[0]] = it.text(); }));
+    std::map<std::string_view, uint32_t> interfaces;
+    for (const auto& [interface, name] : names_) interfaces.emplace(name, interface);
+    sensors_.clear();
+    for (size_t rule = 0; rule < rules_.size(); ++rule) {
+      const std::optional<NamePattern>& pattern = rules_[rule].entity;
+      if (!pattern) continue;
+      const auto fields = walk_entities(rules_[rule], sorter);
+      FABRICSCOPE_TRY(fields);
+      for (const auto& [entity, field] : *fields) {
+        NamePattern::Captures named;
+        if (pattern->match(descriptions[entity], named) && interfaces.contains(named.port)) {
+          rows_[rule].push_back({interfaces.at(named.port), named.index, field});
+        }
+      }
+    }
+    return {};
+  }
+
+  Result<> survey(FieldSorter& sorter) {
+    rows_.assign(rules_.size(), {});
+    names_.clear();
+    for (size_t rule = 0; rule < rules_.size(); ++rule) {
+      if (rules_[rule].role != Rule::Role::kPortName) continue;
+      FABRICSCOPE_TRY(walk_rows(rule, sorter));
+      for (const Row& it : std::exchange(rows_[rule], {})) {
+        if (!it.field.text().empty()) names_.try_emplace(it.interface, it.field.text());
+      }
+    }
+    if (names_.empty()) return fail("it lists no interfaces; check what its SNMP view allows");
+    surveyed_at_ = began_;
+    return survey_entities(sorter);
+  }
+
+  // Whether better rules have given every port that they cover what this one would.
+  bool is_superseded(size_t rule) const {
+    const Rule& ours = rules_[rule];
+    for (size_t earlier = 0; earlier < rule && ours.role == Rule::Role::kMetric; ++earlier) {
+      const Rule& theirs = rules_[earlier];
+      if (theirs.metric == ours.metric && theirs.indexed == ours.indexed &&
+          theirs.index == ours.index && rows_[earlier].size() >= rows_[rule].size()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Result<std::optional<Duration>> read_uptime(FieldSorter& sorter) {
+    std::optional<Duration> uptime;
+    const auto take = [&](auto /*row*/, const Field& it) {
+      if (const auto ticks = it.whole()) uptime = static_cast<uint32_t>(*ticks) * Duration(10ms);
+    };
+    FABRICSCOPE_TRY(walk(kSysUpTime, sorter, take, 2));
+    return uptime;
+  }
+
+  Result<Reading> read_all(FieldSorter& sorter) {
+    if (!session_) {
+      auto opened = SnmpSession::open(config_, stop_);
+      FABRICSCOPE_TRY(opened);
+      session_ = std::move(*opened);
+    }
+    const auto uptime = read_uptime(sorter);
+    FABRICSCOPE_TRY(uptime);
+    // Interfaces may have other numbers after a restart.
+    const bool restarted = *uptime < std::exchange(uptime_, *uptime);
+    const bool surveying = restarted || !surveyed_at_ || began_ - *surveyed_at_ >= kSurveyInterval;
+    if (surveying) FABRICSCOPE_TRY(survey(sorter));
+
+    std::map<uint32_t, PortReading> ports;
+    for (const auto& [interface, name] : names_) ports[interface].port = name;
+    for (size_t rule = 0; rule < rules_.size(); ++rule) {
+      const Rule& it = rules_[rule];
+      if (it.role == Rule::Role::kPortName) continue;
+      if (!surveying && is_superseded(rule)) continue;
+      if (!it.entity && (surveying || (!is_surveyed(it) && !rows_[rule].empty()))) {
+        FABRICSCOPE_TRY(walk_rows(rule, sorter));
+      }
+      for (const Row& row : rows_[rule]) {
+        const auto port = ports.find(row.interface);
+        if (port != ports.end()) sorter.add(rule, row.index, row.field, port->second);
+      }
+    }
+    std::vector<PortReading> all;
+    all.reserve(ports.size());
+    for (auto& [interface, port] : ports) all.push_back(std::move(port));
+    Reading reading = sorter.finish(std::move(all));
+    reading.uptime = uptime_;
+    return reading;
+  }
+
+  SwitchConfig config_;
+  const std::vector<Rule>& rules_;
+  std::unique_ptr<SnmpSession> session_;
+  std::stop_token stop_;
+  Clock::time_point began_;  // the reading in progress
+  std::optional<Clock::time_point> surveyed_at_;
+  std::optional<Duration> uptime_;
+  std::map<uint32_t, std::string> names_;                                // by ifIndex
+  std::vector<std::vector<Row>> rows_;                                   // by rule, as last walked
+  std::map<std::vector<uint32_t>, std::map<uint32_t, Sensor>> sensors_;  // by table and entity
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_snmp_source(SwitchConfig config) {
+  return std::make_unique<SnmpSource>(std::move(config));
+}
+
+}  // namespace fabricscope::agent

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "collector/registry.h"
+
+namespace fabricscope::collector {
+
+// Which poller reads which switch. Each switch of the topology goes to one of the live agents that
+// are set up for it, and a poller that comes or goes moves only its own share.
+class SwitchRoster {
+ public:
+  // A poller may have a wrong password, or no route, where another has not.
+  static constexpr Duration kHandOnAfter = 60s;
+  // Once every poller has failed, the fault is more likely the switch's.
+  static constexpr Duration kHandOnAgainAfter = 5min;
+
+  SwitchRoster(const Topology& topology, const Registry& registry)
+      : topology_(topology), registry_(registry) {}
+
+  // The agent has come, gone or registered anew. Agents go by the registry's names.
+  void on_change(const std::string& agent);
+  void on_report(Time now, const std::string& agent, const wire::CounterReport& report);
+  // Returns the agents whose share has changed.
+  std::set<std::string> assign(Time now);
+
+  std::vector<std::string> switches_of(const std::string& agent) const;
+
+ private:
+  struct Duty {
+    std::string poller;
+    std::optional<Time> failing_since;
+    std::map<std::string, Time> given_up_at;  // by poller
+  };
+
+  std::map<std::string, std::string> choose() const;
+
+  const Topology& topology_;
+  const Registry& registry_;
+  std::map<std::string, bool> pollers_;  // whether each is live
+  std::map<std::string, Duty> duties_;   // by switch
+  bool outdated_ = false;
+};
+
+}  // namespace fabricscope::collector
