@@ -1,19 +1,16 @@
 """The VM's kernel and initramfs, made from Debian packages without installing them."""
 
-import fcntl
 import hashlib
 import lzma
-import os
 import re
 import stat
 import subprocess
-import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 from .bed import require_tools
 from .errors import LabError, Unavailable
+from .unpacked import cached, download, package_tool
 
 # Debian 12's default kernel, 6.1, has no ECMP hash seed.
 _KERNEL_PACKAGE = "linux-image-6.12-amd64"
@@ -27,28 +24,19 @@ _INIT = Path(__file__).with_name("vm_init.sh")
 def prepare() -> tuple[Path, Path]:
     """The kernel and the initramfs, from the user's cache if they are there."""
     recipe = hashlib.sha256(Path(__file__).read_bytes() + _INIT.read_bytes()).hexdigest()[:12]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabricscope"
-    image = cache / f"vm-{recipe}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "vm.lock", "wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not image.exists():
-            print(f"Fetching Debian's kernel for the VM into {image}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                _build(Path(scratch)).rename(image)
+    image = cached(f"vm-{recipe}", "kernel for the VM", _build)
     return image / "vmlinuz", image / "initramfs"
 
 
 def _build(scratch: Path) -> Path:
     require_tools(["apt-cache", "apt-get", "dpkg-deb"], "vm")
     versioned = re.search(r"Depends: (linux-image-\S+)",
-                          _apt(["apt-cache", "depends", _KERNEL_PACKAGE], scratch))
+                          package_tool(["apt-cache", "depends", _KERNEL_PACKAGE], scratch))
     if versioned is None:
         raise Unavailable(f"apt knows no kernel behind {_KERNEL_PACKAGE}; run `apt-get update`")
-    # Installing busybox-static would displace the busybox that boots this machine.
-    _apt(["apt-get", "download", versioned[1], "busybox-static"], scratch)
     files: dict[str, bytes] = {}
-    for package in scratch.glob("*.deb"):
+    # Installing busybox-static would displace the busybox that boots this machine.
+    for package in download([versioned[1], "busybox-static"], scratch):
         files |= _unpack(package, r"boot/vmlinuz-|bin/busybox$|\.ko\.xz$")
 
     compressed = {name.removesuffix(".ko.xz").replace("-", "_"): data
@@ -66,15 +54,6 @@ def _build(scratch: Path) -> Path:
     (image / "vmlinuz").write_bytes(next(data for name, data in files.items()
                                          if name.startswith("vmlinuz-")))
     return image
-
-
-def _apt(argv: list[str], directory: Path) -> str:
-    outcome = subprocess.run(argv, cwd=directory, capture_output=True, text=True,
-                             env={**os.environ, "LC_ALL": "C"})
-    if outcome.returncode != 0:
-        raise Unavailable(f"cannot fetch the VM's kernel ({outcome.stderr.strip()}); "
-                          "run `apt-get update`")
-    return outcome.stdout
 
 
 def _unpack(package: Path, pattern: str) -> dict[str, bytes]:
