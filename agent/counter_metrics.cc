@@ -52,13 +52,15 @@ void describe_port(const std::string& prefix, const PortAccount& account,
 }  // namespace
 
 void describe_counters(std::span<const Ledger* const> ledgers, Time now, Scrape& scrape) {
-  // A bond and a port of the topology may have a member in common.
+  // A bond and a port of the topology may have a member in common, and two names may differ only in
+  // what cannot be printed. Prometheus refuses a whole scrape for one repeated series.
   std::set<std::string> described;
   for (const Ledger* ledger : ledgers) {
     const bool is_switch = !ledger->switch_name().empty();
     const auto read_at = ledger->read_at();
     if (!read_at && !ledger->failed()) continue;
     const Scrape::Labels source = {{"source", ledger->name()}};
+    if (!described.insert(source.text()).second) continue;
     scrape.gauge("counter_source_up", "Whether the last reading of a NIC or switch succeeded.",
                  ledger->failed() ? 0 : 1, source);
     scrape.counter("counter_source_errors_total",

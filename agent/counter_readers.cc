@@ -75,10 +75,11 @@ void CounterReaders::collect(Reader& reader, std::vector<Ledger::News>& news) co
     if (auto entry = reader.ledger.add(it.at, std::move(it.reading)))
       news.push_back(std::move(*entry));
     if (reader.ledger.problem() == before) continue;
+    const std::string name = printable(reader.ledger.name());
     if (reader.ledger.problem().empty()) {
-      spdlog::info("{}: its counters can be read again", reader.ledger.name());
+      spdlog::info("{}: its counters can be read again", name);
     } else {
-      spdlog::warn("{}: {} counters: {}", reader.ledger.name(),
+      spdlog::warn("{}: {} counters: {}", name,
                    reader.ledger.failed() ? "cannot read its" : "cannot read all its",
                    reader.ledger.problem());
     }

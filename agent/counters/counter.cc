@@ -61,6 +61,8 @@ std::optional<uint64_t> Counter::raw_step(uint64_t value, const Context& context
 }
 
 std::optional<uint64_t> Counter::advance(const RawCount& count, const Context& context) {
+  const MetricInfo& info = info_of(count.key.metric());
+  const bool comes_back = fell_from_ > 0 && count.value >= fell_from_;
   std::optional<uint64_t> step;
   if (count.kept_in != kept_in_) {
     fell_from_ = 0;
@@ -75,11 +77,12 @@ std::optional<uint64_t> Counter::advance(const RawCount& count, const Context& c
   value_ = count.value;
   kept_in_ = count.kept_in;
 
-  const double most =
-      most_per_second(info_of(count.key.metric()).unit, context.speed_gbps) * to_seconds(span);
+  const double most = most_per_second(info.unit, context.speed_gbps) * to_seconds(span);
   if (!step || static_cast<double>(*step) * kept_in_.scale > most) return std::nullopt;
   if (*step > 0) last_step_ = *step;
   total_ += *step * kept_in_.scale;
+  // This step also holds the readings that were wrong. Errors are better late, but a load is not.
+  if (comes_back && !info.is_trouble) return std::nullopt;
   return *step * kept_in_.scale;
 }
 

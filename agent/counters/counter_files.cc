@@ -45,6 +45,7 @@ void CounterFiles::note_failure(const std::string& path, std::string cause) {
 }
 
 void CounterFiles::read(const std::filesystem::path& folder, const Visit& visit, Filter wanted) {
+  if (!failures_.empty() && is_resting(folder)) return;
   const std::unique_ptr<DIR, int (*)(DIR*)> entries(::opendir(folder.c_str()), ::closedir);
   if (!entries) {
     if (errno != ENOENT) note_failure(folder, errno_text());

@@ -47,8 +47,11 @@ std::optional<uint16_t> ethtool_family() {
   return reply ? value_of<uint16_t>(attribute(*reply, CTRL_ATTR_FAMILY_ID)) : std::nullopt;
 }
 
+}  // namespace
+
 // Each is a total, and then a count for each lane if the driver has them.
-void add_fec(std::string_view statistics, PortReading& port) {
+void add_fec(std::string_view reply, PortReading& port) {
+  const std::string_view statistics = attribute(reply, ETHTOOL_A_FEC_STATS);
   for (const auto& [type, metric] :
        {std::pair(ETHTOOL_A_FEC_STAT_CORRECTED, Metric::FEC_CORRECTED_BLOCKS),
         std::pair(ETHTOOL_A_FEC_STAT_UNCORR, Metric::FEC_UNCORRECTABLE_BLOCKS),
@@ -63,16 +66,17 @@ void add_fec(std::string_view statistics, PortReading& port) {
   }
 }
 
-void add_pfc(const ieee_pfc& pfc, PortReading& port) {
-  port.add_level(Metric::PFC_PRIORITIES, pfc.pfc_en);
+void add_pfc(std::string_view reply, PortReading& port) {
+  const auto pfc =
+      value_of<ieee_pfc>(attribute(attribute(reply, DCB_ATTR_IEEE), DCB_ATTR_IEEE_PFC));
+  if (!pfc) return;
+  port.add_level(Metric::PFC_PRIORITIES, pfc->pfc_en);
   for (uint8_t priority = 0; priority < IEEE_8021QAZ_MAX_TCS; ++priority) {
-    if ((pfc.pfc_en >> priority & 1) == 0) continue;
-    port.add_count({Metric::RX_PFC_FRAMES, priority}, pfc.indications[priority], kFromDcb);
-    port.add_count({Metric::TX_PFC_FRAMES, priority}, pfc.requests[priority], kFromDcb);
+    if ((pfc->pfc_en >> priority & 1) == 0) continue;
+    port.add_count({Metric::RX_PFC_FRAMES, priority}, pfc->indications[priority], kFromDcb);
+    port.add_count({Metric::TX_PFC_FRAMES, priority}, pfc->requests[priority], kFromDcb);
   }
 }
-
-}  // namespace
 
 std::vector<std::pair<uint32_t, Translation>> translate_statistics(
     const std::vector<std::string_view>& names) {
@@ -143,15 +147,11 @@ void Ethtool::add_fec_and_pfc(PortReading& port) const {
       fec.add_text(ETHTOOL_A_HEADER_DEV_NAME, interface_);
       fec.add(ETHTOOL_A_HEADER_FLAGS, uint32_t{ETHTOOL_FLAG_STATS | ETHTOOL_FLAG_COMPACT_BITSETS});
     });
-    if (const auto reply = fec.send()) add_fec(attribute(*reply, ETHTOOL_A_FEC_STATS), port);
+    if (const auto reply = fec.send()) add_fec(*reply, port);
   }
   NetlinkRequest dcb(NETLINK_ROUTE, RTM_GETDCB, dcbmsg{.cmd = DCB_CMD_IEEE_GET});
   dcb.add_text(DCB_ATTR_IFNAME, interface_);
-  const auto reply = dcb.send();
-  if (!reply) return;
-  const auto pfc =
-      value_of<ieee_pfc>(attribute(attribute(*reply, DCB_ATTR_IEEE), DCB_ATTR_IEEE_PFC));
-  if (pfc) add_pfc(*pfc, port);
+  if (const auto reply = dcb.send()) add_pfc(*reply, port);
 }
 
 Result<> Ethtool::add_transceiver(PortReading& port) const {

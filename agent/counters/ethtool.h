@@ -33,6 +33,10 @@ class Ethtool {
   std::vector<std::pair<uint32_t, Translation>> known_;
 };
 
+// From the attributes of the kernel's replies to ETHTOOL_MSG_FEC_GET and DCB_CMD_IEEE_GET.
+void add_fec(std::string_view reply, PortReading& port);
+void add_pfc(std::string_view reply, PortReading& port);
+
 // Of `names`, the positions of those that the vocabulary knows, best first.
 std::vector<std::pair<uint32_t, Translation>> translate_statistics(
     const std::vector<std::string_view>& names);

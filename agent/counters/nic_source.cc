@@ -25,7 +25,7 @@ constexpr Duration kOpticsInterval = 1min;
 // "ACTIVE" from "4: ACTIVE"
 std::string state_word(const fs::path& file) {
   const std::string text = read_attribute(file);
-  return printable(text.substr(text.rfind(' ') + 1));
+  return printable(trim(std::string_view(text).substr(text.find(':') + 1)));
 }
 
 // "400 Gb/sec (4X NDR)". On Ethernet the lanes are made up to fit the speed.
@@ -72,6 +72,8 @@ void add_sums(std::span<const PortReading> members, PortReading& bond) {
                        static_cast<uint32_t>(stable_hash(member.port));
       return true;
     });
+    // A bond cannot be paused for more than all of the time.
+    if (info_of(first.key.metric()).unit == MetricInfo::kMicroseconds) sum /= members.size();
     if (all) bond.add_count(first.key, sum, kept_in);
   }
 }
@@ -89,6 +91,7 @@ class NicSource : public Source {
     if (const fs::path& own = has_rdma ? rdma_port : interface; !is_present(own)) {
       return fail("there is no {}", own.string());
     }
+    const Clock::time_point began = Clock::now();
     problem_.clear();
     Reading reading;
     PortReading port{.port = target_.port,
@@ -106,10 +109,13 @@ class NicSource : public Source {
       read_rdma_counters(device, rdma_port, port);
       port.facts.set_physical_state(state_word(rdma_port / "phys_state"));
       if (!has_interface) read_rdma_state(rdma_port, infiniband, port);
-      read_pcie(device / "device", port);
+      if (port.facts.driver().empty()) read_pcie(device / "device", port);
     }
     if (has_interface) read_kernel_counters(wire, port);
     reading.ports.insert(reading.ports.begin(), std::move(port));
+    // After a read that blocked, some counts are from before the wait and some from after it.
+    const auto age = std::chrono::floor<Duration>(Clock::now() - began) / 2;
+    for (PortReading& it : reading.ports) it.age = age;
     reading.problem = problem_;
     files_.finish(reading);
     return reading;
@@ -214,11 +220,11 @@ class NicSource : public Source {
     port.facts.set_bond(is_present(interface / "bonding_slave")
                             ? printable(link_target(interface / "master"))
                             : "");
-    // With switchdev, the virtual functions' representors are listed beside the physical one.
+    // With switchdev, representors such as pf0vf1 and pf0sf8 are listed beside the wire's p0.
     std::vector<std::string> physical = list_names(interface / "device/physfn/net");
     std::erase_if(physical, [&](const std::string& it) {
-      return read_attribute(root_ / "class/net" / it / "phys_port_name").find("vf") !=
-             std::string::npos;
+      const std::string name = read_attribute(root_ / "class/net" / it / "phys_port_name");
+      return name.find("pf") != std::string::npos || name.find("vf") != std::string::npos;
     });
     const bool borrows = target_.borrows_wire && !physical.empty();
     const fs::path wire = borrows ? root_ / "class/net" / physical.front() : interface;

@@ -4,6 +4,8 @@
 #include <set>
 #include <sstream>
 
+#include <fmt/format.h>
+
 #include "agent/nics/sysfs.h"
 
 namespace fabricscope::agent {
@@ -13,6 +15,14 @@ bool is_virtual_interface(const std::filesystem::path& interface) {
   std::error_code error;
   return std::filesystem::canonical(interface, error).string().find("/devices/virtual/") !=
          std::string::npos;
+}
+
+// The first GID names the bond of a bonded device, and the interface beneath a software one.
+std::vector<std::string> rdma_interfaces(const std::filesystem::path& device, uint8_t port) {
+  std::vector<std::string> names = interfaces_of(device, port);
+  std::string first = read_attribute(device / "ports" / std::to_string(port) / "gid_attrs/ndevs/0");
+  if (!first.empty()) names.insert(names.begin(), std::move(first));
+  return names;
 }
 
 }  // namespace
@@ -47,10 +57,11 @@ std::vector<NicTarget> all_nic_targets(const std::filesystem::path& sysfs_root,
     }
   };
   std::set<std::string> taken = {"lo"};
-  for (const RdmaPort& it : read_rdma_ports(sysfs_root, options.excluded)) {
-    add({fmt::format("{}:{}", it.device, it.number), it.device, it.number,
-         it.interfaces.empty() ? "" : it.interfaces.front()});
-    taken.insert(it.interfaces.begin(), it.interfaces.end());
+  for (const auto& [device, number] : list_rdma_ports(sysfs_root, options.excluded)) {
+    const std::vector<std::string> own =
+        rdma_interfaces(sysfs_root / "class/infiniband" / device, number);
+    add({fmt::format("{}:{}", device, number), device, number, own.empty() ? "" : own.front()});
+    taken.insert(own.begin(), own.end());
   }
   std::vector<std::string> names = list_names(interfaces);
   // A bond is read with its members, and an excluded device's interface not at all.

@@ -24,11 +24,35 @@ void add_serial(const ModuleBytes& bytes, size_t address, PortReading& port) {
       serial_number(std::string(first, std::find(first, first + kLength, 0))));
 }
 
-void add_lanes(Metric::Id metric, const ModuleBytes& bytes, size_t address, uint8_t lanes,
-               PortReading& port) {
-  for (uint8_t lane = 0; lane < lanes; ++lane) {
-    port.add_level({metric, lane}, power_at(bytes, address + 2 * size_t{lane}));
+// Where a module keeps its light levels.
+struct Monitors {
+  uint8_t lanes;
+  uint8_t absent_lanes;  // a bit for each
+  size_t received_at;
+  std::optional<size_t> sent_at;
+};
+
+// Lanes and monitors that a module lacks read zero, and not every module says which those are. They
+// must not pass for a fibre that has gone dark.
+void add_lanes(const ModuleBytes& bytes, const Monitors& monitors, PortReading& port) {
+  const auto at = [&](size_t first, size_t lane) { return power_at(bytes, first + 2 * lane); };
+  bool any_received = false;
+  for (uint8_t lane = 0; lane < monitors.lanes; ++lane) {
+    any_received |= at(monitors.received_at, lane) > kDarkDbm;
   }
+  for (uint8_t lane = 0; lane < monitors.lanes; ++lane) {
+    const double received = at(monitors.received_at, lane);
+    const bool in_use = monitors.sent_at
+                            ? std::max(received, at(*monitors.sent_at, lane)) > kDarkDbm
+                            : any_received;
+    if (!in_use || (monitors.absent_lanes >> lane & 1) != 0) continue;
+    port.add_level({Metric::RX_POWER_DBM, lane}, received);
+    if (monitors.sent_at) port.add_level({Metric::TX_POWER_DBM, lane}, at(*monitors.sent_at, lane));
+  }
+}
+
+std::optional<size_t> address_if(bool advertised, size_t address) {
+  return advertised ? std::optional(address) : std::nullopt;
 }
 
 void add_low_warning(const std::optional<ModuleBytes>& bytes, size_t address, PortReading& port) {
@@ -43,8 +67,7 @@ void read_sfp(const ModuleReader& read, const ModuleBytes& lower, PortReading& p
   if ((lower[92] & kUsable) != kUsable) return;
   const auto monitors = read({.bus_address = 0x51, .upper = false});
   if (!monitors) return;
-  add_lanes(Metric::TX_POWER_DBM, *monitors, 102, 1, port);
-  add_lanes(Metric::RX_POWER_DBM, *monitors, 104, 1, port);
+  add_lanes(*monitors, {.lanes = 1, .absent_lanes = 0, .received_at = 104, .sent_at = 102}, port);
   add_low_warning(monitors, 38, port);
 }
 
@@ -54,21 +77,29 @@ void read_qsfp(const ModuleReader& read, const ModuleBytes& lower, PortReading& 
   if (!identity) return;
   add_serial(*identity, 196, port);
   if (byte_at(*identity, 147) >= kFirstCopperTechnology) return;
-  add_lanes(Metric::RX_POWER_DBM, lower, 34, 4, port);
-  if ((byte_at(*identity, 220) & 0x04) != 0) add_lanes(Metric::TX_POWER_DBM, lower, 50, 4, port);
+  add_lanes(lower,
+            {.lanes = 4,
+             .absent_lanes = lower[113],
+             .received_at = 34,
+             .sent_at = address_if((byte_at(*identity, 220) & 0x04) != 0, 50)},
+            port);
   const bool flat = (lower[2] & 0x04) != 0;
   if (!flat) add_low_warning(read({.page = 3}), 182, port);
 }
 
 void read_cmis(const ModuleReader& read, const ModuleBytes& lower, PortReading& port) {
-  if (const auto identity = read({})) add_serial(*identity, 166, port);
+  const auto identity = read({});
+  if (identity) add_serial(*identity, 166, port);
   const bool flat = (lower[2] & 0x80) != 0;
   const auto abilities = flat ? std::nullopt : read({.page = 1});
   const auto lanes = abilities ? read({.page = 0x11}) : std::nullopt;
-  if (!lanes) return;
-  if ((byte_at(*abilities, 160) & 0x02) != 0) add_lanes(Metric::TX_POWER_DBM, *lanes, 154, 8, port);
-  if ((byte_at(*abilities, 160) & 0x04) == 0) return;
-  add_lanes(Metric::RX_POWER_DBM, *lanes, 186, 8, port);
+  if (!lanes || (byte_at(*abilities, 160) & 0x04) == 0) return;
+  add_lanes(*lanes,
+            {.lanes = 8,
+             .absent_lanes = identity ? byte_at(*identity, 210) : uint8_t{0},
+             .received_at = 186,
+             .sent_at = address_if((byte_at(*abilities, 160) & 0x02) != 0, 154)},
+            port);
   add_low_warning(read({.page = 2}), 198, port);
 }
 

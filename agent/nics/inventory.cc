@@ -76,11 +76,7 @@ RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t 
   for (const Gid& gid : found.gids) {
     if (!gid.interface.empty()) found.interfaces.push_back(gid.interface);
   }
-  for (const std::string& interface : list_names(device / "device/net")) {
-    const std::string dev_port = read_attribute(device / "device/net" / interface / "dev_port");
-    if (parse_number<int>(dev_port).value_or(0) + 1 == number)
-      found.interfaces.push_back(interface);
-  }
+  for (std::string& it : interfaces_of(device, number)) found.interfaces.push_back(std::move(it));
   return found;
 }
 
@@ -122,16 +118,32 @@ std::vector<Interface> read_interfaces() {
   return interfaces;
 }
 
-std::vector<RdmaPort> read_rdma_ports(const fs::path& sysfs_root,
-                                      const std::vector<std::string>& excluded) {
-  std::vector<RdmaPort> ports;
+std::vector<std::string> interfaces_of(const fs::path& device, uint8_t port) {
+  std::vector<std::string> names = list_names(device / "device/net");
+  std::erase_if(names, [&](const std::string& it) {
+    const std::string dev_port = read_attribute(device / "device/net" / it / "dev_port");
+    return parse_number<int>(dev_port).value_or(0) != port - 1;
+  });
+  return names;
+}
+
+std::vector<std::pair<std::string, uint8_t>> list_rdma_ports(
+    const fs::path& sysfs_root, const std::vector<std::string>& excluded) {
+  std::vector<std::pair<std::string, uint8_t>> ports;
   for (const std::string& device : list_names(sysfs_root / "class/infiniband")) {
     if (matches_any(excluded, device)) continue;
     for (const std::string& port : list_names(sysfs_root / "class/infiniband" / device / "ports")) {
-      if (const auto number = parse_number<uint8_t>(port)) {
-        ports.push_back(read_port(sysfs_root, device, *number));
-      }
+      if (const auto number = parse_number<uint8_t>(port)) ports.emplace_back(device, *number);
     }
+  }
+  return ports;
+}
+
+std::vector<RdmaPort> read_rdma_ports(const fs::path& sysfs_root,
+                                      const std::vector<std::string>& excluded) {
+  std::vector<RdmaPort> ports;
+  for (const auto& [device, number] : list_rdma_ports(sysfs_root, excluded)) {
+    ports.push_back(read_port(sysfs_root, device, number));
   }
   return ports;
 }

@@ -52,6 +52,13 @@ bool matches_any(const std::vector<std::string>& patterns, const std::string& na
 
 std::vector<Interface> read_interfaces();
 
+// Devices and port numbers. Neither this nor `interfaces_of` asks a device anything, so neither
+// blocks.
+std::vector<std::pair<std::string, uint8_t>> list_rdma_ports(
+    const std::filesystem::path& sysfs_root, const std::vector<std::string>& excluded);
+// The interfaces of the same PCI function and port as the RDMA device at `device` in sysfs.
+std::vector<std::string> interfaces_of(const std::filesystem::path& device, uint8_t port);
+
 // Every file is optional. No file of an excluded device is opened, since on some that is harmful.
 // sysfs can block for seconds, so keep this off the probing thread.
 std::vector<RdmaPort> read_rdma_ports(const std::filesystem::path& sysfs_root,
