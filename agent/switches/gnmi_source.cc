@@ -65,6 +65,30 @@ Result<GrpcTarget> target_of(const SwitchConfig& config) {
   return target;
 }
 
+// gRPC has one code for every failure to connect, so its words must tell them apart.
+std::string why_unreachable(std::string_view message, bool tls) {
+  constexpr std::string_view kLastError = "last error: ";
+  if (const size_t at = message.find(kLastError); at != std::string_view::npos) {
+    message.remove_prefix(at + kLastError.size());
+  }
+  const auto says = [&](std::string_view words) {
+    return message.find(words) != std::string_view::npos;
+  };
+  if (tls && says("empty address list")) {
+    return "TLS cannot be set up; check ca_file, and that key_file is that of certificate_file";
+  }
+  const char* hint = "";
+  if (says("wrong version number")) {
+    hint = "; it does not speak TLS on this port";
+  } else if (says("verify failed") || says("not in peer certificate")) {
+    hint = "; check ca_file and server_name";
+  } else if (says("Socket closed") || says("reset by peer") || says("Broken pipe") ||
+             says("andshake")) {
+    hint = tls ? "; it may want a certificate_file that it trusts" : "; it may want TLS";
+  }
+  return std::string(message) + hint;
+}
+
 class GnmiSource : public Source {
  public:
   GnmiSource(SwitchConfig config, Duration interval)
@@ -88,6 +112,7 @@ class GnmiSource : public Source {
  private:
   struct Stream {
     bool synced = false;
+    bool has_values = false;  // one with nothing under its path is silent for good
     Clock::time_point heard_at;
     // While an optional one is closed.
     std::string problem;
@@ -103,6 +128,7 @@ class GnmiSource : public Source {
     GnmiTree tree;
     std::vector<Stream> streams;
     Clock::time_point made_at = Clock::now();
+    bool answered = false;
     std::string failure;
   };
 
@@ -147,10 +173,10 @@ class GnmiSource : public Source {
     const bool refused = status == kUnauthenticated || status == kPermissionDenied;
     if (refused) cause = "it refuses the credentials: " + message;
     if (status == kUnavailable) {
-      const bool tls = message.find("andshake") != std::string::npos ||
-                       message.find("certificate") != std::string::npos;
-      cause = fmt::format("cannot reach {}: {}{}", config_.address(), message,
-                          tls ? "; check ca_file and server_name" : "");
+      cause = connection_->answered
+                  ? fmt::format("lost the connection to {}: {}", config_.address(), message)
+                  : fmt::format("cannot reach {}: {}", config_.address(),
+                                why_unreachable(message, config_.tls));
     }
     if (!subscriptions_[stream].optional) {
       connection_->failure = cause;
@@ -159,6 +185,7 @@ class GnmiSource : public Source {
     Stream& it = connection_->streams[stream];
     it.problem = cause;
     it.synced = false;
+    it.has_values = false;
     it.reopen_at = Clock::now() + back_off(interval_, ++it.failures);
     connection_->tree.forget(stream);
   }
@@ -173,7 +200,9 @@ class GnmiSource : public Source {
     } else if (!response_.ParseFromString(event->bytes)) {
       connection_->tree.complain("it sent a message that is not gNMI");
     } else {
+      connection_->answered = true;
       stream.heard_at = Clock::now();
+      stream.has_values |= response_.has_update();
       stream.synced |= response_.sync_response();
       if (stream.synced) stream.failures = 0;
       connection_->tree.apply(stream.heard_at, event->stream, response_.update());
@@ -188,13 +217,14 @@ class GnmiSource : public Source {
       const Stream& stream = connection_->streams[at];
       const Duration limit = kMissedSamples * interval_of(at) + kLongestRound;
       std::string own = stream.problem;
-      if (own.empty() && (!stream.synced || Clock::now() - stream.heard_at > limit)) {
+      const bool stopped = stream.has_values && Clock::now() - stream.heard_at > limit;
+      if (own.empty() && (!stream.synced || stopped)) {
         own = fmt::format(
             "{} {} {}", config_.address(),
             stream.synced ? "has stopped sending" : "has not finished a first sample of",
             subscriptions_[at].text);
         if (!subscriptions_[at].optional) return fail("{}", own);
-        connection_->tree.forget(at);
+        if (stopped) connection_->tree.forget(at);
       }
       if (!stream.problem.empty() && Clock::now() >= stream.reopen_at) open(at);
       if (problem.empty()) problem = own;
@@ -202,8 +232,20 @@ class GnmiSource : public Source {
     return problem;
   }
 
+  // The switch samples by its own clock, and a reading just before a round would be a round old.
+  void await_round(const std::stop_token& stop) {
+    const Stream& first = connection_->streams.front();
+    const Clock::time_point last = first.heard_at;
+    if (Clock::now() - last < interval_ * 3 / 4) return;
+    while (first.heard_at == last && Clock::now() < last + interval_ * 9 / 8 &&
+           connection_->failure.empty() && !stop.stop_requested()) {
+      hear(kLull);
+    }
+  }
+
   Result<Reading> take_sample(const std::stop_token& stop) {
     if (!connection_) FABRICSCOPE_TRY(connect(stop));
+    await_round(stop);
     for (const auto limit = Clock::now() + kLongestRound;
          connection_->failure.empty() && Clock::now() < limit && hear(kLull);) {
     }

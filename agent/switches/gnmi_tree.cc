@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <simdjson.h>
 
@@ -201,7 +202,9 @@ class GnmiTree::Walker {
   }
 
   Holder* holder_for(const NamePattern::Captures& named) {
-    Holders& holders = named.port.empty() ? tree_.modules_ : tree_.ports_;
+    Holders& ports =
+        tree_.profile_->subscriptions[stream_].by_alias ? tree_.aliased_ : tree_.ports_;
+    Holders& holders = named.port.empty() ? tree_.modules_ : ports;
     const std::string_view name = named.port.empty() ? named.module : named.port;
     if (const auto found = holders.find(name); found != holders.end()) return &found->second;
     return holders.size() < kMostHolders ? &holders[std::string(name)] : nullptr;
@@ -233,7 +236,7 @@ void GnmiTree::remove(std::span<const std::string_view> path) {
     NamePattern::Captures named;
     if (!matches_start(profile_->rules[rule], path, named)) continue;
     const std::string_view name = named.port.empty() ? named.module : named.port;
-    for (Holders* holders : {&ports_, &modules_}) {
+    for (Holders* holders : {&ports_, &aliased_, &modules_}) {
       for (auto& [own_name, holder] : *holders) {
         if (!name.empty() && name != own_name) continue;
         erase_leaves(holder.leaves, [&](const auto& it) {
@@ -245,7 +248,7 @@ void GnmiTree::remove(std::span<const std::string_view> path) {
 }
 
 void GnmiTree::forget(size_t stream) {
-  for (Holders* holders : {&ports_, &modules_}) {
+  for (Holders* holders : {&ports_, &aliased_, &modules_}) {
     for (auto& [name, holder] : *holders) {
       erase_leaves(holder.leaves, [&](const auto& it) { return it.second.stream == stream; });
     }
@@ -268,19 +271,38 @@ void GnmiTree::add_module(const Holder& of_port, PortReading& port) {
   }
 }
 
+void GnmiTree::add_leaves(const Holder& holder, Moment now, Duration unchanged_after,
+                          PortReading& port) {
+  for (const auto& [key, leaf] : holder.leaves)
+    sorter_.add(key.first, key.second, leaf.field, port);
+  add_module(holder, port);
+  if (holder.counted_at && now - *holder.counted_at < unchanged_after) {
+    port.age = std::chrono::floor<Duration>(now - *holder.counted_at);
+  }
+}
+
 Reading GnmiTree::snapshot(Moment now, Duration unchanged_after) {
   std::vector<PortReading> ports;
-  for (Holders* holders : {&ports_, &modules_}) {
+  for (Holders* holders : {&ports_, &aliased_, &modules_}) {
     std::erase_if(*holders, [](const auto& it) { return it.second.leaves.empty(); });
   }
+  // One port's alias may be another's name, so the two kinds are kept apart until here.
+  std::set<std::string_view> claimed;
   for (const auto& [name, holder] : ports_) {
     PortReading& port = ports.emplace_back(PortReading{.port = name});
-    for (const auto& [key, leaf] : holder.leaves)
-      sorter_.add(key.first, key.second, leaf.field, port);
-    add_module(holder, port);
-    if (now - holder.counted_at < unchanged_after) {
-      port.age = std::chrono::floor<Duration>(now - holder.counted_at);
+    add_leaves(holder, now, unchanged_after, port);
+    const auto alias = std::find_if(
+        holder.leaves.begin(), holder.leaves.end(),
+        [&](const auto& it) { return profile_->rules[it.first.first].role == Rule::Role::kAlias; });
+    const auto rest =
+        aliased_.find(alias == holder.leaves.end() ? name : alias->second.field.text());
+    if (rest != aliased_.end() && claimed.insert(rest->first).second) {
+      add_leaves(rest->second, now, unchanged_after, port);
     }
+  }
+  for (const auto& [name, holder] : aliased_) {
+    if (claimed.contains(name) || ports_.contains(name)) continue;
+    add_leaves(holder, now, unchanged_after, ports.emplace_back(PortReading{.port = name}));
   }
   return sorter_.finish(std::move(ports));
 }

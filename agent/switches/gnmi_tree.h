@@ -44,16 +44,18 @@ class GnmiTree {
   struct Holder {
     boost::container::flat_map<std::pair<size_t, std::optional<uint32_t>>, Leaf> leaves;
     std::vector<uint32_t> lanes;
-    Moment counted_at;
+    std::optional<Moment> counted_at;
   };
   using Holders = std::map<std::string, Holder, std::less<>>;
 
   void remove(std::span<const std::string_view> path);
+  void add_leaves(const Holder& holder, Moment now, Duration unchanged_after, PortReading& port);
   void add_module(const Holder& of_port, PortReading& port);
 
   std::shared_ptr<const Profile> profile_;
   std::unordered_multimap<std::string, size_t> rules_by_stem_;  // of their last element
   Holders ports_;
+  Holders aliased_;  // ports, by their alias
   Holders modules_;
   FieldSorter sorter_;
   std::unique_ptr<Walker> walker_;

@@ -84,7 +84,8 @@ void add_port_info(Attribute& info, bool extended_speeds, PortReading& port) {
 
 class InfinibandSource : public Source {
  public:
-  explicit InfinibandSource(SwitchConfig config) : config_(std::move(config)) {}
+  explicit InfinibandSource(SwitchConfig config)
+      : config_(std::move(config)), local_(MadPort::at(config_.local_device, config_.local_port)) {}
 
   Result<Reading> read(const std::stop_token& stop) override {
     auto reading = read_all(stop);
@@ -102,11 +103,6 @@ class InfinibandSource : public Source {
   };
 
   Result<Found> find() {
-    if (!local_) {
-      auto opened = MadPort::open(config_.local_device, config_.local_port);
-      FABRICSCOPE_TRY(opened);
-      local_ = std::move(*opened);
-    }
     const auto place = config_.guid != 0 ? local_->find(config_.guid) : local_->find(config_.name);
     FABRICSCOPE_TRY(place);
     auto abilities = local_->get_performance(place->lid, CLASS_PORT_INFO, 0);

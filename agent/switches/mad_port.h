@@ -20,11 +20,11 @@ class MadPort {
     int lid = 0;
   };
 
-  // With no `device` or `number`, the first that is active.
-  static Result<std::shared_ptr<MadPort>> open(const std::string& device, uint8_t number);
+  // With no `device` or `number`, the first that is active. It is opened when first used.
+  static std::shared_ptr<MadPort> at(const std::string& device, uint8_t number);
   virtual ~MadPort() = default;
 
-  // By asking the subnet manager.
+  // By asking the subnet manager, or else as for a name.
   virtual Result<Switch> find(uint64_t guid) = 0;
   // By its node description, in a sweep of the fabric that is shared and rarely repeated.
   virtual Result<Switch> find(const std::string& name) = 0;

@@ -49,7 +49,8 @@ void read_what(const YamlValue& value, Rule& rule) {
   const std::map<std::string, Role> roles = {
       {"port_name", Role::kPortName},   {"transceiver", Role::kTransceiver},
       {"module", Role::kModule},        {"module_lanes", Role::kModuleLanes},
-      {"cleared_at", Role::kClearedAt}, {"changed_at", Role::kChangedAt}};
+      {"cleared_at", Role::kClearedAt}, {"changed_at", Role::kChangedAt},
+      {"alias", Role::kAlias}};
   const std::string name = value.text();
   if (roles.contains(name)) {
     rule.role = roles.at(name);
@@ -113,6 +114,20 @@ bool read_leaf(const YamlValue& value, Rule& rule, Profile& profile) {
   return has(Hole::kIndex);
 }
 
+void read_conversion(const YamlValue& entry, Rule& rule) {
+  const bool count = rule.role == Role::kMetric && is_count(rule.metric);
+  if (const auto it = entry.find("first_index")) {
+    rule.first_index = static_cast<uint32_t>(it->integer(0, MetricKey::kMostIndex));
+  }
+  if (const auto it = entry.find("scale")) {
+    rule.scale = count ? static_cast<double>(it->integer(1, 1'000'000)) : it->number(1e-12, 1e12);
+  }
+  if (const auto it = entry.find("true_if")) {
+    if (count) it->refuse("true_if is for a level such as up, and not for a count");
+    for (const YamlValue& word : it->items("a value")) rule.true_if.push_back(word.text());
+  }
+}
+
 Rule read_rule(const YamlValue& entry, Profile& profile) {
   const bool snmp = profile.protocol == "snmp";
   std::vector<std::string> keys = {"metric", "index",   "first_index",
@@ -121,6 +136,12 @@ Rule read_rule(const YamlValue& entry, Profile& profile) {
   entry.expect_keys(keys);
   Rule rule;
   read_what(entry.at("metric"), rule);
+  const bool for_gnmi =
+      rule.role == Role::kAlias || rule.role == Role::kModule || rule.role == Role::kModuleLanes;
+  if (snmp ? for_gnmi : rule.role == Role::kPortName) {
+    entry.refuse(
+        fmt::format("{} is only for {}", entry.at("metric").text(), snmp ? "gNMI" : "SNMP"));
+  }
   const bool indexed = snmp ? read_oid(entry, rule) : read_leaf(entry.at("path"), rule, profile);
   if (const auto it = entry.find("index")) {
     rule.index = static_cast<uint8_t>(it->integer(0, MetricKey::kMostIndex));
@@ -129,26 +150,18 @@ Rule read_rule(const YamlValue& entry, Profile& profile) {
       (rule.role != Role::kMetric || info_of(rule.metric).index == nullptr)) {
     entry.refuse(fmt::format("{} has no priority, lane or queue", entry.at("metric").text()));
   }
-  if (const auto it = entry.find("first_index")) {
-    rule.first_index = static_cast<uint32_t>(it->integer(0, MetricKey::kMostIndex));
-  }
-  if (const auto it = entry.find("scale")) {
-    const bool count = rule.role == Role::kMetric && is_count(rule.metric);
-    rule.scale = count ? static_cast<double>(it->integer(1, 1'000'000)) : it->number(1e-12, 1e12);
-  }
-  if (const auto it = entry.find("true_if")) {
-    for (const YamlValue& word : it->items("a value")) rule.true_if.push_back(word.text());
-  }
+  read_conversion(entry, rule);
   return rule;
 }
 
 Subscription read_subscription(const YamlValue& entry) {
-  entry.expect_keys({"path", "target", "origin", "optional", "slow"});
+  entry.expect_keys({"path", "target", "origin", "optional", "slow", "by_alias"});
   Subscription subscription{entry.at("path").text(), read_path(entry.at("path"))};
   if (const auto it = entry.find("target")) subscription.target = it->text();
   if (const auto it = entry.find("origin")) subscription.origin = it->text();
   if (const auto it = entry.find("optional")) subscription.optional = it->boolean();
   if (const auto it = entry.find("slow")) subscription.slow = it->boolean();
+  if (const auto it = entry.find("by_alias")) subscription.by_alias = it->boolean();
   return subscription;
 }
 

@@ -19,6 +19,7 @@ struct Rule {
   enum class Role : uint8_t {
     kMetric,
     kPortName,     // of an SNMP interface
+    kAlias,        // a port's name in the subscriptions that go by alias
     kTransceiver,  // its serial number
     kModule,       // the name under which a port's transceiver is found
     kModuleLanes,  // those of its lanes that are the port's
@@ -55,6 +56,7 @@ struct Subscription {
   std::string origin;
   bool optional = false;  // a switch that refuses it is still read
   bool slow = false;      // sampled once a minute
+  bool by_alias = false;  // a port that has an alias is called by it
 };
 
 struct Profile {

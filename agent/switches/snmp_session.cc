@@ -96,6 +96,8 @@ std::string refusal_text(int report) {
   switch (report) {
     case SNMPERR_AUTHENTICATION_FAILURE:
       return "it refuses the password; check auth_password_file and auth_protocol";
+    case SNMPERR_UNSUPPORTED_SEC_LEVEL:
+      return "this user has no privacy password there";
     case SNMPERR_DECRYPTION_ERR:
       return "it cannot decrypt requests; check privacy_password_file and privacy_protocol";
     case SNMPERR_UNKNOWN_USER_NAME:
@@ -126,24 +128,52 @@ Field field_of(const netsnmp_variable_list& variable) {
   }
 }
 
+// What one session knows of its switch's v3 engine. The library files keys and clocks by engine id,
+// which switches made from one image have in common, so it is lent these for one call at a time.
+class Engine {
+ public:
+  // Takes the user that the library has just made for the session.
+  explicit Engine(const netsnmp_session& session)
+      : user_(usm_get_user(session.securityEngineID, session.securityEngineIDLen,
+                           session.securityName),
+              usm_free_user) {
+    usm_remove_user(user_.get());
+  }
+
+  void lend() {
+    usm_add_user(user_.get());
+    const auto now = static_cast<int64_t>(snmpv3_local_snmpEngineTime());
+    set_enginetime(user_->engineID, static_cast<u_int>(user_->engineIDLen), boots_,
+                   static_cast<u_int>(std::max<int64_t>(0, now + ahead_s_ - kLagSeconds)), TRUE);
+  }
+
+  void take_back(bool heard) {
+    usm_remove_user(user_.get());
+    if (!heard) return;
+    u_int time = 0;
+    get_enginetime(user_->engineID, static_cast<u_int>(user_->engineIDLen), &boots_, &time, TRUE);
+    ahead_s_ = time - static_cast<int64_t>(snmpv3_local_snmpEngineTime());
+  }
+
+ private:
+  // The library only ever moves a clock forward, and so would not follow one that runs slow.
+  static constexpr int64_t kLagSeconds = 5;
+
+  std::unique_ptr<usmUser, decltype(&usm_free_user)> user_;
+  u_int boots_ = 0;
+  int64_t ahead_s_ = 0;  // of the library's own clock
+};
+
 class NetSnmpSession : public SnmpSession {
  public:
   explicit NetSnmpSession(const SwitchConfig& config)
-      : address_(config.address()), v3_(!config.username.empty()) {}
+      : address_(config.address()),
+        v3_(!config.username.empty()),
+        encrypts_(!config.privacy_password_file.empty()) {}
 
   ~NetSnmpSession() override {
     if (handle_ == nullptr) return;
     const auto lock = lock_library();
-    // The next session may have another password, or meet an engine that has lost count of its
-    // boots.
-    netsnmp_session& session = *snmp_sess_session(handle_);
-    if (session.securityEngineIDLen > 0) {
-      usmUser* user =
-          usm_get_user(session.securityEngineID, session.securityEngineIDLen, session.securityName);
-      if (user != nullptr) usm_remove_user(user);
-      usm_free_user(user);
-      free_enginetime(session.securityEngineID, session.securityEngineIDLen);
-    }
     snmp_sess_close(handle_);
   }
 
@@ -176,6 +206,8 @@ class NetSnmpSession : public SnmpSession {
         return fail("cannot open a socket to {}: {}", address_,
                     snmp_api_errstring(settings.s_snmp_errno));
       }
+      // Opening clears it.
+      snmp_sess_session(handle_)->flags |= SNMP_FLAGS_DONT_PROBE;
     }
     return v3_ ? discover_engine(stop) : Result<>();
   }
@@ -230,6 +262,7 @@ class NetSnmpSession : public SnmpSession {
         usm_create_user_from_session(session) != SNMPERR_SUCCESS) {
       return fail("{} does not name its SNMP v3 engine", address_);
     }
+    engine_.emplace(*session);
     return {};
   }
 
@@ -280,7 +313,10 @@ class NetSnmpSession : public SnmpSession {
     auto lock = lock_library();
     over_ = false;
     Pdu request(make(), snmp_free_pdu);
-    if (snmp_sess_async_send(handle_, request.get(), on_event, this) == 0) {
+    if (engine_) engine_->lend();
+    const bool sent = snmp_sess_async_send(handle_, request.get(), on_event, this) != 0;
+    if (engine_) engine_->take_back(false);
+    if (!sent) {
       const netsnmp_session& session = *snmp_sess_session(handle_);
       return fail("cannot send to {}: {}", address_,
                   session.s_errno != 0 ? errno_text(session.s_errno)
@@ -294,18 +330,27 @@ class NetSnmpSession : public SnmpSession {
       const bool readable = ::poll(&socket, 1, kWaitSliceMs) > 0;
       lock.lock();
       heard |= readable;
+      if (engine_) engine_->lend();
       if (readable) take_packet(socket.fd);
       if (!over_) snmp_sess_timeout(handle_);
+      if (engine_) engine_->take_back(readable);
     }
     if (reply_) return std::exchange(reply_, Pdu(nullptr, snmp_free_pdu));
     if (heard) return fail("the replies of {} are malformed, or come too late", address_);
-    return fail("no answer from {} in {}; a wrong {} looks the same", address_,
-                format_duration(2 * kAnswerTimeout), v3_ ? "privacy password" : "community");
+    return fail("no answer from {} in {}{}", address_, format_duration(2 * kAnswerTimeout),
+                silence_hint());
+  }
+
+  const char* silence_hint() const {
+    if (!v3_) return "; a wrong community looks the same";
+    return engine_ && encrypts_ ? "; a wrong privacy password looks the same" : "";
   }
 
   std::string address_;
   bool v3_;
+  bool encrypts_;
   void* handle_ = nullptr;
+  std::optional<Engine> engine_;  // once it is known
   size_t most_rows_ = kMostRows;
   // Of the request in flight.
   bool over_ = false;

@@ -64,18 +64,24 @@ class SnmpSource : public Source {
     }
     auto trouble = session_->walk(column, rows, stop_, visit);
     FABRICSCOPE_TRY(trouble);
-    if (!trouble->empty()) sorter.complain(std::move(*trouble));
+    if (!trouble->empty()) {
+      ++troubles_;
+      sorter.complain(std::move(*trouble));
+    }
     return {};
   }
 
   Result<> walk_rows(size_t rule, FieldSorter& sorter) {
     const bool indexed = rules_[rule].indexed;
+    const uint64_t troubles = troubles_;
     rows_[rule].clear();
-    return walk(rules_[rule].oid, sorter, [&](std::span<const uint32_t> row, Field field) {
+    FABRICSCOPE_TRY(walk(rules_[rule].oid, sorter, [&](std::span<const uint32_t> row, Field field) {
       if (indexed != (row.size() > 1)) return;
       rows_[rule].push_back(
           {row[0], indexed ? std::optional(row.back()) : std::nullopt, std::move(field)});
-    });
+    }));
+    cut_short_[rule] = troubles_ != troubles;
+    return {};
   }
 
   Result<std::map<uint32_t, Field>> walk_entities(const Rule& rule, FieldSorter& sorter) {
@@ -128,7 +134,9 @@ class SnmpSource : public Source {
   }
 
   Result<> survey(FieldSorter& sorter) {
+    const uint64_t troubles = troubles_;
     rows_.assign(rules_.size(), {});
+    cut_short_.assign(rules_.size(), false);
     names_.clear();
     for (size_t rule = 0; rule < rules_.size(); ++rule) {
       if (rules_[rule].role != Rule::Role::kPortName) continue;
@@ -138,21 +146,35 @@ class SnmpSource : public Source {
       }
     }
     if (names_.empty()) return fail("it lists no interfaces; check what its SNMP view allows");
-    surveyed_at_ = began_;
-    return survey_entities(sorter);
+    FABRICSCOPE_TRY(survey_entities(sorter));
+    // One that was cut short is made again, so that its problem lasts as long as its cause.
+    surveyed_at_ = troubles_ == troubles ? std::optional(began_) : std::nullopt;
+    return {};
   }
 
-  // Whether better rules have given every port that they cover what this one would.
+  // Whether a better rule has given every row that this one would.
   bool is_superseded(size_t rule) const {
+    const auto precedes = [](const Row& a, const Row& b) {
+      return std::tie(a.interface, a.index) < std::tie(b.interface, b.index);
+    };
     const Rule& ours = rules_[rule];
-    for (size_t earlier = 0; earlier < rule && ours.role == Rule::Role::kMetric; ++earlier) {
+    if (ours.role != Rule::Role::kMetric || ours.entity) return false;
+    for (size_t earlier = 0; earlier < rule; ++earlier) {
       const Rule& theirs = rules_[earlier];
-      if (theirs.metric == ours.metric && theirs.indexed == ours.indexed &&
-          theirs.index == ours.index && rows_[earlier].size() >= rows_[rule].size()) {
+      if (theirs.metric == ours.metric && theirs.indexed == ours.indexed && !theirs.entity &&
+          theirs.index == ours.index && !rows_[earlier].empty() &&
+          std::includes(rows_[earlier].begin(), rows_[earlier].end(), rows_[rule].begin(),
+                        rows_[rule].end(), precedes)) {
         return true;
       }
     }
     return false;
+  }
+
+  // Between surveys, a column that had no rows is not asked for, nor one that changes slowly.
+  bool is_due(size_t rule, bool surveying) const {
+    if (rules_[rule].entity) return false;
+    return surveying || cut_short_[rule] || (!is_surveyed(rules_[rule]) && !rows_[rule].empty());
   }
 
   Result<std::optional<Duration>> read_uptime(FieldSorter& sorter) {
@@ -179,13 +201,14 @@ class SnmpSource : public Source {
 
     std::map<uint32_t, PortReading> ports;
     for (const auto& [interface, name] : names_) ports[interface].port = name;
+    // Readings differ in length, so rates go by when the octets were walked.
+    Clock::time_point counted_at = Clock::now();
     for (size_t rule = 0; rule < rules_.size(); ++rule) {
       const Rule& it = rules_[rule];
       if (it.role == Rule::Role::kPortName) continue;
       if (!surveying && is_superseded(rule)) continue;
-      if (!it.entity && (surveying || (!is_surveyed(it) && !rows_[rule].empty()))) {
-        FABRICSCOPE_TRY(walk_rows(rule, sorter));
-      }
+      if (is_due(rule, surveying)) FABRICSCOPE_TRY(walk_rows(rule, sorter));
+      if (it.metric == Metric::RX_BYTES && !rows_[rule].empty()) counted_at = Clock::now();
       for (const Row& row : rows_[rule]) {
         const auto port = ports.find(row.interface);
         if (port != ports.end()) sorter.add(rule, row.index, row.field, port->second);
@@ -193,7 +216,8 @@ class SnmpSource : public Source {
     }
     std::vector<PortReading> all;
     all.reserve(ports.size());
-    for (auto& [interface, port] : ports) all.push_back(std::move(port));
+    const auto age = std::chrono::floor<Duration>(Clock::now() - counted_at);
+    for (auto& [interface, port] : ports) all.emplace_back(std::move(port)).age = age;
     Reading reading = sorter.finish(std::move(all));
     reading.uptime = uptime_;
     return reading;
@@ -206,8 +230,10 @@ class SnmpSource : public Source {
   Clock::time_point began_;  // the reading in progress
   std::optional<Clock::time_point> surveyed_at_;
   std::optional<Duration> uptime_;
-  std::map<uint32_t, std::string> names_;                                // by ifIndex
-  std::vector<std::vector<Row>> rows_;                                   // by rule, as last walked
+  std::map<uint32_t, std::string> names_;  // by ifIndex
+  std::vector<std::vector<Row>> rows_;     // by rule, as last walked
+  std::vector<bool> cut_short_;            // by rule: its last walk was
+  uint64_t troubles_ = 0;                  // walks that were cut short
   std::map<std::vector<uint32_t>, std::map<uint32_t, Sensor>> sensors_;  // by table and entity
 };
 

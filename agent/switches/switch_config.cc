@@ -36,6 +36,7 @@ class SwitchEntry {
       entry_.refuse("an SNMP switch needs community_file (v2c) or username (v3), and not both");
     }
     require_together("username", "auth_password_file");
+    require("auth_protocol", "username");
     require("privacy_password_file", "username");
     require("privacy_protocol", "privacy_password_file");
     if (const auto it = entry_.find("auth_protocol")) {
@@ -73,9 +74,11 @@ class SwitchEntry {
     }
     const std::string guid = text("guid");
     if (guid.empty()) return;
-    const char* end = guid.data() + guid.size();
-    const char* start = guid.data() + (guid.starts_with("0x") ? 2 : 0);
-    if (std::from_chars(start, end, config_.guid, 16).ptr != end || config_.guid == 0) {
+    // sysfs writes it in four groups.
+    std::string digits = boost::replace_all_copy(guid, ":", "");
+    if (digits.starts_with("0x") || digits.starts_with("0X")) digits.erase(0, 2);
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, config_.guid, 16).ptr != end || config_.guid == 0) {
       entry_.at("guid").refuse(fmt::format("'{}' is not a GUID such as 0x2c5eab0300b87b40", guid));
     }
   }

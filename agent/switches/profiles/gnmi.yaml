@@ -84,12 +84,13 @@ profiles:
         path: "/components/component[name={port} transceiver]/transceiver/physical-channels/channel[index={index}]/state/output-power/instant"
 
   # SONiC's databases. Each reply is JSON, in which a port's name is one more element of the path.
+  # COUNTERS calls ports by their aliases, and the other tables by their names.
   - name: sonic
     protocol: gnmi
     subscribe:
-      - {target: COUNTERS_DB, path: COUNTERS/Ethernet*}
-      - {target: COUNTERS_DB, path: COUNTERS/Ethernet*/Queues, optional: true}
-      - {target: APPL_DB, path: PORT_TABLE, optional: true}
+      - {target: COUNTERS_DB, path: COUNTERS/Ethernet*, by_alias: true}
+      - {target: COUNTERS_DB, path: COUNTERS/Ethernet*/Queues, by_alias: true, optional: true}
+      - {target: APPL_DB, path: PORT_TABLE}
       - {target: STATE_DB, path: TRANSCEIVER_INFO, optional: true, slow: true}
       - {target: STATE_DB, path: TRANSCEIVER_DOM_SENSOR, optional: true, slow: true}
       - {target: STATE_DB, path: TRANSCEIVER_DOM_THRESHOLD, optional: true, slow: true}
@@ -125,10 +126,12 @@ profiles:
         path: "COUNTERS/{any}/Queues/{port}:{index}/SAI_QUEUE_STAT_WRED_ECN_MARKED_PACKETS"
       - metric: pfc_watchdog_trips
         path: "COUNTERS/{any}/Queues/{port}:{index}/PFC_WD_QUEUE_STATS_DEADLOCK_DETECTED"
+      # The periodic watermark, since the other stands until someone clears it.
+      - metric: queue_bytes
+        path: "COUNTERS/{any}/Queues/{port}:{index}:periodic/SAI_QUEUE_STAT_SHARED_WATERMARK_BYTES"
       - metric: queue_bytes
         path: "COUNTERS/{any}/Queues/{port}:{index}/SAI_QUEUE_STAT_CURR_OCCUPANCY_BYTES"
-      - metric: queue_bytes
-        path: "COUNTERS/{any}/Queues/{port}:{index}/SAI_QUEUE_STAT_SHARED_WATERMARK_BYTES"
+      - {metric: alias, path: "PORT_TABLE/{port}/alias"}
       - {metric: up, path: "PORT_TABLE/{port}/oper_status", true_if: [up]}
       - {metric: enabled, path: "PORT_TABLE/{port}/admin_status", true_if: [up]}
       - {metric: speed_gbps, path: "PORT_TABLE/{port}/speed", scale: 0.001}
