@@ -12,7 +12,7 @@ import unittest
 from contextlib import suppress
 from pathlib import Path
 
-from fabriclab import Fault, Lab, Spec
+from fabriclab import Fault, Lab, Load, Spec
 from fabriclab.fabric import Link, Port
 
 from .scenario import tool
@@ -49,7 +49,7 @@ class Wiring(unittest.TestCase):
                 for switch in lab.fabric.switch_tiers:
                     ports = json.loads(lab.run(switch, ["ip", "-json", "-stats", "link"]).stdout)
                     # An even share is 200 or more, with the ICMP errors that come back.
-                    idle = [port["ifname"] for port in ports if port["ifname"] != "lo"
+                    idle = [port["ifname"] for port in ports if port["ifname"].startswith("swp")
                             and port["stats64"]["tx"]["packets"] < 100]
                     self.assertEqual(idle, [], switch)
 
@@ -78,6 +78,21 @@ class Wiring(unittest.TestCase):
             lab.faults.heal()
             self.assertEqual(arriving(near, far), 1000)
 
+    def test_a_queue_overflows_only_while_its_load_lasts(self) -> None:
+        with Lab.start(Spec(ipv6=True, snmp=False), daemons=False) as lab:
+            near, far = lab.fabric.nic_link("gpu-01:eth0"), lab.fabric.nic_link("gpu-04:eth1")
+            link = lab.congestion.start(str(far.reverse), Load(percent=300, seconds=2))
+            lab.wait_for("the load to end", lambda: not lab.congestion.active(), 20)
+            queue = json.loads(lab.run(link.source.device, [
+                "tc", "-json", "-stats", "qdisc", "show", "dev", link.source.interface]).stdout)[0]
+            self.assertGreater(queue["drops"], 100)
+            # Two seconds of three times 10 Mb/s.
+            self.assertLessEqual(queue["drops"] + queue["packets"], 1900)
+            self.assertEqual((lab.congestion.stop(), lab.congestion.stop()), ([link], []))
+            before = _received(lab, far.source)
+            _spray(lab, 400, near, [far])
+            self.assertGreaterEqual(_received(lab, far.source) - before, 400)
+
     def test_routing_goes_round_a_cable_that_is_down(self) -> None:
         for spec in (Spec(), Spec(cables=1, ipv6=True)):
             with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
@@ -97,12 +112,15 @@ class Driver(unittest.TestCase):
     def setUp(self) -> None:
         self.home = self.enterContext(tempfile.TemporaryDirectory())
         self.command = [sys.executable, str(_LAB), "--name", f"test-{os.getpid()}"]
-        self.environment = {**os.environ, "HOME": self.home, "TMPDIR": self.home}
+        cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+        self.environment = {**os.environ, "HOME": self.home, "TMPDIR": self.home,
+                            "XDG_CACHE_HOME": cache}
         self.network = self._network()
         self.addCleanup(self._lab, "down")
 
     def test_commands_work_and_down_leaves_nothing(self) -> None:
-        self.assertEqual(self._lab("up").returncode, 0)
+        started = self._lab("up")
+        self.assertEqual(started.returncode, 0, started.stderr)
         self._assert_running()
         link = self._lab("links").stdout.split()[0]
         self.assertEqual(self._lab("break", link, "--loss", "0.5").returncode, 0)
@@ -112,6 +130,11 @@ class Driver(unittest.TestCase):
         self.assertIn("loses 100% of packets over 900 bytes from 10% of source ports with DSCP 26",
                       self._lab("break", link, "--larger-than", "900", "--ports", "10",
                                 "--dscp", "26").stdout)
+        uplink = "leaf-1:swp49->spine-0:swp3"
+        self.assertIn("offered 150%", self._lab("congest", uplink, "--load", "150").stdout)
+        self.assertIn(f"{uplink} is congested", self._lab("status").stdout)
+        self.assertEqual(self._lab("heal", uplink).stdout, f"{uplink} is healed\n")
+        self.assertNotIn("congested", self._lab("links").stdout)
         self.assertEqual(self._lab("cable", "down", "leaf-0:swp49").returncode, 0)
         self.assertIn("leaf-0:swp49<->spine-0:swp1 is down", self._lab("status").stdout)
         self.assertEqual(json.loads(self._lab("cli", "status", "--json").stdout)["hosts"], 4)
@@ -124,6 +147,8 @@ class Driver(unittest.TestCase):
                                   ["101", "break", link, "--loss", "101"],
                                   ["nan", "break", link, "--loss", "nan"],
                                   ["DSCP is 64", "break", link, "--dscp", "64"],
+                                  ["leaving a switch", "congest", link],
+                                  ["1 to 3600", "congest", uplink, "--seconds", "1e9"],
                                   ["6 cables", "cable", "down", "leaf-0"],
                                   ["gpu-77", "agent", "stop", "gpu-77"],
                                   ["not running", "agent", "kill", "gpu-02"],
@@ -144,6 +169,14 @@ class Driver(unittest.TestCase):
     def test_sigkill_leaves_nothing(self) -> None:
         self._interrupt(signal.SIGKILL)
         self._assert_nothing_left(within_s=10)
+
+    def test_works_without_snmpd_and_says_so(self) -> None:
+        # Nothing can be unpacked into a cache that is a file.
+        self.environment["XDG_CACHE_HOME"] = os.devnull
+        outcome = self._lab("run", "fabricscope", "status", "--json")
+        self.assertEqual(outcome.returncode, 0, outcome.stderr)
+        self.assertIn("the switches' counters will not be read", outcome.stderr)
+        self.assertEqual(len(json.loads(outcome.stdout)["agents"]), 4)
 
     def _interrupt(self, number: signal.Signals) -> None:
         # A shell starts background jobs with SIGINT ignored, and children inherit that.

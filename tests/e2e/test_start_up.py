@@ -13,7 +13,7 @@ class ReverseOrder(Scenario):
     def test_agents_and_analyzer_wait_for_the_collector(self) -> None:
         self.start_lab(Spec(), daemons=False)
         daemons = self.lab.daemons
-        early = [*self.lab.fabric.hosts, "analyzer"]
+        early = [*self.lab.fabric.hosts, *daemons.pollers, "analyzer"]
         for name in early:
             daemons.start(name)
         self.expect("the agents and the analyzer are alive",
@@ -27,7 +27,7 @@ class ReverseOrder(Scenario):
         daemons.start("collector")
         self.warm_up()
         for name in daemons.names:
-            self.assertEqual(daemons.get(name, "/readyz")[0], 200, name)
+            self.expect_ready(name)
         self.hold(REPORTED_S)
 
 

@@ -6,9 +6,10 @@
         print(lab.query("incidents"))
 """
 
+from .congestion import Load
 from .errors import LabError, Unavailable, UsageError
 from .faults import Fault
 from .lab import Lab
 from .spec import Spec
 
-__all__ = ["Fault", "Lab", "LabError", "Spec", "Unavailable", "UsageError"]
+__all__ = ["Fault", "Lab", "LabError", "Load", "Spec", "Unavailable", "UsageError"]

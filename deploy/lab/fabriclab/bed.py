@@ -4,17 +4,16 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from .channel import Channel
 from .errors import LabError, Unavailable
+from .sandbox import script
 
 # ip and nft are in /usr/sbin, which an ordinary user's PATH lacks.
 PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
-SUPERVISOR = [sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("supervisor.py"))]
+SUPERVISOR = script("supervisor")
 
 
 def require_tools(tools: Sequence[str], package_group: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import fields
 
 from . import demo, keeper, namespace_bed, vm_bed
 from .bed import PATH
+from .congestion import Load
 from .daemons import SERVERS
 from .errors import UsageError
 from .faults import Fault
@@ -68,13 +69,15 @@ def run(options: Namespace) -> int:
 
 def status(options: Namespace) -> int:
     lab = _attach(options)
-    print(f"{demo.describe(lab)}, {'in a VM' if lab.spec.vm else 'in network namespaces'}\n")
+    print(f"{demo.describe(lab)}, {'in a VM' if lab.spec.vm else 'in network namespaces'}")
+    print(f"The switches {'answer' if lab.spec.snmp else 'do not answer'} SNMP.\n")
     states = lab.daemons.states()
     for name in lab.daemons.names:
         state = ("not started" if name not in states
                  else "running" if states[name] is None else f"exited {states[name]}")
         print(f"{name:<10} {lab.daemons.address(name):<17} {state}")
     faults = [f"{link} {fault}" for link, fault in lab.faults.active().items()]
+    faults += [f"{link} is congested" for link in lab.congestion.active()]
     faults += [f"{cable.cable_name} is down" for cable in lab.network.cables_down()]
     print("\n" + "\n".join(faults or ["No link is broken."]))
     return 0
@@ -83,10 +86,13 @@ def status(options: Namespace) -> int:
 def links(options: Namespace) -> int:
     lab = _attach(options)
     faults = lab.faults.active()
+    congested = lab.congestion.active()
     down = lab.network.cables_down()
     width = max(len(str(link)) for link in lab.fabric.links)
     for link in lab.fabric.links:
         loss = f"  {faults[str(link)]}" if str(link) in faults else ""
+        if link in congested:
+            loss += "  is congested"
         if link in down or link.reverse in down:
             loss = "  is down"
         print(f"{link!s:<{width}}  {link.source.address} -> {link.target.address}{loss}")
@@ -100,8 +106,17 @@ def break_links(options: Namespace) -> int:
     return 0
 
 
+def congest(options: Namespace) -> int:
+    load = Load(options.load, options.seconds)
+    link = _attach(options).congestion.start(options.link, load)
+    print(f"{link} is offered {load.percent:g}% of what it can carry, for {load.seconds:g} s")
+    return 0
+
+
 def heal(options: Namespace) -> int:
-    healed = [f"{link} is healed" for link in _attach(options).faults.heal(options.link)]
+    lab = _attach(options)
+    links = [*lab.faults.heal(options.link), *lab.congestion.stop(options.link)]
+    healed = [f"{link} is healed" for link in dict.fromkeys(links)]
     print("\n".join(healed or ["Nothing to heal."]))
     return 0
 

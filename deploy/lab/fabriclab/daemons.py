@@ -1,9 +1,10 @@
-"""The shipped daemons in a bed. They are named `collector`, `analyzer`, or for an agent's host."""
+"""The shipped daemons in a bed: `collector`, `analyzer`, the pollers, and each host's agent."""
 
 import json
 import os
 import signal
 
+from . import snmp
 from .errors import LabError, UsageError
 from .fabric import Fabric
 from .network import Network
@@ -12,6 +13,8 @@ from .spec import Spec
 from .supervisor import DIRECTORY
 
 SERVERS = ("collector", "analyzer")
+# Agents with no fabric NIC, which share the switches.
+POLLERS = ("poller-1", "poller-2")
 TOPOLOGY_FILE = f"{DIRECTORY}/topology.yaml"
 # DSCP 26 with ECN, the usual class for RoCE.
 TRAFFIC_CLASS = 106
@@ -21,7 +24,7 @@ PROBE_PORT = 7413
 # What an emulated CPU can answer in time.
 _VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000,
               "burst_rate_per_nic": 30}
-_EMPTY_SYSFS = f"{DIRECTORY}/sys"
+_SYSFS_WITHOUT_RDMA = f"{DIRECTORY}/sys"
 _STOP_TIMEOUT_S = 20
 
 
@@ -40,7 +43,8 @@ def require_programs(spec: Spec) -> None:
 
 class Daemons:
     def __init__(self, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
-        self.names = [*SERVERS, *fabric.hosts]
+        self.pollers = POLLERS if fabric.spec.snmp else ()
+        self.names = [*SERVERS, *fabric.hosts, *self.pollers]
         self._fabric = fabric
         self._network = network
         self._sandbox = sandbox
@@ -58,8 +62,13 @@ class Daemons:
             configs["collector"]["probes"] = _VM_PROBES
         elif self._sandbox.exists("/sys/class/infiniband"):
             # This machine's RDMA devices show in every namespace, and one may sit on an "eth0".
-            self._sandbox.check(None, ["mkdir", _EMPTY_SYSFS])
-            configs["agent"]["sysfs_root"] = _EMPTY_SYSFS
+            classes = f"{_SYSFS_WITHOUT_RDMA}/class"
+            self._sandbox.check(None, ["mkdir", "--parents", classes])
+            self._sandbox.check(None, ["ln", "--symbolic", "/sys/class/net", classes])
+            configs["agent"]["sysfs_root"] = _SYSFS_WITHOUT_RDMA
+        if self.pollers:
+            configs["poller"] = {**configs["agent"],
+                                 "switches": snmp.switch_entries(self._fabric, self._network)}
         for role, config in configs.items():
             self._sandbox.write(f"{DIRECTORY}/{role}.yaml", json.dumps(config, indent=2) + "\n")
 
@@ -70,6 +79,8 @@ class Daemons:
             return "127.0.0.1:7411"
         if name == "collector":
             return f"{self._network.management_address()}:7410"
+        if name in POLLERS:
+            return f"127.0.0.1:{7421 + POLLERS.index(name)}"
         port = 7412 if not self._fabric.spec.vm else 7501 + self._fabric.hosts.index(name)
         return f"{self._network.management_address(name)}:{port}"
 
@@ -88,7 +99,7 @@ class Daemons:
     def start(self, name: str) -> None:
         if self.running(name):
             raise UsageError(f"{name} is already running")
-        namespace = None if name in SERVERS else self._network.namespace(name)
+        namespace = self._network.namespace(name) if name in self._fabric.hosts else None
         self._spawn(name, namespace, self.address(name))
 
     def start_stranger(self, name: str) -> None:
@@ -127,9 +138,9 @@ class Daemons:
 
     def _spawn(self, name: str, namespace: str | None, address: str) -> None:
         role = name if name in SERVERS else "agent"
-        argv = [program(self._fabric.spec, f"fabricscope-{role}"),
-                "--config", f"{DIRECTORY}/{role}.yaml", "--data-dir", f"{DIRECTORY}/data/{name}",
-                "--listen", address]
+        config = f"{DIRECTORY}/{'poller' if name in POLLERS else role}.yaml"
+        argv = [program(self._fabric.spec, f"fabricscope-{role}"), "--config", config,
+                "--data-dir", f"{DIRECTORY}/data/{name}", "--listen", address]
         if not address.startswith("127."):
             argv.append("--insecure")
         if role == "agent":

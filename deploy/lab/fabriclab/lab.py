@@ -4,11 +4,12 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
-from . import namespace_bed, vm_bed
+from . import namespace_bed, snmp, vm_bed
 from .channel import Channel
+from .congestion import Congestion
 from .daemons import Daemons, program, require_programs
 from .errors import LabError, UsageError
 from .fabric import Fabric
@@ -41,19 +42,27 @@ class Lab:
         self.fabric = Fabric(spec)
         self.network = Network(self.fabric, self.sandbox)
         self.faults = Faults(self.fabric, self.network, self.sandbox)
+        self.congestion = Congestion(self.fabric, self.sandbox)
         self.daemons = Daemons(self.fabric, self.network, self.sandbox)
 
     @staticmethod
     @contextmanager
     def start(spec: Spec, daemons: bool = True) -> Iterator["Lab"]:
-        """A lab that lasts for the `with` block, and no longer than the thread that enters it."""
+        """A lab that lasts for the `with` block, and no longer than the thread that enters it.
+
+        Its own `spec.snmp` tells whether its switches have snmpd after all.
+        """
         if daemons:
             require_programs(spec)
+        snmpd = snmp.find_snmpd() if spec.snmp and not spec.vm else None
+        spec = replace(spec, snmp=snmpd is not None)
         bed = vm_bed.start() if spec.vm else namespace_bed.start()
         try:
             lab = Lab(spec, bed.channel, bed.process.pid)
             lab.sandbox.write(_SPEC_FILE, json.dumps({"spec": asdict(spec), "pid": lab.bed_pid}))
             lab.network.build()
+            if snmpd:
+                snmp.start_servers(snmpd, lab.fabric, lab.network, lab.sandbox)
             lab.daemons.configure()
             if daemons:
                 lab.daemons.start_all()

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from . import commands
+from .congestion import Load
 from .daemons import SERVERS
 from .errors import LabError, UsageError
 from .lab import SERVER_NODE
@@ -93,6 +94,12 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("--ports", type=float, metavar="PCT",
                          help="drop only packets from this percentage of UDP source ports")
     command.add_argument("--dscp", type=int, metavar="N", help="drop only packets of this class")
+    command = add("congest", commands.congest, "overflow a switch's queue with background traffic")
+    command.add_argument("link", metavar="LINK", help="'switch:p->b:q'")
+    command.add_argument("--load", type=float, default=Load.percent, metavar="PCT",
+                         help="traffic offered, in percent of what fits (default: %(default)s)")
+    command.add_argument("--seconds", type=float, default=Load.seconds, metavar="N",
+                         help="how long it lasts (default: %(default)s)")
     command = add("heal", commands.heal, "stop dropping packets, by default everywhere")
     command.add_argument("link", nargs="?", metavar="LINK", help=_LINK_HELP)
     command = add("cable", commands.cable, "take a cable down or up, with routing following")
@@ -102,7 +109,7 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("nic", metavar="HOST:PORT")
 
-    command = add("agent", commands.control, "start, stop or disturb a host's agent")
+    command = add("agent", commands.control, "start, stop or disturb a host's agent or a poller")
     command.add_argument("action", choices=_ACTIONS)
     command.add_argument("daemon", metavar="HOST")
     for server in SERVERS:
@@ -110,7 +117,8 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
         command.add_argument("action", choices=_ACTIONS)
         command.set_defaults(daemon=server)
     command = add("logs", commands.logs, "print the daemons' logs")
-    command.add_argument("daemons", nargs="*", metavar="NAME", help="collector, analyzer or a host")
+    command.add_argument("daemons", nargs="*", metavar="NAME",
+                         help="collector, analyzer, a host or a poller")
 
     add("cli", commands.cli, "run `fabricscope` with the arguments that follow")
     command = add("exec", commands.execute, f"run a command on a host, a switch or {SERVER_NODE}")
@@ -133,3 +141,6 @@ def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
     if vm:
         group.add_argument("--netdev-names", action="store_true",
                            help="name host ports by interface instead of RDMA device")
+    else:
+        group.add_argument("--no-snmp", dest="snmp", action="store_false",
+                           help="run no snmpd on the switches, and no pollers")

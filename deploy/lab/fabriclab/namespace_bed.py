@@ -15,7 +15,7 @@ def start() -> Bed:
 
 def check() -> list[str]:
     """Raises Unavailable unless the bed can run here. Returns the command that isolates it."""
-    require_tools(["unshare", "nsenter", "mount", "ip", "nft"], "lab")
+    require_tools(["unshare", "nsenter", "mount", "ip", "tc", "nft"], "lab")
     # In a user namespace root could not read a checkout in another user's home.
     choices = [_UNSHARE] if os.geteuid() == 0 else []
     for command in [*choices, [*_UNSHARE, "--map-root-user"]]:

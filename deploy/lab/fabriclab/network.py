@@ -58,11 +58,11 @@ class Network:
     def namespace(self, device: str) -> str | None:
         return None if self._vm and device in self._fabric.hosts else device
 
-    def management_address(self, host: str | None = None) -> str:
-        """A host's address, or that of the collector, outside the fabric."""
+    def management_address(self, device: str | None = None) -> str:
+        """A device's address, or that of the collector, outside the fabric."""
         if self._vm:
             return "127.0.0.1"
-        offset = 0 if host is None else 1 + self._fabric.hosts.index(host)
+        offset = 0 if device is None else 1 + self._fabric.devices.index(device)
         return str(_MANAGEMENT_SERVER + offset)
 
     def build(self) -> None:
@@ -185,16 +185,19 @@ class Network:
             f"link add {rdma_device(name)} type rxe netdev {name}\n" for name in interfaces))
 
     def _add_management_network(self) -> None:
-        """A cable from each host to the bed's own namespace, which does not forward."""
+        """A cable from each device to the bed's own namespace, which does not forward."""
         server = self.management_address()
-        self._ip(None, ["link set lo up"], "ipv4")
-        for host in self._fabric.hosts:
-            address = self.management_address(host)
-            self._ip(None, [f"link add {host} type veth peer {MANAGEMENT_INTERFACE} netns {host}",
-                            f"address add {server} peer {address} dev {host}",
-                            f"link set {host} up"], "ipv4")
-            self._ip(host, [f"address add {address}/24 dev {MANAGEMENT_INTERFACE}",
-                            f"link set {MANAGEMENT_INTERFACE} up"], "ipv4")
+        devices = self._fabric.devices if self._fabric.spec.snmp else self._fabric.hosts
+        lines = ["link set lo up"]
+        for device in devices:
+            lines += [f"link add {device} type veth peer {MANAGEMENT_INTERFACE} netns {device}",
+                      f"address add {server} peer {self.management_address(device)} dev {device}",
+                      f"link set {device} up"]
+        self._ip(None, lines, "ipv4")
+        for device in devices:
+            address = self.management_address(device)
+            self._ip(device, [f"address add {address}/16 dev {MANAGEMENT_INTERFACE}",
+                              f"link set {MANAGEMENT_INTERFACE} up"], "ipv4")
 
     def _ip(self, namespace: str | None, lines: Sequence[str], family: str | None = None) -> None:
         argv = ["ip", "-6" if (family or self._family) == "ipv6" else "-4"]

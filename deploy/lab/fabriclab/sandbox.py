@@ -1,8 +1,10 @@
 """Commands, daemons and files inside a bed. A namespace of None is the bed's own."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .channel import Channel
 from .errors import LabError
@@ -20,6 +22,12 @@ class Outcome:
 
 def inside(namespace: str | None, argv: Sequence[str]) -> list[str]:
     return list(argv) if namespace is None else ["ip", "netns", "exec", namespace, *argv]
+
+
+def script(name: str, *arguments: object) -> list[str]:
+    """The command for one of this package's files that run by themselves."""
+    path = Path(__file__).resolve().with_name(f"{name}.py")
+    return [sys.executable, "-I", "-S", "-B", str(path), *map(str, arguments)]
 
 
 class Sandbox:

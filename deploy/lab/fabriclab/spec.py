@@ -37,6 +37,7 @@ class Spec:
     cores: int = 2
     ipv6: bool = False
     hash_seeds: bool = True  # off: behave as on a kernel before 6.11
+    snmp: bool = True  # snmpd on the switches, and pollers; not in the VM
     vm: bool = False
     netdev_names: bool = False  # in the VM, name host ports by interface instead of RDMA device
     bin_dir: str = field(default_factory=default_bin_dir)
