@@ -249,6 +249,21 @@ TEST_F(NicInSysfs, SparePortsThatTheTopologyLacksAreNotRead) {
   EXPECT_THAT(nic_targets(choices), ElementsAre(NicTarget{"mlx5_0", "mlx5_0"}));
 }
 
+TEST_F(NicInSysfs, AGidThatMovesIsFollowedAndItsNicKeepsItsReader) {
+  put(kPort, {{"state", "4: ACTIVE"}, {"link_layer", "Ethernet"}});
+  wire::Plan plan;
+  plan.add_ports()->set_name("mlx5_0");
+  for (const uint32_t slot : {3, 4}) {
+    put(kPort, {{"gids/3", "::"}});
+    put(kPort, {{fmt::format("gids/{}", slot), "::ffff:198.18.0.1"},
+                {fmt::format("gid_attrs/types/{}", slot), "RoCE v2"},
+                {fmt::format("gid_attrs/ndevs/{}", slot), "eth0"}});
+    const auto choices = select_nics({.rdma_ports = read_rdma_ports(sysfs.path(), {})}, plan, {});
+    EXPECT_EQ(choices.at(0).gid_index, slot);
+    EXPECT_THAT(nic_targets(choices), ElementsAre(NicTarget{"mlx5_0", "mlx5_0", 1, "eth0"}));
+  }
+}
+
 TEST_F(NicInSysfs, ADeviceThatHasGoneFailsByName) {
   EXPECT_THAT(testing::error_of(make_nic_source(sysfs.path(), {"a", "mlx5_0"})->read({})),
               HasSubstr(kPort));
