@@ -1,10 +1,25 @@
 add_library(fabricscope_analyzer STATIC
+  api/counter_sources.cc
   api/coverage.cc
   api/paths.cc
+  api/ports.cc
   api/status.cc
+  api/top.cc
   api/warnings.cc
+  counters/damage.cc
+  counters/defects.cc
+  counters/link_counters.cc
+  counters/pause_trees.cc
+  counters/pauses.cc
+  counters/port_outages.cc
+  counters/retry_map.cc
   detect/agent_silent.cc
   detect/avoided_links.cc
+  detect/cable_signs.cc
+  detect/congestion.cc
+  detect/corruption.cc
+  detect/counter_detector.cc
+  detect/degraded_port.cc
   detect/detector.cc
   detect/host_stall.cc
   detect/latency.cc
@@ -12,9 +27,14 @@ add_library(fabricscope_analyzer STATIC
   detect/loss_account.cc
   detect/loss_advice.cc
   detect/loss_breakdown.cc
+  detect/loss_cause.cc
   detect/misconfiguration.cc
+  detect/odd_settings.cc
+  detect/pause_account.cc
+  detect/pfc_storm.cc
   detect/probe_loss.cc
   detect/refusing_nic.cc
+  detect/retransmits.cc
   detect/suspects.cc
   engine.cc
   evidence/evidence.cc
@@ -23,6 +43,9 @@ add_library(fabricscope_analyzer STATIC
   evidence/hot_places.cc
   evidence/leg_table.cc
   evidence/link_history.cc
+  evidence/port_history.cc
+  evidence/port_table.cc
+  incidents/companions.cc
   incidents/store.cc
   incidents/tracker.cc
   localize/background.cc
@@ -52,6 +75,7 @@ add_library(fabricscope_cli STATIC
   cli/render_check.cc
   cli/render_incidents.cc
   cli/render_links.cc
+  cli/render_ports.cc
   cli/render_status.cc
   cli/replay.cc
   cli/table.cc)

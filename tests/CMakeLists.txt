@@ -9,6 +9,7 @@ target_link_libraries(test_support
 
 add_library(fabricscope_sim STATIC
   sim/agents.cc
+  sim/counters.cc
   sim/exchange.cc
   sim/fabrics.cc
   sim/fault.cc
@@ -23,7 +24,8 @@ add_library(fabricscope_sim STATIC
   sim/traffic_probes.cc)
 fabricscope_expose(fabricscope_sim tests)
 target_compile_options(fabricscope_sim PRIVATE -O2)
-target_link_libraries(fabricscope_sim PUBLIC fabricscope_analyzer fabricscope_collector)
+target_link_libraries(fabricscope_sim
+  PUBLIC fabricscope_agent fabricscope_analyzer fabricscope_collector)
 
 add_library(bench_scoring STATIC
   bench/flock.cc
@@ -38,7 +40,7 @@ add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests
-  PRIVATE test_support bench_scoring fabricscope_cli fabricscope_daemon
+  PRIVATE test_support bench_scoring fabricscope_cli fabricscope_daemon fabricscope_switches
           GTest::gmock_main PkgConfig::ibverbs)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

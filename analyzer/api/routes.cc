@@ -4,7 +4,9 @@
 
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/paths.h"
+#include "analyzer/api/ports.h"
 #include "analyzer/api/status.h"
+#include "analyzer/api/top.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -12,6 +14,7 @@ namespace {
 
 constexpr std::string_view kIncidentPath = "/v1/incidents/";
 constexpr std::string_view kIdPrefix = "inc-";
+constexpr size_t kMostRanked = 1000;
 
 template <class Message>
 http::Response reply(const Sources& sources, const http::Request& request, Message message) {
@@ -61,17 +64,37 @@ http::Response show_incident(const Sources& sources, const http::Request& reques
   return http::refusal(409, fmt::format("'{}' is the start of {}", asked, list_of(ids)));
 }
 
+std::optional<http::Response> refuse_before_a_topology(const Sources& sources) {
+  if (sources.engine.evidence().now() != Time()) return std::nullopt;
+  return http::refusal(503, sources.stale().value_or("there is no topology yet"));
+}
+
 http::Response show_paths(const Sources& sources, const http::Request& request) {
   const std::string src = request.parameter("src");
   const std::string dst = request.parameter("dst");
   if (src.empty() || dst.empty()) return http::refusal(400, "a path needs both src and dst");
   const Evidence& evidence = sources.engine.evidence();
-  if (evidence.now() == Time()) {
-    return http::refusal(503, sources.stale().value_or("there is no topology yet"));
-  }
+  if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
   auto paths = describe_paths(evidence, sources.engine.tracker().open(), src, dst);
   return paths ? reply(sources, request, std::move(*paths))
                : http::refusal(404, paths.error().message);
+}
+
+http::Response show_port(const Sources& sources, const http::Request& request) {
+  const std::string name = request.parameter("name");
+  if (name.empty()) return http::refusal(400, "a port needs its name, as DEVICE:PORT");
+  if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
+  auto view = describe_port(sources.engine.evidence(), sources.engine.tracker().open(), name);
+  return view ? reply(sources, request, std::move(*view))
+              : http::refusal(404, view.error().message);
+}
+
+http::Response show_top(const Sources& sources, const http::Request& request) {
+  const auto limit = parse_number<size_t>(request.parameter("limit", "20"));
+  if (!limit || *limit == 0 || *limit > kMostRanked)
+    return http::refusal(400, fmt::format("limit must be from 1 to {}", kMostRanked));
+  auto top = describe_top(sources.engine.evidence(), request.parameter("by", "errors"), *limit);
+  return top ? reply(sources, request, std::move(*top)) : http::refusal(400, top.error().message);
 }
 
 api::Status status_of(const Sources& sources) {
@@ -89,6 +112,8 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", std::string(kIncidentPath),
                [&](Request it) { return show_incident(sources, it); });
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
+  server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
+  server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });
   server.route("GET", "/v1/coverage", [&](Request it) {
     return reply(sources, it, describe_coverage(sources.engine.evidence()));
   });
@@ -98,6 +123,7 @@ void describe_metrics(const Sources& sources, Scrape& scrape) {
   const api::Status status = status_of(sources);
   std::map<std::string, double> open;
   for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
+                           "corruption", "congestion", "pfc_storm", "degraded_port",
                            "misconfiguration", "agent_silent", "host_stall"}) {
     open[kind] = 0;
   }
@@ -116,6 +142,15 @@ void describe_metrics(const Sources& sources, Scrape& scrape) {
   scrape.gauge("links", "Directed links in the topology.", status.links());
   scrape.gauge("links_covered", "Directed links that probes are known to cross.",
                status.links_covered());
+  scrape.gauge("ports_counted", "Ports of the topology whose counters are current.",
+               status.ports_counted());
+  std::map<std::string, double> states{
+      {"ok", 0}, {"partial", 0}, {"failing", 0}, {"stale", 0}, {"waiting", 0}};
+  for (const api::CounterSource& it : status.counter_sources()) ++states[it.state()];
+  for (const auto& [state, count] : states) {
+    scrape.gauge("counter_sources", "Polled switches, and NICs that cannot be read in full.", count,
+                 {{"state", state}});
+  }
   if (status.probes_sent() == 0) return;
   scrape.gauge("probe_loss_ratio", "The share of the last minute's probes that the fabric lost.",
                static_cast<double>(status.probes_lost()) / status.probes_sent());

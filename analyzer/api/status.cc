@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/api/counter_sources.h"
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/warnings.h"
 #include "common/base/text.h"
@@ -23,7 +24,7 @@ std::string plain(const std::string& enumerator) {
 }
 
 const char* state_of(const Evidence& evidence, const AgentHistory& agent) {
-  if (!agent.host) return "not_in_topology";
+  if (!agent.host && agent.registration.switches().empty()) return "not_in_topology";
   if (agent.stopped) return "stopped";
   return evidence.is_heard(agent) ? "reporting" : "silent";
 }
@@ -59,7 +60,7 @@ void add_agents(const Evidence& evidence, api::Status& status) {
     entry.set_state(state_of(evidence, agent));
     entry.set_version(printable(agent.registration.software_version()));
     *entry.mutable_last_heard_at() = to_timestamp(agent.last_heard);
-    const bool reporting = entry.state() == "reporting";
+    const bool reporting = agent.host && entry.state() == "reporting";
     if (reporting) status.set_hosts_reporting(status.hosts_reporting() + 1);
     for (const wire::Nic& registered : agent.registration.nics()) {
       api::NicStatus& nic = *entry.add_nics() = describe_nic(registered);
@@ -111,6 +112,7 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   status.set_window_seconds(static_cast<uint32_t>(Evidence::kViewWindow / 1s));
   add_agents(evidence, status);
   add_flows(evidence, status);
+  add_counter_sources(evidence, status);
 
   // Bursts on the flows that are well would otherwise hide the loss of one that is not.
   const double routine_probes =

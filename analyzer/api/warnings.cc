@@ -40,7 +40,7 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
   }
   const auto recent = [&](Time time) { return time >= evidence.view_window().from; };
   for (const auto& [name, agent] : evidence.agents()) {
-    if (!agent.host && !agent.stopped) {
+    if (!agent.host && !agent.stopped && agent.registration.switches().empty()) {
       const std::string hint = suggestion(name, absent);
       warnings.add("The topology has no host for the agent on {}, so it does not probe" +
                        (hint.empty() ? "; add the host, or give the agent --name." : hint),
@@ -95,7 +95,7 @@ void check_nic(const Evidence& evidence, const std::string& host, const api::Nic
 void check_nics(const Evidence& evidence, const api::Status& status, Warnings& warnings) {
   std::map<std::string, std::vector<std::string>> by_transport;
   for (const api::AgentStatus& agent : status.agents()) {
-    if (agent.state() != "reporting") continue;
+    if (agent.state() != "reporting" || !evidence.topology().find_host(agent.name())) continue;
     for (const api::NicStatus& nic : agent.nics()) {
       check_nic(evidence, agent.name(), nic, warnings);
       if (nic.up()) by_transport[nic.transport()].push_back(agent.name() + ":" + nic.port());
@@ -128,6 +128,28 @@ void check_traces(const Evidence& evidence, Warnings& warnings) {
         "Parallel cables into {} cannot be told apart, as traces are not answered from the ingress "
         "port; on Linux, set net.ipv4.icmp_errors_use_inbound_ifaddr=1.",
         topology.device(device).name);
+  }
+}
+
+void check_counters(const Evidence& evidence, const api::Status& status, Warnings& warnings) {
+  for (const api::CounterSource& it : status.counter_sources()) {
+    if (it.problem().empty()) continue;
+    warnings.add(
+        fmt::format("{} of {{}} are not being read: {}.",
+                    it.state() == "partial" ? "Some counters" : "The counters", it.problem()),
+        it.name());
+  }
+  for (const PortId port : evidence.ports().known()) {
+    const PortHistory* history = evidence.ports().current(port);
+    if (history == nullptr || history->saturated() == 0) continue;
+    for (const MetricInfo& it : all_metrics()) {
+      if (!it.is_trouble || (history->saturated() & bit_of(it.id)) == 0) continue;
+      warnings.add(
+          fmt::format(
+              "On {{}}, {} is stuck at its ceiling, so more would go unseen; note it and clear it.",
+              name_of(it.id)),
+          evidence.topology().port_name(port));
+    }
   }
 }
 
@@ -165,6 +187,7 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
   check_hosts(evidence, warnings);
   check_nics(evidence, status, warnings);
   check_traces(evidence, warnings);
+  check_counters(evidence, status, warnings);
   warnings.write_to(status);
   if (evidence.last_tick().sprayed()) {
     status.add_warnings(

@@ -25,8 +25,9 @@ int ask(const Arguments& arguments, const std::string& target, Reply& reply, Ren
 
 int run_status(const Arguments& arguments) {
   api::Status reply;
-  const int result = ask(arguments, "/v1/status", reply,
-                         [&] { return render_status(reply, arguments.nics, wall_time()); });
+  const int result = ask(arguments, "/v1/status", reply, [&] {
+    return render_status(reply, {arguments.nics, arguments.counters}, wall_time());
+  });
   return result == 0 && arguments.check && !reply.open_incidents().empty() ? kExitIncidentOpen
                                                                            : result;
 }
@@ -55,6 +56,18 @@ int run_path(const Arguments& arguments) {
       fmt::format("/v1/path?src={}&dst={}", http::percent_encode(arguments.src),
                   http::percent_encode(arguments.dst));
   return ask(arguments, target, reply, [&] { return render_paths(reply, wall_time()); });
+}
+
+int run_port(const Arguments& arguments) {
+  api::PortView reply;
+  return ask(arguments, "/v1/port?name=" + http::percent_encode(arguments.port), reply,
+             [&] { return render_port(reply, wall_time()); });
+}
+
+int run_top(const Arguments& arguments) {
+  api::Top reply;
+  return ask(arguments, fmt::format("/v1/top?by={}&limit={}", arguments.by, arguments.limit), reply,
+             [&] { return render_top(reply); });
 }
 
 }  // namespace fabricscope::cli

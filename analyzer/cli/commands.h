@@ -15,6 +15,7 @@ struct Arguments {
 
   bool check = false;
   bool nics = false;
+  bool counters = false;
 
   std::string state = "open";
 
@@ -24,6 +25,11 @@ struct Arguments {
 
   std::string src;
   std::string dst;
+
+  std::string port;
+
+  std::string by = "errors";
+  uint32_t limit = 20;
 
   std::vector<std::string> hosts;
   uint32_t seconds = 10;
@@ -42,6 +48,8 @@ int run_incidents(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
 int run_coverage(const Arguments& arguments);
 int run_path(const Arguments& arguments);
+int run_port(const Arguments& arguments);
+int run_top(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);

@@ -10,12 +10,15 @@ namespace fabricscope::cli {
 namespace {
 
 constexpr uint32_t kLongestCheckSeconds = 60;
+constexpr uint32_t kMostPortsListed = 1000;
 
 constexpr const char* kFooter = R"(Examples:
   fabricscope status                  is it the network?
   fabricscope incidents               where?
   fabricscope explain 3fa9            why that, and what next? (the start of an id will do)
   fabricscope path gpu-01 gpu-09      how do these two reach each other?
+  fabricscope port leaf-0:swp49       what do the two ends of this cable count?
+  fabricscope top --by pauses         which ports are worst off?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
   fabricscope replay --from 2h        what went wrong in the last two hours?
   fabricscope analyze --topology fabric.yaml probes.jsonl
@@ -58,6 +61,8 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* command = add("status", run_status, "The verdict, and anything that limits it");
   command->add_flag("--check", arguments.check, "Exit with 3 while an incident is open");
   command->add_flag("--nics", arguments.nics, "List each NIC, how it probes and why");
+  command->add_flag("--counters", arguments.counters,
+                    "List each polled switch, and each NIC that cannot be read");
 
   command = add("incidents", run_incidents, "List the faults, newest first");
   command->add_option("--state", arguments.state, "Which to list (open)")
@@ -73,6 +78,15 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   command = add("path", run_path, "The paths between two hosts, with their loss and latency");
   command->add_option("SRC", arguments.src, "HOST or HOST:PORT")->required();
   command->add_option("DST", arguments.dst, "HOST or HOST:PORT")->required();
+
+  command = add("port", run_port, "The counters at both ends of a cable, with their history");
+  command->add_option("PORT", arguments.port, "DEVICE:PORT")->required();
+
+  command = add("top", run_top, "Rank ports by errors, discards, pauses or load");
+  command->add_option("--by", arguments.by, "What to rank by (errors)")
+      ->check(CLI::IsMember({"errors", "discards", "pauses", "load"}));
+  command->add_option("--limit", arguments.limit, "How many to list (20)")
+      ->check(CLI::Range(1U, kMostPortsListed));
 
   command = add("check", run_check, "Probe among some hosts now, and give a verdict");
   command->add_option("HOST", arguments.hosts, "Names, or Slurm host lists such as gpu-[01-04,07]")

@@ -8,11 +8,18 @@
 // The analyzer's replies as text for people. Ages are counted back from `now`.
 namespace fabricscope::cli {
 
-std::string render_status(const api::Status& status, bool list_nics, Time now);
+struct StatusLists {
+  bool nics = false;
+  bool counters = false;
+};
+
+std::string render_status(const api::Status& status, StatusLists lists, Time now);
 std::string render_incidents(const api::Incidents& incidents, const std::string& state, Time now);
 std::string render_explanation(const api::Incident& incident, Time now);
 std::string render_coverage(const api::Coverage& coverage, bool list_all);
 std::string render_paths(const api::Paths& paths, Time now);
+std::string render_port(const api::PortView& view, Time now);
+std::string render_top(const api::Top& top);
 std::string render_check(const api::Check& check, Time now);
 
 // The summary, and each incident in full. Offline evidence has no times, and a replay no ages.

@@ -57,6 +57,23 @@ std::string figures(const api::Status& status) {
                           format_count(status.probes_excused()));
   }
   table.add({"Probes", probes});
+  table.add({"Counters", part(status.ports_counted(), status.links()) + " ports read"});
+  return table.text();
+}
+
+std::string source_table(const api::Status& status, Time now) {
+  if (status.counter_sources().empty())
+    return "No agent is set up to poll a switch, and none has trouble reading a NIC.\n";
+  Table table({"SOURCE", "STATE", "READER", "PROTOCOL", "LAST NEWS", "PROBLEM"});
+  for (const api::CounterSource& it : status.counter_sources()) {
+    const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
+    table.add(
+        {it.name(), it.state(), or_dash(it.reader()), or_dash(it.protocol()),
+         it.has_read_at()
+             ? format_duration(std::max(Duration(), now - from_timestamp(it.read_at()))) + " ago"
+             : "-",
+         it.problem()});
+  }
   return table.text();
 }
 
@@ -81,7 +98,7 @@ std::string nic_table(const api::Status& status) {
 
 }  // namespace
 
-std::string render_status(const api::Status& status, bool list_nics, Time now) {
+std::string render_status(const api::Status& status, StatusLists lists, Time now) {
   std::string text = headline(status) + "\n";
   if (!status.open_incidents().empty()) text += "\n" + incident_table(status.open_incidents(), now);
   if (status.has_evidence_at()) {
@@ -89,7 +106,8 @@ std::string render_status(const api::Status& status, bool list_nics, Time now) {
     text += age > kOldFigures ? fmt::format("\nAs of {} ago:\n", format_duration(age)) : "\n";
     text += figures(status);
   }
-  if (list_nics && !status.agents().empty()) text += "\n" + nic_table(status);
+  if (lists.nics && !status.agents().empty()) text += "\n" + nic_table(status);
+  if (lists.counters) text += "\n" + source_table(status, now);
   if (!status.warnings().empty()) text += "\nWarnings\n";
   for (const std::string& warning : status.warnings()) text += wrap(warning, "  - ");
   return text;

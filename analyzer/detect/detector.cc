@@ -4,12 +4,19 @@
 #include <cmath>
 
 #include "analyzer/detect/agent_silent.h"
+#include "analyzer/detect/congestion.h"
+#include "analyzer/detect/corruption.h"
+#include "analyzer/detect/degraded_port.h"
 #include "analyzer/detect/host_stall.h"
 #include "analyzer/detect/latency.h"
 #include "analyzer/detect/link_state.h"
 #include "analyzer/detect/misconfiguration.h"
+#include "analyzer/detect/odd_settings.h"
+#include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/probe_loss.h"
+#include "analyzer/detect/retransmits.h"
 #include "common/base/text.h"
+#include "common/base/timestamp.h"
 
 namespace fabricscope::analyzer {
 
@@ -20,7 +27,13 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
                            MisconfigurationDetector::Scope::kMtu}) {
     detectors.push_back(std::make_unique<MisconfigurationDetector>(scope));
   }
+  detectors.push_back(std::make_unique<OddSettingsDetector>());
+  detectors.push_back(std::make_unique<PfcStormDetector>());
   detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
+  detectors.push_back(std::make_unique<CorruptionDetector>());
+  detectors.push_back(std::make_unique<CongestionDetector>());
+  detectors.push_back(std::make_unique<RetransmitDetector>());
+  detectors.push_back(std::make_unique<DegradedPortDetector>());
   detectors.push_back(std::make_unique<LatencyDetector>());
   detectors.push_back(std::make_unique<AgentSilentDetector>());
   detectors.push_back(std::make_unique<HostStallDetector>());
@@ -34,6 +47,36 @@ std::string incident_id(std::string_view facts) {
 
 std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident) {
   return Component::find(topology, incident.suspects(0).type(), incident.suspects(0).name());
+}
+
+bool has_evidence(const api::Incident& incident, std::string_view type) {
+  return std::any_of(incident.evidence().begin(), incident.evidence().end(),
+                     [&](const api::Evidence& it) { return it.type() == type; });
+}
+
+void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types) {
+  auto& notes = *incident.mutable_evidence();
+  const auto goes = [&](const api::Evidence& it) {
+    return std::find(types.begin(), types.end(), it.type()) != types.end();
+  };
+  notes.erase(std::remove_if(notes.begin(), notes.end(), goes), notes.end());
+}
+
+void note_unproven_recovery(api::Incident& incident, const std::string& text) {
+  remove_notes(incident, {"recovery"});
+  api::Evidence& note = *incident.add_evidence();
+  note.set_type("recovery");
+  note.set_text(text);
+}
+
+bool gives_way(const stored::Tracked& open) {
+  const api::Incident& incident = open.incident();
+  return incident.kind() == "latency" || incident.kind() == "degraded_port" ||
+         incident.severity() == "info" || open.detector() == RetransmitDetector::kName;
+}
+
+Symptom symptom_of(const api::Incident& incident) {
+  return {incident.kind(), from_timestamp(incident.opened_at())};
 }
 
 void Finding::describe(const char* kind, const char* severity, std::string summary,

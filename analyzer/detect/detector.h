@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ struct Finding {
   Duration confirm_for{};
   // Kept for the detector's `recovered`.
   double latency_level_us = 0;
+  std::map<std::string, stored::PortBest> bests;
 
   void describe(const char* kind, const char* severity, std::string summary, std::string advice);
   // Also makes it a subject, and if it is the first and a device, covers its cables.
@@ -41,6 +43,24 @@ std::string incident_id(std::string_view facts);
 // The first suspect of an incident; nothing if it has left the topology.
 std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident);
 
+bool has_evidence(const api::Incident& incident, std::string_view type);
+void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types);
+// Says, as its last evidence, why an incident that is no longer seen stays open.
+void note_unproven_recovery(api::Incident& incident, const std::string& text);
+
+// Probes and counters see one fault at different paces. Its incident stays with the detector that
+// has it until that one is this far behind.
+inline constexpr Duration kHandOverAfter = 30s;
+// Whether the incident tells so little that any other finding in its place is worth more.
+bool gives_way(const stored::Tracked& open);
+
+// A finding or an incident, as something that a wider one may explain.
+struct Symptom {
+  std::string_view kind;
+  Time since;
+};
+Symptom symptom_of(const api::Incident& incident);
+
 // All that the tracker holds.
 struct Memory {
   std::vector<stored::Tracked> tracked;
@@ -53,13 +73,20 @@ class LossSearch;
 class Detector {
  public:
   // Detectors of one family see different sides of the same faults, and hand an incident on.
-  enum class Family : uint8_t { kFabric, kAgent, kMtu };
+  enum class Family : uint8_t { kFabric, kAgent, kMtu, kSettings };
 
   virtual ~Detector() = default;
 
   // Stored with its incidents, so it never changes.
   virtual const char* name() const = 0;
   virtual Family family() const { return Family::kFabric; }
+  // Whether its suspects are only a region, in which another detector may name any one.
+  virtual bool only_narrows() const { return false; }
+  // Whether a fault of its own that began at `since` explains a symptom on something that it
+  // covers.
+  virtual bool accounts_for(Time /*since*/, const Symptom& symptom) const {
+    return symptom.kind != "degraded_port";
+  }
   // Called before `detect`.
   virtual void recall(const Evidence& /*evidence*/, const Memory& /*memory*/) {}
   // The faults that are current. Called once for each tick of the log.

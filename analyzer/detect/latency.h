@@ -27,6 +27,9 @@ class LatencyDetector : public Detector {
   explicit LatencyDetector(LatencyOptions options = {}) : options_(options) {}
 
   const char* name() const override { return "latency"; }
+  bool accounts_for(Time /*since*/, const Symptom& symptom) const override {
+    return symptom.kind == "latency";
+  }
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;

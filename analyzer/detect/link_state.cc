@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "analyzer/counters/link_counters.h"
+#include "analyzer/counters/port_outages.h"
 #include "analyzer/detect/avoided_links.h"
+#include "analyzer/detect/cable_signs.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -101,6 +104,36 @@ Finding describe_detour(const Evidence& evidence, const Component& suspect,
   return finding;
 }
 
+// One cable's outages, as probes and agents noticed them and as a port counted them. Either may
+// miss some, so the greater number stands.
+struct Flaps {
+  std::span<const LinkHistory::Outage> noticed;
+  CountedOutages counted;
+
+  double count() const {
+    return std::max(static_cast<double>(noticed.size()), counted.downs.total);
+  }
+
+  Interval seen() const {
+    return static_cast<double>(noticed.size()) >= counted.downs.total
+               ? Interval{noticed.front().at, noticed.back().at}
+               : counted.downs.seen;
+  }
+
+  void add_evidence(const Topology& topology, Finding& finding) const {
+    for (const LinkHistory::Outage& it : noticed.last(std::min<size_t>(noticed.size(), 10))) {
+      finding.add_evidence("outage",
+                           fmt::format("At {}, {}.", format_time(it.at),
+                                       it.by_carrier ? "the NIC lost carrier"
+                                                     : "probes were lost both ways across it"));
+    }
+    if (counted.downs.total == 0) return;
+    finding.add_evidence("port",
+                         fmt::format("{} counted {}.", topology.port_name(counted.port),
+                                     count_of(Tally::whole(counted.downs.total), "link-down")));
+  }
+};
+
 std::string advice_for(const Topology& topology, const Group& group) {
   return group.suspect.is_device() ? check_the_device(group.suspect.name(topology))
                                    : check_the_ends(topology, group.cables[0]);
@@ -110,28 +143,58 @@ std::string advice_for(const Topology& topology, const Group& group) {
 
 void LinkStateDetector::find_flaps(const Evidence& evidence, std::vector<Finding>& findings) const {
   const Topology& topology = evidence.topology();
-  const auto& outages = evidence.links().outages();
+  std::map<LinkId, Flaps> flaps;
+  for (const auto& [cable, times] : evidence.links().outages()) flaps[cable].noticed = times;
+  for (const auto& [cable, counted] : count_outages(evidence)) flaps[cable].counted = counted;
   std::vector<LinkId> cables;
-  for (const auto& [cable, times] : outages) {
-    if (times.size() >= options_.fewest_flaps) cables.push_back(cable);
+  for (const auto& [cable, it] : flaps) {
+    if (it.count() >= static_cast<double>(options_.fewest_flaps)) cables.push_back(cable);
   }
   for (const Group& group : group_by_device(evidence, cables, options_.device_share)) {
-    const std::vector<LinkHistory::Outage>& times = outages.at(group.cables[0]);
-    Finding& finding = findings.emplace_back(Finding{.seen = {times.front().at, times.back().at}});
+    const Flaps& own = flaps.at(group.cables[0]);
+    Finding& finding = findings.emplace_back(Finding{.seen = own.seen()});
     finding.confirm_for = options_.confirm_for;
     finding.add_suspect(topology, group.suspect, 1);
-    finding.describe("link_flap", "page",
-                     fmt::format("{} went down {} times in {}", group.suspect.name(topology),
-                                 times.size(), format_duration(finding.seen.length())),
-                     "Take it out of service: each flap can time out a job's connections. " +
-                         advice_for(topology, group));
-    for (const LinkHistory::Outage& it :
-         std::span(times).last(std::min<size_t>(times.size(), 10))) {
-      finding.add_evidence("outage",
-                           fmt::format("At {}, {}.", format_time(it.at),
-                                       it.by_carrier ? "the NIC lost carrier"
-                                                     : "probes were lost both ways across it"));
+    finding.describe(
+        "link_flap", "page",
+        fmt::format("{} went down {} times in {}", group.suspect.name(topology),
+                    format_amount(own.count()), format_duration(finding.seen.length())),
+        "Take it out of service: each flap can time out a job's connections. " +
+            advice_for(topology, group));
+    own.add_evidence(topology, finding);
+    if (group.suspect.is_device()) continue;
+    for (const LinkId link : group.suspect.directions())
+      add_signal_evidence(evidence, link, finding);
+  }
+}
+
+// Where traces have found the same, the ports' word is added to theirs.
+void LinkStateDetector::add_ports_down(const Evidence& evidence,
+                                       std::vector<Finding>& detours) const {
+  const Topology& topology = evidence.topology();
+  const std::map<LinkId, PortId> down = find_cables_down(evidence);
+  std::vector<LinkId> cables;
+  cables.reserve(down.size());
+  for (const auto& [cable, port] : down) cables.push_back(cable);
+  for (const Group& group : group_by_device(evidence, cables, options_.device_share)) {
+    const std::string subject = group.suspect.subject(topology);
+    if (down_with_device_.contains(subject)) continue;
+    auto finding = std::find_if(detours.begin(), detours.end(),
+                                [&](const Finding& it) { return it.subjects[0] == subject; });
+    if (finding == detours.end()) {
+      finding = detours.insert(
+          group.suspect.is_device() ? detours.begin() : detours.end(),
+          Finding{.seen = {evidence.ports().find(down.at(group.cables[0]))->changed_at(),
+                           evidence.now()},
+                  .confirm_for = options_.confirm_switch_for});
+      finding->add_suspect(topology, group.suspect, 1);
+      finding->describe("link_down", "ticket", group.suspect.name(topology) + " is down",
+                        "Its capacity is gone. " + advice_for(topology, group));
     }
+    std::vector<std::string> ports;
+    ports.reserve(group.cables.size());
+    for (const LinkId cable : group.cables) ports.push_back(topology.port_name(down.at(cable)));
+    finding->add_evidence("port", fmt::format("Enabled, and with no link: {}.", list_of(ports)));
   }
 }
 
@@ -227,6 +290,7 @@ std::vector<Finding> LinkStateDetector::detect(const Evidence& evidence) {
   find_lost_carriers(evidence, findings);
   std::vector<Finding> detours;
   find_detours(evidence, detours);
+  add_ports_down(evidence, detours);
   std::move(detours.begin(), detours.end(), std::back_inserter(findings));
   return findings;
 }
@@ -241,7 +305,7 @@ bool LinkStateDetector::revise(const Evidence& evidence, const stored::Tracked& 
   if (was == "link_flap") {
     return evidence.now() - from_timestamp(open.incident().last_seen_at()) > LinkHistory::kMemory;
   }
-  return was != "packet_loss" || finding.description.severity() == "page";
+  return (was != "packet_loss" && was != "corruption") || finding.description.severity() == "page";
 }
 
 std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence,
@@ -257,6 +321,7 @@ std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence
 
   // A flap need not have moved any path, so no new trace may come.
   const Time traced_since = flapped ? Time() : last_seen - kTraceLag;
+  const bool was_avoided = has_evidence(tracked.incident(), "paths");
   const auto is_up = [&](PortId port) {
     const LinkId link = link_from(port);
     const auto outages = evidence.links().outages().find(LinkId{Component::cable(link).id});
@@ -264,15 +329,17 @@ std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence
         evidence.now() - outages->second.back().at < up_for) {
       return false;
     }
+    const auto by_counters = has_stayed_up(evidence, link, evidence.now() - up_for);
+    if (by_counters == false) return false;
     if (const auto nic = nic_on(topology, link))
       return evidence.nic(*nic).open && evidence.is_attended(*nic);
+    // A link that is up may still be one that routing goes round.
+    if (by_counters && (flapped || !was_avoided)) return true;
     return is_traced_since(evidence, link, traced_since) ||
            (suspect->kind != Component::Kind::kLink &&
             is_traced_since(evidence, opposite(link), traced_since));
   };
-  const std::vector<PortId> ports = suspect->is_device()
-                                        ? topology.device(DeviceId{suspect->id}).ports
-                                        : std::vector{PortId{suspect->id}};
+  const std::vector<PortId> ports = suspect->ports(topology);
   if (std::none_of(ports.begin(), ports.end(), is_up)) return std::nullopt;
   return fmt::format("it is in use again, and has not gone down for {}", format_duration(up_for));
 }

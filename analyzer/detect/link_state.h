@@ -25,9 +25,10 @@ struct LinkStateOptions {
   Duration up_for = 150s;
 };
 
-// link_down: a NIC has lost carrier, or routing goes round a cable between switches, so that
-// nothing is lost and only capacity is gone. link_flap: a cable has gone down again and again, as
-// its NIC or short outages in both directions tell. The cables of one switch or host are one fault.
+// link_down: a NIC has lost carrier; or a cable between switches is down by its ports' word, or
+// because routing goes round it. link_flap: a cable has gone down again and again, as its NIC, its
+// ports' counters or short outages in both directions tell. The cables of one switch or host are
+// one fault.
 class LinkStateDetector : public Detector {
  public:
   explicit LinkStateDetector(LinkStateOptions options = {}) : options_(options) {}
@@ -43,6 +44,7 @@ class LinkStateDetector : public Detector {
  private:
   void find_flaps(const Evidence& evidence, std::vector<Finding>& findings) const;
   void find_lost_carriers(const Evidence& evidence, std::vector<Finding>& findings) const;
+  void add_ports_down(const Evidence& evidence, std::vector<Finding>& detours) const;
   void find_detours(const Evidence& evidence, std::vector<Finding>& findings) const;
 
   LinkStateOptions options_;

@@ -20,12 +20,7 @@ std::string link_advice(const Topology& topology, const LossVerdict& verdict) {
   const LinkId link{verdict.likeliest.id};
   const std::string from = topology.port_name(from_port(link));
   const std::string to = topology.port_name(to_port(link));
-  std::string relief = "Route traffic off this cable.";
-  for (const PortId end : {from_port(link), to_port(link)}) {
-    if (topology.is_nic(end)) {
-      relief = fmt::format("Keep new jobs off {}.", topology.device(topology.owner(end)).name);
-    }
-  }
+  const std::string relief = relief_for(topology, link);
   if (verdict.likeliest.kind != Kind::kLink) {
     return fmt::format(
         "{} Read the error and discard counters of {} and {}. Errors call for cleaning or "
@@ -74,6 +69,14 @@ std::string shape_advice(const std::string& name, const LossShape& shape) {
 }
 
 }  // namespace
+
+std::string relief_for(const Topology& topology, LinkId link) {
+  for (const PortId end : {to_port(link), from_port(link)}) {
+    if (topology.is_nic(end))
+      return fmt::format("Keep new jobs off {}.", topology.device(topology.owner(end)).name);
+  }
+  return "Route traffic off this cable.";
+}
 
 std::string loss_headline(const LossVerdict& verdict) {
   const LossShape& shape = verdict.shape;

@@ -30,6 +30,9 @@ struct LossVerdict {
   bool clear = false;  // nowhere else is likely
 };
 
+// What spares the jobs until the link is mended, in a sentence.
+std::string relief_for(const Topology& topology, LinkId link);
+
 // "5.0% loss", "Total loss of packets above 1,024 bytes"
 std::string loss_headline(const LossVerdict& verdict);
 // What to do next, in a few lines.

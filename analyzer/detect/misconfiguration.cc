@@ -161,9 +161,7 @@ std::optional<std::string> MisconfigurationDetector::recovered(const Evidence& e
     const NicHistory& nic = evidence.nic(port);
     return nic.open && !nic.listening.empty() && nic.listening.back().interval.to >= well_since;
   };
-  const std::vector<PortId> ports = suspect->is_device()
-                                        ? topology.device(DeviceId{suspect->id}).ports
-                                        : std::vector{PortId{suspect->id}};
+  const std::vector<PortId> ports = suspect->ports(topology);
   if (std::none_of(ports.begin(), ports.end(), is_well)) return std::nullopt;
   return "it is probing again, and is set up like its peers";
 }

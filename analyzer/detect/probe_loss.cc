@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analyzer/detect/loss_breakdown.h"
+#include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/refusing_nic.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -44,12 +45,12 @@ double least_likely_ratio(const api::Incident& incident) {
   return incident.loss_ratio() / (1 + 3 / std::sqrt(lost));
 }
 
-void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types) {
-  auto& notes = *incident.mutable_evidence();
-  const auto goes = [&](const api::Evidence& it) {
-    return std::find(types.begin(), types.end(), it.type()) != types.end();
-  };
-  notes.erase(std::remove_if(notes.begin(), notes.end(), goes), notes.end());
+void recall_companions(const Topology& topology, const stored::Tracked& tracked, Time until,
+                       std::vector<KnownFault>& known) {
+  for (const std::string& name : tracked.companions()) {
+    if (const auto cable = Component::find(topology, "link", name))
+      known.push_back({*cable, false, until});
+  }
 }
 
 // When one direction of a cable drops everything, its ends soon forget each other's MAC address and
@@ -72,8 +73,31 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
 
 }  // namespace
 
+// Probes wait in a paused queue until they count as lost.
+void ProbeLossDetector::recall_storm(const Evidence& evidence, const stored::Tracked& storm) {
+  const Time found = from_micros(storm.last_found_us());
+  const Time until = is_past(evidence, storm) ? found : Time::max();
+  if (const auto origin = first_suspect(evidence.topology(), storm.incident()))
+    known_.push_back({*origin, true, until});
+  for (const std::string& name : storm.covers()) {
+    if (const auto device = evidence.topology().find_device(name)) {
+      known_.push_back({Component::device(evidence.topology(), *device), true, until});
+    }
+  }
+}
+
 void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
   known_.clear();
+  onsets_.clear();
+  for (const stored::Tracked& it : memory.tracked) {
+    if (it.detector() == name())
+      onsets_[it.subjects(0)] = from_timestamp(it.incident().opened_at());
+  }
+  for (const auto* list : {&memory.tracked, &memory.ended}) {
+    for (const stored::Tracked& it : *list) {
+      if (it.detector() == PfcStormDetector::kName) recall_storm(evidence, it);
+    }
+  }
   // All are reviewed together, so that those that have become one fault are seen to.
   const auto round_of = [&](Time time) { return time.time_since_epoch() / options_.review_every; };
   for (const auto* list : {&memory.tracked, &memory.ended}) {
@@ -87,7 +111,22 @@ void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
       if (!suspect->is_device()) suspect = Component::cable(LinkId{suspect->id});
       known_.push_back({*suspect, it.subjects_size() > 2,
                         past ? std::min(end_of(it.incident()), found) : Time::max()});
+      if (past) recall_companions(evidence.topology(), it, found, known_);
     }
+  }
+}
+
+void ProbeLossDetector::wait_for_counters(const Evidence& evidence,
+                                          std::span<Finding> findings) const {
+  if (evidence.ports().known().empty()) return;
+  std::map<std::string, Time> onsets = onsets_;
+  for (const Finding& it : findings) onsets.emplace(it.subjects[0], it.seen.from);
+  for (Finding& finding : findings) {
+    const bool together = std::any_of(onsets.begin(), onsets.end(), [&](const auto& it) {
+      return !has(finding.subjects, it.first) &&
+             std::chrono::abs(it.second - finding.seen.from) <= options_.together_within;
+    });
+    if (together) finding.confirm_for = std::max(finding.confirm_for, options_.wait_for_counters);
   }
 }
 
@@ -97,7 +136,8 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   for (const KnownFault& it : known_) {
     if (it.until == Time::max()) faulty_.add(it.component);
   }
-  for (const LocatedFault& fault : search_->run(evidence, known_)) {
+  for (LocatedFault& fault : search_->run(evidence, known_)) {
+    weigh_by_counters(evidence, options_.cause, fault);
     faulty_.add(fault.likeliest());
     const LossBreakdown breakdown(evidence, fault);
     Finding& finding = findings.emplace_back(account_for(
@@ -109,7 +149,9 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
                            "Round trips across it were raised while it lost probes, as they are "
                            "behind a full queue. Congestion is likelier than a bad cable.");
     }
+    add_cause(evidence, fault, breakdown.shape(), options_.cause, finding);
   }
+  wait_for_counters(evidence, findings);
   for (Finding& refusing :
        find_refusing_nics(evidence, search_->options().localizer, options_.account)) {
     findings.push_back(std::move(refusing));
@@ -133,8 +175,11 @@ bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& 
                                Finding& finding) const {
   const api::Incident& incident = open.incident();
   if (open.detector() != name()) {
-    return incident.kind() == "latency" ||
-           finding.seen.to > from_timestamp(incident.last_seen_at()) + kAfterAnOutage;
+    const Time last_seen = from_timestamp(incident.last_seen_at());
+    // Counters find the same faults, and keep those that are too faint for probes to follow.
+    const bool by_counters = incident.kind() == "corruption" || incident.kind() == "congestion";
+    return gives_way(open) ||
+           finding.seen.to > last_seen + (by_counters ? -kHandOverAfter : kAfterAnOutage);
   }
   if (!other_direction_followed(evidence.topology(), incident, finding.description)) {
     // As the window slides past a fault that is over, what is left of it fits other suspects by
@@ -202,13 +247,10 @@ std::optional<std::string> ProbeLossDetector::recovered(const Evidence& evidence
   if (evidence.now() - from_timestamp(incident.last_seen_at()) < options_.quiet_for)
     return std::nullopt;
   if (tracked.recovery().score() < options_.recovery_nats) {
-    if (incident.evidence().rbegin()->type() != "recovery") {
-      api::Evidence& note = *tracked.mutable_incident()->add_evidence();
-      note.set_type("recovery");
-      note.set_text(
-          "Too few probes have crossed it since to show that it is well. If it is out of "
-          "service, the incident resolves once it carries traffic again.");
-    }
+    note_unproven_recovery(
+        *tracked.mutable_incident(),
+        "Too few probes have crossed it since to show that it is well. If it is out of "
+        "service, the incident resolves once it carries traffic again.");
     return std::nullopt;
   }
   const Tally since{tracked.recovery().sent(), tracked.recovery().lost()};

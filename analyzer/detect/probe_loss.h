@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analyzer/detect/loss_account.h"
+#include "analyzer/detect/loss_cause.h"
 #include "analyzer/localize/component_set.h"
 #include "analyzer/localize/loss_search.h"
 
@@ -8,6 +8,11 @@ namespace fabricscope::analyzer {
 
 struct ProbeLossOptions {
   LossAccountOptions account;
+  LossCauseOptions cause;
+  // Faults that begin together may have one cause, such as a pause storm or a transceiver. Where
+  // counters are read, they wait for them to tell.
+  Duration together_within = 10s;
+  Duration wait_for_counters = 25s;
   // Most of the analyzer's work would otherwise go into finding the same faults again.
   Duration review_every = 5s;
   // A fault that has not been found for this long has to prove itself on new losses alone, and so
@@ -21,7 +26,8 @@ struct ProbeLossOptions {
 
 // packet_loss and black_hole: lost probes that one link, NIC, switch or host explains, or a NIC
 // that refuses to send. misconfiguration: the same, if a link takes all of the largest probes and
-// no others. These kinds are one fault, so an incident may change from one to another.
+// no others. corruption and congestion: the same, if its counters give that cause. These kinds are
+// one fault, so an incident may change from one to another.
 class ProbeLossDetector : public Detector {
  public:
   static constexpr const char* kName = "probe_loss";
@@ -40,6 +46,8 @@ class ProbeLossDetector : public Detector {
                                        stored::Tracked& tracked) const override;
 
  private:
+  void recall_storm(const Evidence& evidence, const stored::Tracked& storm);
+  void wait_for_counters(const Evidence& evidence, std::span<Finding> findings) const;
   bool is_past(const Evidence& evidence, const stored::Tracked& open) const;
   void score_recovery(const Evidence& evidence, const Component& suspect,
                       stored::Tracked& tracked) const;
@@ -47,7 +55,9 @@ class ProbeLossDetector : public Detector {
   std::shared_ptr<LossSearch> search_;
   ProbeLossOptions options_;
   std::vector<KnownFault> known_;  // those that are past, or not due for a review
-  ComponentSet faulty_;            // as of the last `detect`
+  // When its faults began, by subject.
+  std::map<std::string, Time> onsets_;
+  ComponentSet faulty_;  // as of the last `detect`
 };
 
 }  // namespace fabricscope::analyzer

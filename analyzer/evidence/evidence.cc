@@ -14,6 +14,8 @@ constexpr Duration kForgetVaguenessAfter = 11min;
 // That of the default plan, until reports tell.
 constexpr double kFirstPace = 3;
 constexpr double kSlowestPace = 0.01;
+// The longest interval between readings of a counter, and time to read and report it.
+constexpr Duration kLongestReadingLag = 20s;
 
 }  // namespace
 
@@ -86,7 +88,8 @@ void Evidence::set_nic(Time at, PortId port, const wire::Nic& registered) {
   NicHistory& nic = history_of(port);
   const bool open = registered.problem().empty();
   if (open != nic.open || registered.trouble() != nic.trouble ||
-      registered.max_payload_bytes() != nic.max_payload_bytes) {
+      registered.max_payload_bytes() != nic.max_payload_bytes ||
+      registered.traffic_class() != nic.traffic_class) {
     nic.changed_at = at;
     ++fabric_->nic_changes;
   }
@@ -129,9 +132,11 @@ void Evidence::add_report(Time at, const wire::ReportRecord& record) {
   if (agent == nullptr) return;
   agent->last_heard = std::max(agent->last_heard, at);
   if (report.epoch() == agent->registration.epoch()) agent->stopped = report.stopping();
-  if (!host) return;
-
   const Duration offset(record.clock_offset_us());
+  for (const wire::CounterReport& it : report.counters()) {
+    fabric_->ports.add(at, topology().host_name(report.agent()), host, offset, it);
+  }
+  if (!host) return;
   const Time end = from_micros(report.end_us()) + offset;
   const Interval period{
       std::max(from_micros(report.start_us()) + offset, end - AgentHistory::kStallMemory), end};
@@ -185,6 +190,7 @@ void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Inte
 void Evidence::tick(Time at, const wire::Tick& tick) {
   now_ = at;
   tick_ = tick;
+  fabric_->ports.on_tick(at);
   FlowTable& flows = fabric_->flows;
   flows.judge_unanswered([&](PortId port) {
     const auto& spells = nic(port).listening;
@@ -220,6 +226,16 @@ void Evidence::tick(Time at, const wire::Tick& tick) {
 
 Duration Evidence::silence(const AgentHistory& agent) const {
   return now_ - std::max(agent.last_heard, from_micros(tick_.listening_since_us()));
+}
+
+Time Evidence::watched_until(PortId port) const {
+  const PortHistory* history = ports().find(port);
+  if (history == nullptr) return {};
+  const SourceState* source = ports().source_of(port);
+  const auto poller = source == nullptr ? agents_.end() : agents_.find(source->reader);
+  const AgentHistory* reader = poller == agents_.end() ? agent_of(port) : &poller->second;
+  if (reader == nullptr || ports().current(port) == nullptr) return history->read_at();
+  return std::max(history->read_at(), reader->last_heard - kLongestReadingLag);
 }
 
 bool Evidence::is_attended(PortId nic) const {

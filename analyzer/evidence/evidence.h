@@ -9,6 +9,7 @@
 
 #include "analyzer/evidence/hot_places.h"
 #include "analyzer/evidence/link_history.h"
+#include "analyzer/evidence/port_table.h"
 
 namespace fabricscope::analyzer {
 
@@ -52,7 +53,7 @@ struct NicHistory {
   // From its agent's registration.
   bool open = false;
   wire::Nic::Trouble trouble = wire::Nic::TROUBLE_UNSPECIFIED;
-  Time changed_at;  // of these two, or of its largest payload
+  Time changed_at;  // of these two, its largest payload or its traffic class
   uint32_t max_payload_bytes = 0;
   uint8_t traffic_class = 0;
   uint8_t peer_group = 0;  // equal for NICs with the same transport and IP version
@@ -91,6 +92,10 @@ class Evidence {
   const FlowTable& flows() const { return fabric_->flows; }
   const LegTable& legs() const { return flows().legs(); }
   const LinkHistory& links() const { return fabric_->links; }
+  const PortTable& ports() const { return fabric_->ports; }
+  // Trouble is reported at once and quiet only once a minute. Any trouble that the port counted
+  // before this time would be known by now.
+  Time watched_until(PortId port) const;
   const HotPlaces& hot_places() const { return fabric_->hot_places; }
   // Over the window, as of the last tick.
   const FlowTable::Totals& totals() const { return fabric_->totals; }
@@ -131,6 +136,7 @@ class Evidence {
     FlowTable flows{routes};
     FlowTable::Totals totals;
     LinkHistory links;
+    PortTable ports{topology};
     HotPlaces hot_places;
     std::vector<AgentHistory*> agents;  // by device
     std::vector<uint32_t> nic_numbers;  // by port

@@ -15,6 +15,10 @@ struct Interval {
 
   bool contains(Time time) const { return time >= from && time <= to; }
   Duration length() const { return to - from; }
+  // The shortest that holds both.
+  Interval joined(Interval other) const {
+    return {std::min(from, other.from), std::max(to, other.to)};
+  }
   bool operator==(const Interval&) const = default;
 };
 

@@ -6,6 +6,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/incidents/companions.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -62,6 +63,8 @@ void update(Time now, stored::Tracked& tracked, Finding finding) {
   tracked.set_last_found_us(to_micros(now));
   tracked.clear_recovery();
   tracked.set_latency_level_us(finding.latency_level_us);
+  for (const auto& [port, best] : finding.bests) (*tracked.mutable_bests())[port] = best;
+  describe_companions(tracked);
 
   if (is_open(tracked)) {
     // The window slides past the beginning of a long fault.
@@ -109,15 +112,26 @@ const Detector* IncidentTracker::detector_of(const stored::Tracked& tracked) con
   return nullptr;
 }
 
-// Of the findings of one family on one subject, the first stands.
+// Of the findings of one family on one subject, the first stands. So does one that covers the
+// subject and accounts for what was found there.
 std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evidence) {
+  using Place = std::pair<Detector::Family, std::string>;
   std::vector<Found> findings;
-  std::set<std::pair<Detector::Family, std::string>> claimed;
+  std::set<Place> claimed;
+  std::map<Place, size_t> covered;
   for (const auto& detector : detectors_) {
     detector->recall(evidence, memory_);
     for (Finding& finding : detector->detect(evidence)) {
-      if (!claimed.emplace(detector->family(), finding.subjects[0]).second) continue;
-      for (const std::string& cable : finding.covers) claimed.emplace(detector->family(), cable);
+      const Place place(detector->family(), finding.subjects[0]);
+      if (const auto by = covered.find(place); by != covered.end()) {
+        const Found& whole = findings[by->second];
+        if (whole.detector->accounts_for(whole.finding.seen.from,
+                                         {finding.description.kind(), finding.seen.from}))
+          continue;
+      }
+      if (!claimed.insert(place).second) continue;
+      for (const std::string& it : finding.covers)
+        covered.try_emplace({detector->family(), it}, findings.size());
       findings.push_back({detector.get(), std::move(finding)});
     }
   }
@@ -133,7 +147,8 @@ std::map<size_t, int> IncidentTracker::kin_of(const Evidence& evidence, const Fo
     const stored::Tracked& tracked = memory_.tracked[known];
     const Detector* owner = detector_of(tracked);
     if (owner == nullptr || owner->family() != found.detector->family()) continue;
-    const int degree = kinship(tracked, found.finding, owner == found.detector);
+    const int degree =
+        kinship(tracked, found.finding, owner == found.detector || owner->only_narrows());
     if (degree == 0) continue;
     kin[known] = degree;
     if (!is_open(tracked) && degree > 1)
@@ -181,10 +196,25 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
   return matches;
 }
 
+// A fault that is neither open nor found just now may come to nothing, and takes no companions.
+bool IncidentTracker::join_another(const Evidence& evidence, const Finding& finding) {
+  if (evidence.ports().known().empty()) return false;
+  for (stored::Tracked& it : memory_.tracked) {
+    if (!is_open(it) && it.last_found_us() != to_micros(evidence.now())) continue;
+    if (!join_as_companion(evidence, finding, it)) continue;
+    it.set_last_found_us(to_micros(evidence.now()));
+    describe_companions(it);
+    return true;
+  }
+  return false;
+}
+
 void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findings) {
   const auto matches = match(evidence, findings);
   for (size_t found = 0; found < findings.size(); ++found) {
     auto& [detector, finding] = findings[found];
+    const bool has_incident = matches[found] && is_open(memory_.tracked[*matches[found]]);
+    if (!has_incident && join_another(evidence, finding)) continue;
     if (!matches[found])
       memory_.tracked.emplace_back().set_first_found_us(to_micros(evidence.now()));
     stored::Tracked& tracked = memory_.tracked[matches[found].value_or(memory_.tracked.size() - 1)];
@@ -206,7 +236,8 @@ void IncidentTracker::look_for_recoveries(const Evidence& evidence) {
     const auto whole = std::find_if(
         memory_.tracked.begin(), memory_.tracked.end(), [&](const stored::Tracked& it) {
           return is_current(it) && is_open(it) && detector_of(it)->family() == detector->family() &&
-                 (it.incident().kind() != "latency" || it.detector() == tracked.detector()) &&
+                 detector_of(it)->accounts_for(symptom_of(it.incident()).since,
+                                               symptom_of(tracked.incident())) &&
                  std::count(it.covers().begin(), it.covers().end(), tracked.subjects(0)) > 0;
         });
     if (whole != memory_.tracked.end()) {

@@ -56,6 +56,15 @@ std::vector<std::string> Component::cables(const Topology& topology) const {
   return names;
 }
 
+std::vector<PortId> Component::ports(const Topology& topology) const {
+  return is_device() ? topology.device(DeviceId{id}).ports : std::vector{PortId{id}};
+}
+
+std::vector<LinkId> Component::directions() const {
+  return kind == Kind::kLink ? std::vector{LinkId{id}}
+                             : std::vector{LinkId{id}, opposite(LinkId{id})};
+}
+
 bool Component::has_link(const Topology& topology, LinkId link) const {
   const bool leaves = number(topology.from_device(link)) == id;
   const bool enters = number(topology.to_device(link)) == id;

@@ -44,6 +44,10 @@ struct Component {
   std::string subject(const Topology& topology) const;
   // Its cable, or the cables of its device, by name.
   std::vector<std::string> cables(const Topology& topology) const;
+  // Those of its device, or else one end of its cable.
+  std::vector<PortId> ports(const Topology& topology) const;
+  // The one or two links of what is not a device.
+  std::vector<LinkId> directions() const;
   bool has_link(const Topology& topology, LinkId link) const;
   // Of the ways that `path` allows, how many pass through it.
   double share(const Routes& routes, const Path& path) const;

@@ -166,7 +166,7 @@ TEST(Views, StatusNeverReadsAsHealthyWithoutEvidence) {
   cluster.run_for(30s);
   const api::Status healthy = analyzer::describe_status(cluster.evidence(), {}, {});
   EXPECT_THAT(
-      cli::render_status(healthy, false, cluster.now()),
+      cli::render_status(healthy, {}, cluster.now()),
       AllOf(::testing::StartsWith("No fault found.\n"), HasSubstr("8 of 8 probing over udp")));
   EXPECT_THAT(healthy.warnings(), IsEmpty());
 

@@ -118,7 +118,9 @@ void Agents::hear_news() {
   std::array<boost::unordered_flat_map<uint32_t, uint32_t>, 2> by_nic;
   uint32_t in_all = 0;
   for (const std::string& name : collector_.take_news()) {
-    const uint32_t host = machines_.host_of_device[index(topology_.find_device(name).value())];
+    const auto device = topology_.find_device(name);
+    if (!device) continue;  // a poller
+    const uint32_t host = machines_.host_of_device[index(*device)];
     if (!machines_.hosts[host].awake()) continue;
     fetch_plan(host);
     for (const wire::Burst& burst : collector_.take_bursts(now(), name)) {

@@ -156,6 +156,7 @@ void Injector::set_withdrawn(Injected& it, bool withdrawn) {
 }
 
 void Injector::change_carriers(const Injected& it, int change) {
+  if (world_.on_outage) world_.on_outage(it.fault.at, change > 0);
   for (const LinkId link : it.fault.at.links(world_.topology)) {
     if (!world_.topology.is_nic(from_port(link))) continue;
     world_.agents.change_nic(from_port(link), [&](Nic& nic) { nic.no_carrier += change; });

@@ -44,7 +44,11 @@ Simulation::Simulation(Topology topology, const Options& options)
       world_(topology_, collector_, options.forwarding, options.noise.background_loss, kBeginning,
              dice_.fork()),
       noise_(world_, options.noise, dice_.fork()),
-      injector_(world_, dice_.fork()) {}
+      injector_(world_, dice_.fork()) {
+  if (!options.counters) return;
+  counters_ = std::make_unique<Counters>(world_, collector_, *options.counters, dice_.fork());
+  world_.on_outage = [this](const Place& place, bool down) { counters_->set_down(place, down); };
+}
 
 Duration Simulation::elapsed() const { return now() - kBeginning; }
 
@@ -61,6 +65,8 @@ void Simulation::run_second() {
     world_.agents.hand_over_reports();
     charge(cpu_.collector);
   }
+  if (counters_) counters_->run_second();
+  charge(cpu_.model);
   const Duration analyzer_before = cpu_.analyzer;
 
   // The first partition begins with the topology, so nothing is logged before it.
@@ -153,10 +159,8 @@ Duration Simulation::warm_up(Duration limit) {
 }
 
 PortId Simulation::port_named(const std::string& name) const {
-  const size_t colon = name.find(':');
-  const auto port = topology_.find_port(DeviceId{device(name.substr(0, colon)).id},
-                                        colon == std::string::npos ? "" : name.substr(colon + 1));
-  if (!port) throw std::invalid_argument("the topology has no port " + name);
+  const auto port = topology_.port_named(name);
+  if (!port) throw std::invalid_argument(port.error().message);
   return *port;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/engine.h"
+#include "tests/sim/counters.h"
 #include "tests/sim/fabrics.h"
 #include "tests/sim/injector.h"
 #include "tests/sim/noise.h"
@@ -21,6 +22,8 @@ struct Options {
   Noise noise;
   Forwarding forwarding;
   collector::ProbeOptions probes;
+  // Without these no counter is read.
+  std::optional<CounterOptions> counters;
 };
 
 // CPU time so far, by who spent it.
@@ -76,6 +79,10 @@ class Simulation {
   void stop_agent(const std::string& host);
   void start_agent(const std::string& host);
 
+  // Requires `Options::counters`.
+  Counters& counters() { return *counters_; }
+  PortId port_named(const std::string& name) const;
+
   // What an operator's check would ask of the collector.
   void request(const wire::ProbeRequest& request) { collector_.request(now(), request); }
 
@@ -109,7 +116,6 @@ class Simulation {
   bool analyzing = true;
 
  private:
-  PortId port_named(const std::string& name) const;
   DeviceId host_named(const std::string& name) const;
   bool has_open_incident() const;
   void run_second();
@@ -122,6 +128,7 @@ class Simulation {
   World world_;
   NoiseMaker noise_;
   Injector injector_;
+  std::unique_ptr<Counters> counters_;
   std::unique_ptr<analyzer::Engine> engine_ = std::make_unique<analyzer::Engine>();
   std::optional<Time> restated_at_;
   uint64_t cursor_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tests/sim/agents.h"
+#include "tests/sim/fault.h"
 
 namespace fabricscope::sim {
 
@@ -44,6 +45,8 @@ struct World {
   Traffic traffic;
   Tracers tracers;
   Agents agents;
+  // Told when a cable or a switch goes down, and when it comes back.
+  std::function<void(const Place&, bool)> on_outage;
 };
 
 }  // namespace fabricscope::sim

@@ -1,0 +1,118 @@
+#include "analyzer/detect/degraded_port.h"
+
+#include <algorithm>
+
+#include "analyzer/detect/cable_signs.h"
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+std::string advice_on(const Evidence& evidence, const Defect& defect) {
+  const Topology& topology = evidence.topology();
+  const std::string name = topology.port_name(defect.port);
+  switch (defect.part) {
+    case Defect::Part::kLink:
+      return fmt::format(
+          "Jobs across it run at its pace. Compare the speed set on {} and {}, then reseat the "
+          "cable so that the link trains again, and "
+          "replace it if it does not. If this speed is intended, state it in the topology.",
+          name, topology.port_name(far_end(defect.port)));
+    case Defect::Part::kSignal:
+      return "It has little margin left, so mend it before it loses packets. " +
+             cable_advice(evidence, link_into(defect.port));
+    case Defect::Part::kBond:
+      return fmt::format(
+          "{} works, with less bandwidth and less to fall back on. Check the cable and the switch "
+          "port of the member that is down.",
+          name);
+    case Defect::Part::kPcie:
+      break;
+  }
+  return fmt::format(
+      "Leave the cable alone. Keep new jobs off {}, and power it off and on; if {} comes back the "
+      "same, reseat the card and its riser.",
+      topology.device(topology.owner(defect.port)).name, name);
+}
+
+Finding describe_defects(const Evidence& evidence, std::vector<Defect> defects) {
+  const Topology& topology = evidence.topology();
+  std::stable_sort(defects.begin(), defects.end(),
+                   [](const Defect& a, const Defect& b) { return a.part < b.part; });
+  const Defect& first = defects[0];
+  Finding finding{.seen = {evidence.now(), evidence.now()}};
+  const LinkId link = link_into(first.port);
+  if (first.part == Defect::Part::kLink) {
+    finding.seen.from = evidence.ports().find(first.port)->changed_at();
+    finding.add_suspect(topology, Component::cable(link), 1);
+  } else {
+    finding.add_suspect(
+        topology,
+        first.part == Defect::Part::kSignal ? Component::link(link) : Component::nic(first.port),
+        1);
+  }
+  finding.describe("degraded_port", "ticket", topology.port_name(first.port) + " " + first.text,
+                   advice_on(evidence, first));
+  for (const Defect& it : defects)
+    finding.add_evidence(it.type, fmt::format("{} {}.", topology.port_name(it.port), it.text));
+  if (first.part <= Defect::Part::kSignal) add_signal_evidence(evidence, link, finding);
+  return finding;
+}
+
+}  // namespace
+
+void DegradedPortDetector::recall(const Evidence& evidence, const Memory& memory) {
+  remembered_.clear();
+  for (const stored::Tracked& it : memory.tracked) {
+    for (const auto& [port_name, best] : it.bests()) {
+      if (const auto port = evidence.topology().port_named(port_name)) remembered_[*port] = best;
+    }
+  }
+}
+
+stored::PortBest DegradedPortDetector::best_of(const Evidence& evidence, PortId port) const {
+  stored::PortBest best = evidence.ports().find(port)->best();
+  if (const auto known = remembered_.find(port); known != remembered_.end())
+    merge_best(best, known->second);
+  return best;
+}
+
+std::vector<Finding> DegradedPortDetector::find(const Evidence& evidence) {
+  DefectFinder finder(evidence, options_);
+  std::vector<Defect> defects;
+  for (const PortId port : evidence.ports().known())
+    finder.add_defects(port, best_of(evidence, port), defects);
+  std::stable_sort(defects.begin(), defects.end(),
+                   [](const Defect& a, const Defect& b) { return a.port < b.port; });
+  std::map<Component, std::vector<Defect>> by_cable;
+  for (Defect& it : defects)
+    by_cable[Component::cable(link_from(it.port))].push_back(std::move(it));
+
+  std::vector<Finding> findings;
+  for (const auto& [cable, own] : by_cable) {
+    Finding& finding = findings.emplace_back(describe_defects(evidence, own));
+    for (const Defect& it : own)
+      finding.bests[evidence.topology().port_name(it.port)] = best_of(evidence, it.port);
+  }
+  return findings;
+}
+
+// Whatever else is wrong with the cable is worse, and this is found again once that is over.
+bool DegradedPortDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
+                                  Finding& /*finding*/) const {
+  return open.detector() == name() || open.incident().kind() == "latency" ||
+         open.incident().severity() == "info";
+}
+
+std::optional<std::string> DegradedPortDetector::why_over(
+    const Evidence& evidence, const Component& suspect, const stored::Tracked& /*tracked*/) const {
+  for (const LinkId link : Component::cable(LinkId{suspect.id}).directions()) {
+    const PortHistory* end = evidence.ports().find(from_port(link));
+    if (end != nullptr &&
+        (end->level(Metric::UP) == 0 || evidence.now() - end->changed_at() < kQuietFor))
+      return std::nullopt;
+  }
+  return fmt::format("it has been up and within its limits for {}", format_duration(kQuietFor));
+}
+
+}  // namespace fabricscope::analyzer

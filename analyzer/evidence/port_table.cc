@@ -1,0 +1,137 @@
+#include "analyzer/evidence/port_table.h"
+
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+using Sign = PortTable::Sign;
+
+// Most ports of a busy fabric pause and mark a little. These lie well below any detector's limits.
+constexpr double kFewestPausesPerSecond = 100;
+constexpr double kLeastPausedShare = 0.02;
+constexpr double kLeastMarkedShare = 0.05;
+// A report's clock offset is an estimate.
+constexpr Duration kMostAhead = 10s;
+
+std::optional<Sign> sign_of(const Period& period, Metric::Id metric) {
+  const double count = period.count(metric).value_or(0);
+  const auto above = [&](double least, Sign sign) {
+    return count > least ? std::optional(sign) : std::nullopt;
+  };
+  switch (metric) {
+    case Metric::RX_ERRORS:
+    case Metric::RX_CRC_ERRORS:
+    case Metric::RX_SYMBOL_ERRORS:
+    case Metric::FEC_UNCORRECTABLE_BLOCKS:
+      return above(0, Sign::kErrors);
+    case Metric::LINK_DOWNS:
+      return above(0, Sign::kLinkDowns);
+    case Metric::RX_DISCARDS:
+    case Metric::TX_DISCARDS:
+      return above(0, Sign::kDiscards);
+    case Metric::TX_ECN_MARKS:
+      return above(kLeastMarkedShare * period.count(Metric::TX_PACKETS).value_or(count),
+                   Sign::kMarks);
+    case Metric::RX_PAUSE_FRAMES:
+    case Metric::TX_PAUSE_FRAMES:
+    case Metric::RX_PFC_FRAMES:
+    case Metric::TX_PFC_FRAMES:
+      return above(kFewestPausesPerSecond * period.seconds(), Sign::kPauses);
+    case Metric::RX_PAUSE_MICROSECONDS:
+    case Metric::TX_PAUSE_MICROSECONDS:
+    case Metric::RX_PFC_MICROSECONDS:
+    case Metric::TX_PFC_MICROSECONDS:
+      return above(kLeastPausedShare * 1e6 * period.seconds(), Sign::kPauses);
+    case Metric::PFC_WATCHDOG_TRIPS:
+      return above(0, Sign::kPauses);
+    case Metric::RETRANSMITS:
+    case Metric::ACK_TIMEOUTS:
+    case Metric::RX_SEQUENCE_NAKS:
+    case Metric::RX_OUT_OF_SEQUENCE:
+      return above(0, Sign::kRetries);
+    default:
+      return std::nullopt;
+  }
+}
+
+auto settings_of(const PortHistory& port) {
+  return std::tuple(port.facts().model(), port.facts().firmware(),
+                    port.level(Metric::PFC_PRIORITIES));
+}
+
+}  // namespace
+
+void PortTable::add(Time at, const std::string& reader, std::optional<DeviceId> host,
+                    Duration offset, const wire::CounterReport& report) {
+  const bool of_switch = !report.switch_name().empty();
+  const auto device = of_switch ? topology_.find_device(report.switch_name()) : host;
+  if (!device || topology_.device(*device).is_host == of_switch) return;
+  const auto nic = of_switch ? std::nullopt : topology_.find_port(*device, report.source());
+  if (!of_switch && !nic) return;
+
+  SourceState healthy;
+  if (nic && report.problem().empty()) nics_with_problems_.erase(*nic);
+  SourceState& source = of_switch                  ? switches_[*device]
+                        : report.problem().empty() ? healthy
+                                                   : nics_with_problems_[*nic];
+  source.reader = reader;
+  source.protocol = of_switch ? printable(report.source()) : "nic";
+  source.problem = printable(report.problem());
+  source.failed = report.failed();
+  source.heard_at = at;
+  if (!report.failed()) source.read_at = at;
+
+  for (const wire::PortPeriod& it : report.ports()) {
+    const Interval span{from_micros(it.from_us()) + offset, from_micros(it.to_us()) + offset};
+    const auto port = topology_.find_port(*device, it.port());
+    if (!port) source.stray_port = printable(it.port());
+    if (port && span.to < at + kMostAhead && span.to > at - PortHistory::kMemory)
+      add_period(*port, span, it);
+  }
+}
+
+void PortTable::add_period(PortId port, Interval span, const wire::PortPeriod& period) {
+  ports_.resize(topology_.link_count());
+  std::unique_ptr<PortHistory>& history = ports_[index(port)];
+  if (!history) {
+    history = std::make_unique<PortHistory>();
+    known_.push_back(port);
+  }
+  const auto before = period.has_state() ? std::optional(settings_of(*history)) : std::nullopt;
+  const Period* kept = history->add(span, period);
+  if (before) {
+    if (topology_.is_nic(port) && *before != settings_of(*history)) ++setting_changes_;
+    down_.erase(port);
+    if (history->level(Metric::UP) == 0) down_.insert(port);
+  }
+  if (kept == nullptr) return;
+  for (const auto& [key, count] : kept->counts) {
+    if (const auto sign = sign_of(*kept, key.metric())) signs_[index(*sign)][port] = span.to;
+  }
+}
+
+void PortTable::on_tick(Time now) {
+  now_ = now;
+  for (auto& ports : signs_) {
+    std::erase_if(ports, [&](const auto& it) { return now - it.second > kSignMemory; });
+  }
+}
+
+const SourceState* PortTable::source_of(PortId port) const {
+  const auto state_in = [](const auto& sources, auto id) {
+    const auto found = sources.find(id);
+    return found == sources.end() ? nullptr : &found->second;
+  };
+  return topology_.is_nic(port) ? state_in(nics_with_problems_, port)
+                                : state_in(switches_, topology_.owner(port));
+}
+
+const PortHistory* PortTable::current(PortId port) const {
+  const PortHistory* history = find(port);
+  if (history == nullptr || now_ - history->read_at() > kStaleAfter) return nullptr;
+  const SourceState* source = source_of(port);
+  return source != nullptr && source->failed ? nullptr : history;
+}
+
+}  // namespace fabricscope::analyzer
