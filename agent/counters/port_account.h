@@ -26,6 +26,7 @@ class PortAccount {
   const PortReading& latest() const { return latest_; }
 
  private:
+  // NOLINTNEXTLINE(bugprone-exception-escape): flat_map's move throws only between allocators.
   struct Stretch {
     Time from;
     Time to;

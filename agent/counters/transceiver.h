@@ -13,8 +13,6 @@ struct ModulePage {
   uint8_t bus_address = 0x50;
   bool upper = true;
   uint8_t page = 0;
-
-  auto operator<=>(const ModulePage&) const = default;
 };
 
 using ModuleBytes = std::array<uint8_t, 128>;

@@ -80,7 +80,7 @@ TEST(Netlink, GivesTheKernelsAnswerOrItsRefusal) {
     return request.send();
   };
   const std::string reply = ask_about("lo").value();
-  EXPECT_EQ(attribute(reply, IFLA_IFNAME), std::string_view("lo", 3));
+  EXPECT_EQ(attribute(reply, IFLA_IFNAME), std::string("lo") + '\0');
   EXPECT_GT(value_of<uint32_t>(attribute(reply, IFLA_MTU)), 0U);
   EXPECT_EQ(ask_about("absent0").error(), ENODEV);
 }

@@ -14,6 +14,13 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 
+struct ModulePageOrder {
+  bool operator()(const ModulePage& a, const ModulePage& b) const {
+    return a.upper != b.upper ? b.upper
+                              : std::tie(a.bus_address, a.page) < std::tie(b.bus_address, b.page);
+  }
+};
+
 // A module's memory, at the addresses that the specifications give.
 class TransceiverMemory : public ::testing::Test {
  protected:
@@ -69,7 +76,7 @@ class TransceiverMemory : public ::testing::Test {
   }
 
   uint8_t bus_address = 0x50;
-  std::map<ModulePage, ModuleBytes> pages;
+  std::map<ModulePage, ModuleBytes, ModulePageOrder> pages;
   PortReading port;
 };
 
