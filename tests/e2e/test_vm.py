@@ -4,6 +4,7 @@ from fabriclab import Spec
 from fabriclab.daemons import TRAFFIC_CLASS
 from fabriclab.lab import Json
 
+from .metrics import by_label
 from .scenario import REPORTED_S, Scenario, is_trace
 
 _ROCE_PORT = 4791
@@ -18,6 +19,16 @@ class RoceScenario(Scenario):
         for name, nic in nics.items():
             self.assertEqual((nic["up"], nic["transport"], nic["source_port_rule"]),
                              (True, "verbs", "queue_pair"), name)
+
+    def check_counters(self) -> None:
+        """Soft-RoCE's own counters are read, and those about loss have the common names."""
+        def scrape() -> str | None:
+            text = self.lab.daemons.get("gpu-01", "/metrics")[1]
+            sent = by_label(text, "fabricscope_nic_driver_value", "name").get("sent_pkts")
+            return text if sent else None
+        text = self.expect("hw_counters show the probes", scrape, 45)
+        for name in ("retransmits", "rx_sequence_naks", "rx_out_of_sequence", "retries_exceeded"):
+            self.assertEqual(by_label(text, f"fabricscope_nic_{name}_total", "device"), {"rxe0": 0})
 
     def check_wire(self) -> None:
         """What leaves the first NIC is RoCEv2, from the source ports that `path` gives."""
@@ -54,6 +65,7 @@ class RoceOnIpv4(RoceScenario):
         self.start_lab(Spec.for_vm())
         self.check_transport()
         self.check_wire()
+        self.check_counters()
 
         self.assertIn(self.burst("gpu-01", "gpu-03", 1000)["sent"], range(10, 61))
 
