@@ -21,6 +21,7 @@ constexpr auto kLull = 100ms;
 constexpr Duration kLongestRound = 1s;
 constexpr Duration kSlowSamples = 1min;
 constexpr int kMissedSamples = 3;
+constexpr size_t kMessageRoomBytes = 32 << 10;
 
 constexpr int kPermissionDenied = 7;
 constexpr int kUnavailable = 14;
@@ -190,22 +191,30 @@ class GnmiSource : public Source {
     connection_->tree.forget(stream);
   }
 
+  void on_message(size_t from, const std::string& bytes) {
+    // A message is dozens of small objects, which the heap is slow to give and take back.
+    google::protobuf::Arena arena(room_.data(), room_.size());
+    auto& response = *google::protobuf::Arena::CreateMessage<gnmi::SubscribeResponse>(&arena);
+    if (!response.ParseFromString(bytes)) {
+      return connection_->tree.complain("it sent a message that is not gNMI");
+    }
+    Stream& stream = connection_->streams[from];
+    connection_->answered = true;
+    stream.heard_at = Clock::now();
+    stream.has_values |= response.has_update();
+    stream.synced |= response.sync_response();
+    if (stream.synced) stream.failures = 0;
+    connection_->tree.apply(stream.heard_at, from, response.update());
+  }
+
   // Returns whether anything came.
   bool hear(std::chrono::milliseconds wait) {
     auto event = connection_->grpc->next(wait);
     if (!event) return false;
-    Stream& stream = connection_->streams[event->stream];
     if (event->status) {
       on_end(event->stream, *event->status, std::move(event->bytes));
-    } else if (!response_.ParseFromString(event->bytes)) {
-      connection_->tree.complain("it sent a message that is not gNMI");
     } else {
-      connection_->answered = true;
-      stream.heard_at = Clock::now();
-      stream.has_values |= response_.has_update();
-      stream.synced |= response_.sync_response();
-      if (stream.synced) stream.failures = 0;
-      connection_->tree.apply(stream.heard_at, event->stream, response_.update());
+      on_message(event->stream, event->bytes);
     }
     return true;
   }
@@ -265,7 +274,7 @@ class GnmiSource : public Source {
   const std::vector<Subscription>& subscriptions_;
   Duration interval_;
   std::unique_ptr<Connection> connection_;
-  gnmi::SubscribeResponse response_;
+  std::vector<char> room_ = std::vector<char>(kMessageRoomBytes);
 };
 
 }  // namespace

@@ -10,6 +10,8 @@ namespace fabricscope::agent {
 namespace {
 
 constexpr size_t kDeepestJson = 32;
+// A parser holds several times the largest text that it has seen, and each switch has one.
+constexpr size_t kLargestKeptParserBytes = 32 << 10;
 // A switch that makes names up must not use up the memory.
 constexpr size_t kMostHolders = 4096;
 
@@ -128,10 +130,14 @@ class GnmiTree::Walker {
   void take_value(const gnmi::TypedValue& value) {
     if (value.has_json_val() || value.has_json_ietf_val()) {
       simdjson::dom::element root;
-      const auto error =
-          parser_.parse(value.has_json_val() ? value.json_val() : value.json_ietf_val()).get(root);
-      if (error == simdjson::SUCCESS) return take_json(root);
-      return tree_.complain("it sent a value that is not JSON");
+      const std::string& text = value.has_json_val() ? value.json_val() : value.json_ietf_val();
+      if (parser_.parse(text).get(root) == simdjson::SUCCESS) {
+        take_json(root);
+      } else {
+        tree_.complain("it sent a value that is not JSON");
+      }
+      if (text.size() > kLargestKeptParserBytes) parser_ = simdjson::dom::parser();
+      return;
     }
     take_leaf([&] { return scalar_of(value); }, true);
     bool first = true;

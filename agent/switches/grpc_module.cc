@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -5,6 +6,7 @@
 
 #include <list>
 #include <memory>
+#include <thread>
 
 #include "agent/switches/grpc_streams.h"
 
@@ -13,6 +15,10 @@ namespace {
 
 // SONiC sends a whole table as one message.
 constexpr int kLargestMessageBytes = 64 << 20;
+
+// Some switches send thousands of small messages a round. Waking for each costs more than reading
+// it, so they are left to gather for this long.
+constexpr std::chrono::milliseconds kGatherTime(50);
 
 std::shared_ptr<grpc::Channel> channel_to(const GrpcTarget& target) {
   grpc::ChannelArguments arguments;
@@ -55,14 +61,12 @@ class QueuedStreams : public GrpcStreams {
   }
 
   std::optional<Event> next(std::chrono::milliseconds wait) override {
-    const gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                               gpr_time_from_millis(wait.count(), GPR_TIMESPAN));
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT) {
-      if (auto event = advance(*static_cast<Call*>(tag), ok)) return event;
+    // Connecting takes several turns, none of which should be held up.
+    if (!flowing_) return poll(wait);
+    for (;; wait -= kGatherTime) {
+      if (auto event = poll({}); event || wait.count() <= 0) return event;
+      std::this_thread::sleep_for(std::min(wait, kGatherTime));
     }
-    return std::nullopt;
   }
 
  private:
@@ -78,6 +82,22 @@ class QueuedStreams : public GrpcStreams {
     grpc::ByteBuffer buffer;
     grpc::Status status;
   };
+
+  std::optional<Event> poll(std::chrono::milliseconds wait) {
+    const gpr_timespec deadline =
+        wait.count() <= 0 ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
+                          : gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                         gpr_time_from_millis(wait.count(), GPR_TIMESPAN));
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT) {
+      if (auto event = advance(*static_cast<Call*>(tag), ok)) {
+        flowing_ = true;
+        return event;
+      }
+    }
+    return std::nullopt;
+  }
 
   std::optional<Event> advance(Call& call, bool ok) {
     using Doing = Call::Doing;
@@ -108,6 +128,7 @@ class QueuedStreams : public GrpcStreams {
   grpc::GenericStub stub_;
   grpc::CompletionQueue queue_;
   std::list<Call> calls_;
+  bool flowing_ = false;
 };
 
 }  // namespace
@@ -115,6 +136,8 @@ class QueuedStreams : public GrpcStreams {
 GrpcStreams* fabricscope_connect_grpc(const GrpcTarget& target) {
   // Its own log, when turned up by the environment, would print the password.
   gpr_set_log_function([](gpr_log_func_args* /*line*/) {});
+  // Debian builds Abseil with this debugging aid on.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return new QueuedStreams(target);
 }
 

@@ -169,6 +169,7 @@ void read_profile(const YamlValue& entry, Profile& profile) {
   std::vector<std::string> keys = {"name", profile.protocol.empty() ? "protocol" : "extends",
                                    "read"};
   if (profile.protocol.empty()) {
+    if (!entry.find("protocol")) entry.refuse("a profile needs 'protocol' or 'extends'");
     profile.protocol = entry.at("protocol").one_of({"snmp", "gnmi"});
   }
   if (profile.protocol == "infiniband") entry.refuse("InfiniBand has no paths or OIDs to extend");

@@ -38,6 +38,7 @@ TEST(Profile, AMistakeIsRefusedWithItsLineAndCause) {
   };
   const std::vector<std::pair<std::string, std::string>> mistakes = {
       {"extends: snmpp", "snmp-arista"},
+      {"read: []", "'protocol' or 'extends'"},
       {"extends: infiniband", "no paths or OIDs"},
       {"protocol: snmp", "needs a port_name"},
       {"protocol: gnmi, subscribe: [{path: a, optional: true}]", "not optional"},

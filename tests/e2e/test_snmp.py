@@ -125,6 +125,18 @@ class Snmpd(SnmpTest):
         polled = self.once(*clones)
         self.assertEqual((polled.sources(), polled.log), ({"clone-1": 1, "clone-50": 1}, ""))
 
+    def test_a_switch_that_restarts_between_readings_has_a_new_clock(self) -> None:
+        self.address = free_udp_address()
+        engine = [f"exactEngineID {ENGINE}", f"oldEngineID {ENGINE}"]
+        first = self.start_snmpd("first", *engine, "engineBoots 1")
+        poller = self.start_poller(self.v3("leaf"))
+        self.assertIsNone(poller.await_sources({"leaf": 1}).port("leaf", "lo").get("tx_pfc_frames"))
+        first.kill()
+        first.wait()
+        self.start_snmpd("second", *engine, "engineBoots 2",
+                         "override .1.3.111.2.802.1.1.21.1.1.1.2.1 counter 7")
+        poller.await_value("leaf", "lo", "tx_pfc_frames", 7)
+
     def test_the_library_leaves_no_files_and_no_messages(self) -> None:
         home = self.directory / "home"
         home.mkdir()
