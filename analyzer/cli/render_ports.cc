@@ -48,6 +48,8 @@ void add_value_rows(const std::array<const Values*, 2>& ends, Table& table, Idle
   for (size_t end = 0; end < ends.size(); ++end) {
     for (const api::PortValue& it : *ends[end]) {
       const auto metric = metric_named(it.name());
+      // The two ends are read at different times, so their totals would seem to show a loss.
+      if (metric >= Metric::RX_BYTES && metric <= Metric::TX_PACKETS) continue;
       Row& row =
           rows[{metric, it.name(), it.has_index() ? std::optional(it.index()) : std::nullopt}];
       row.cells[end] = value_text(it, metric);
@@ -124,7 +126,7 @@ std::string minute_events(const Ends& ends, int at) {
 
 std::string history_table(const Ends& ends) {
   const api::PortEnd& longer = *ends[ends[0]->history().empty() ? 1 : 0];
-  Table table({"UTC", ">GB/S OUT", ">ERRORS", ">DISCARDS", ">PAUSES OUT", "|", ">GB/S OUT",
+  Table table({"UTC", ">GBIT/S OUT", ">ERRORS", ">DISCARDS", ">PAUSES OUT", "|", ">GBIT/S OUT",
                ">ERRORS", ">DISCARDS", ">PAUSES OUT", ""});
   for (int at = 0; at < longer.history_size(); ++at) {
     std::vector<std::string> cells{

@@ -39,7 +39,7 @@ bool is_inherited(const Evidence& evidence, LinkId link, const Count& errors) {
 }
 
 bool tracks_load(const PortHistory& receiver, Interval interval, const Count& errors) {
-  if (receiver.count(Metric::RX_CRC_ERRORS, interval) || has_wire_errors(receiver, interval))
+  if (receiver.count(Metric::RX_CRC_ERRORS, errors.seen) || has_wire_errors(receiver, interval))
     return false;
   double busiest_calm = 0;
   double idlest_troubled = std::numeric_limits<double>::max();

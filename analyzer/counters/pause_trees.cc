@@ -15,11 +15,12 @@ bool is_more_paused(const PausedLink& a, const PausedLink& b) { return a.share >
 // Devices and the paused links between them. Hosts do not forward, so pauses end at one.
 class PauseGraph {
  public:
-  PauseGraph(const Evidence& evidence, const PauseOptions& options)
+  PauseGraph(const Evidence& evidence, const PauseOptions& options,
+             std::map<LinkId, PausedLink> paused)
       : evidence_(evidence),
         topology_(evidence.topology()),
         options_(options),
-        paused_(find_paused_links(evidence, options)) {
+        paused_(std::move(paused)) {
     for (const auto& [link, it] : paused_) into_[topology_.to_device(link)].push_back(it);
     for (auto& [device, links] : into_)
       std::stable_sort(links.begin(), links.end(), is_more_paused);
@@ -160,9 +161,11 @@ Interval PauseTree::seen() const {
   return all;
 }
 
-std::vector<PauseTree> find_pause_trees(const Evidence& evidence, const PauseOptions& options) {
-  if (evidence.ports().showing(PortTable::Sign::kPauses).empty()) return {};
-  return PauseGraph(evidence, options).trees();
+const std::vector<PauseTree>& PauseWatch::trees(const Evidence& evidence) {
+  const std::pair now(evidence.generation(), evidence.now());
+  if (std::exchange(as_of_, now) != now)
+    trees_ = PauseGraph(evidence, options_, finder_.find(evidence)).trees();
+  return trees_;
 }
 
 }  // namespace fabricscope::analyzer

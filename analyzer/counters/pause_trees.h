@@ -29,7 +29,19 @@ struct PauseTree {
   Interval seen() const;
 };
 
-// Follows the pauses of the moment downstream. The trees that are worst stalled come first.
-std::vector<PauseTree> find_pause_trees(const Evidence& evidence, const PauseOptions& options);
+// Follows the pauses of the moment downstream, once a tick for all who ask.
+class PauseWatch {
+ public:
+  explicit PauseWatch(PauseOptions options = {}) : options_(options), finder_(options) {}
+
+  // Those that are worst stalled come first.
+  const std::vector<PauseTree>& trees(const Evidence& evidence);
+
+ private:
+  PauseOptions options_;
+  PauseFinder finder_;
+  std::pair<uint64_t, Time> as_of_;
+  std::vector<PauseTree> trees_;
+};
 
 }  // namespace fabricscope::analyzer

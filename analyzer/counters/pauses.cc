@@ -101,24 +101,27 @@ std::optional<PausedLink> pause_at(const PortHistory& end, const PauseMetrics& m
   return is_slowed(*latest, options) ? latest : std::nullopt;
 }
 
-std::optional<PausedLink> pause_on(const Evidence& evidence, LinkId link,
-                                   const PauseOptions& options) {
-  const LinkCounters counters(evidence, link);
-  std::optional<PausedLink> best;
-  for (const auto& [end, metrics] :
-       {std::pair(&counters.sender(), &kAtSender), std::pair(&counters.receiver(), &kAtReceiver)}) {
-    if (evidence.now() - end->read_at() > kOngoingWithin) continue;
-    const auto it = pause_at(*end, *metrics, counters.speed_gbps(), options);
-    if (it &&
-        (!best || std::pair(it->measured, it->share) > std::pair(best->measured, best->share)))
-      best = it;
-  }
-  if (best) best->link = link;
-  return best;
-}
-
 bool times_pauses(const PortHistory& end, const PauseMetrics& metrics, Interval interval) {
   return end.total(metrics.pfc_time, interval) + end.total(metrics.link_time, interval) > 0;
+}
+
+std::optional<PausedLink> pause_on(const LinkCounters& counters, const std::array<Time, 2>& read_at,
+                                   const PauseOptions& options) {
+  const auto sent = read_at[0] == Time()
+                        ? std::nullopt
+                        : pause_at(counters.sender(), kAtSender, counters.speed_gbps(), options);
+  const auto received = read_at[1] == Time() ? std::nullopt
+                                             : pause_at(counters.receiver(), kAtReceiver,
+                                                        counters.speed_gbps(), options);
+  const auto best = !sent || (received && std::pair(received->measured, received->share) >
+                                              std::pair(sent->measured, sent->share))
+                        ? received
+                        : sent;
+  // An end that times its pauses overrules a bound from the other's frames.
+  const bool overruled = best && !best->measured &&
+                         (times_pauses(counters.sender(), kAtSender, best->seen) ||
+                          times_pauses(counters.receiver(), kAtReceiver, best->seen));
+  return overruled ? std::nullopt : best;
 }
 
 }  // namespace
@@ -127,22 +130,23 @@ bool PausedLink::is_stuck() const {
   return tripped || (share >= kStuckShare && load && *load < kStuckLoad);
 }
 
-std::map<LinkId, PausedLink> find_paused_links(const Evidence& evidence,
-                                               const PauseOptions& options) {
-  std::set<LinkId> links;
-  for (const auto& [port, seen_at] : evidence.ports().showing(PortTable::Sign::kPauses)) {
-    if (evidence.now() - seen_at <= kOngoingWithin)
-      links.insert({link_from(port), link_into(port)});
-  }
+std::map<LinkId, PausedLink> PauseFinder::find(const Evidence& evidence) {
+  if (std::exchange(generation_, evidence.generation()) != evidence.generation()) judged_.clear();
+  const auto if_recent = [&](Time time) {
+    return evidence.now() - time <= kOngoingWithin ? time : Time();
+  };
+  std::map<LinkId, Judged> before = std::exchange(judged_, {});
   std::map<LinkId, PausedLink> paused;
-  for (const LinkId link : links) {
-    const auto it = pause_on(evidence, link, options);
-    if (!it) continue;
-    // An end that times its pauses overrules a bound from the other's frames.
-    const LinkCounters counters(evidence, link);
-    if (it->measured || !(times_pauses(counters.sender(), kAtSender, it->seen) ||
-                          times_pauses(counters.receiver(), kAtReceiver, it->seen))) {
-      paused[link] = *it;
+  for (const auto& [port, seen_at] : evidence.ports().showing(PortTable::Sign::kPauses)) {
+    if (if_recent(seen_at) == Time()) continue;
+    for (const LinkId link : {link_from(port), link_into(port)}) {
+      judged_.insert(before.extract(link));
+      Judged& it = judged_[link];
+      const LinkCounters counters(evidence, link);
+      const std::array read_at{if_recent(counters.sender().read_at()),
+                               if_recent(counters.receiver().read_at())};
+      if (it.read_at != read_at) it = {read_at, pause_on(counters, read_at, options_)};
+      if (it.paused) (paused[link] = *it.paused).link = link;
     }
   }
   return paused;

@@ -35,9 +35,24 @@ struct PausedLink {
   bool is_stuck() const;
 };
 
-// The links that are slowed or stalled now.
-std::map<LinkId, PausedLink> find_paused_links(const Evidence& evidence,
-                                               const PauseOptions& options);
+// Finds the links that are slowed or stalled now. In a storm those are most of the fabric, so each
+// is judged again only when one of its ends has news.
+class PauseFinder {
+ public:
+  explicit PauseFinder(const PauseOptions& options) : options_(options) {}
+
+  std::map<LinkId, PausedLink> find(const Evidence& evidence);
+
+ private:
+  struct Judged {
+    std::array<Time, 2> read_at;  // of each end, unless that is too long ago
+    std::optional<PausedLink> paused;
+  };
+
+  PauseOptions options_;
+  uint64_t generation_ = 0;
+  std::map<LinkId, Judged> judged_;
+};
 
 // Whether either end would tell of the link being paused.
 bool counts_pauses(const Evidence& evidence, LinkId link);

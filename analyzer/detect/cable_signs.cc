@@ -95,7 +95,7 @@ void add_signal_evidence(const Evidence& evidence, LinkId link, Finding& finding
   std::string text =
       fmt::format("{} receives {:.1f} dBm on lane {}", name, weakest->second, weakest->first);
   const PortHistory::ByIndex lanes = receiver.lit_lanes(Metric::RX_POWER_DBM);
-  if (lanes.size() > 1)
+  if (greatest_of(lanes).second > weakest->second)
     text += fmt::format(", its weakest, and {:.1f} dBm on its best", greatest_of(lanes).second);
   if (const auto low = receiver.level(Metric::RX_POWER_LOW_DBM))
     text += fmt::format("; it warns below {:.1f} dBm", *low);

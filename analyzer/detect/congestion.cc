@@ -73,7 +73,7 @@ void CongestionDetector::find_discards(const Evidence& evidence,
 void CongestionDetector::find_pauses(const Evidence& evidence,
                                      std::vector<Finding>& findings) const {
   const Topology& topology = evidence.topology();
-  for (const PauseTree& tree : find_pause_trees(evidence, options_.pauses)) {
+  for (const PauseTree& tree : pauses_->trees(evidence)) {
     const Duration lasted = tree.seen().length();
     Finding finding;
     if (tree.origin == PauseTree::Origin::kReceiver && !tree.is_stalled() &&

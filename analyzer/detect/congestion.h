@@ -18,7 +18,6 @@ struct CongestionOptions {
   Duration lossless_for = 3min;
   // A NIC should keep up with its own link.
   Duration slow_receiver_for = 1min;
-  PauseOptions pauses;
 };
 
 // congestion: a queue keeps overflowing, marking or pausing because its link is full; or a NIC
@@ -26,8 +25,8 @@ struct CongestionOptions {
 // queue are left to the probes, since an ACL or a VLAN filter counts the same way.
 class CongestionDetector : public CounterDetector {
  public:
-  explicit CongestionDetector(CongestionOptions options = {})
-      : CounterDetector(1s, options.window), options_(options) {}
+  explicit CongestionDetector(std::shared_ptr<PauseWatch> pauses, CongestionOptions options = {})
+      : CounterDetector(1s, options.window), pauses_(std::move(pauses)), options_(options) {}
 
   const char* name() const override { return "congestion"; }
   bool accounts_for(Time /*since*/, const Symptom& symptom) const override {
@@ -45,6 +44,7 @@ class CongestionDetector : public CounterDetector {
   void find_pauses(const Evidence& evidence, std::vector<Finding>& findings) const;
   void find_marks(const Evidence& evidence, std::vector<Finding>& findings) const;
 
+  std::shared_ptr<PauseWatch> pauses_;
   CongestionOptions options_;
 };
 

@@ -28,10 +28,11 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
     detectors.push_back(std::make_unique<MisconfigurationDetector>(scope));
   }
   detectors.push_back(std::make_unique<OddSettingsDetector>());
-  detectors.push_back(std::make_unique<PfcStormDetector>());
+  const auto pauses = std::make_shared<PauseWatch>();
+  detectors.push_back(std::make_unique<PfcStormDetector>(pauses));
   detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
   detectors.push_back(std::make_unique<CorruptionDetector>());
-  detectors.push_back(std::make_unique<CongestionDetector>());
+  detectors.push_back(std::make_unique<CongestionDetector>(pauses));
   detectors.push_back(std::make_unique<RetransmitDetector>());
   detectors.push_back(std::make_unique<DegradedPortDetector>());
   detectors.push_back(std::make_unique<LatencyDetector>());

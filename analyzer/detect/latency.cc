@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyzer/detect/pfc_storm.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -76,14 +77,20 @@ std::optional<double> level_us(const Evidence& evidence, const Component& compon
 
 class SlowFlows {
  public:
-  SlowFlows(const Evidence& evidence, const LatencyOptions& options)
+  SlowFlows(const Evidence& evidence, const LatencyOptions& options, const ComponentSet& stormy)
       : evidence_(evidence), flows_(evidence.flows()), options_(options) {
+    const auto is_in_a_storm = [&](FlowSlot slot) {
+      return std::any_of(kDirections.begin(), kDirections.end(), [&](Direction direction) {
+        return stormy.greatest_share(evidence.routes(),
+                                     flows_.legs().path(leg_of(slot, direction))) > 0;
+      });
+    };
     for (uint32_t device = 0; device < evidence.topology().devices().size(); ++device) {
       if (flows_.longest_slow(DeviceId{device}) < options.slow_for) continue;
       flows_.each_flow_of(DeviceId{device}, [&](FlowSlot slot, const HostProbes::Current& it) {
         if (it.round_trip.slow_for() >= options.slow_for &&
             it.delivered_at >= evidence.now() - kSilentAfter &&
-            is_timed_at_the_wire(evidence, flows_.flow(slot))) {
+            is_timed_at_the_wire(evidence, flows_.flow(slot)) && !is_in_a_storm(slot)) {
           slow_.emplace(slot, it.round_trip);
         }
       });
@@ -231,8 +238,15 @@ class SlowFlows {
 
 }  // namespace
 
+void LatencyDetector::recall(const Evidence& evidence, const Memory& memory) {
+  stormy_ = {};
+  for (const stored::Tracked& it : memory.tracked) {
+    for (const Component& place : places_in_storm(evidence.topology(), it)) stormy_.add(place);
+  }
+}
+
 std::vector<Finding> LatencyDetector::detect(const Evidence& evidence) {
-  SlowFlows slow(evidence, options_);
+  SlowFlows slow(evidence, options_, stormy_);
   std::vector<Finding> findings;
   while (findings.size() < kMostLatencyFaults) {
     auto finding = slow.explain_some();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analyzer/detect/suspects.h"
+#include "analyzer/localize/component_set.h"
 
 namespace fabricscope::analyzer {
 
@@ -30,6 +31,7 @@ class LatencyDetector : public Detector {
   bool accounts_for(Time /*since*/, const Symptom& symptom) const override {
     return symptom.kind == "latency";
   }
+  void recall(const Evidence& evidence, const Memory& memory) override;
   std::vector<Finding> detect(const Evidence& evidence) override;
   bool revise(const Evidence& evidence, const stored::Tracked& open,
               Finding& finding) const override;
@@ -38,6 +40,7 @@ class LatencyDetector : public Detector {
 
  private:
   LatencyOptions options_;
+  ComponentSet stormy_;
 };
 
 }  // namespace fabricscope::analyzer

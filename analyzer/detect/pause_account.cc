@@ -39,9 +39,15 @@ void add_tree_evidence(const Topology& topology, const PauseTree& tree, Finding&
 
 void cover_tree(const Topology& topology, const PauseTree& tree, Finding& finding) {
   for (const DeviceId it : tree.switches) finding.covers.push_back(topology.device(it).name);
+  std::set<DeviceId> hosts;
   for (const auto* links : {&tree.roots, &tree.branches}) {
-    for (const PausedLink& it : *links) finding.covers.push_back(topology.cable_name(it.link));
+    for (const PausedLink& it : *links) {
+      finding.covers.push_back(topology.cable_name(it.link));
+      if (topology.is_nic(from_port(it.link))) hosts.insert(topology.from_device(it.link));
+    }
   }
+  if (topology.device(tree.device).is_host) hosts.insert(tree.device);
+  for (const DeviceId it : hosts) finding.covers.push_back(topology.device(it).name);
 }
 
 void uncover_origins(std::vector<Finding>& findings) {

@@ -113,12 +113,12 @@ std::vector<Finding> PfcStormDetector::find(const Evidence& evidence) {
     findings.push_back(std::move(finding));
   };
   std::vector<PauseTree> unseen;
-  for (PauseTree& tree : find_pause_trees(evidence, options_.pauses)) {
+  for (const PauseTree& tree : pauses_->trees(evidence)) {
     if (!tree.is_stalled()) continue;
     if (tree.origin == Origin::kReceiver) add(describe_receiver(topology, tree), tree);
     if (tree.origin == Origin::kSwitch) add(describe_switch(topology, tree), tree);
     if (tree.origin == Origin::kCycle) add(describe_cycle(topology, tree), tree);
-    if (tree.origin == Origin::kUnseen) unseen.push_back(std::move(tree));
+    if (tree.origin == Origin::kUnseen) unseen.push_back(tree);
   }
 
   // Where the counters end, the pauses most likely lead on to an origin that is known.
@@ -135,6 +135,18 @@ std::vector<Finding> PfcStormDetector::find(const Evidence& evidence) {
   for (const PauseTree& tree : unseen) cover_tree(topology, tree, findings[0]);
   uncover_origins(findings);
   return findings;
+}
+
+std::vector<Component> places_in_storm(const Topology& topology, const stored::Tracked& tracked) {
+  std::vector<Component> places;
+  if (tracked.detector() != PfcStormDetector::kName) return places;
+  if (const auto origin = first_suspect(topology, tracked.incident())) places.push_back(*origin);
+  for (const std::string& name : tracked.covers()) {
+    const auto device = topology.find_device(name);
+    if (device && !topology.device(*device).is_host)
+      places.push_back(Component::device(topology, *device));
+  }
+  return places;
 }
 
 bool PfcStormDetector::accounts_for(Time since, const Symptom& symptom) const {

@@ -6,7 +6,6 @@
 namespace fabricscope::analyzer {
 
 struct PfcStormOptions {
-  PauseOptions pauses;
   // Until every device has been read twice, the pauses may seem to begin anywhere along their way.
   Duration confirm_for = 25s;
   // A switch that still forwards may have a full link, and a quiet port tells its load only once a
@@ -24,8 +23,8 @@ class PfcStormDetector : public CounterDetector {
  public:
   static constexpr const char* kName = "pfc_storm";
 
-  explicit PfcStormDetector(PfcStormOptions options = {})
-      : CounterDetector(1s, options.quiet_for), options_(options) {}
+  explicit PfcStormDetector(std::shared_ptr<PauseWatch> pauses, PfcStormOptions options = {})
+      : CounterDetector(1s, options.quiet_for), pauses_(std::move(pauses)), options_(options) {}
 
   const char* name() const override { return kName; }
   bool accounts_for(Time since, const Symptom& symptom) const override;
@@ -39,7 +38,12 @@ class PfcStormDetector : public CounterDetector {
   std::optional<std::string> why_over(const Evidence& evidence, const Component& suspect,
                                       const stored::Tracked& tracked) const override;
 
+  std::shared_ptr<PauseWatch> pauses_;
   PfcStormOptions options_;
 };
+
+// The origin and the switches of a storm, confirmed or not; nothing for any other fault. What
+// happens to probes there is the storm's doing.
+std::vector<Component> places_in_storm(const Topology& topology, const stored::Tracked& tracked);
 
 }  // namespace fabricscope::analyzer

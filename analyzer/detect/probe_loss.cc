@@ -74,14 +74,12 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
 }  // namespace
 
 // Probes wait in a paused queue until they count as lost.
-void ProbeLossDetector::recall_storm(const Evidence& evidence, const stored::Tracked& storm) {
-  const Time found = from_micros(storm.last_found_us());
-  const Time until = is_past(evidence, storm) ? found : Time::max();
-  if (const auto origin = first_suspect(evidence.topology(), storm.incident()))
-    known_.push_back({*origin, true, until});
-  for (const std::string& name : storm.covers()) {
-    if (const auto device = evidence.topology().find_device(name)) {
-      known_.push_back({Component::device(evidence.topology(), *device), true, until});
+void ProbeLossDetector::recall_storms(const Evidence& evidence, const Memory& memory) {
+  for (const auto* list : {&memory.tracked, &memory.ended}) {
+    for (const stored::Tracked& it : *list) {
+      const Time until = is_past(evidence, it) ? from_micros(it.last_found_us()) : Time::max();
+      for (const Component& place : places_in_storm(evidence.topology(), it))
+        known_.push_back({place, true, until});
     }
   }
 }
@@ -93,11 +91,7 @@ void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
     if (it.detector() == name())
       onsets_[it.subjects(0)] = from_timestamp(it.incident().opened_at());
   }
-  for (const auto* list : {&memory.tracked, &memory.ended}) {
-    for (const stored::Tracked& it : *list) {
-      if (it.detector() == PfcStormDetector::kName) recall_storm(evidence, it);
-    }
-  }
+  recall_storms(evidence, memory);
   // All are reviewed together, so that those that have become one fault are seen to.
   const auto round_of = [&](Time time) { return time.time_since_epoch() / options_.review_every; };
   for (const auto* list : {&memory.tracked, &memory.ended}) {

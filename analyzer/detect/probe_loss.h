@@ -46,7 +46,7 @@ class ProbeLossDetector : public Detector {
                                        stored::Tracked& tracked) const override;
 
  private:
-  void recall_storm(const Evidence& evidence, const stored::Tracked& storm);
+  void recall_storms(const Evidence& evidence, const Memory& memory);
   void wait_for_counters(const Evidence& evidence, std::span<Finding> findings) const;
   bool is_past(const Evidence& evidence, const stored::Tracked& open) const;
   void score_recovery(const Evidence& evidence, const Component& suspect,

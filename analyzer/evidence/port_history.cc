@@ -170,7 +170,10 @@ std::optional<double> PortHistory::pre_fec_ber() const {
   const auto bits =
       count(Metric::FEC_CORRECTED_BITS, {std::max(read_at_ - kBerWindow, changed_at_), read_at_});
   if (!(speed > 0) || !bits || bits->over < kShortestBerWindow) return std::nullopt;
-  return bits->per_second() / (*speed * 1e9);
+  // One that has just been mended is judged by its last count.
+  const Count last =
+      count(Metric::FEC_CORRECTED_BITS, {bits->seen.to - 1us, read_at_}).value_or(Count());
+  return std::min(bits->per_second(), last.per_second()) / (*speed * 1e9);
 }
 
 }  // namespace fabricscope::analyzer

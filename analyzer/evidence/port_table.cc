@@ -8,13 +8,14 @@ namespace {
 using Sign = PortTable::Sign;
 
 // Most ports of a busy fabric pause and mark a little. These lie well below any detector's limits.
-constexpr double kFewestPausesPerSecond = 100;
-constexpr double kLeastPausedShare = 0.02;
+constexpr double kFewestPausesPerGigabit = 10;
+constexpr double kSlowestGbps = 10;
+constexpr double kLeastPausedShare = 0.05;
 constexpr double kLeastMarkedShare = 0.05;
 // A report's clock offset is an estimate.
 constexpr Duration kMostAhead = 10s;
 
-std::optional<Sign> sign_of(const Period& period, Metric::Id metric) {
+std::optional<Sign> sign_of(const Period& period, Metric::Id metric, double speed_gbps) {
   const double count = period.count(metric).value_or(0);
   const auto above = [&](double least, Sign sign) {
     return count > least ? std::optional(sign) : std::nullopt;
@@ -37,7 +38,7 @@ std::optional<Sign> sign_of(const Period& period, Metric::Id metric) {
     case Metric::TX_PAUSE_FRAMES:
     case Metric::RX_PFC_FRAMES:
     case Metric::TX_PFC_FRAMES:
-      return above(kFewestPausesPerSecond * period.seconds(), Sign::kPauses);
+      return above(kFewestPausesPerGigabit * speed_gbps * period.seconds(), Sign::kPauses);
     case Metric::RX_PAUSE_MICROSECONDS:
     case Metric::TX_PAUSE_MICROSECONDS:
     case Metric::RX_PFC_MICROSECONDS:
@@ -106,8 +107,10 @@ void PortTable::add_period(PortId port, Interval span, const wire::PortPeriod& p
     if (history->level(Metric::UP) == 0) down_.insert(port);
   }
   if (kept == nullptr) return;
+  const double speed_gbps = history->level(Metric::SPEED_GBPS).value_or(kSlowestGbps);
   for (const auto& [key, count] : kept->counts) {
-    if (const auto sign = sign_of(*kept, key.metric())) signs_[index(*sign)][port] = span.to;
+    if (const auto sign = sign_of(*kept, key.metric(), speed_gbps))
+      signs_[index(*sign)][port] = span.to;
   }
 }
 

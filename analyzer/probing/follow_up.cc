@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/probe_loss.h"
 #include "analyzer/localize/component_set.h"
 #include "analyzer/probing/burst_plan.h"
@@ -29,6 +30,7 @@ class Round {
 
   void note_faults(std::span<const stored::Tracked> tracked) {
     for (const stored::Tracked& it : tracked) {
+      for (const Component& place : places_in_storm(evidence_.topology(), it)) faults_.add(place);
       if (it.detector() != ProbeLossDetector::kName || seems_over(it)) continue;
       if (const auto suspect = first_suspect(evidence_.topology(), it.incident()))
         faults_.add(*suspect);
