@@ -88,7 +88,7 @@ class SnmpSource : public Source {
     std::map<uint32_t, Field> fields;
     if (rule.role != Rule::Role::kMetric) {
       FABRICSCOPE_TRY(
-          walk(rule.oid, sorter, [&](auto row, Field it) { fields[row[0]] = std::move(it); }));
+          walk(rule.oid, sorter, [&](auto row, const Field& it) { fields[row[0]] = it; }));
       return fields;
     }
     // Light in and light out are rows of one table.

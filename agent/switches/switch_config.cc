@@ -93,9 +93,9 @@ class SwitchEntry {
     return entry_.find(key) ? folder_ / text(key) : std::filesystem::path();
   }
 
-  void require(const char* key, const char* other) const {
-    if (entry_.find(key) && !entry_.find(other))
-      entry_.refuse(fmt::format("{} needs {}", key, other));
+  void require(const char* key, const char* needed) const {
+    if (entry_.find(key) && !entry_.find(needed))
+      entry_.refuse(fmt::format("{} needs {}", key, needed));
   }
 
   void require_together(const char* one, const char* other) const {

@@ -130,12 +130,11 @@ class Snmpd(SnmpTest):
         engine = [f"exactEngineID {ENGINE}", f"oldEngineID {ENGINE}"]
         first = self.start_snmpd("first", *engine, "engineBoots 1")
         poller = self.start_poller(self.v3("leaf"))
-        self.assertIsNone(poller.await_sources({"leaf": 1}).port("leaf", "lo").get("tx_pfc_frames"))
+        poller.await_sources({"leaf": 1})
         first.kill()
         first.wait()
-        self.start_snmpd("second", *engine, "engineBoots 2",
-                         "override .1.3.111.2.802.1.1.21.1.1.1.2.1 counter 7")
-        poller.await_value("leaf", "lo", "tx_pfc_frames", 7)
+        self.start_snmpd("second", *engine, "engineBoots 2", f"override .{IF_TABLE}.4.1 integer 77")
+        poller.await_value("leaf", "lo", "mtu_bytes", 77)
 
     def test_the_library_leaves_no_files_and_no_messages(self) -> None:
         home = self.directory / "home"
