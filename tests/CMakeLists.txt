@@ -19,6 +19,7 @@ add_library(fabricscope_sim STATIC
   sim/noise.cc
   sim/routing.cc
   sim/simulation.cc
+  sim/storm.cc
   sim/tracers.cc
   sim/traffic.cc
   sim/traffic_probes.cc)
@@ -45,6 +46,7 @@ target_link_libraries(unit_tests
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(localization_bench
+  bench/causes.cc
   bench/healthy.cc
   bench/heap_meter.cc
   bench/localization.cc

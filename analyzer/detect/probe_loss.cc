@@ -18,6 +18,8 @@ constexpr Duration kSettledAfter = 22s;
 constexpr double kHighestTestedRatio = 0.5;
 // Loss this soon after a link was last down is still that outage's.
 constexpr Duration kAfterAnOutage = 10s;
+// Of the switches.
+constexpr double kWideStormShare = 0.8;
 
 // Incidents state their times in whole seconds.
 Time end_of(const api::Incident& incident) { return from_timestamp(incident.last_seen_at()) + 1s; }
@@ -75,13 +77,22 @@ bool other_direction_followed(const Topology& topology, const api::Incident& ope
 
 // Probes wait in a paused queue until they count as lost.
 void ProbeLossDetector::recall_storms(const Evidence& evidence, const Memory& memory) {
+  const Topology& topology = evidence.topology();
+  size_t stormy = 0;
   for (const auto* list : {&memory.tracked, &memory.ended}) {
     for (const stored::Tracked& it : *list) {
       const Time until = is_past(evidence, it) ? from_micros(it.last_found_us()) : Time::max();
-      for (const Component& place : places_in_storm(evidence.topology(), it))
+      for (const Component& place : places_in_storm(topology, it)) {
         known_.push_back({place, true, until});
+        stormy += until == Time::max() ? 1 : 0;
+      }
     }
   }
+  // Next to no leg avoids it, and setting them all aside is most of a tick's work.
+  in_a_wide_storm_ =
+      stormy > 1 &&
+      static_cast<double>(stormy) >
+          kWideStormShare * static_cast<double>(topology.devices().size() - topology.host_count());
 }
 
 void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
@@ -130,7 +141,8 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   for (const KnownFault& it : known_) {
     if (it.until == Time::max()) faulty_.add(it.component);
   }
-  for (LocatedFault& fault : search_->run(evidence, known_)) {
+  for (LocatedFault& fault :
+       in_a_wide_storm_ ? std::vector<LocatedFault>() : search_->run(evidence, known_)) {
     weigh_by_counters(evidence, options_.cause, fault);
     faulty_.add(fault.likeliest());
     const LossBreakdown breakdown(evidence, fault);

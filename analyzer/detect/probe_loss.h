@@ -57,6 +57,7 @@ class ProbeLossDetector : public Detector {
   std::vector<KnownFault> known_;  // those that are past, or not due for a review
   // When its faults began, by subject.
   std::map<std::string, Time> onsets_;
+  bool in_a_wide_storm_ = false;
   ComponentSet faulty_;  // as of the last `detect`
 };
 

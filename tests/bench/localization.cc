@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "tests/bench/causes.h"
 #include "tests/bench/healthy.h"
 #include "tests/bench/offline.h"
 #include "tests/bench/tables.h"
@@ -16,6 +17,8 @@ namespace {
 // Above this the rivals' copy of the evidence and their tuning more than double a run's cost.
 constexpr uint32_t kLargestForRivals = 8192;
 constexpr uint32_t kFaultsPerTuningFault = 4;
+
+constexpr uint32_t kFaultsPerCause = 10;
 
 struct Arguments {
   std::vector<std::string> names;
@@ -40,6 +43,7 @@ void list_scenarios(const std::vector<Scenario>& scenarios) {
   constexpr const char* kRow = "{:<9} {:<15} {:>6}  {}\n";
   fmt::print(kRow, "suite", "scenario", "faults", "");
   for (const Scenario& it : scenarios) fmt::print(kRow, it.suite, it.name, it.faults, it.summary);
+  fmt::print(kRow, "causes", "", 5 * kFaultsPerCause, "loss and pause storms, with counters");
   fmt::print(kRow, "healthy", "", 0, "a day of noise, stalls and restarts");
   fmt::print(kRow, "offline", "", 5, "`fabricscope analyze` on 260,000 paths");
 }
@@ -80,7 +84,7 @@ std::vector<Scenario> choose_scenarios(const Arguments& arguments) {
   std::vector<Scenario> scenarios = all_scenarios();
   for (const std::string& name : arguments.names) {
     const auto has_name = [&](const Scenario& it) { return it.name == name || it.suite == name; };
-    if (name != "healthy" && name != "offline" &&
+    if (name != "healthy" && name != "offline" && name != "causes" &&
         std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
       throw std::invalid_argument("there is no suite or scenario " + name + "; see --list");
     }
@@ -116,6 +120,10 @@ void run_benchmark(const Arguments& arguments) {
     }
     print_summary(finished);
   }
+  if (arguments.wants("causes")) {
+    run_causes(arguments.nics, arguments.faults.value_or(kFaultsPerCause), arguments.seed,
+               arguments.verbose);
+  }
   if (arguments.wants("healthy")) {
     run_healthy(arguments.nics, arguments.hours, arguments.times_noise, arguments.seed,
                 arguments.verbose);
@@ -139,7 +147,7 @@ int main(int argc, char** argv) try {
   app.add_option("--rivals", arguments.rivals, "When to run 007 and Flock; auto is to 8,192 NICs")
       ->check(CLI::IsMember({"auto", "always", "never"}))
       ->capture_default_str();
-  app.add_option("--nics", arguments.nics, "For healthy")->capture_default_str();
+  app.add_option("--nics", arguments.nics, "For healthy and causes")->capture_default_str();
   app.add_option("--hours", arguments.hours, "For healthy")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();

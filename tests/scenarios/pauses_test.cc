@@ -1,5 +1,6 @@
 // Pause storms, deadlocks, and the pauses that are only congestion.
 #include "tests/scenarios/counted_fabric.h"
+#include "tests/sim/storm.h"
 
 namespace fabricscope::sim {
 namespace {
@@ -14,55 +15,13 @@ class Pauses : public CountedFabric {
   explicit Pauses(const CounterOptions& counters = {})
       : CountedFabric(build({Shape::kThreeTier, 64, 1, 4}), counters) {}
 
-  // Probes wait behind the pauses, and some wait too long.
-  void stall(LinkId id, double share) {
-    sim.counters().set_paused(id, share);
-    sim.counters().set_load(id, (1 - share) * Counters::kUsualLoad);
-    stalled.push_back(id);
-    if (share < 0.5) return;
-    sim.inject({.at = Place::link(id), .loss = share == 1 ? 1 : 0.03});
-    sim.inject({.kind = FaultKind::kLatency, .at = Place::link(id), .delay = 2ms});
-  }
-
-  // Every link on a shortest way to the device backs up, a little less at each step away.
-  void back_up_to(DeviceId origin, double share) {
-    const Topology& topology = sim.topology();
-    std::map<DeviceId, int> steps{{origin, 0}};
-    for (std::deque<DeviceId> next{origin}; !next.empty(); next.pop_front()) {
-      const int here = steps[next.front()];
-      for (const PortId into : topology.device(next.front()).ports) {
-        const DeviceId sender = topology.owner(far_end(into));
-        if (std::count(stalled.begin(), stalled.end(), link_from(into)) > 0 &&
-            topology.is_nic(far_end(into)))
-          continue;
-        if (!topology.is_nic(far_end(into)) && steps.emplace(sender, here + 1).second)
-          next.push_back(sender);
-        if (topology.is_nic(far_end(into)) || steps[sender] > here)
-          stall(link_into(into), share - 0.01 * here);
-      }
-    }
-  }
-
-  void storm_from(const std::string& nic) {
-    stall(opposite(link(nic)), 0.98);
-    back_up_to(sim.topology().to_device(link(nic)), 0.97);
-  }
-
-  void calm() {
-    sim.heal();
-    for (const LinkId id : std::exchange(stalled, {})) {
-      sim.counters().set_paused(id, 0);
-      sim.counters().set_load(id, Counters::kUsualLoad);
-    }
-  }
-
   DeviceId device(const std::string& name) const { return DeviceId{sim.device(name).id}; }
 
-  std::vector<LinkId> stalled;
+  Storm storm{sim};
 };
 
 TEST_F(Pauses, AStormAcrossThreeTiersIsOneIncidentAtItsOrigin) {
-  storm_from("gpu-07:eth2");
+  storm.start_at(sim.port_named("gpu-07:eth2"));
   expect_only("pfc_storm gpu-07:eth2", 50s);
   expect_only("pfc_storm gpu-07:eth2", 3min);
   EXPECT_EQ(incident().severity(), "page");
@@ -70,7 +29,7 @@ TEST_F(Pauses, AStormAcrossThreeTiersIsOneIncidentAtItsOrigin) {
                                          HasSubstr("Disabling " + far_name("gpu-07:eth2"))));
   EXPECT_THAT(told(),
               AllOf(HasSubstr("98% of the time on priority 3"), HasSubstr("hold back 16 hosts")));
-  calm();
+  storm.end();
   expect_resolved(3min);
 }
 
@@ -79,9 +38,9 @@ class PausesAtAnyMoment : public Pauses, public ::testing::WithParamInterface<in
 TEST_P(PausesAtAnyMoment, WhicheverDeviceIsReadFirst) {
   sim.run_for(GetParam() * 1s);
   const std::string nic = fmt::format("gpu-{:02}:eth{}", 1 + GetParam(), GetParam() % 4);
-  storm_from(nic);
+  storm.start_at(sim.port_named(nic));
   expect_only("pfc_storm " + nic, 1min);
-  calm();
+  storm.end();
   expect_resolved(3min);
   EXPECT_EQ(sim.verdicts().at(0), "pfc_storm " + nic);
 }
@@ -89,17 +48,16 @@ TEST_P(PausesAtAnyMoment, WhicheverDeviceIsReadFirst) {
 INSTANTIATE_TEST_SUITE_P(, PausesAtAnyMoment, ::testing::Values(1, 4, 7));
 
 TEST_F(Pauses, AStormThatStopsEverythingIsStillOneIncident) {
-  stall(opposite(link("gpu-07:eth2")), 1);
-  back_up_to(sim.topology().to_device(link("gpu-07:eth2")), 1);
+  storm.start_at(sim.port_named("gpu-07:eth2"), 1);
   expect_only("pfc_storm gpu-07:eth2", 2min);
-  calm();
+  storm.end();
   expect_resolved(3min);
 }
 
 TEST_F(Pauses, AStormDoesNotHideACorruptingCableInItsWay) {
   far_port("gpu-01:eth0").per_second[Metric::RX_CRC_ERRORS] = 5;
   sim.run_for(1min);
-  storm_from("gpu-07:eth2");
+  storm.start_at(sim.port_named("gpu-07:eth2"));
   sim.run_for(2min);
   EXPECT_THAT(sim.verdicts(),
               UnorderedElementsAre(on_link("corruption", "gpu-01:eth0"), "pfc_storm gpu-07:eth2"));
@@ -108,12 +66,12 @@ TEST_F(Pauses, AStormDoesNotHideACorruptingCableInItsWay) {
 
 TEST_F(Pauses, AHostWhoseNicsAllPauseIsOneOrigin) {
   for (const char* nic : {"gpu-03:eth0", "gpu-03:eth1", "gpu-03:eth2", "gpu-03:eth3"})
-    stall(opposite(link(nic)), 0.95);
+    storm.stall(opposite(link(nic)), 0.95);
   expect_only("pfc_storm gpu-03", 2min);
 }
 
 TEST_F(Pauses, ASwitchThatNothingPausesIsTheOrigin) {
-  back_up_to(device("spine-1"), 0.97);
+  storm.back_up_to(device("spine-1"), 0.97);
   expect_only("pfc_storm spine-1", 2min);
 }
 
@@ -123,8 +81,9 @@ TEST_F(Pauses, ARingOfStuckLinksIsADeadlock) {
                            device("spine-1")};
   for (size_t at = 0; at < ring.size(); ++at) {
     for (const PortId from : topology.device(ring[at]).ports) {
-      if (topology.owner(far_end(from)) == ring[(at + 1) % ring.size()]) stall(link_from(from), 1);
-      if (topology.is_nic(far_end(from))) stall(link_into(from), 1);
+      if (topology.owner(far_end(from)) == ring[(at + 1) % ring.size()])
+        storm.stall(link_from(from), 1);
+      if (topology.is_nic(far_end(from))) storm.stall(link_into(from), 1);
     }
   }
   sim.run_for(2min);
@@ -168,7 +127,7 @@ class PausesByFramesAlone : public Pauses {
 };
 
 TEST_F(PausesByFramesAlone, AreStillFollowedToTheOrigin) {
-  storm_from("gpu-07:eth2");
+  storm.start_at(sim.port_named("gpu-07:eth2"));
   expect_only("pfc_storm gpu-07:eth2", 2min);
 }
 
@@ -186,13 +145,13 @@ class PausesAtNicsAlone : public Pauses {
 };
 
 TEST_F(PausesAtNicsAlone, StillNameANicThatStartsThem) {
-  storm_from("gpu-07:eth2");
+  storm.start_at(sim.port_named("gpu-07:eth2"));
   expect_only("pfc_storm gpu-07:eth2", 2min);
   EXPECT_THAT(told(), HasSubstr("cannot be followed further"));
 }
 
 TEST_F(PausesAtNicsAlone, SayThatASwitchThatStartsThemCannotBeNamed) {
-  back_up_to(device("spine-1"), 0.97);
+  storm.back_up_to(device("spine-1"), 0.97);
   sim.run_for(2min);
   ASSERT_EQ(sim.all().size(), 1) << ::testing::PrintToString(sim.verdicts());
   EXPECT_THAT(incident().summary(), StartsWith("Pause storm at or beyond"));
