@@ -15,7 +15,7 @@ Reading reading_of_field(Rule rule, const Field& field, std::optional<uint32_t> 
   return sorter.finish({port});
 }
 
-TEST(Field, ACountIsWholeOrNothing) {
+TEST(SwitchField, ACountIsWholeOrNothing) {
   EXPECT_EQ(Field{" 18446744073709551615 "}.whole(), UINT64_MAX);
   EXPECT_EQ(Field{1e6}.whole(), 1'000'000);
   for (const Field& it : {Field{"18446744073709551616"}, Field{"-1"}, Field{"1.5"}, Field{-1.0},
@@ -24,7 +24,7 @@ TEST(Field, ACountIsWholeOrNothing) {
   }
 }
 
-TEST(Field, WhatASwitchDoesNotKnowIsAbsentAndNoProblem) {
+TEST(SwitchField, WhatASwitchDoesNotKnowIsAbsentAndNoProblem) {
   for (const char* text : {"", "N/A", "SPEED_UNKNOWN", "0"}) {
     const Reading reading = reading_of_field({.metric = Metric::SPEED_GBPS}, {text});
     EXPECT_EQ(reading.ports.at(0).level(Metric::SPEED_GBPS), std::nullopt) << text;
@@ -32,19 +32,19 @@ TEST(Field, WhatASwitchDoesNotKnowIsAbsentAndNoProblem) {
   }
 }
 
-TEST(Field, NonsenseIsAbsentAndAProblem) {
+TEST(SwitchField, NonsenseIsAbsentAndAProblem) {
   const Reading reading = reading_of_field({.metric = Metric::RX_ERRORS}, {"many"});
   EXPECT_TRUE(reading.ports.at(0).counts.empty());
   EXPECT_EQ(reading.problem, "rx_errors of e1 is 'many'");
   EXPECT_EQ(reading.errors, 1);
 }
 
-TEST(Field, SpeedsByName) {
+TEST(SwitchField, SpeedsByName) {
   const Reading reading = reading_of_field({.metric = Metric::SPEED_GBPS}, {"oc:SPEED_2500MB"});
   EXPECT_EQ(reading.ports.at(0).level(Metric::SPEED_GBPS), 2.5);
 }
 
-TEST(Field, AnIndexOutOfRangeIsNotTakenForAnother) {
+TEST(SwitchField, AnIndexOutOfRangeIsNotTakenForAnother) {
   const Rule rule{.metric = Metric::RX_PFC_FRAMES, .first_index = 1};
   EXPECT_EQ(reading_of_field(rule, {"5"}, 4).ports.at(0).counts.at(0).key,
             MetricKey(Metric::RX_PFC_FRAMES, 3));

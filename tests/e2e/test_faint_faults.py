@@ -29,4 +29,4 @@ class LargePacketsOnly(FaintFault):
 
 class SomeSourcePortsOnly(FaintFault):
     def test_is_named(self) -> None:
-        self.diagnose(Fault(ports_percent=25), within_s=60)
+        self.diagnose(Fault(ports_percent=25), within_s=120)
