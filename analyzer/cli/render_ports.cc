@@ -28,7 +28,8 @@ std::string state_text(const api::PortEnd& end, Time now) {
 
 std::string value_text(const api::PortValue& value, std::optional<Metric::Id> metric) {
   if (!value.has_value()) return "saturated";
-  if (metric == Metric::UP || metric == Metric::ENABLED) return value.value() == 0 ? "no" : "yes";
+  const Metric::Id id = metric.value_or(Metric::UNSPECIFIED);
+  if (id == Metric::UP || id == Metric::ENABLED) return value.value() == 0 ? "no" : "yes";
   if (metric == Metric::PFC_PRIORITIES)
     return fmt::format("{:#010b}", static_cast<uint8_t>(std::clamp(value.value(), 0.0, 255.0)));
   if (metric && info_of(*metric).unit == MetricInfo::kDecibels)

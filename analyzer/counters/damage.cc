@@ -17,12 +17,18 @@ bool has_wire_errors(const PortHistory& port, Interval interval) {
          0;
 }
 
-bool is_inherited(const Evidence& evidence, LinkId link, const Count& errors) {
+// FEC sees every bit that the wire changes, so frames that it let through were sent as they are.
+bool is_cleared_by_fec(const PortHistory& port, Interval interval) {
+  const bool runs_fec = port.total(Metric::FEC_CORRECTED_BITS, interval) +
+                            port.total(Metric::FEC_CORRECTED_BLOCKS, interval) >
+                        0;
+  return runs_fec && (port.count(Metric::FEC_UNCORRECTABLE_BLOCKS, interval) ||
+                      port.count(Metric::RX_SYMBOL_ERRORS, interval));
+}
+
+bool came_in_damaged(const Evidence& evidence, LinkId link, const Count& errors) {
   const Topology& topology = evidence.topology();
-  const LinkCounters counters(evidence, link);
-  if (topology.is_nic(from_port(link)) || has_wire_errors(counters.receiver(), errors.seen))
-    return false;
-  if (counters.sender().total(Metric::TX_ERRORS, errors.seen) >= errors.total / 2) return true;
+
   const std::vector<PortId>& ports = topology.device(topology.from_device(link)).ports;
   return std::any_of(ports.begin(), ports.end(), [&](PortId port) {
     if (port == from_port(link) ||
@@ -75,7 +81,14 @@ Damage damage_on(const Evidence& evidence, LinkId link, Interval interval) {
   const LinkCounters counters(evidence, link);
   Damage damage{counters.count_while_up(counters.receiver(), interval, errors_in)};
   if (damage.errors.total == 0) return damage;
-  damage.inherited = is_inherited(evidence, link, damage.errors);
+  const Interval seen = damage.errors.seen;
+  if (!evidence.topology().is_nic(from_port(link)) && !has_wire_errors(counters.receiver(), seen)) {
+    const bool traced = came_in_damaged(evidence, link, damage.errors);
+    damage.inherited = traced || is_cleared_by_fec(counters.receiver(), seen) ||
+                       counters.sender().total(Metric::TX_ERRORS, seen) >= damage.errors.total / 2;
+    damage.source_unknown =
+        damage.inherited && !traced && counters.receiver().total(Metric::RX_CRC_ERRORS, seen) > 0;
+  }
   damage.track_load = tracks_load(counters.receiver(), interval, damage.errors);
   return damage;
 }

@@ -54,14 +54,14 @@ void DefectFinder::check_link(PortId port, const stored::PortBest& best,
   const PortHistory& history = *evidence_.ports().find(port);
   if (!history.facts().members_down().empty()) {
     defects.push_back(
-        {Part::kBond, "bond", port,
+        {Part::kBond, Metric::UP, port,
          fmt::format("is a bond, and has lost {}", printable(history.facts().members_down()))});
     return;
   }
   if (const auto lanes = history.level(Metric::WIDTH_LANES);
       lanes > 0 && *lanes < best.width_lanes()) {
     defects.push_back(
-        {Part::kLink, "width", port,
+        {Part::kLink, Metric::WIDTH_LANES, port,
          fmt::format("runs on {:g} of the {:g} lanes that it had", *lanes, best.width_lanes())});
     return;
   }
@@ -69,7 +69,7 @@ void DefectFinder::check_link(PortId port, const stored::PortBest& best,
   if (!(speed > 0)) return;
   const auto falls_short = [&](std::optional<double> expected, const char* says) {
     if (!expected || *speed >= kSameSpeed * *expected) return false;
-    defects.push_back({Part::kLink, "speed", port,
+    defects.push_back({Part::kLink, Metric::SPEED_GBPS, port,
                        fmt::format("runs at {:g} Gb/s, and {} {:g}", *speed, says, *expected)});
     return true;
   };
@@ -89,7 +89,7 @@ void DefectFinder::check_signal(PortId port, const stored::PortBest& best,
         best.has_light_dbm() && best.light_dbm() - lane->second >= options_.light_fall_db;
     if (fell || lane->second < low) {
       defects.push_back(
-          {Part::kSignal, "low_light", port,
+          {Part::kSignal, Metric::RX_POWER_DBM, port,
            fmt::format("receives {:.1f} dBm on lane {}, {} {:.1f}", lane->second, lane->first,
                        fell ? "down from" : "and warns below", fell ? best.light_dbm() : *low)});
     }
@@ -99,7 +99,7 @@ void DefectFinder::check_signal(PortId port, const stored::PortBest& best,
                     ber >= std::max(options_.notable_ber, options_.ber_growth * best.pre_fec_ber());
   if (rose || ber >= options_.high_ber) {
     defects.push_back(
-        {Part::kSignal, "ber", port,
+        {Part::kSignal, Metric::PRE_FEC_BER, port,
          fmt::format("has a bit error ratio of {:.1e} before FEC{}", ber,
                      rose ? fmt::format(", up from {:.1e}", best.pre_fec_ber()) : "")});
   }
@@ -108,7 +108,7 @@ void DefectFinder::check_signal(PortId port, const stored::PortBest& best,
       recoveries >= options_.recoveries_per_minute &&
       !LinkCounters(evidence_, link_into(port)).was_interrupted(last_minute)) {
     defects.push_back(
-        {Part::kSignal, "recoveries", port,
+        {Part::kSignal, Metric::LINK_RECOVERIES, port,
          fmt::format("retrained its link {} times in a minute", format_amount(recoveries))});
   }
 }
@@ -123,7 +123,7 @@ void DefectFinder::check_pcie(PortId port, std::vector<Defect>& defects) {
     // What most NICs of its model do is how the hosts were built.
     if (!(value > 0) || !(value < most) || usual_pcie(history.facts().model(), metric) == value)
       continue;
-    defects.push_back({Part::kPcie, "pcie", port,
+    defects.push_back({Part::kPcie, metric, port,
                        fmt::format("has a PCIe link of {:g} {}, where card and slot allow {:g}",
                                    *value, unit, *most)});
   }
@@ -131,7 +131,9 @@ void DefectFinder::check_pcie(PortId port, std::vector<Defect>& defects) {
   const double lost = history.total(Metric::PCIE_UNCORRECTED_ERRORS, window);
   const double corrected = history.total(Metric::PCIE_CORRECTED_ERRORS, window);
   if (lost > 0 || corrected >= options_.fewest_pcie_corrections) {
-    defects.push_back({Part::kPcie, "pcie", port,
+    defects.push_back({Part::kPcie,
+                       lost > 0 ? Metric::PCIE_UNCORRECTED_ERRORS : Metric::PCIE_CORRECTED_ERRORS,
+                       port,
                        fmt::format("has had {} corrected and {} uncorrected PCIe errors in {}",
                                    format_amount(corrected), format_amount(lost),
                                    format_duration(options_.window))});

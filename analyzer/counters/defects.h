@@ -33,7 +33,7 @@ struct Defect {
   enum class Part : uint8_t { kLink, kSignal, kBond, kPcie };
 
   Part part;
-  const char* type;  // of the evidence
+  Metric::Id metric;  // that shows it
   PortId port;
   std::string text;  // "runs at 100 Gb/s, and the topology says 400"
 };

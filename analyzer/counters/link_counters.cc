@@ -56,16 +56,9 @@ std::optional<double> LinkCounters::packets(Interval interval) const {
 
 bool LinkCounters::was_interrupted(Interval interval) const {
   const Interval around{interval.from - kBesideAnInterruption, interval.to + kBesideAnInterruption};
-  for (const PortHistory* end : {&sender_, &receiver_}) {
-    // The first state to be told is no change.
-    const bool changed =
-        !end->periods().empty() && end->changed_at() > end->periods().front().span.to;
-    if (changed && around.contains(end->changed_at())) return true;
-    for (const Period& it : end->periods()) {
-      if (it.overlaps(around) && (it.reset || it.count(Metric::LINK_DOWNS) > 0)) return true;
-    }
-  }
-  return false;
+  const auto is_near = [&](Interval it) { return it.to >= around.from && it.from <= around.to; };
+  return std::any_of(sender_.interruptions().begin(), sender_.interruptions().end(), is_near) ||
+         std::any_of(receiver_.interruptions().begin(), receiver_.interruptions().end(), is_near);
 }
 
 Count LinkCounters::sender_discards(Interval interval) const {

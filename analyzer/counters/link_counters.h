@@ -10,6 +10,9 @@ namespace fabricscope::analyzer {
 // Long enough for three readings, so trouble that is older than this has stopped.
 inline constexpr Duration kOngoingWithin = 45s;
 
+// Counts that are this far apart are not of one burst.
+inline constexpr Duration kLongerThanABurst = 9s;
+
 // One direction of a cable, as the counters at its two ends tell of it.
 class LinkCounters {
  public:

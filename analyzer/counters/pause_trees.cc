@@ -9,6 +9,8 @@ using Origin = PauseTree::Origin;
 
 // A quiet port tells its load once a minute.
 constexpr Duration kLoadWindow = 10s;
+// The link and its senders are not read at one moment.
+constexpr double kBurstAllowance = 0.9;
 
 bool is_more_paused(const PausedLink& a, const PausedLink& b) { return a.share > b.share; }
 
@@ -64,9 +66,10 @@ class PauseGraph {
     return best;
   }
 
-  std::optional<LinkId> fullest_link_from(DeviceId device) const {
+  std::optional<LinkId> fullest_link_from(DeviceId device, double paused_share) const {
     std::optional<LinkId> fullest;
-    double most = options_.full_share;
+    double most =
+        std::clamp(paused_share * kBurstAllowance, options_.bursty_full_share, options_.full_share);
     for (const PortId port : topology_.device(device).ports) {
       const LinkCounters counters(evidence_, link_from(port));
       const Time read_at = std::max(counters.sender().read_at(), counters.receiver().read_at());
@@ -87,7 +90,9 @@ class PauseGraph {
     tree.switches = {device};
     const std::vector<PortId>& ports = topology_.device(device).ports;
     // Senders to a full link take turns, so none of them is stopped altogether.
-    if (const auto full = tree.roots[0].is_stuck() ? std::nullopt : fullest_link_from(device)) {
+    if (const auto full = tree.roots[0].is_stuck()
+                              ? std::nullopt
+                              : fullest_link_from(device, tree.roots[0].share)) {
       tree.origin = Origin::kFullLink;
       tree.full_link = *full;
     } else {

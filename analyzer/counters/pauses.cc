@@ -12,7 +12,8 @@ constexpr double kBitsPerPause = 65535.0 * 512;
 constexpr double kAssumedGbps = 800;
 constexpr Duration kPauseWindow = 20s;
 // Pauses with gaps shorter than this are one spell.
-constexpr Duration kLongestLull = 30s;
+constexpr Duration kLongestLull = 35s;
+constexpr Duration kPulseMemory = 2min;
 constexpr double kStuckShare = 0.95;
 constexpr double kStuckLoad = 1e-3;
 
@@ -72,33 +73,68 @@ std::optional<uint8_t> busiest_priority(const PortHistory& end, const PauseMetri
   return std::nullopt;
 }
 
-// The last reading, or the mean of the last few if that is worse, so that a storm is seen as soon
-// as it starts and does not seem to end at every lull.
-std::optional<PausedLink> pause_at(const PortHistory& end, const PauseMetrics& metrics,
-                                   std::optional<double> speed_gbps, const PauseOptions& options) {
+// Frames alone cannot tell a link that is stopped from one that is busy, or idle.
+bool is_stalled(const PausedLink& paused, const PauseOptions& options) {
+  if (paused.measured) return paused.share >= options.stalled_share;
+  return paused.share >= options.stalled_bound && paused.load &&
+         *paused.load < options.stalled_load;
+}
+
+// The readings with pauses, back to a long lull.
+struct PauseSpell {
   std::optional<PausedLink> latest;
-  const Interval window{end.read_at() - kPauseWindow, end.read_at()};
+  std::optional<PausedLink> latest_stalled;
   double paused_seconds = 0;
-  double seconds = 0;
+  double stalled_seconds = 0;
+  double recent_paused_seconds = 0;
+  double recent_seconds = 0;
+};
+
+PauseSpell spell_at(const PortHistory& end, const PauseMetrics& metrics,
+                    std::optional<double> speed_gbps, const PauseOptions& options) {
+  PauseSpell spell;
   for (const Period& period : boost::adaptors::reverse(end.periods())) {
-    if (period.span.to < (latest ? latest->seen.from - kLongestLull : window.from)) break;
+    if (period.span.to < (spell.latest ? spell.latest->seen.from : end.read_at()) - kLongestLull)
+      break;
     const PausedLink it = pause_in(period, metrics, speed_gbps);
-    if (period.span.from >= window.from - 1s) {
-      paused_seconds += it.share * period.seconds();
-      seconds += period.seconds();
+    const double paused_seconds = it.share * period.seconds();
+    if (period.span.from >= end.read_at() - kPauseWindow - 1s) {
+      spell.recent_paused_seconds += paused_seconds;
+      spell.recent_seconds += period.seconds();
     }
     if (!is_slowed(it, options)) continue;
-    if (!latest) latest = it;
-    latest->seen.from = period.span.from;
+    if (!spell.latest) spell.latest = it;
+    spell.latest->seen.from = period.span.from;
+    spell.paused_seconds += paused_seconds;
+    if (!is_stalled(it, options) || period.span.to < end.read_at() - kPulseMemory) continue;
+    if (!spell.latest_stalled) spell.latest_stalled = it;
+    spell.stalled_seconds += paused_seconds;
   }
-  if (!latest) return std::nullopt;
-  const double mean = seconds > 0 ? paused_seconds / seconds : 0;
-  latest->share = latest->seen.to == end.read_at() ? std::max(latest->share, mean) : mean;
-  // Frames alone cannot tell a link that is stopped from one that is busy.
-  latest->stalled = latest->measured ? latest->share >= options.stalled_share
-                                     : latest->load && latest->share >= options.stalled_bound;
-  if (!latest->link_level) latest->priority = busiest_priority(end, metrics, window);
-  return is_slowed(*latest, options) ? latest : std::nullopt;
+  return spell;
+}
+
+// A storm is seen as soon as it starts, and does not seem to end at every lull.
+std::optional<PausedLink> pause_at(const PortHistory& end, const PauseMetrics& metrics,
+                                   std::optional<double> speed_gbps, const PauseOptions& options) {
+  const PauseSpell spell = spell_at(end, metrics, speed_gbps, options);
+  if (!spell.latest) return std::nullopt;
+  PausedLink paused = *spell.latest;
+  const std::optional<PausedLink>& pulse = spell.latest_stalled;
+  if (pulse && end.read_at() - pulse->seen.to <= kLongestLull &&
+      (pulse->tripped || spell.stalled_seconds >= to_seconds(options.pulses_for))) {
+    paused = *pulse;
+    paused.seen = spell.latest->seen;
+  } else {
+    const double recent =
+        spell.recent_seconds > 0 ? spell.recent_paused_seconds / spell.recent_seconds : 0;
+    paused.share = paused.seen.to == end.read_at() ? std::max(paused.share, recent) : recent;
+  }
+  paused.mean_share = spell.paused_seconds / to_seconds(paused.seen.length());
+  paused.stalled = is_stalled(paused, options);
+  if (!paused.link_level)
+    paused.priority =
+        busiest_priority(end, metrics, {paused.seen.to - kPauseWindow, paused.seen.to});
+  return is_slowed(paused, options) ? std::optional(paused) : std::nullopt;
 }
 
 bool times_pauses(const PortHistory& end, const PauseMetrics& metrics, Interval interval) {
@@ -156,21 +192,26 @@ bool counts_pauses(const Evidence& evidence, LinkId link) {
   const auto counts = [&](PortId port, const PauseMetrics& metrics) {
     const PortHistory* end = evidence.ports().current(port);
     // Link-level frames are counted by switches that keep silent about PFC.
-    return end != nullptr && !end->periods().empty() &&
-           (end->periods().back().counted &
-            (bit_of(metrics.pfc_time) | bit_of(metrics.pfc_frames))) != 0;
+    if (end == nullptr || !(end->has(metrics.pfc_time) || end->has(metrics.pfc_frames)))
+      return false;
+    // One that was last seen pausing would have told of a lull at once.
+    const auto& pausing = evidence.ports().showing(PortTable::Sign::kPauses);
+    const bool left_off_paused = pausing.contains(port) && pausing.at(port) == end->read_at();
+    return evidence.now() - (left_off_paused ? end->read_at() : evidence.watched_until(port)) <=
+           kOngoingWithin;
   };
   return counts(from_port(link), kAtSender) || counts(to_port(link), kAtReceiver);
 }
 
-std::string paused_share(const PausedLink& paused) {
-  return (paused.measured ? "" : "up to ") + format_percent(paused.share);
+std::string paused_share(const PausedLink& paused, double share) {
+  return (paused.measured ? "" : "up to ") + format_percent(share);
 }
 
 std::string describe_pause(const Topology& topology, const PausedLink& paused) {
   std::string text = topology.link_name(paused.link);
-  text += paused.tripped ? " was paused until the PFC watchdog fired"
-                         : fmt::format(" is paused {} of the time", paused_share(paused));
+  text += paused.tripped
+              ? " was paused until the PFC watchdog fired"
+              : fmt::format(" is paused {} of the time", paused_share(paused, paused.share));
   if (paused.link_level) text += " by link-level pause, which stops every priority";
   if (paused.priority) text += fmt::format(" on priority {}", *paused.priority);
   if (paused.load) {

@@ -1,5 +1,6 @@
 #include "analyzer/counters/port_outages.h"
 
+#include "analyzer/counters/link_counters.h"
 #include "analyzer/localize/component.h"
 
 namespace fabricscope::analyzer {
@@ -12,8 +13,14 @@ LinkId cable_of(PortId port) { return LinkId{Component::cable(link_from(port)).i
 std::map<LinkId, CountedOutages> count_outages(const Evidence& evidence) {
   std::map<LinkId, CountedOutages> outages;
   for (const auto& [port, seen_at] : evidence.ports().showing(PortTable::Sign::kLinkDowns)) {
-    const auto downs = evidence.ports().find(port)->count(
-        Metric::LINK_DOWNS, {evidence.now() - LinkHistory::kMemory, evidence.now()});
+    // A host that restarts takes its links down several times.
+    const PortId host_end = evidence.topology().is_nic(port) ? port : far_end(port);
+    Interval window{evidence.now() - LinkHistory::kMemory, evidence.now()};
+    if (evidence.topology().is_nic(host_end)) {
+      if (!evidence.is_attended(host_end)) continue;
+      window.from = std::max(window.from, evidence.agent_of(host_end)->started_at + kOngoingWithin);
+    }
+    const auto downs = evidence.ports().find(port)->count(Metric::LINK_DOWNS, window);
     if (!downs || downs->total == 0) continue;
     CountedOutages& most = outages[cable_of(port)];
     if (downs->total > most.downs.total) most = {port, *downs};

@@ -13,7 +13,7 @@ struct CountedOutages {
   Count downs;
 };
 
-// Over the flap memory.
+// Over the flap memory, and on a host's cable only while its agent has been running.
 std::map<LinkId, CountedOutages> count_outages(const Evidence& evidence);
 
 // The cables between switches of which an end says that it is down, and none that it was disabled,

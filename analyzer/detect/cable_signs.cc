@@ -188,6 +188,14 @@ std::string queue_advice(const Topology& topology, LinkId link) {
             "beside it that is down.");
 }
 
+std::string ingress_advice(const std::string& name) {
+  return fmt::format(
+      "Leave the cable alone: the packets reach {} intact, and are discarded there. Read that "
+      "switch's drop reasons, and look for too "
+      "little PFC headroom, an ACL or a missing route.",
+      name);
+}
+
 std::string receiver_advice(const std::string& name) {
   return fmt::format(
       "Look at this receiver, and leave the cable alone: {} cannot take in what arrives. Check the "

@@ -19,6 +19,8 @@ void add_queue_evidence(const Evidence& evidence, LinkId link, const Count& disc
                         Finding& finding);
 std::string queue_advice(const Topology& topology, LinkId link);
 
+// For a switch port that discards what arrives.
+std::string ingress_advice(const std::string& name);
 // For a NIC, or the NICs of a host, that cannot take what arrives.
 std::string receiver_advice(const std::string& name);
 

@@ -3,6 +3,7 @@
 #include <boost/range/adaptor/reversed.hpp>
 
 #include "analyzer/detect/cable_signs.h"
+#include "analyzer/detect/degraded_port.h"
 #include "analyzer/detect/pause_account.h"
 #include "common/base/text.h"
 
@@ -20,20 +21,42 @@ Finding describe_discards(const Evidence& evidence, LinkId link, const Count& di
   const char* severity = ratio >= options.page_ratio ? "page" : "ticket";
   Finding finding{.seen = discards.seen};
   if (ratio > 0) finding.description.set_loss_ratio(round_to_digits(ratio, 2));
-  if (at_receiver) {
-    finding.add_suspect(topology, Component::nic(to_port(link)), 1);
-    finding.describe("congestion", severity,
-                     fmt::format("{} has no room for what it receives", receiver),
-                     receiver_advice(receiver));
-    finding.add_evidence("discards",
-                         fmt::format("{} discarded {} on the way in.", receiver, amount));
-  } else {
+  if (!at_receiver) {
     finding.add_suspect(topology, Component::link(link), 1);
     finding.describe("congestion", severity,
                      fmt::format("A full queue dropped {} on {}", amount, topology.link_name(link)),
                      queue_advice(topology, link));
     add_queue_evidence(evidence, link, discards, finding);
+    finding.add_gauge(topology, from_port(link), Metric::TX_DISCARDS);
+  } else {
+    const bool is_nic = topology.is_nic(to_port(link));
+    finding.add_suspect(topology, is_nic ? Component::nic(to_port(link)) : Component::link(link),
+                        1);
+    finding.describe("congestion", severity,
+                     fmt::format("{} has no room for what it receives", receiver),
+                     is_nic ? receiver_advice(receiver) : ingress_advice(receiver));
+    finding.add_evidence("discards",
+                         fmt::format("{} discarded {} on the way in.", receiver, amount));
+    finding.add_gauge(topology, to_port(link), Metric::RX_DISCARDS);
   }
+  blame_a_bottleneck(evidence, link, finding);
+  return finding;
+}
+
+// Whether a switch's discards on the way in are for want of room.
+bool is_short_of_room(const LinkCounters& link, const Count& discards,
+                      const CongestionOptions& options) {
+  return discards.total >= options.least_ingress_per_second * to_seconds(discards.seen.length()) &&
+         (link.receiver().total(Metric::TX_PFC_FRAMES, discards.seen) > 0 ||
+          link.load(discards.seen) >= options.ingress_load);
+}
+
+Finding finding_for_tree(const Topology& topology, const PauseTree& tree,
+                         const Component& suspect) {
+  Finding finding;
+  finding.add_suspect(topology, suspect, 1);
+  add_tree_evidence(topology, tree, finding);
+  cover_tree(topology, tree, finding);
   return finding;
 }
 
@@ -55,7 +78,7 @@ void CongestionDetector::find_discards(const Evidence& evidence,
   const Interval window{evidence.now() - options_.window, evidence.now()};
   const auto keep_coming = [&](const Count& it) {
     return it.total >= options_.fewest_discards && it.periods >= options_.fewest_periods &&
-           evidence.now() - it.seen.to <= kOngoingWithin;
+           it.apart >= kLongerThanABurst && evidence.now() - it.seen.to <= kOngoingWithin;
   };
   for (const auto& [port, seen_at] : evidence.ports().showing(PortTable::Sign::kDiscards)) {
     if (evidence.now() - seen_at > kOngoingWithin) continue;
@@ -63,40 +86,54 @@ void CongestionDetector::find_discards(const Evidence& evidence,
     if (keep_coming(out) && !signs_of_a_queue(evidence, link_from(port), out.seen).empty()) {
       findings.push_back(describe_discards(evidence, link_from(port), out, false, options_));
     }
-    if (!evidence.topology().is_nic(port)) continue;
-    const Count in = LinkCounters(evidence, link_into(port)).receiver_discards(window);
-    if (keep_coming(in))
+    const LinkCounters inbound(evidence, link_into(port));
+    const Count in = inbound.receiver_discards(window);
+    if (keep_coming(in) &&
+        (evidence.topology().is_nic(port) || is_short_of_room(inbound, in, options_))) {
       findings.push_back(describe_discards(evidence, link_into(port), in, true, options_));
+    }
   }
 }
 
-void CongestionDetector::find_pauses(const Evidence& evidence,
-                                     std::vector<Finding>& findings) const {
+void CongestionDetector::find_slow_receivers(const Evidence& evidence,
+                                             std::vector<Finding>& findings) const {
   const Topology& topology = evidence.topology();
+  std::vector<const PauseTree*> slow;
   for (const PauseTree& tree : pauses_->trees(evidence)) {
-    const Duration lasted = tree.seen().length();
-    Finding finding;
-    if (tree.origin == PauseTree::Origin::kReceiver && !tree.is_stalled() &&
-        lasted >= options_.slow_receiver_for) {
-      const std::string name = receiver_of(topology, tree).name(topology);
-      finding.add_suspect(topology, receiver_of(topology, tree), 1);
-      finding.describe("congestion", "ticket",
-                       fmt::format("{} is slow to receive, and pauses its link {} of the time",
-                                   name, paused_share(tree.roots[0])),
-                       receiver_advice(name));
-    } else if (tree.origin == PauseTree::Origin::kFullLink && lasted >= options_.lossless_for) {
-      finding.add_suspect(topology, Component::link(tree.full_link), 1);
-      finding.describe("congestion", "info",
-                       fmt::format("{} is full, and pauses hold back its senders",
-                                   topology.link_name(tree.full_link)),
-                       queue_advice(topology, tree.full_link));
-      add_queue_evidence(evidence, tree.full_link, {.seen = tree.seen()}, finding);
-    } else {
+    if (tree.origin == PauseTree::Origin::kReceiver && !tree.is_stalled()) slow.push_back(&tree);
+  }
+  for (const PauseTree* tree : slow) {
+    const PausedLink& root = tree->roots[0];
+    const Component suspect = receiver_of(topology, *tree);
+    if (root.seen.length() < options_.slow_receiver_for ||
+        root.mean_share < options_.slow_receiver_share ||
+        (slow.size() > options_.most_slow_receivers &&
+         !has_incident_on(suspect.subject(topology)))) {
       continue;
     }
-    add_tree_evidence(topology, tree, finding);
-    cover_tree(topology, tree, finding);
-    findings.push_back(std::move(finding));
+    const std::string name = suspect.name(topology);
+    Finding& finding = findings.emplace_back(finding_for_tree(topology, *tree, suspect));
+    finding.describe("congestion", "ticket",
+                     fmt::format("{} is slow to receive, and pauses its link {} of the time", name,
+                                 paused_share(root, root.mean_share)),
+                     receiver_advice(name));
+    blame_a_bottleneck(evidence, root.link, finding);
+  }
+}
+
+void CongestionDetector::find_full_links(const Evidence& evidence,
+                                         std::vector<Finding>& findings) const {
+  const Topology& topology = evidence.topology();
+  for (const PauseTree& tree : pauses_->trees(evidence)) {
+    if (tree.origin != PauseTree::Origin::kFullLink || tree.seen().length() < options_.lossless_for)
+      continue;
+    Finding& finding =
+        findings.emplace_back(finding_for_tree(topology, tree, Component::link(tree.full_link)));
+    finding.describe("congestion", "info",
+                     fmt::format("{} is full, and pauses hold back its senders",
+                                 topology.link_name(tree.full_link)),
+                     queue_advice(topology, tree.full_link));
+    add_queue_evidence(evidence, tree.full_link, {.seen = tree.seen()}, finding);
   }
 }
 
@@ -116,16 +153,30 @@ void CongestionDetector::find_marks(const Evidence& evidence,
         fmt::format("{} stays congested, and ECN slows its senders", topology.link_name(link)),
         queue_advice(topology, link));
     add_queue_evidence(evidence, link, {.seen = *spell}, finding);
+    finding.add_gauge(topology, port, Metric::TX_ECN_MARKS);
   }
 }
 
 std::vector<Finding> CongestionDetector::find(const Evidence& evidence) {
   std::vector<Finding> findings;
   find_discards(evidence, findings);
-  find_pauses(evidence, findings);
+  find_slow_receivers(evidence, findings);
+  find_full_links(evidence, findings);
   find_marks(evidence, findings);
   uncover_origins(findings);
   return findings;
+}
+
+// A cable that is damaged or slow is still that when it is also busy.
+bool CongestionDetector::revise(const Evidence& evidence, const stored::Tracked& open,
+                                Finding& finding) const {
+  const api::Incident& incident = open.incident();
+  const std::string& severity = finding.description.severity();
+  if (incident.kind() == "degraded_port") return severity == "page";
+  if (incident.kind() == "corruption" ||
+      (severity == "info" && incident.severity() != "info" && incident.kind() != "latency"))
+    return false;
+  return CounterDetector::revise(evidence, open, finding);
 }
 
 bool CongestionDetector::continues(const Evidence& /*evidence*/, const stored::Tracked& open,
@@ -136,7 +187,7 @@ bool CongestionDetector::continues(const Evidence& /*evidence*/, const stored::T
 std::optional<std::string> CongestionDetector::why_over(const Evidence& /*evidence*/,
                                                         const Component& /*suspect*/,
                                                         const stored::Tracked& /*tracked*/) const {
-  return fmt::format("its counters have been calm for {}", format_duration(options_.window));
+  return fmt::format("its counters have been calm for {}", format_duration(options_.quiet_for));
 }
 
 }  // namespace fabricscope::analyzer

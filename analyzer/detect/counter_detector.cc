@@ -20,6 +20,29 @@ bool was_watched(const Evidence& evidence, PortId port, Time time) {
 
 }  // namespace
 
+bool are_gauges_read(const Evidence& evidence, const stored::Tracked& tracked, Time time) {
+  return std::all_of(tracked.gauges().begin(), tracked.gauges().end(),
+                     [&](const stored::Gauge& it) {
+                       const auto port = evidence.topology().port_named(it.port());
+                       const auto key = MetricKey::from_code(it.metric() << 8);
+                       return !port || !key ||
+                              (evidence.watched_until(*port) >= time &&
+                               evidence.ports().find(*port)->has(key->metric()));
+                     });
+}
+
+std::vector<PortId> gauged_ports(const Topology& topology, const stored::Tracked& tracked) {
+  std::vector<PortId> ports;
+  for (const stored::Gauge& it : tracked.gauges()) {
+    if (const auto port = topology.port_named(it.port())) ports.push_back(*port);
+  }
+  return ports;
+}
+
+void CounterDetector::recall(const Evidence& /*evidence*/, const Memory& memory) {
+  open_ = memory.open_subjects(name());
+}
+
 std::vector<Finding> CounterDetector::detect(const Evidence& evidence) {
   if (!is_due(evidence.now())) return {};
   std::vector<Finding> findings = find(evidence);
@@ -43,16 +66,16 @@ std::optional<std::string> CounterDetector::recovered(const Evidence& evidence,
   const Time calm_until = from_timestamp(tracked.incident().last_seen_at()) + quiet_for_;
   if (evidence.now() < calm_until) return std::nullopt;
   const std::vector<PortId> ports = suspect->ports(evidence.topology());
-  // The suspects of one that only narrows were not named by their own counters.
-  const bool watched = only_narrows() || std::any_of(ports.begin(), ports.end(), [&](PortId port) {
-                         return was_watched(evidence, port, calm_until);
-                       });
+  const bool watched = !tracked.gauges().empty()
+                           ? are_gauges_read(evidence, tracked, calm_until)
+                           : std::any_of(ports.begin(), ports.end(), [&](PortId port) {
+                               return was_watched(evidence, port, calm_until);
+                             });
   if (auto reason = watched ? why_over(evidence, *suspect, tracked) : std::nullopt) return reason;
   if (evidence.now() - calm_until > PortTable::kStaleAfter) {
     note_unproven_recovery(*tracked.mutable_incident(),
-                           "It has not been seen lately, but its counters are not being read, or "
-                           "too little has crossed it "
-                           "since, to show that it is well.");
+                           "Its counters do not yet show that it is well. They may be unread or "
+                           "unclear, or have had too little traffic.");
   }
   return std::nullopt;
 }

@@ -7,10 +7,16 @@
 
 namespace fabricscope::analyzer {
 
+// Whether each gauge of the incident is still there, and was being read at `time`.
+bool are_gauges_read(const Evidence& evidence, const stored::Tracked& tracked, Time time);
+
+std::vector<PortId> gauged_ports(const Topology& topology, const stored::Tracked& tracked);
+
 // What the detectors that go by counters have in common: when they give way to probes, and that a
 // counter which is no longer read proves no recovery.
 class CounterDetector : public Detector {
  public:
+  void recall(const Evidence& evidence, const Memory& memory) override;
   std::vector<Finding> detect(const Evidence& evidence) final;
   // Another detector's incident is taken over only once that one has lost sight of it.
   bool revise(const Evidence& evidence, const stored::Tracked& open,
@@ -21,6 +27,8 @@ class CounterDetector : public Detector {
  protected:
   // It looks once in `every`, and needs counters that have been calm for `quiet_for`.
   CounterDetector(Duration every, Duration quiet_for) : every_(every), quiet_for_(quiet_for) {}
+
+  bool has_incident_on(const std::string& subject) const { return open_.contains(subject); }
 
   virtual std::vector<Finding> find(const Evidence& evidence) = 0;
   // Called for an incident that has not been found for long enough, though its counters are read.
@@ -36,6 +44,7 @@ class CounterDetector : public Detector {
 
   Duration every_;
   Duration quiet_for_;
+  std::set<std::string> open_;   // the subjects of its incidents
   std::set<std::string> found_;  // the subjects of the last look
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/detect/cable_signs.h"
+#include "analyzer/detect/congestion.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -35,6 +36,11 @@ std::string advice_on(const Evidence& evidence, const Defect& defect) {
       topology.device(topology.owner(defect.port)).name, name);
 }
 
+void add_defect_evidence(const Topology& topology, const Defect& defect, Finding& finding) {
+  finding.add_evidence("defect",
+                       fmt::format("{} {}.", topology.port_name(defect.port), defect.text));
+}
+
 Finding describe_defects(const Evidence& evidence, std::vector<Defect> defects) {
   const Topology& topology = evidence.topology();
   std::stable_sort(defects.begin(), defects.end(),
@@ -53,15 +59,37 @@ Finding describe_defects(const Evidence& evidence, std::vector<Defect> defects) 
   }
   finding.describe("degraded_port", "ticket", topology.port_name(first.port) + " " + first.text,
                    advice_on(evidence, first));
-  for (const Defect& it : defects)
-    finding.add_evidence(it.type, fmt::format("{} {}.", topology.port_name(it.port), it.text));
+  for (const Defect& it : defects) {
+    add_defect_evidence(topology, it, finding);
+    finding.add_gauge(topology, it.port, it.metric);
+  }
   if (first.part <= Defect::Part::kSignal) add_signal_evidence(evidence, link, finding);
   return finding;
 }
 
 }  // namespace
 
+void blame_a_bottleneck(const Evidence& evidence, LinkId link, Finding& finding) {
+  const DefectOptions options;
+  DefectFinder finder(evidence, options);
+  std::vector<Defect> defects;
+  for (const PortId port : {to_port(link), from_port(link)}) {
+    if (const PortHistory* history = evidence.ports().find(port))
+      finder.add_defects(port, history->best(), defects);
+  }
+  std::erase_if(defects, [&](const Defect& it) {
+    return it.part == Defect::Part::kSignal ||
+           (it.part == Defect::Part::kPcie && it.port != to_port(link));
+  });
+  if (defects.empty()) return;
+  for (const Defect& it : defects) add_defect_evidence(evidence.topology(), it, finding);
+  finding.description.set_advice(fmt::format("The likely cause is that {} {}. {}",
+                                             evidence.topology().port_name(defects[0].port),
+                                             defects[0].text, advice_on(evidence, defects[0])));
+}
+
 void DegradedPortDetector::recall(const Evidence& evidence, const Memory& memory) {
+  CounterDetector::recall(evidence, memory);
   remembered_.clear();
   for (const stored::Tracked& it : memory.tracked) {
     for (const auto& [port_name, best] : it.bests()) {
@@ -97,11 +125,11 @@ std::vector<Finding> DegradedPortDetector::find(const Evidence& evidence) {
   return findings;
 }
 
-// Whatever else is wrong with the cable is worse, and this is found again once that is over.
+// Congestion may be its symptom. All else is worse, and this is found again once that is over.
 bool DegradedPortDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
                                   Finding& /*finding*/) const {
   return open.detector() == name() || open.incident().kind() == "latency" ||
-         open.incident().severity() == "info";
+         (open.detector() == CongestionDetector::kName && open.incident().severity() != "page");
 }
 
 std::optional<std::string> DegradedPortDetector::why_over(

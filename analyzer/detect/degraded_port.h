@@ -5,6 +5,10 @@
 
 namespace fabricscope::analyzer {
 
+// For a finding of a link that cannot keep up. If the link is slow, or its receiver's PCIe link is,
+// adds that as evidence and makes it the advice.
+void blame_a_bottleneck(const Evidence& evidence, LinkId link, Finding& finding);
+
 // degraded_port: a link that works, but is slow, narrow, short of light or leaning hard on FEC; a
 // bond that has lost a member; or a NIC whose PCIe link is slow, narrow or making errors. All that
 // is wrong at the two ends of a cable is one incident.

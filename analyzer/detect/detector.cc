@@ -32,9 +32,9 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
   detectors.push_back(std::make_unique<PfcStormDetector>(pauses));
   detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
   detectors.push_back(std::make_unique<CorruptionDetector>());
+  detectors.push_back(std::make_unique<DegradedPortDetector>());
   detectors.push_back(std::make_unique<CongestionDetector>(pauses));
   detectors.push_back(std::make_unique<RetransmitDetector>());
-  detectors.push_back(std::make_unique<DegradedPortDetector>());
   detectors.push_back(std::make_unique<LatencyDetector>());
   detectors.push_back(std::make_unique<AgentSilentDetector>());
   detectors.push_back(std::make_unique<HostStallDetector>());
@@ -80,6 +80,15 @@ Symptom symptom_of(const api::Incident& incident) {
   return {incident.kind(), from_timestamp(incident.opened_at())};
 }
 
+std::set<std::string> Memory::open_subjects(std::string_view detector) const {
+  std::set<std::string> subjects;
+  for (const stored::Tracked& it : tracked) {
+    if (it.detector() == detector && it.incident().state() == "open")
+      subjects.insert(it.subjects(0));
+  }
+  return subjects;
+}
+
 void Finding::describe(const char* kind, const char* severity, std::string summary,
                        std::string advice) {
   description.set_kind(kind);
@@ -111,6 +120,12 @@ void Finding::add_evidence(const std::string& type, const std::string& text,
   if (!tally) return;
   evidence.set_sent(tally->whole_sent());
   evidence.set_lost(tally->whole_lost());
+}
+
+void Finding::add_gauge(const Topology& topology, PortId port, Metric::Id metric) {
+  stored::Gauge& gauge = gauges.emplace_back();
+  gauge.set_port(topology.port_name(port));
+  gauge.set_metric(metric);
 }
 
 void Finding::rule_out(const std::string& type, const std::string& name,

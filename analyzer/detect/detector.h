@@ -26,6 +26,7 @@ struct Finding {
   // Kept for the detector's `recovered`.
   double latency_level_us = 0;
   std::map<std::string, stored::PortBest> bests;
+  std::vector<stored::Gauge> gauges;
 
   void describe(const char* kind, const char* severity, std::string summary, std::string advice);
   // Also makes it a subject, and if it is the first and a device, covers its cables.
@@ -34,6 +35,7 @@ struct Finding {
   void add_suspect(const std::string& type, const std::string& name, double confidence);
   void add_evidence(const std::string& type, const std::string& text,
                     std::optional<Tally> tally = std::nullopt);
+  void add_gauge(const Topology& topology, PortId port, Metric::Id metric);
   void rule_out(const std::string& type, const std::string& name, const std::string& reason);
 };
 
@@ -66,6 +68,9 @@ struct Memory {
   std::vector<stored::Tracked> tracked;
   // Resolved, but so lately that the evidence still holds what they explain.
   std::vector<stored::Tracked> ended;
+
+  // The first subject of each of one detector's open incidents.
+  std::set<std::string> open_subjects(std::string_view detector) const;
 };
 
 class LossSearch;
@@ -85,7 +90,7 @@ class Detector {
   // Whether a fault of its own that began at `since` explains a symptom on something that it
   // covers.
   virtual bool accounts_for(Time /*since*/, const Symptom& symptom) const {
-    return symptom.kind != "degraded_port";
+    return symptom.kind != "degraded_port" && symptom.kind != "pfc_storm";
   }
   // Called before `detect`.
   virtual void recall(const Evidence& /*evidence*/, const Memory& /*memory*/) {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/detect/cable_signs.h"
+#include "analyzer/detect/degraded_port.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -22,7 +23,7 @@ struct Drops {
 Drops drops_on(const Evidence& evidence, LinkId link, Interval seen, double loss_ratio,
                const LossCauseOptions& options) {
   const LinkCounters counters(evidence, link);
-  const Interval counted{seen.from, seen.to + options.clean_after};
+  const Interval counted{seen.from, seen.to + options.read_within};
   Drops drops{link, Drops::Cause::kNone, damage_on(evidence, link, counted),
               counters.sender_discards(counted), counters.receiver_discards(counted)};
   const auto accounts = [&](const Count& it) {
@@ -32,8 +33,7 @@ Drops drops_on(const Evidence& evidence, LinkId link, Interval seen, double loss
   };
   if (accounts(drops.in)) drops.cause = Drops::Cause::kIngress;
   if (accounts(drops.out) && drops.out.total >= drops.in.total) drops.cause = Drops::Cause::kQueue;
-  if (drops.damage.is_the_cables() && accounts(drops.damage.errors))
-    drops.cause = Drops::Cause::kDamage;
+  if (accounts(drops.damage.errors)) drops.cause = Drops::Cause::kDamage;
   return drops;
 }
 
@@ -48,6 +48,11 @@ Drops drops_at(const Evidence& evidence, const Candidate& suspect, Interval seen
       surest = it;
   }
   return *surest;
+}
+
+Interval counted_for(const LocatedFault& fault, Time began, const LossCauseOptions& options) {
+  return {std::min(fault.seen.from, std::max(began, fault.seen.to - 2 * options.refreshed_within)),
+          fault.seen.to};
 }
 
 void count_witnesses_again(const Evidence& evidence, LocatedFault& fault) {
@@ -74,7 +79,7 @@ bool are_clean(const Evidence& evidence, const Component& suspect, Time since) {
   return std::all_of(links.begin(), links.end(), [&](LinkId link) {
     return counts(from_port(link), bit_of(Metric::TX_DISCARDS)) &&
            counts(to_port(link), bit_of(Metric::RX_CRC_ERRORS) | bit_of(Metric::RX_ERRORS)) &&
-           !LinkCounters(evidence, link).was_interrupted({since, evidence.now()});
+           !LinkCounters(evidence, link).was_interrupted({since - kOngoingWithin, evidence.now()});
   });
 }
 
@@ -95,24 +100,21 @@ void explain_ingress(const Topology& topology, const Drops& drops, bool explains
   if (topology.is_nic(to_port(drops.link)))
     return restate(finding, "congestion", "at a receiver that cannot keep up",
                    receiver_advice(name));
-  restate(finding, "packet_loss", "discarded on the way in",
-          fmt::format("Leave the cable alone: the packets reach {} intact, and are discarded "
-                      "there. Read that switch's drop reasons, and look for too "
-                      "little PFC headroom, an ACL or a missing route.",
-                      name));
+  restate(finding, "packet_loss", "discarded on the way in", ingress_advice(name));
 }
 
-void explain_silence(const Topology& topology, const Drops& drops, bool explains,
-                     Finding& finding) {
+void note_silence(const Topology& topology, const Drops& drops, bool settled, Finding& finding) {
   const double counted = drops.damage.errors.total + drops.out.total + drops.in.total;
   finding.add_evidence(
-      kCleanCounters,
-      fmt::format("{} and {} counted {}.", topology.port_name(from_port(drops.link)),
-                  topology.port_name(to_port(drops.link)),
-                  counted == 0
-                      ? "no error and no discard"
-                      : format_amount(counted) + " errors and discards, too few to explain it"));
-  if (!explains) return;
+      settled ? kCleanCounters : "counters",
+      fmt::format(
+          "{} and {} {} {}.", topology.port_name(from_port(drops.link)),
+          topology.port_name(to_port(drops.link)), settled ? "counted" : "have so far counted",
+          counted == 0 ? "no error and no discard"
+                       : format_amount(counted) + " errors and discards, too few to explain it"));
+}
+
+void explain_silence(const Topology& topology, const Drops& drops, Finding& finding) {
   restate(finding, "packet_loss", "which no counter shows",
           fmt::format("Leave the cable alone: damage would show in the counters, so the packets "
                       "vanish inside {} or {}. {} Look there for a filter, a "
@@ -125,7 +127,7 @@ void explain_silence(const Topology& topology, const Drops& drops, bool explains
 
 }  // namespace
 
-void weigh_by_counters(const Evidence& evidence, const LossCauseOptions& options,
+void weigh_by_counters(const Evidence& evidence, const LossCauseOptions& options, Time began,
                        LocatedFault& fault) {
   if (evidence.ports().known().empty()) return;
   std::vector<Candidate>& candidates = fault.fault.candidates;
@@ -134,7 +136,11 @@ void weigh_by_counters(const Evidence& evidence, const LossCauseOptions& options
   for (Candidate& it : candidates) {
     const bool is_wire =
         it.component.kind == Component::Kind::kLink || it.component.kind == Component::Kind::kCable;
-    if (is_wire && drops_at(evidence, it, fault.seen, options).cause != Drops::Cause::kNone)
+    const Drops drops =
+        is_wire ? drops_at(evidence, it, counted_for(fault, began, options), options) : Drops();
+    // Errors that may have been passed on are a link's own only if the probes say so.
+    if (drops.cause == Drops::Cause::kDamage ? drops.damage.is_the_cables()
+                                             : drops.cause != Drops::Cause::kNone)
       it.confidence *= options.odds;
     all += it.confidence;
   }
@@ -145,11 +151,12 @@ void weigh_by_counters(const Evidence& evidence, const LossCauseOptions& options
   if (fault.likeliest() != before) count_witnesses_again(evidence, fault);
 }
 
-void add_cause(const Evidence& evidence, const LocatedFault& fault, const LossShape& shape,
-               const LossCauseOptions& options, Finding& finding) {
+void add_cause(const Evidence& evidence, const LocatedFault& fault, Time began,
+               const LossShape& shape, const LossCauseOptions& options, Finding& finding) {
   if (evidence.ports().known().empty() || fault.likeliest().is_device()) return;
   const Topology& topology = evidence.topology();
-  const Drops drops = drops_at(evidence, fault.fault.candidates.front(), fault.seen, options);
+  const Drops drops = drops_at(evidence, fault.fault.candidates.front(),
+                               counted_for(fault, began, options), options);
   // A black hole is no queue's doing, and loss that picks its packets already has its own advice.
   const bool partial = finding.description.kind() == "packet_loss";
   const bool plain = partial && shape.kind == LossShape::kAny;
@@ -165,19 +172,27 @@ void add_cause(const Evidence& evidence, const LocatedFault& fault, const LossSh
                     (fault.behind_a_queue ||
                      !signs_of_a_queue(evidence, drops.link, drops.out.seen).empty()))) {
         restate(finding, "congestion", "from a full queue", queue_advice(topology, drops.link));
+        blame_a_bottleneck(evidence, drops.link, finding);
       }
       return;
     case Drops::Cause::kIngress:
-      return explain_ingress(topology, drops, plain, finding);
+      explain_ingress(topology, drops, plain, finding);
+      return blame_a_bottleneck(evidence, drops.link, finding);
     case Drops::Cause::kNone:
       break;
   }
   const bool one_place =
       std::all_of(finding.subjects.begin(), finding.subjects.end(),
                   [&](const std::string& it) { return it == finding.subjects[0]; });
-  if (one_place && are_clean(evidence, fault.likeliest(), fault.seen.from + options.clean_after)) {
-    explain_silence(topology, drops, plain && !fault.behind_a_queue, finding);
-  }
+  if (!one_place ||
+      !are_clean(evidence, fault.likeliest(),
+                 std::max(began + options.read_within, fault.seen.to - kOngoingWithin)))
+    return;
+  const bool settled =
+      are_clean(evidence, fault.likeliest(),
+                std::max(began + options.refreshed_within, fault.seen.to - kOngoingWithin));
+  note_silence(topology, drops, settled, finding);
+  if (settled && plain && !fault.behind_a_queue) explain_silence(topology, drops, finding);
 }
 
 }  // namespace fabricscope::analyzer

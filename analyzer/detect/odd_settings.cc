@@ -78,7 +78,7 @@ struct Oddity {
 using OdditiesByHost = std::map<DeviceId, std::vector<Oddity>>;
 
 OdditiesByHost find_oddities(const Evidence& evidence, const SettingKind& kind,
-                             const OddSettingsOptions& options) {
+                             const OddSettingsOptions& options, const std::set<std::string>& open) {
   std::map<std::string, std::map<std::string, std::vector<PortId>>> nics;  // by peers, then value
   for (const PortId nic : evidence.topology().nics()) {
     if (const auto setting = kind.read(evidence, nic))
@@ -100,7 +100,12 @@ OdditiesByHost find_oddities(const Evidence& evidence, const SettingKind& kind,
         odd[evidence.topology().owner(nic)].push_back({&kind, nic, value, usual->first});
     }
   }
-  return odd.size() > options.most_hosts ? OdditiesByHost() : odd;
+  if (odd.size() > options.most_hosts) {
+    std::erase_if(odd, [&](const auto& it) {
+      return !open.contains(evidence.topology().device(it.first).name);
+    });
+  }
+  return odd;
 }
 
 Finding describe_oddities(const Topology& topology, DeviceId host,
@@ -133,13 +138,17 @@ Finding describe_oddities(const Topology& topology, DeviceId host,
 
 }  // namespace
 
+void OddSettingsDetector::recall(const Evidence& /*evidence*/, const Memory& memory) {
+  open_ = memory.open_subjects(name());
+}
+
 std::vector<Finding> OddSettingsDetector::detect(const Evidence& evidence) {
   const std::tuple changes(evidence.generation(), evidence.nic_changes(),
                            evidence.ports().setting_changes());
   if (std::exchange(changes_, changes) != changes) {
     OdditiesByHost all;
     for (const SettingKind& kind : kSettingKinds) {
-      for (const auto& [host, own] : find_oddities(evidence, kind, options_))
+      for (const auto& [host, own] : find_oddities(evidence, kind, options_, open_))
         all[host].insert(all[host].end(), own.begin(), own.end());
     }
     findings_.clear();

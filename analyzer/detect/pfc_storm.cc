@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/detect/degraded_port.h"
 #include "analyzer/detect/pause_account.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -18,15 +19,19 @@ constexpr Duration kNever = 24h;
 constexpr double kForwardingLoad = 0.5;
 // That the origin is one of the switches where the counters end, and not beyond them.
 constexpr double kUnseenConfidence = 0.5;
+constexpr const char* kUnseenEvidence = "unseen";
 
 Finding describe_receiver(const Topology& topology, const PauseTree& tree) {
+  const PausedLink& root = tree.roots[0];
   const Component suspect = receiver_of(topology, tree);
   const std::string name = suspect.name(topology);
   Finding finding;
   finding.add_suspect(topology, suspect, 1);
   finding.describe("pfc_storm", "page",
-                   fmt::format("Pause storm from {}, which stops its link {} of the time", name,
-                               paused_share(tree.roots[0])),
+                   fmt::format("Pause storm from {}, which {}", name,
+                               root.tripped ? "has tripped the PFC watchdog"
+                                            : "stops its link " + paused_share(root, root.share) +
+                                                  " of the time"),
                    fmt::format("Look at this receiver, and leave the cables and switches alone: {} "
                                "is not draining what it receives. Disabling {} "
                                "frees the fabric at once. Then look for a hung host, a PCIe fault "
@@ -85,6 +90,10 @@ Finding describe_unseen(const Topology& topology, std::span<const PauseTree> tre
                    "pause counters. Read those by hand, and follow the "
                    "link that is paused most to the port that starts it. With a poller for these "
                    "switches, that port would be named here.");
+  finding.add_evidence(
+      kUnseenEvidence,
+      fmt::format("Some links out of {} have no current pause counters at either end.",
+                  list_of(names)));
   return finding;
 }
 
@@ -115,7 +124,10 @@ std::vector<Finding> PfcStormDetector::find(const Evidence& evidence) {
   std::vector<PauseTree> unseen;
   for (const PauseTree& tree : pauses_->trees(evidence)) {
     if (!tree.is_stalled()) continue;
-    if (tree.origin == Origin::kReceiver) add(describe_receiver(topology, tree), tree);
+    if (tree.origin == Origin::kReceiver) {
+      add(describe_receiver(topology, tree), tree);
+      blame_a_bottleneck(evidence, tree.roots[0].link, findings.back());
+    }
     if (tree.origin == Origin::kSwitch) add(describe_switch(topology, tree), tree);
     if (tree.origin == Origin::kCycle) add(describe_cycle(topology, tree), tree);
     if (tree.origin == Origin::kUnseen) unseen.push_back(tree);
@@ -159,11 +171,21 @@ bool PfcStormDetector::accounts_for(Time since, const Symptom& symptom) const {
 bool PfcStormDetector::continues(const Evidence& /*evidence*/, const stored::Tracked& open,
                                  const Finding& finding, bool confirmed) const {
   if (open.subjects(0) == finding.subjects[0]) return confirmed || open.detector() == name();
+  // Losing sight of its origin is no reason to forget it.
+  if (open.detector() == name() && has_evidence(finding.description, kUnseenEvidence)) return true;
   return confirmed && accounts_for(finding.seen.from, symptom_of(open.incident()));
 }
 
-bool PfcStormDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& /*open*/,
-                              Finding& /*finding*/) const {
+bool PfcStormDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
+                              Finding& finding) const {
+  const api::Incident& incident = open.incident();
+  if (open.detector() != name() || !has_evidence(finding.description, kUnseenEvidence) ||
+      has_evidence(incident, kUnseenEvidence))
+    return true;
+  // The pauses go on, and can no longer be followed to where they were seen to begin.
+  finding.description = incident;
+  finding.subjects.assign(open.subjects().begin(), open.subjects().end());
+  finding.covers.assign(open.covers().begin(), open.covers().end());
   return true;
 }
 

@@ -121,6 +121,11 @@ void ProbeLossDetector::recall(const Evidence& evidence, const Memory& memory) {
   }
 }
 
+Time ProbeLossDetector::onset_of(const Evidence& evidence, const LocatedFault& fault) const {
+  const auto known = onsets_.find(fault.likeliest().subject(evidence.topology()));
+  return known == onsets_.end() ? fault.seen.from : std::min(known->second, fault.seen.from);
+}
+
 void ProbeLossDetector::wait_for_counters(const Evidence& evidence,
                                           std::span<Finding> findings) const {
   if (evidence.ports().known().empty()) return;
@@ -143,7 +148,7 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
   }
   for (LocatedFault& fault :
        in_a_wide_storm_ ? std::vector<LocatedFault>() : search_->run(evidence, known_)) {
-    weigh_by_counters(evidence, options_.cause, fault);
+    weigh_by_counters(evidence, options_.cause, onset_of(evidence, fault), fault);
     faulty_.add(fault.likeliest());
     const LossBreakdown breakdown(evidence, fault);
     Finding& finding = findings.emplace_back(account_for(
@@ -155,7 +160,8 @@ std::vector<Finding> ProbeLossDetector::detect(const Evidence& evidence) {
                            "Round trips across it were raised while it lost probes, as they are "
                            "behind a full queue. Congestion is likelier than a bad cable.");
     }
-    add_cause(evidence, fault, breakdown.shape(), options_.cause, finding);
+    add_cause(evidence, fault, onset_of(evidence, fault), breakdown.shape(), options_.cause,
+              finding);
   }
   wait_for_counters(evidence, findings);
   for (Finding& refusing :

@@ -47,6 +47,7 @@ class ProbeLossDetector : public Detector {
 
  private:
   void recall_storms(const Evidence& evidence, const Memory& memory);
+  Time onset_of(const Evidence& evidence, const LocatedFault& fault) const;
   void wait_for_counters(const Evidence& evidence, std::span<Finding> findings) const;
   bool is_past(const Evidence& evidence, const stored::Tracked& open) const;
   void score_recovery(const Evidence& evidence, const Component& suspect,

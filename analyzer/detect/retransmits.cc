@@ -114,17 +114,27 @@ Finding describe_retries(const Evidence& evidence, RetryGroup group) {
                                    : fmt::format("Gaps in what was received: {}.",
                                                  names_with_counts(topology, group.receivers)));
   if (drops) finding.add_evidence("discards", *drops);
+  for (const RetryWitness& it : group.senders) {
+    const PortHistory& nic = *evidence.ports().find(it.nic);
+    finding.add_gauge(topology, it.nic,
+                      nic.has(Metric::RETRANSMITS)    ? Metric::RETRANSMITS
+                      : nic.has(Metric::ACK_TIMEOUTS) ? Metric::ACK_TIMEOUTS
+                                                      : Metric::RX_SEQUENCE_NAKS);
+  }
   return finding;
 }
 
 }  // namespace
 
 void RetransmitDetector::recall(const Evidence& evidence, const Memory& memory) {
+  CounterDetector::recall(evidence, memory);
   faulty_.clear();
   if (evidence.ports().showing(PortTable::Sign::kRetries).empty()) return;
   for (const auto* list : {&memory.ended, &memory.tracked}) {
     for (const stored::Tracked& it : *list) {
-      if (gives_way(it) || it.incident().id().empty() || it.incident().kind() == "misconfiguration")
+      const std::string& kind = it.incident().kind();
+      if (gives_way(it) || it.incident().id().empty() || kind == "misconfiguration" ||
+          kind == "agent_silent" || kind == "host_stall")
         continue;
       for (const auto* names : {&it.subjects(), &it.covers(), &it.companions()}) {
         for (const std::string& place : *names) faulty_[place] = it.incident().id();
@@ -201,9 +211,15 @@ std::optional<std::string> RetransmitDetector::part_of(const stored::Tracked& tr
 }
 
 // The job may have ended, and that is as much as can be known.
-std::optional<std::string> RetransmitDetector::why_over(const Evidence& /*evidence*/,
+std::optional<std::string> RetransmitDetector::why_over(const Evidence& evidence,
                                                         const Component& /*suspect*/,
-                                                        const stored::Tracked& /*tracked*/) const {
+                                                        const stored::Tracked& tracked) const {
+  for (const PortId nic : gauged_ports(evidence.topology(), tracked)) {
+    const LinkCounters counters(evidence, link_from(nic));
+    const Count since = counters.count_while_up(
+        counters.sender(), {evidence.now() - options_.window, evidence.now()}, resends_in);
+    if (since.periods >= options_.fewest_periods) return std::nullopt;
+  }
   return fmt::format("the retransmissions stopped {} ago, as they would also if the job had ended",
                      format_duration(options_.window));
 }

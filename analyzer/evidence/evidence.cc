@@ -59,10 +59,12 @@ void Evidence::set_topology(const wire::Topology& message) {
   auto topology = Topology::from_message(message);
   if (!topology) spdlog::error("{}; carrying on without a topology", topology.error().message);
   // Ids have changed their meaning. The agents are restated next.
+  PortTable::ByName counters = std::move(fabric_->ports).release();
   fabric_.reset();
   ++generation_;
   fabric_ =
       std::make_unique<Fabric>(message.version(), topology ? std::move(*topology) : Topology());
+  fabric_->ports.adopt(std::move(counters));
   agents_.clear();
   strangers_.clear();
 }
@@ -70,6 +72,7 @@ void Evidence::set_topology(const wire::Topology& message) {
 void Evidence::set_agent(Time at, const wire::AgentRecord& record) {
   const std::string name = topology().host_name(record.registration().agent());
   AgentHistory& agent = agents_[name];
+  if (agent.registration.epoch() != record.registration().epoch()) agent.started_at = at;
   agent.registration = record.registration();
   agent.host = topology().find_host(name);
   agent.last_heard = std::max(agent.last_heard, from_micros(record.last_heard_us()));

@@ -27,6 +27,7 @@ struct AgentHistory {
   };
 
   std::optional<DeviceId> host;
+  Time started_at;  // or later, if that was before the evidence begins
   Time last_heard;
   bool stopped = false;
   std::vector<Stalls> stalls;  // by report

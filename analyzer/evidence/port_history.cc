@@ -37,7 +37,12 @@ void Count::add(const Period& period, double count) {
   over += period.span.length();
   if (count == 0) return;
   total += count;
-  seen = {periods++ == 0 ? period.span.from : seen.from, period.span.to};
+  if (periods++ == 0) {
+    seen.from = period.span.from;
+    first_read_at = period.span.to;
+  }
+  seen.to = period.span.to;
+  apart = std::max(Duration(), period.span.from - first_read_at);
 }
 
 const Period* PortHistory::add(Interval span, const wire::PortPeriod& period) {
@@ -58,6 +63,8 @@ const Period* PortHistory::add(Interval span, const wire::PortPeriod& period) {
     const auto key = MetricKey::from_code(period.keys(at));
     if (key && is_count(key->metric())) kept.counts.emplace_back(*key, period.counts(at));
   }
+  std::erase_if(interruptions_, [&](Interval it) { return it.to < periods_.front().span.from; });
+  if (kept.reset || kept.count(Metric::LINK_DOWNS) > 0) interruptions_.push_back(span);
   if (period.has_state() || kept.count(Metric::FEC_CORRECTED_BITS) > 0) note_best();
   return &kept;
 }
@@ -76,6 +83,7 @@ void PortHistory::set_state(const wire::PortState& state) {
       return info_of(it.first.metric()).unit != MetricInfo::kExact;
     });
   }
+  if (before != after && changed_at_ != Time()) interruptions_.push_back({read_at_, read_at_});
   if (before != after || changed_at_ == Time()) changed_at_ = read_at_;
   facts_ = state.facts();
   // A transceiver that has lost its link, or power, may not give its number.
@@ -84,10 +92,24 @@ void PortHistory::set_state(const wire::PortState& state) {
   best_.set_transceiver(facts_.transceiver());
 }
 
+void PortHistory::forget_best_signal(Time now) {
+  best_.clear_light_dbm();
+  best_.clear_pre_fec_ber();
+  best_.set_signal_since_us(to_micros(now));
+}
+
+bool PortHistory::has(Metric::Id metric) const {
+  if (is_count(metric)) return !periods_.empty() && (periods_.back().counted & bit_of(metric)) != 0;
+  if (metric == Metric::PRE_FEC_BER) return pre_fec_ber().has_value();
+  return std::any_of(levels_.begin(), levels_.end(),
+                     [&](const auto& it) { return it.first.metric() == metric; });
+}
+
 void PortHistory::note_best() {
   if (level(Metric::UP) == 0) return;
   stored::PortBest now;
   now.set_transceiver(facts_.transceiver());
+  now.set_signal_since_us(best_.signal_since_us());
   now.set_speed_gbps(static_cast<float>(level(Metric::SPEED_GBPS).value_or(0)));
   now.set_width_lanes(static_cast<float>(level(Metric::WIDTH_LANES).value_or(0)));
   if (const auto lane = weakest_lane()) now.set_light_dbm(static_cast<float>(lane->second));
@@ -99,6 +121,7 @@ void merge_best(stored::PortBest& best, const stored::PortBest& other) {
   if (best.transceiver() != other.transceiver()) return;
   best.set_speed_gbps(std::max(best.speed_gbps(), other.speed_gbps()));
   best.set_width_lanes(std::max(best.width_lanes(), other.width_lanes()));
+  if (other.signal_since_us() < best.signal_since_us()) return;
   if (other.has_light_dbm() && (!best.has_light_dbm() || other.light_dbm() > best.light_dbm())) {
     best.set_light_dbm(other.light_dbm());
   }

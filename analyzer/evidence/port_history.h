@@ -34,6 +34,11 @@ struct Count {
   uint32_t periods = 0;  // in which it moved
   Interval seen;         // from the first of those to the last
 
+  // From the end of the first of those to the start of the last. One burst has none to speak of,
+  // however often the port is read.
+  Duration apart{};
+  Time first_read_at;
+
   void add(const Period& period, double count);
   double per_second() const { return over > Duration() ? total / to_seconds(over) : 0; }
 };
@@ -59,6 +64,11 @@ class PortHistory {
   // The metrics that are stuck at their ceiling now.
   uint64_t saturated() const { return periods_.empty() ? 0 : periods_.back().saturated; }
 
+  // Whether it is being counted, or for a level, is known.
+  bool has(Metric::Id metric) const;
+  // When its link went down or changed, or it was reset; oldest first.
+  const std::vector<Interval>& interruptions() const { return interruptions_; }
+
   Time read_at() const { return read_at_; }
   // When its link, speed or any other exact level last changed, or was first told.
   Time changed_at() const { return changed_at_; }
@@ -71,12 +81,15 @@ class PortHistory {
   // As the port states it, or from the bits corrected in the last few minutes.
   std::optional<double> pre_fec_ber() const;
   const stored::PortBest& best() const { return best_; }
+  // Another transmitter may be weaker than the last, and sound all the same.
+  void forget_best_signal(Time now);
 
  private:
   void set_state(const wire::PortState& state);
   void note_best();
 
   std::vector<Period> periods_;
+  std::vector<Interval> interruptions_;
   std::vector<std::pair<MetricKey, float>> levels_;  // in order
   wire::PortFacts facts_;
   stored::PortBest best_;

@@ -100,17 +100,63 @@ void PortTable::add_period(PortId port, Interval span, const wire::PortPeriod& p
     known_.push_back(port);
   }
   const auto before = period.has_state() ? std::optional(settings_of(*history)) : std::nullopt;
+  const std::string serial = history->facts().transceiver();
   const Period* kept = history->add(span, period);
   if (before) {
     if (topology_.is_nic(port) && *before != settings_of(*history)) ++setting_changes_;
     down_.erase(port);
     if (history->level(Metric::UP) == 0) down_.insert(port);
   }
-  if (kept == nullptr) return;
-  const double speed_gbps = history->level(Metric::SPEED_GBPS).value_or(kSlowestGbps);
-  for (const auto& [key, count] : kept->counts) {
-    if (const auto sign = sign_of(*kept, key.metric(), speed_gbps))
-      signs_[index(*sign)][port] = span.to;
+  note_far_end(port, serial, kept);
+  if (kept != nullptr) note_signs(port, *kept);
+}
+
+// Where the far end gives no serial number, any link-down may have been a change of transceiver.
+void PortTable::note_far_end(PortId port, const std::string& serial_before, const Period* period) {
+  PortHistory& own = *ports_[index(port)];
+  PortHistory* far = ports_[index(far_end(port))].get();
+  if (far != nullptr && !serial_before.empty() && serial_before != own.facts().transceiver())
+    far->forget_best_signal(own.read_at());
+  const bool far_is_known = far != nullptr && !far->facts().transceiver().empty();
+  if (!far_is_known && period != nullptr && period->count(Metric::LINK_DOWNS) > 0)
+    own.forget_best_signal(own.read_at());
+}
+
+void PortTable::note_signs(PortId port, const Period& period) {
+  const double speed_gbps = find(port)->level(Metric::SPEED_GBPS).value_or(kSlowestGbps);
+  for (const auto& [key, count] : period.counts) {
+    if (const auto sign = sign_of(period, key.metric(), speed_gbps))
+      signs_[index(*sign)][port] = period.span.to;
+  }
+}
+
+PortTable::ByName PortTable::release() && {
+  ByName all;
+  for (const PortId port : known_)
+    all.ports.emplace_back(topology_.port_name(port), std::move(ports_[index(port)]));
+  for (const auto& [device, state] : switches_)
+    all.sources.emplace_back(topology_.device(device).name, state);
+  for (const auto& [nic, state] : nics_with_problems_)
+    all.sources.emplace_back(topology_.port_name(nic), state);
+  return all;
+}
+
+void PortTable::adopt(ByName earlier) {
+  for (auto& [name, history] : earlier.ports) {
+    const auto port = topology_.port_named(name);
+    if (!port) continue;
+    ports_.resize(topology_.link_count());
+    ports_[index(*port)] = std::move(history);
+    known_.push_back(*port);
+    if (find(*port)->level(Metric::UP) == 0) down_.insert(*port);
+    for (const Period& it : find(*port)->periods()) note_signs(*port, it);
+  }
+  for (const auto& [name, state] : earlier.sources) {
+    if (const auto device = topology_.find_device(name)) {
+      switches_[*device] = state;
+    } else if (const auto nic = topology_.port_named(name)) {
+      nics_with_problems_[*nic] = state;
+    }
   }
 }
 

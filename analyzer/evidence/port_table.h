@@ -39,6 +39,14 @@ class PortTable {
            const wire::CounterReport& report);
   void on_tick(Time now);
 
+  // Ids change with the topology, and names do not.
+  struct ByName {
+    std::vector<std::pair<std::string, std::unique_ptr<PortHistory>>> ports;
+    std::vector<std::pair<std::string, SourceState>> sources;
+  };
+  ByName release() &&;
+  void adopt(ByName earlier);
+
   // Null for a port that has never been read.
   const PortHistory* find(PortId port) const {
     return ports_.empty() ? nullptr : ports_[index(port)].get();
@@ -60,6 +68,8 @@ class PortTable {
   uint64_t setting_changes() const { return setting_changes_; }
 
  private:
+  void note_signs(PortId port, const Period& period);
+  void note_far_end(PortId port, const std::string& serial_before, const Period* period);
   void add_period(PortId port, Interval span, const wire::PortPeriod& period);
 
   const Topology& topology_;

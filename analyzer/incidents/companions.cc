@@ -31,6 +31,11 @@ std::optional<LinkId> failing_cable(const Topology& topology, const api::Inciden
   return suspect ? std::optional(LinkId{suspect->id}) : std::nullopt;
 }
 
+std::pair<bool, bool> gravity_of(const api::Incident& incident) {
+  return {incident.severity() == "page",
+          incident.kind() == "link_down" || incident.kind() == "link_flap"};
+}
+
 std::string serial_at(const Evidence& evidence, PortId port) {
   const PortHistory* history = evidence.ports().find(port);
   return history == nullptr ? "" : history->facts().transceiver();
@@ -57,24 +62,28 @@ std::optional<std::string> shared_transceiver(const Evidence& evidence, LinkId o
 
 }  // namespace
 
-bool join_as_companion(const Evidence& evidence, const Finding& finding, stored::Tracked& tracked) {
-  api::Incident& incident = *tracked.mutable_incident();
+Joined join_by_transceiver(const Evidence& evidence, const Finding& finding,
+                           stored::Tracked& tracked) {
+  const api::Incident& incident = tracked.incident();
   const std::string& subject = finding.subjects[0];
-  const bool listed =
-      std::count(tracked.companions().begin(), tracked.companions().end(), subject) > 0;
-  if (subject == tracked.subjects(0) ||
-      (!listed && std::chrono::abs(finding.seen.from - from_timestamp(incident.opened_at())) >
-                      kTogetherWithin))
-    return false;
+  auto& companions = *tracked.mutable_companions();
+  const auto listed = std::find(companions.begin(), companions.end(), subject);
+  const bool together =
+      std::chrono::abs(finding.seen.from - from_timestamp(incident.opened_at())) <= kTogetherWithin;
+  if (subject == tracked.subjects(0) || (listed == companions.end() && !together))
+    return Joined::kNot;
   const auto theirs = failing_cable(evidence.topology(), finding.description);
   const auto ours = theirs ? failing_cable(evidence.topology(), incident) : std::nullopt;
   const auto transceiver = ours ? shared_transceiver(evidence, *ours, *theirs) : std::nullopt;
-  if (!transceiver) return false;
-  if (!listed) tracked.add_companions(subject);
+  if (!transceiver) return Joined::kNot;
+
+  const bool leads = gravity_of(finding.description) > gravity_of(incident);
+  std::string& entry = listed == companions.end() ? *companions.Add() : *listed;
+  entry = leads ? tracked.subjects(0) : subject;
   tracked.set_transceiver(*transceiver);
   for (const auto& [port, best] : finding.bests) (*tracked.mutable_bests())[port] = best;
-  if (finding.description.severity() == "page") incident.set_severity("page");
-  return true;
+  describe_companions(tracked);
+  return leads ? Joined::kAsLeader : Joined::kAsCompanion;
 }
 
 void describe_companions(stored::Tracked& tracked) {

@@ -64,6 +64,7 @@ void update(Time now, stored::Tracked& tracked, Finding finding) {
   tracked.clear_recovery();
   tracked.set_latency_level_us(finding.latency_level_us);
   for (const auto& [port, best] : finding.bests) (*tracked.mutable_bests())[port] = best;
+  tracked.mutable_gauges()->Assign(finding.gauges.begin(), finding.gauges.end());
   describe_companions(tracked);
 
   if (is_open(tracked)) {
@@ -197,14 +198,16 @@ std::vector<std::optional<size_t>> IncidentTracker::match(
 }
 
 // A fault that is neither open nor found just now may come to nothing, and takes no companions.
-bool IncidentTracker::join_another(const Evidence& evidence, const Finding& finding) {
+bool IncidentTracker::join_another(const Evidence& evidence, Found& found) {
   if (evidence.ports().known().empty()) return false;
   for (stored::Tracked& it : memory_.tracked) {
     if (!is_open(it) && it.last_found_us() != to_micros(evidence.now())) continue;
-    if (!join_as_companion(evidence, finding, it)) continue;
-    it.set_last_found_us(to_micros(evidence.now()));
-    describe_companions(it);
-    return true;
+    const Joined joined = join_by_transceiver(evidence, found.finding, it);
+    if (joined == Joined::kAsLeader) {
+      it.set_detector(found.detector->name());
+      update(evidence.now(), it, std::move(found.finding));
+    }
+    if (joined != Joined::kNot) return true;
   }
   return false;
 }
@@ -213,8 +216,12 @@ void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findin
   const auto matches = match(evidence, findings);
   for (size_t found = 0; found < findings.size(); ++found) {
     auto& [detector, finding] = findings[found];
-    const bool has_incident = matches[found] && is_open(memory_.tracked[*matches[found]]);
-    if (!has_incident && join_another(evidence, finding)) continue;
+    const stored::Tracked* known = matches[found] ? &memory_.tracked[*matches[found]] : nullptr;
+    // A companion may have taken its place since the match was made.
+    const bool has_incident = known != nullptr && is_open(*known) &&
+                              std::count(known->companions().begin(), known->companions().end(),
+                                         finding.subjects[0]) == 0;
+    if (!has_incident && join_another(evidence, findings[found])) continue;
     if (!matches[found])
       memory_.tracked.emplace_back().set_first_found_us(to_micros(evidence.now()));
     stored::Tracked& tracked = memory_.tracked[matches[found].value_or(memory_.tracked.size() - 1)];

@@ -30,7 +30,7 @@ class IncidentTracker {
                                const std::set<size_t>& related) const;
   std::vector<std::optional<size_t>> match(const Evidence& evidence,
                                            const std::vector<Found>& findings) const;
-  bool join_another(const Evidence& evidence, const Finding& finding);
+  bool join_another(const Evidence& evidence, Found& found);
   void follow(const Evidence& evidence, std::vector<Found> findings);
   void look_for_recoveries(const Evidence& evidence);
   const Detector* detector_of(const stored::Tracked& tracked) const;

@@ -24,14 +24,14 @@ struct Cause {
 };
 
 constexpr std::array kCauses = {
-    Cause{"0.2 to 20% loss, with CRC errors", "corruption", "Clean or replace", 0.002, 0.2,
-          Metric::RX_CRC_ERRORS},
+    Cause{"0.2 to 20% loss, with FEC errors", "corruption", "Clean or replace", 0.002, 0.2,
+          Metric::FEC_UNCORRECTABLE_BLOCKS},
     Cause{"The same, with output discards", "congestion", "Leave the hardware alone", 0.002, 0.2,
           Metric::TX_DISCARDS},
     Cause{"The same, counted nowhere", "packet_loss", "Leave the cable alone", 0.002, 0.2,
           Metric::UNSPECIFIED},
-    Cause{"1e-7 to 1e-5, with CRC errors", "corruption", "Clean or replace", 1e-7, 1e-5,
-          Metric::RX_CRC_ERRORS},
+    Cause{"1e-7 to 1e-5, with FEC errors", "corruption", "Clean or replace", 1e-7, 1e-5,
+          Metric::FEC_UNCORRECTABLE_BLOCKS},
     Cause{"A pause storm from a NIC", "pfc_storm", "Look at this receiver", 0, 0,
           Metric::UNSPECIFIED},
 };

@@ -29,7 +29,7 @@ class Roster : public ::testing::Test {
     testing::must(collector.enrol(now, registration));
     collector.tick(now += 1s);
   }
-  wire::ReportBatch report_from(const std::string& poller) {
+  static wire::ReportBatch report_from(const std::string& poller) {
     wire::ReportBatch batch;
     wire::Report& report = *batch.add_reports();
     report.set_agent(poller);

@@ -11,8 +11,8 @@ from fabriclab.lab import Json
 from .scenario import REPORTED_S, Scenario
 
 _LEAVE_IT = "Leave the cable alone"
-# Counters must stay clean for 30 s, and a quiet port reports once a minute.
-_EXPLAINED_S = 120
+# Counters must stay clean for 65 s, and a quiet port reports once a minute.
+_EXPLAINED_S = 150
 
 
 class CountedScenario(Scenario):

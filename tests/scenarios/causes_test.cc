@@ -14,22 +14,19 @@ using ::testing::UnorderedElementsAre;
 
 class Causes : public CountedFabric {
  protected:
-  void damage(const std::string& from, double ratio) {
-    far_port(from).per_second[Metric::RX_CRC_ERRORS] =
-        far_port(from).per_second[Metric::FEC_UNCORRECTABLE_BLOCKS] = share_of(from, ratio);
-  }
+  explicit Causes(const CounterOptions& counters = {})
+      : CountedFabric(build(kTwoTiers), counters) {}
+
   void retransmit(const std::string& from, const std::string& to, double per_second) {
     port(from).per_second[Metric::RX_SEQUENCE_NAKS] =
         port(to).per_second[Metric::RX_OUT_OF_SEQUENCE] = per_second;
   }
-
-  const std::string uplink = "leaf-0:swp9";
 };
 
 TEST_F(Causes, ABusyHealthyFabricIsQuietAndAllItsPortsAreRead) {
-  for (const char* from : {"leaf-0:swp9", "leaf-1:swp2", "spine-0:swp1"}) {
-    sim.counters().set_load(link(from), 0.95);
-    sim.counters().set_paused(link(from), 0.03);
+  for (const char* from : {"leaf-0:swp9", "gpu-03:eth1", "spine-2:swp3"}) {
+    sim.counters().set_load(link(from), 0.8);
+    sim.counters().set_paused(link(from), 0.15);
     port(from).per_second[{Metric::TX_ECN_MARKS, Counters::kPriority}] = share_of(from, 0.08);
   }
   expect_quiet(6min);
@@ -63,7 +60,7 @@ TEST_F(Causes, LossWithDiscardsIsCongestion) {
   port(uplink).per_second[Metric::TX_DISCARDS] = share_of(uplink, 0.02);
   expect_only(on_link("congestion", uplink), 90s);
   EXPECT_THAT(incident().advice(), StartsWith("Leave the hardware alone"));
-  EXPECT_THAT(told(), HasSubstr("ran at 99% of its speed"));
+  EXPECT_THAT(told(), ::testing::ContainsRegex("ran at 9[0-9]% of its speed"));
 
   sim.heal();
   port(uplink).per_second[Metric::TX_DISCARDS] = 0;
@@ -119,7 +116,7 @@ TEST_F(Causes, CorruptionTooFaintForProbesIsFoundAndNeedsTrafficToResolve) {
   damage(uplink, 0);
   sim.counters().set_load(link(uplink), 0);
   expect_only(on_link("corruption", uplink), 9min);
-  EXPECT_THAT(told(), HasSubstr("too little has crossed it"));
+  EXPECT_THAT(told(), HasSubstr("too little traffic"));
   sim.counters().set_load(link(uplink), 0.4);
   expect_resolved(3min);
 }
@@ -157,7 +154,8 @@ TEST_F(Causes, OneBurstOfErrorsAndThoseOfALinkGoingDownAreNotCorruption) {
 
 TEST_F(Causes, ErrorsOfNoStatedKindThatComeOnlyUnderLoadAreNotCorruption) {
   PortModel& receiver = far_port(uplink);
-  receiver.per_second.erase(Metric::RX_CRC_ERRORS);
+  for (const Metric::Id metric : {Metric::RX_CRC_ERRORS, Metric::FEC_UNCORRECTABLE_BLOCKS})
+    receiver.per_second.erase(metric);
   for (int round = 0; round < 6; ++round) {
     sim.counters().set_load(link(uplink), 0.99);
     receiver.per_second[Metric::RX_ERRORS] = 8;
@@ -267,6 +265,142 @@ TEST_F(Causes, LinksWithTransceiversOfTheirOwnOrThatFailApartAreTwo) {
   EXPECT_THAT(sim.verdicts(), UnorderedElementsAre(on_link("corruption", "leaf-0:swp9"),
                                                    on_link("corruption", "leaf-0:swp10"),
                                                    on_link("corruption", "leaf-0:swp11")));
+}
+
+TEST_F(Causes, OfLinksThatShareATransceiverTheGravestFaultLeads) {
+  port("leaf-0:swp2").facts = port("leaf-0:swp1").facts;
+  sim.run_for(20s);
+  damage("gpu-01:eth0", 1e-6);
+  expect_only(on_link("corruption", "gpu-01:eth0"), 45s);
+  sim.inject({.kind = FaultKind::kDown, .at = sim.cable("leaf-0:swp2")});
+  expect_only(on_cable("link_down", "leaf-0:swp2"), 3min);
+  EXPECT_EQ(incident().severity(), "page");
+  EXPECT_THAT(told(), HasSubstr(sim.name(sim.cable("leaf-0:swp1"))));
+}
+
+TEST_F(Causes, TwoBadCablesOnOneSwitchAreBothNamedWhereProbesPlaceThem) {
+  for (const char* from : {"gpu-01:eth0", "leaf-0:swp9"}) {
+    far_port(from).per_second.erase(Metric::FEC_UNCORRECTABLE_BLOCKS);
+    far_port(from).per_second[Metric::RX_CRC_ERRORS] = share_of(from, 0.02);
+    sim.inject({.at = sim.link(from), .loss = 0.02});
+  }
+  sim.run_for(3min);
+  EXPECT_THAT(sim.verdicts(), UnorderedElementsAre(on_link("corruption", "gpu-01:eth0"),
+                                                   on_link("corruption", uplink)));
+}
+
+TEST_F(Causes, ABusyCableThatIsDamagedNowAndThenStaysDamaged) {
+  port(uplink).per_second[{Metric::TX_ECN_MARKS, Counters::kPriority}] = share_of(uplink, 0.3);
+  for (int burst = 0; burst < 7; ++burst) {
+    far_port(uplink).totals[Metric::FEC_UNCORRECTABLE_BLOCKS] += 500;
+    sim.run_for(90s);
+  }
+  expect_only(on_link("corruption", uplink), 0s);
+  EXPECT_LE(incident().timeline_size(), 2) << told();
+}
+
+TEST_F(Causes, ASlowLinkThatFillsUpIsStillTheSlowLink) {
+  set_speed(uplink, 100);
+  sim.counters().set_load(link(uplink), 0.245);
+  port(uplink).per_second[{Metric::TX_ECN_MARKS, Counters::kPriority}] = share_of(uplink, 0.5);
+  port(uplink).per_second[Metric::TX_DISCARDS] = 50;
+  expect_only(on_cable("degraded_port", uplink), 5min);
+  port(uplink).per_second[Metric::TX_DISCARDS] = share_of(uplink, 0.03);
+  sim.inject({.at = sim.link(uplink), .loss = 0.03});
+  expect_only(on_link("congestion", uplink), 1min);
+  EXPECT_THAT(incident().advice(), AllOf(StartsWith("The likely cause"), HasSubstr("100 Gb/s")));
+}
+
+TEST_F(Causes, ASwitchsDiscardsOnTheWayInCountUnderLoadAndNotAsATrickle) {
+  far_port(uplink).per_second[Metric::RX_DISCARDS] = 1;
+  sim.counters().set_load(link(uplink), 0.95);
+  far_port("leaf-1:swp9").per_second[Metric::RX_DISCARDS] = 200;
+  expect_quiet();
+  far_port(uplink).per_second[Metric::RX_DISCARDS] = 200;
+  expect_only(on_link("congestion", uplink), 1min);
+  EXPECT_THAT(incident().advice(), HasSubstr("PFC headroom"));
+}
+
+TEST_F(Causes, ACounterThatVanishesProvesNoRecovery) {
+  sim.counters().set_load(link(uplink), 0.95);
+  port(uplink).per_second[Metric::TX_DISCARDS] = 50;
+  sim.run_for(1min);
+  port(uplink).per_second.erase(Metric::TX_DISCARDS);
+  expect_only(on_link("congestion", uplink), 6min);
+}
+
+TEST_F(Causes, NorDoRetransmissionsThatCanNoLongerBeJudged) {
+  retransmit("gpu-01:eth0", "gpu-05:eth0", 3);
+  sim.run_for(2min);
+  port("gpu-01:eth0").per_second[Metric::RX_CNPS] = share_of("gpu-01:eth0", 0.01);
+  sim.run_for(6min);
+  EXPECT_EQ(sim.open().size(), 1);
+}
+
+class CausesReadEvery : public Causes, public ::testing::WithParamInterface<int> {
+ protected:
+  CausesReadEvery() : Causes({.read_every_s = GetParam()}) {}
+};
+
+TEST_P(CausesReadEvery, OneBurstIsNothingHoweverManyReadingsItSpans) {
+  for (int at = 9; at <= 16; ++at) {
+    const std::string from = fmt::format("leaf-0:swp{}", at);
+    sim.counters().set_load(link(from), 0.9);
+    damage(from, 1e-4);
+    port(from).per_second[Metric::TX_DISCARDS] = 500;
+    sim.run_for(3s);
+    damage(from, 0);
+    port(from).per_second[Metric::TX_DISCARDS] = 0;
+    sim.run_for(8s);
+  }
+  expect_quiet(1min);
+}
+
+TEST_P(CausesReadEvery, OneTripOfThePfcWatchdogIsAStorm) {
+  const MetricKey trips{Metric::PFC_WATCHDOG_TRIPS, Counters::kPriority};
+  port("leaf-0:swp1").per_second[trips] = 0;
+  sim.run_for(45s);
+  ++port("leaf-0:swp1").totals[trips];
+  expect_only("pfc_storm " + far_name("leaf-0:swp1"), 50s);
+  EXPECT_THAT(incident().summary(), HasSubstr("has tripped the PFC watchdog"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, CausesReadEvery, ::testing::Values(1, 10, 15));
+
+class CausesRefreshedEachMinute : public Causes {
+ protected:
+  CausesRefreshedEachMinute() : Causes({.refresh_every_s = 60}) {}
+};
+
+TEST_F(CausesRefreshedEachMinute, NeverClearADamagedCable) {
+  sim.inject({.at = sim.link(uplink), .loss = 0.02});
+  damage(uplink, 0.02);
+  const auto is_cleared = [&] {
+    return !sim.all().empty() && incident().advice().starts_with("Leave");
+  };
+  EXPECT_EQ(sim.run_until(is_cleared, 5min), 5min);
+  expect_only(on_link("corruption", uplink), 0s);
+  EXPECT_LE(incident().timeline_size(), 2) << told();
+}
+
+TEST_F(CausesRefreshedEachMinute, StillShowAFullQueue) {
+  sim.counters().set_load(link(uplink), 0.95);
+  port(uplink).per_second[Metric::TX_DISCARDS] = 200;
+  expect_only(on_link("congestion", uplink), 8min);
+}
+
+class CausesAtNicsAlone : public Causes {
+ protected:
+  CausesAtNicsAlone() : Causes({.polls_switches = false}) {}
+};
+
+TEST_F(CausesAtNicsAlone, FramesDamagedUpstreamAreOneIncidentAndNoReceiversCable) {
+  const std::array nics = {"gpu-03:eth0", "gpu-04:eth0", "gpu-05:eth0", "gpu-07:eth0"};
+  for (const char* nic : nics) port(nic).per_second[Metric::RX_CRC_ERRORS] = 2;
+  expect_only("corruption leaf-1", 3min);
+  EXPECT_THAT(incident().advice(), StartsWith("Leave these receivers' cables alone"));
+  for (const char* nic : nics) port(nic).per_second[Metric::RX_CRC_ERRORS] = 0;
+  expect_resolved(7min);
 }
 
 }  // namespace

@@ -35,6 +35,17 @@ class CountedFabric : public ::testing::Test {
     return ratio * sim.counters().packets_per_second(link(from));
   }
 
+  // The link's own wire damages this share of its frames.
+  void damage(const std::string& from, double ratio) {
+    far_port(from).per_second[Metric::RX_CRC_ERRORS] =
+        far_port(from).per_second[Metric::FEC_UNCORRECTABLE_BLOCKS] = share_of(from, ratio);
+  }
+  void set_speed(const std::string& from, double gbps) {
+    sim.counters().set_load(link(from), 0.1);
+    sim.counters().set_load(opposite(link(from)), 0.1);
+    port(from).levels[Metric::SPEED_GBPS] = far_port(from).levels[Metric::SPEED_GBPS] = gbps;
+  }
+
   api::Incident incident() const { return sim.all().at(0); }
   std::string told() const { return incident().DebugString(); }
   api::Status status() const {
@@ -59,6 +70,7 @@ class CountedFabric : public ::testing::Test {
   }
 
   Simulation sim;
+  const std::string uplink = "leaf-0:swp9";  // of the two tiers
 };
 
 }  // namespace fabricscope::sim

@@ -121,6 +121,49 @@ TEST_F(Pauses, GlobalPauseWithNoDropsIsASlowReceiver) {
   EXPECT_THAT(told(), HasSubstr("22% of the time by link-level pause"));
 }
 
+TEST_F(Pauses, AStormOutlastsItsPollers) {
+  storm.start_at(sim.port_named("gpu-07:eth2"));
+  sim.run_for(50s);
+  for (const char* poller : Counters::kPollers) sim.counters().kill_poller(poller);
+  expect_only("pfc_storm gpu-07:eth2", 2min);
+}
+
+TEST_F(Pauses, AStormThatComesInPulsesIsOneStorm) {
+  for (int pulse = 0; pulse < 5; ++pulse) {
+    storm.start_at(sim.port_named("gpu-07:eth2"));
+    sim.run_for(12s);
+    storm.end();
+    sim.run_for(28s);
+  }
+  expect_only("pfc_storm gpu-07:eth2", 0s);
+}
+
+TEST_F(Pauses, IncastInBurstsIsNoStormEither) {
+  for (int second = 0; second < 170; ++second) {
+    const double on = second % 5 == 0 ? 0 : 1;
+    sim.counters().set_load(link("leaf-0:swp1"), on);
+    for (const PortId into : sim.topology().device(device("leaf-0")).ports) {
+      if (into == sim.port_named("leaf-0:swp1")) continue;
+      sim.counters().set_paused(link_into(into), 0.85 * on);
+      sim.counters().set_load(link_into(into), 0.14 * on);
+    }
+    expect_quiet(1s);
+  }
+}
+
+TEST_F(Pauses, ABlipEveryHalfMinuteIsNoSlowReceiver) {
+  for (int second = 0; second < 240; ++second) {
+    sim.counters().set_paused(link("leaf-0:swp1"), second % 30 < 2 ? 1 : 0);
+    sim.run_for(1s);
+  }
+  expect_quiet(0s);
+}
+
+TEST_F(Pauses, NorIsEveryHostAtOnce) {
+  for (const PortId nic : sim.topology().nics()) sim.counters().set_paused(link_into(nic), 0.12);
+  expect_quiet();
+}
+
 class PausesByFramesAlone : public Pauses {
  protected:
   PausesByFramesAlone() : Pauses({.switches_time_pauses = false}) {}
@@ -131,12 +174,14 @@ TEST_F(PausesByFramesAlone, AreStillFollowedToTheOrigin) {
   expect_only("pfc_storm gpu-07:eth2", 2min);
 }
 
-TEST_F(PausesByFramesAlone, ManyFramesOnABusyLinkAreNoStorm) {
+TEST_F(PausesByFramesAlone, ManyFramesOnALinkThatCarriesTrafficAreNoStorm) {
   const std::string from = "spine-0:swp1";
   sim.counters().set_load(link(from), 0.9);
   port(from).per_second[{Metric::RX_PFC_FRAMES, Counters::kPriority}] =
       far_port(from).per_second[{Metric::TX_PFC_FRAMES, Counters::kPriority}] = 200'000;
-  expect_quiet();
+  expect_quiet(2min);
+  sim.counters().set_load(link(from), 0.08);
+  expect_quiet(2min);
 }
 
 class PausesAtNicsAlone : public Pauses {

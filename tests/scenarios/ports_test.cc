@@ -11,13 +11,14 @@ namespace {
 using ::testing::AllOf;
 using ::testing::Contains;
 using ::testing::ContainsRegex;
-using ::testing::Each;
+
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Key;
 using ::testing::Not;
 using ::testing::StartsWith;
+using ::testing::UnorderedElementsAre;
 
 class Ports : public CountedFabric {
  protected:
@@ -35,13 +36,6 @@ class Ports : public CountedFabric {
     }
     return {};
   }
-  void set_speed(const std::string& from, double gbps) {
-    sim.counters().set_load(link(from), 0.1);
-    sim.counters().set_load(opposite(link(from)), 0.1);
-    port(from).levels[Metric::SPEED_GBPS] = far_port(from).levels[Metric::SPEED_GBPS] = gbps;
-  }
-
-  const std::string uplink = "leaf-0:swp9";
 };
 
 TEST_F(Ports, ALinkThatComesBackSlowerIsOneIncidentForBothEnds) {
@@ -170,7 +164,7 @@ TEST_F(Ports, ASwitchRebootIsOneIncidentAndGivesNoFalseRate) {
       EXPECT_LE(top("load").ranking(0).value(), Counters::kUsualLoad * 1.01);
     }
   }
-  EXPECT_THAT(sim.verdicts(), Each("link_down spine-0"));
+  EXPECT_THAT(sim.verdicts(), ElementsAre("link_down spine-0"));
   EXPECT_THAT(sim.open(), IsEmpty());
   const api::PortView after = view("spine-0:swp1");
   int resets = 0;
@@ -238,10 +232,10 @@ TEST_F(Ports, AWrongPasswordCostsThatSwitchAloneUntilTheOtherPollerTries) {
 }
 
 TEST_F(Ports, APortIsShownBesideItsFarEndWithItsHistory) {
-  far_port(uplink).per_second[Metric::RX_CRC_ERRORS] = 2;
+  damage(uplink, 2 / share_of(uplink, 1));
   far_port(uplink).facts.set_transceiver("SN\x1b[2J");
   sim.run_for(3min);
-  far_port(uplink).per_second[Metric::RX_CRC_ERRORS] = 0;
+  damage(uplink, 0);
   sim.run_for(20s);
   const std::string text = cli::render_port(view(uplink), sim.now());
   EXPECT_THAT(text, AllOf(HasSubstr("corruption"), ContainsRegex("rx_crc_errors +0 +360\n"),
@@ -268,6 +262,70 @@ TEST_F(Ports, TopRanksByWhatIsAskedAndLeavesOutTheCalm) {
   EXPECT_EQ(cli::render_top(top("discards")),
             "No discards in the last 5 min; 128 of 128 ports have the counters.\n");
   EXPECT_FALSE(analyzer::describe_top(sim.engine().evidence(), "heat", 3));
+}
+
+TEST_F(Ports, AHostThatRebootsDoesNotFlap) {
+  sim.stop_agent("gpu-02");
+  sim.run_for(5s);
+  for (int stage = 0; stage < 3; ++stage) {
+    for (const PortId nic : sim.topology().device(DeviceId{sim.device("gpu-02").id}).ports) {
+      sim.inject({.kind = FaultKind::kDown, .at = Place::cable(link_from(nic)), .lasting = 20s});
+    }
+    sim.run_for(40s);
+  }
+  sim.start_agent("gpu-02");
+  sim.run_for(4min);
+  EXPECT_THAT(sim.verdicts(), ElementsAre("agent_silent gpu-02"));
+}
+
+TEST_F(Ports, ANewTransmitterMayBeWeakerThanTheOld) {
+  port(uplink).facts.set_transceiver("NEW");
+  for (uint8_t lane = 0; lane < 4; ++lane)
+    far_port(uplink).levels[{Metric::RX_POWER_DBM, lane}] = -2.2;
+  expect_quiet();
+}
+
+TEST_F(Ports, LightThatIsNoLongerReadProvesNoRecovery) {
+  far_port(uplink).levels[{Metric::RX_POWER_DBM, 3}] = -8;
+  sim.run_for(100s);
+  for (uint8_t lane = 0; lane < 4; ++lane)
+    far_port(uplink).levels.erase({Metric::RX_POWER_DBM, lane});
+  expect_only(on_link("degraded_port", uplink), 6min);
+}
+
+class PortsOfManyHosts : public Ports {
+ protected:
+  PortsOfManyHosts() : Ports(build({Shape::kTwoTier, 64, 1, 1})) {}
+};
+
+TEST_F(PortsOfManyHosts, ACrowdOfOddHostsOpensNoMoreIncidentsAndClosesNone) {
+  for (int host = 1; host <= 12; ++host) {
+    port(fmt::format("gpu-{:02}:eth0", host)).levels[Metric::PFC_PRIORITIES] = 0;
+    if (host == 2) sim.run_for(100s);
+  }
+  sim.run_for(3min);
+  EXPECT_THAT(sim.verdicts(),
+              UnorderedElementsAre("misconfiguration gpu-01", "misconfiguration gpu-02"));
+  EXPECT_EQ(sim.open().size(), 2);
+}
+
+TEST(PortsAcrossAnEdit, OfTheTopologyKeepTheirStateAndTheirIncidents) {
+  Simulation sim({.fabric = {Shape::kTwoTier, 32, 1, 4}, .counters = CounterOptions()});
+  sim.counters().port(sim.port_named("gpu-02:eth1")).levels[Metric::PCIE_WIDTH_LANES] = 8;
+  sim.counters().port(sim.port_named("gpu-04:eth1")).levels[Metric::PFC_PRIORITIES] = 0;
+  analyzer::Engine engine;
+  sim.on_record = [&](const wire::Record& record) {
+    wire::LogBatch batch;
+    batch.set_head(record.cursor());
+    wire::Record& copy = *batch.add_records() = record;
+    // The log states the topology every ten minutes, and this makes each a new version.
+    if (copy.has_topology()) copy.mutable_topology()->set_version(record.cursor());
+    engine.apply(batch);
+  };
+  sim.run_for(14min);
+  EXPECT_EQ(engine.evidence().generation(), 2);
+  EXPECT_EQ(engine.tracker().open().size(), 2);
+  EXPECT_THAT(engine.take_resolved(), IsEmpty());
 }
 
 }  // namespace

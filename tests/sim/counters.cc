@@ -5,7 +5,6 @@
 namespace fabricscope::sim {
 namespace {
 
-constexpr int64_t kReadEverySeconds = 10;
 constexpr Duration kUptimeAtFirst = 1000h;
 constexpr int kLanes = 4;
 constexpr double kUsualDbm = 1;
@@ -31,7 +30,7 @@ Counters::Counters(World& world, collector::Collector& collector, const CounterO
   wire::Registration registration;
   registration.set_epoch(1);
   for (const Device& device : topology.devices()) {
-    phases_.push_back(static_cast<int64_t>(dice.next() % kReadEverySeconds));
+    phases_.push_back(static_cast<int64_t>(dice.next() % options_.read_every_s));
     up_since_.emplace_back(world.now() - kUptimeAtFirst);
     if (!device.is_host) registration.add_switches(device.name);
   }
@@ -106,14 +105,15 @@ void Counters::set_down(const Place& place, bool down) {
 }
 
 bool Counters::is_due(DeviceId device) const {
-  return world_.now().time_since_epoch() / 1s % kReadEverySeconds == phases_[index(device)];
+  return world_.now().time_since_epoch() / 1s % options_.read_every_s == phases_[index(device)];
 }
 
 agent::PortReading Counters::read(PortId id) const {
   const PortModel& it = ports_[index(id)];
   agent::PortReading reading{.port = world_.topology.port(id).name, .facts = it.facts};
+  const auto& totals = it.shown.empty() ? it.totals : it.shown;
   for (const auto& [key, rate] : it.per_second) {
-    const auto total = static_cast<uint64_t>(it.totals.contains(key) ? it.totals.at(key) : 0);
+    const auto total = static_cast<uint64_t>(totals.contains(key) ? totals.at(key) : 0);
     const uint64_t ceiling = it.ceilings.contains(key) ? it.ceilings.at(key) : 0;
     reading.add_count(key, ceiling > 0 ? std::min(total, ceiling) : total, {.ceiling = ceiling});
   }
@@ -160,7 +160,7 @@ void Counters::poll(const std::string& name, Poller& poller) {
     if (news) *report.add_counters() = std::move(news->report);
   }
   poller.ledgers = std::move(ledgers);
-  if (report.counters().empty() && !is_due(DeviceId{0})) return;
+  if (report.counters().empty() && world_.now().time_since_epoch() % 10s != 0s) return;
   report.set_agent(name);
   report.set_epoch(1);
   report.set_sequence(++poller.reports);
@@ -175,6 +175,12 @@ void Counters::run_second() {
     for (const auto& [key, rate] : it.per_second) {
       if (rate > 0) it.totals[key] += rate;
     }
+  }
+  for (uint32_t id = 0; options_.refresh_every_s > 1 && id < ports_.size(); ++id) {
+    const int64_t second = world_.now().time_since_epoch() / 1s +
+                           int64_t{7} * number(world_.topology.owner(PortId{id}));
+    const bool due = ports_[id].shown.empty() || second % options_.refresh_every_s == 0;
+    if (due && !world_.topology.is_nic(PortId{id})) ports_[id].shown = ports_[id].totals;
   }
   for (uint32_t host = 0; host < world_.machines.hosts.size(); ++host) read_nics(host);
   for (auto& [name, poller] : pollers_) poll(name, poller);

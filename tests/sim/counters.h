@@ -13,6 +13,7 @@ namespace fabricscope::sim {
 struct PortModel {
   std::map<MetricKey, double> per_second;
   std::map<MetricKey, double> totals;
+  std::map<MetricKey, double> shown;  // the totals as last refreshed, where that is seldom
   std::map<MetricKey, double> levels;
   std::map<MetricKey, uint64_t> ceilings;
   wire::PortFacts facts;
@@ -23,9 +24,12 @@ struct CounterOptions {
   bool polls_switches = true;
   // Many switches count pause frames, and not how long they lasted.
   bool switches_time_pauses = true;
+  int64_t read_every_s = 10;
+  // How often a switch brings its counters up to date.
+  int64_t refresh_every_s = 1;
 };
 
-// The counters of every port, under a steady job, read every 10 s through the shipped ledgers: a
+// The counters of every port, under a steady job, read through the shipped ledgers: a
 // NIC's by its host's agent, and a switch's by whichever of two pollers the collector tells to.
 class Counters {
  public:
