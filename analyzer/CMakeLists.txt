@@ -79,7 +79,7 @@ add_library(fabricscope_cli STATIC
   cli/render_status.cc
   cli/replay.cc
   cli/table.cc)
-target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer)
+target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import)
 
 add_executable(fabricscope
   cli/command_analyze.cc

@@ -23,6 +23,8 @@ target_link_libraries(fabricscope_common
   PUBLIC fabricscope_proto Boost::headers fmt::fmt spdlog::spdlog
   PRIVATE PkgConfig::yaml simdjson::simdjson)
 
+add_subdirectory(import)
+
 add_library(fabricscope_sqlite STATIC sqlite/database.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)
 

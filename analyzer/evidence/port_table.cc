@@ -85,7 +85,7 @@ void PortTable::add(Time at, const std::string& reader, std::optional<DeviceId> 
 
   for (const wire::PortPeriod& it : report.ports()) {
     const Interval span{from_micros(it.from_us()) + offset, from_micros(it.to_us()) + offset};
-    const auto port = topology_.find_port(*device, it.port());
+    const auto port = topology_.match_port(*device, it.port());
     if (!port) source.stray_port = printable(it.port());
     if (port && span.to < at + kMostAhead && span.to > at - PortHistory::kMemory)
       add_period(*port, span, it);

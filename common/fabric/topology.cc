@@ -14,7 +14,8 @@ std::string_view without_domain(std::string_view name) { return name.substr(0, n
 
 Result<Topology> Topology::from_message(const wire::Topology& message) {
   Topology topology;
-  for (const auto& device : message.devices()) topology.add_device(device.name(), device.is_host());
+  for (const auto& device : message.devices())
+    topology.add_device(device.name(), device.is_host(), {device.rack(), device.position()});
   const auto read = [](const wire::Topology::Port& port) {
     return Port{DeviceId{port.device()}, port.name(), IpAddress::from_bytes(port.address())};
   };
@@ -23,7 +24,8 @@ Result<Topology> Topology::from_message(const wire::Topology& message) {
       return fail("topology version {} has a cable to no device", message.version());
     }
     topology.add_cable(read(cable.a()), read(cable.b()),
-                       cable.has_speed_gbps() ? std::optional(cable.speed_gbps()) : std::nullopt);
+                       cable.has_speed_gbps() ? std::optional(cable.speed_gbps()) : std::nullopt,
+                       cable.label());
   }
   return topology;
 }
@@ -34,6 +36,8 @@ wire::Topology Topology::to_message() const {
     auto* entry = message.add_devices();
     entry->set_name(device.name);
     entry->set_is_host(device.is_host);
+    if (!device.location.rack.empty()) entry->set_rack(device.location.rack);
+    if (!device.location.position.empty()) entry->set_position(device.location.position);
   }
   const auto write = [](const Port& port, wire::Topology::Port* entry) {
     entry->set_device(number(port.device));
@@ -45,25 +49,29 @@ wire::Topology Topology::to_message() const {
     write(ports_[2 * cable], entry->mutable_a());
     write(ports_[2 * cable + 1], entry->mutable_b());
     if (const auto& speed = speeds_gbps_[cable]) entry->set_speed_gbps(*speed);
+    if (const auto label = labels_.find(cable); label != labels_.end())
+      entry->set_label(label->second);
   }
   message.set_version(stable_hash(message.SerializeAsString()));
   return message;
 }
 
-DeviceId Topology::add_device(std::string name, bool is_host) {
+DeviceId Topology::add_device(std::string name, bool is_host, Location location) {
   const DeviceId id{static_cast<uint32_t>(devices_.size())};
   by_name_.emplace(name, id);
   if (is_host) hosts_by_short_name_.emplace(without_domain(name), id);
-  devices_.push_back({std::move(name), is_host, {}});
+  devices_.push_back({std::move(name), is_host, {}, std::move(location)});
   return id;
 }
 
-LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps) {
+LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps, std::string label) {
   const LinkId link{link_count()};
+  if (!label.empty()) labels_.emplace(index(link) / 2, std::move(label));
   for (Port* end : {&a, &b}) {
     const PortId id{link_count()};
     Device& device = devices_[index(end->device)];
     device.ports.push_back(id);
+    if (end->name.empty()) end->name = fmt::format("?{}", device.ports.size());
     if (device.is_host) nics_.push_back(id);
     owners_.push_back(end->device);
     shares_address_.push_back(false);
@@ -75,6 +83,16 @@ LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps) {
   }
   speeds_gbps_.push_back(speed_gbps);
   return link;
+}
+
+std::string_view Topology::label(PortId id) const {
+  const auto found = labels_.find(index(id) / 2);
+  return found == labels_.end() ? std::string_view() : found->second;
+}
+
+bool Topology::has_name(PortId id) const {
+  const std::string_view name = port(id).name;
+  return !name.starts_with('?') || !parse_number<uint32_t>(name.substr(1));
 }
 
 std::optional<DeviceId> Topology::find_device(std::string_view name) const {
@@ -121,7 +139,7 @@ Result<PortId> Topology::port_named(std::string_view name) const {
     return fail("the topology has no device named '{}'{}", device_name,
                 suggestion(device_name, known));
   }
-  if (const auto id = find_port(*found, own_name)) return *id;
+  if (const auto id = match_port(*found, own_name)) return *id;
   for (const PortId id : device(*found).ports) known.push_back(port(id).name);
   return fail("the topology gives {} no port named '{}'; it has {}", device(*found).name, own_name,
               known.empty() ? "none" : list_of(known));
@@ -132,6 +150,21 @@ std::optional<PortId> Topology::find_port(DeviceId device, std::string_view name
     if (port(id).name == name) return id;
   }
   return std::nullopt;
+}
+
+std::optional<PortId> Topology::match_port(DeviceId device, std::string_view name) const {
+  if (const auto exact = find_port(device, name)) return exact;
+  const std::string key = port_key(name);
+  std::optional<PortId> match;
+  for (const PortId id : devices_[index(device)].ports) {
+    // Most ports differ in their last digit, which is far cheaper to compare.
+    if (key.empty() ||
+        std::tolower(static_cast<unsigned char>(port(id).name.back())) != key.back() ||
+        port_key(port(id).name) != key)
+      continue;
+    if (std::exchange(match, id)) return std::nullopt;
+  }
+  return match;
 }
 
 std::optional<PortId> Topology::find_address(const IpAddress& address) const {
@@ -158,10 +191,33 @@ std::string Topology::cable_name(LinkId link) const {
   return port_name(from_port(as_listed)) + "<->" + port_name(to_port(as_listed));
 }
 
+std::string port_key(std::string_view name) {
+  std::string key;
+  for (const char c : name) {
+    if (c != ' ') key += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  const size_t digits = key.find_first_of("0123456789");
+  // On a Linux switch, eth0 is the management port and Ethernet0 is another.
+  if (digits == std::string::npos || digits < 2 || key == "eth0") return key;
+  const std::string_view kind = std::string_view(key).substr(0, digits);
+  for (const std::string_view whole :
+       {"ethernet", "gigabitethernet", "tengigabitethernet", "twentyfivegige",
+        "fortygigabitethernet", "hundredgigabitethernet", "hundredgige", "fourhundredgige"}) {
+    if (whole.starts_with(kind))
+      return std::string(whole.starts_with("hu") ? "hundredgige" : whole) + key.substr(digits);
+  }
+  return key;
+}
+
+std::optional<std::string> free_text_problem(std::string_view text) {
+  if (text.size() > kLongestName) return fmt::format("is longer than {} bytes", kLongestName);
+  if (printable(text) != text) return "holds a control character or is not UTF-8";
+  return std::nullopt;
+}
+
 std::optional<std::string> port_name_problem(std::string_view name) {
   if (name.empty()) return "is empty";
-  if (name.size() > kLongestName) return fmt::format("is longer than {} bytes", kLongestName);
-  if (printable(name) != name) return "holds a control character or is not UTF-8";
+  if (auto problem = free_text_problem(name)) return problem;
   if (name.find("->") != std::string_view::npos) return "holds '->', which joins a link's ends";
   return std::nullopt;
 }

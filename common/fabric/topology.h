@@ -17,10 +17,19 @@ namespace wire {
 class Topology;
 }
 
+// Where a technician finds a device. Each is free text, and empty if it is not known.
+struct Location {
+  std::string rack;
+  std::string position;
+
+  bool operator==(const Location&) const = default;
+};
+
 struct Device {
   std::string name;
   bool is_host = false;
   std::vector<PortId> ports;
+  Location location;
 };
 
 struct Port {
@@ -37,9 +46,10 @@ class Topology {
   wire::Topology to_message() const;
 
   // The caller sees to it that device names, and port names within a device, are unique.
-  DeviceId add_device(std::string name, bool is_host);
-  // Returns the link from `a` to `b`.
-  LinkId add_cable(Port a, Port b, std::optional<double> speed_gbps = std::nullopt);
+  DeviceId add_device(std::string name, bool is_host, Location location = {});
+  // Returns the link from `a` to `b`. A port with no name goes by "?1", "?2" and so on.
+  LinkId add_cable(Port a, Port b, std::optional<double> speed_gbps = std::nullopt,
+                   std::string label = "");
 
   const std::vector<Device>& devices() const { return devices_; }
   const Device& device(DeviceId id) const { return devices_[index(id)]; }
@@ -54,6 +64,10 @@ class Topology {
   bool is_nic(PortId id) const { return device(owner(id)).is_host; }
   std::optional<double> speed_gbps(PortId id) const { return speeds_gbps_[index(id) / 2]; }
 
+  // What is written on the cable; empty if that is not known.
+  std::string_view label(PortId id) const;
+  bool has_name(PortId id) const;
+
   std::optional<DeviceId> find_device(std::string_view name) const;
   // As find_device, but "gpu-01.example.com" and "gpu-01" match when that leaves no doubt.
   std::optional<DeviceId> find_host(std::string_view name) const;
@@ -62,6 +76,8 @@ class Topology {
   // The topology's spelling of a host's name, or `name` itself for a host that it lacks.
   std::string host_name(std::string_view name) const;
   std::optional<PortId> find_port(DeviceId device, std::string_view name) const;
+  // As find_port, but "Eth1/1" and "Ethernet1/1" match when that leaves no doubt.
+  std::optional<PortId> match_port(DeviceId device, std::string_view name) const;
   // "leaf-0:swp49", with a message for the user who typed it.
   Result<PortId> port_named(std::string_view name) const;
   // The first port with this address.
@@ -85,6 +101,7 @@ class Topology {
   std::vector<Port> ports_;
   std::vector<DeviceId> owners_;  // by port; apart from the rest, so that it stays in the cache
   std::vector<std::optional<double>> speeds_gbps_;
+  std::unordered_map<size_t, std::string> labels_;  // by cable
   std::vector<PortId> nics_;
   std::unordered_map<std::string, DeviceId, NameHash, std::equal_to<>> by_name_;
   std::multimap<std::string, DeviceId, std::less<>> hosts_by_short_name_;
@@ -92,8 +109,13 @@ class Topology {
   std::vector<bool> shares_address_;  // by port
 };
 
+// The same for all the ways in which people and switches write one port's name.
+std::string port_key(std::string_view name);
+
 // Why `name` cannot name a device, or a port; nothing when it can.
 std::optional<std::string> device_name_problem(std::string_view name);
 std::optional<std::string> port_name_problem(std::string_view name);
+// The same for a rack, a position or a label.
+std::optional<std::string> free_text_problem(std::string_view text);
 
 }  // namespace fabricscope

@@ -15,6 +15,14 @@ std::optional<YamlValue> known(const YamlValue& mapping, std::string_view key) {
   return value && !value->is_null() ? value : std::nullopt;
 }
 
+std::string free_text(const YamlValue& mapping, std::string_view key) {
+  const auto value = known(mapping, key);
+  std::string text = value ? value->text() : "";
+  if (const auto problem = free_text_problem(text))
+    value->refuse(fmt::format("'{}' {}", key, *problem));
+  return text;
+}
+
 class TopologyReader {
  public:
   Topology read(const YamlValue& root) {
@@ -35,7 +43,7 @@ class TopologyReader {
   };
 
   void read_device(const YamlValue& entry) {
-    entry.expect_keys({"name", "role"});
+    entry.expect_keys({"name", "role", "rack", "position"});
     const YamlValue value = entry.at("name");
     const std::string name = value.text();
     if (const auto problem = device_name_problem(name)) {
@@ -45,12 +53,13 @@ class TopologyReader {
       value.refuse(fmt::format("duplicate device '{}', first listed on line {}", name,
                                device_lines_[index(*first)]));
     }
-    topology_.add_device(name, entry.at("role").one_of({"host", "switch"}) == "host");
+    topology_.add_device(name, entry.at("role").one_of({"host", "switch"}) == "host",
+                         {free_text(entry, "rack"), free_text(entry, "position")});
     device_lines_.push_back(value.line());
   }
 
   void read_link(const YamlValue& entry) {
-    entry.expect_keys({"a", "b", "speed_gbps"});
+    entry.expect_keys({"a", "b", "speed_gbps", "label"});
     Port a = read_end(entry.at("a"));
     Port b = read_end(entry.at("b"));
     if (a.device == b.device) {
@@ -58,24 +67,31 @@ class TopologyReader {
     }
     std::optional<double> speed_gbps;
     if (const auto speed = known(entry, "speed_gbps")) speed_gbps = speed->number(0.001, 100'000);
-    topology_.add_cable(std::move(a), std::move(b), speed_gbps);
+    topology_.add_cable(std::move(a), std::move(b), speed_gbps, free_text(entry, "label"));
   }
 
   Port read_end(const YamlValue& end) {
     end.expect_keys({"device", "port", "address"});
     const DeviceId device = read_device_name(end.at("device"));
-    const YamlValue value = end.at("port");
-    Port port{device, value.text(), std::nullopt};
-    if (const auto problem = port_name_problem(port.name)) {
-      value.refuse(fmt::format("the port name '{}' {}", port.name, *problem));
-    }
-    const auto [first, fresh] = port_lines_.emplace(std::pair(device, port.name), value.line());
-    if (!fresh) {
-      value.refuse(fmt::format("duplicate port {}:{}, which already has a link on line {}",
-                               topology_.device(device).name, port.name, first->second));
-    }
+    Port port{device};
+    if (const auto name = known(end, "port")) port.name = read_port_name(*name, device);
     if (const auto address = known(end, "address")) port.address = read_address(*address, device);
     return port;
+  }
+
+  std::string read_port_name(const YamlValue& value, DeviceId device) {
+    std::string name = value.text();
+    if (const auto problem = port_name_problem(name))
+      value.refuse(fmt::format("the port name '{}' {}", name, *problem));
+    if (name.starts_with('?'))
+      value.refuse(fmt::format(
+          "the port name '{}' begins with '?'; leave out a port that is not known", name));
+    const auto [first, fresh] = port_lines_.emplace(std::pair(device, name), value.line());
+    if (!fresh) {
+      value.refuse(fmt::format("duplicate port {}:{}, which already has a link on line {}",
+                               topology_.device(device).name, name, first->second));
+    }
+    return name;
   }
 
   DeviceId read_device_name(const YamlValue& value) const {

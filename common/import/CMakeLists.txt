@@ -1,0 +1,4 @@
+# Other people's descriptions of a fabric. Only the command line needs these.
+add_library(fabricscope_import STATIC
+  topology_writer.cc)
+target_link_libraries(fabricscope_import PUBLIC fabricscope_common PRIVATE simdjson::simdjson)
