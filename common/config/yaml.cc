@@ -71,7 +71,23 @@ std::vector<YamlValue> YamlValue::items(std::string_view what) const {
   return items;
 }
 
+std::vector<std::pair<std::string, YamlValue>> YamlValue::members() const {
+  if (is_null()) return {};
+  if (!is_mapping()) refuse(fmt::format("{} must be a mapping of keys to values", what_));
+  std::vector<std::pair<std::string, YamlValue>> members;
+  const auto children = tree_->children(*node_);
+  for (size_t at = 0; at < children.size(); at += 2) {
+    const YamlTree::Node& name = tree_->node(children[at]);
+    const std::string key = YamlValue(*tree_, name, "a key", name.line).text();
+    members.emplace_back(
+        key, YamlValue(*tree_, tree_->node(children[at + 1]), fmt::format("'{}'", key), name.line));
+  }
+  return members;
+}
+
 bool YamlValue::is_null() const { return node_->kind == YamlKind::kNull; }
+
+bool YamlValue::is_mapping() const { return node_->kind == YamlKind::kMapping; }
 
 std::string YamlValue::text() const {
   if (node_->kind == YamlKind::kMapping || node_->kind == YamlKind::kList) {

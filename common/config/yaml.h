@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/base/result.h"
@@ -27,8 +28,11 @@ class YamlValue {
 
   // The entries of a list, each called `what` in messages.
   std::vector<YamlValue> items(std::string_view what) const;
+  // The keys and values of a mapping whose keys are the user's own, in the order of the file.
+  std::vector<std::pair<std::string, YamlValue>> members() const;
 
   bool is_null() const;
+  bool is_mapping() const;
   std::string text() const;
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;

@@ -2,3 +2,8 @@
 add_library(fabricscope_import STATIC
   topology_writer.cc)
 target_link_libraries(fabricscope_import PUBLIC fabricscope_common PRIVATE simdjson::simdjson)
+target_sources(fabricscope_import PRIVATE
+  readers/ibnetdiscover.cc
+  readers/infiniband_names.cc
+  readers/readers.cc
+  readers/survey_draft.cc)
