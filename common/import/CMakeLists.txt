@@ -1,5 +1,19 @@
 # Other people's descriptions of a fabric. Only the command line needs these.
 add_library(fabricscope_import STATIC
+  cable_matcher.cc
+  cable_sheet.cc
+  csv_table.cc
+  document.cc
+  formats.cc
+  importer.cc
+  ledger.cc
+  management.cc
+  merge.cc
+  netbox.cc
+  own_format.cc
+  port_index.cc
+  roles.cc
+  roster.cc
   topology_writer.cc)
 target_link_libraries(fabricscope_import PUBLIC fabricscope_common PRIVATE simdjson::simdjson)
 target_sources(fabricscope_import PRIVATE
