@@ -17,7 +17,16 @@ add_library(fabricscope_import STATIC
   topology_writer.cc)
 target_link_libraries(fabricscope_import PUBLIC fabricscope_common PRIVATE simdjson::simdjson)
 target_sources(fabricscope_import PRIVATE
+  readers/containerlab.cc
+  readers/dot_tokens.cc
+  readers/graphviz.cc
   readers/ibnetdiscover.cc
   readers/infiniband_names.cc
+  readers/json_values.cc
+  readers/lldp_json.cc
+  readers/lldp_neighbors.cc
+  readers/lldp_text.cc
   readers/readers.cc
+  readers/slurm.cc
+  readers/sonic.cc
   readers/survey_draft.cc)
