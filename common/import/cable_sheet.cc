@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "common/base/text.h"
@@ -64,6 +65,8 @@ bool is_sheet_header(const CsvTable::Keys& keys) {
 Result<double> sheet_speed_gbps(std::string_view text, double column_gbps, char separator) {
   const size_t unit_at = text.find_last_of("0123456789") + 1;
   std::string digits(text.substr(0, unit_at));
+  // Thousands may be set apart by a space, of any width.
+  for (const char* space : {" ", "\u00a0", "\u202f"}) boost::erase_all(digits, space);
   const std::string unit = heading_key(text.substr(unit_at));
   const size_t mark = digits.find_first_of(separator == ';' ? ",." : ",");
   if (mark != std::string::npos && digits.size() - mark == 4 && !digits.starts_with('0') &&
@@ -142,14 +145,18 @@ class CableSheetReader {
     return table_.refuse("the header lacks " + list_of(missing));
   }
 
-  // Comments, section headings and totals. The label "#12" does not begin a comment.
+  // Comments, section headings, units and totals. The label "#12" does not begin a comment.
   bool skip_remark() {
     const bool has_devices =
         !table_.cell(ends_[0].device).empty() && !table_.cell(ends_[1].device).empty();
     const std::string_view first = table_.cell(0);
     if (first.starts_with('#') && !(has_devices && first_is_free_text_)) return true;
     if (has_devices) return false;
-    if (table_.filled_cells() > 1 && !heading_key(first).starts_with("total")) return false;
+    const bool has_an_end = std::any_of(ends_.begin(), ends_.end(), [&](const EndColumns& end) {
+      return !table_.cell(end.device).empty() || !table_.cell(end.port).empty();
+    });
+    if (has_an_end && table_.filled_cells() > 1 && !heading_key(first).starts_with("total"))
+      return false;
     note("this row names no cable and is skipped");
     return true;
   }
@@ -183,6 +190,9 @@ class CableSheetReader {
       return table_.refuse(fmt::format("{} is empty; a cable needs a device at each end",
                                        table_.headings()[*columns.device]));
     }
+    // A column of numbers with gaps is often saved as 12.0.
+    if (std::string& at = device.location.position; at.ends_with(".0") && parse_number<double>(at))
+      at.resize(at.size() - 2);
     const std::string role = heading_key(known(columns.role));
     if (is_one_of_words(role, {"host", "server", "node", "compute", "gpu", "storage"})) {
       device.is_host = true;
