@@ -90,6 +90,16 @@ TEST(LldpReader, FindsNamesWhereNeighboursSendOnlyNumbers) {
   EXPECT_THAT(notes(survey), HasSubstr("on swp3 has no name"));
 }
 
+TEST(LldpReader, ASonicAliasDoesNotNameAPortBetweenSwitches) {
+  const auto heard_on = [](const char* port) {
+    return lldp_heard(port, "tor", "1",
+                      R"("id": {"type": "local", "value": "etp2"}, "descr": "leaf-1:Ethernet0")",
+                      R"(, "descr": "SONiC Software Version: 202311")");
+  };
+  EXPECT_EQ(cables(must(read(lldp_dump({heard_on("Ethernet0")})))), "f:Ethernet0 tor:(etp2)\n");
+  EXPECT_EQ(cables(must(read(lldp_dump({heard_on("rail0")})))), "f:rail0 tor:etp2\n");
+}
+
 TEST(LldpReader, TakesOneCableFromAPortThatHearsSeveralVoices) {
   const auto survey = must(read(lldp_dump({
       lldp_heard("p1", "", "0a:09", R"("id": {"type": "mac", "value": "0a:09"})"),

@@ -50,19 +50,31 @@ bool looks_like_port(std::string_view text) {
          text.find_first_of("0123456789") != std::string_view::npos;
 }
 
-// lldpd's own default is a MAC address, Junos's an index and SONiC's an alias. The port's name is
-// then in its description, unless someone has written another.
+// lldpd's own default is a MAC address and Junos's an index. The port's name is then in its
+// description, unless someone has written another.
 bool id_is_name(const LldpNeighbor& neighbor) {
-  if (neighbor.port_id_type != "local") {
-    return neighbor.port_id_type != "mac" && neighbor.port_id_type != "ip";
+  if (neighbor.port_id_type == "local") {
+    return !parse_number<int>(neighbor.port_id) || !looks_like_port(neighbor.port_description);
   }
-  if (!looks_like_port(neighbor.port_description)) return true;
-  const bool is_alias = runs_switch_linux(neighbor.chassis) && !is_switch_port(neighbor.port_id) &&
-                        is_switch_port(neighbor.port_description);
-  return !is_alias && !parse_number<int>(neighbor.port_id);
+  return neighbor.port_id_type != "mac" && neighbor.port_id_type != "ip";
+}
+
+bool id_is_sonic_alias(const LldpNeighbor& neighbor) {
+  return neighbor.port_id_type == "local" && neighbor.port_id != "eth0" &&
+         scanning::mentions(neighbor.chassis.description, {"SONiC"});
 }
 
 Survey::End far_end(const LldpNeighbor& neighbor, uint32_t device) {
+  if (id_is_sonic_alias(neighbor)) {
+    for (const std::string& name : {neighbor.port_id, neighbor.port_description}) {
+      if (!name.starts_with("Ethernet") || !parse_number<uint32_t>(name.substr(8))) continue;
+      return {.device = device,
+              .port = name,
+              .alias = name == neighbor.port_id ? "" : neighbor.port_id};
+    }
+    // If two switches each gave the other's port by its alias, one cable would look like two.
+    if (is_switch_port(neighbor.local_port)) return {.device = device, .alias = neighbor.port_id};
+  }
   if (id_is_name(neighbor)) return {.device = device, .port = neighbor.port_id};
   std::string_view name = neighbor.port_description;
   // Junos describes the port by its first logical unit.
