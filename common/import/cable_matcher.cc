@@ -14,6 +14,7 @@ class CableMatcher {
   CableMatcher(const Roster& roster, const PortIndex& ports, Ledger& ledger)
       : roster_(roster), ports_(ports), ledger_(ledger), plugged_(ports.names.size(), kNone) {
     cabling_.of_listing.assign(roster.listings.size(), Cabling::kOverruled);
+    cabling_.cables.reserve(roster.listings.size());
   }
 
   Result<Cabling> match() && {

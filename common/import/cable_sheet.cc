@@ -8,7 +8,6 @@
 
 #include "common/base/text.h"
 #include "common/import/csv_table.h"
-#include "common/import/document.h"
 
 namespace fabricscope::import {
 namespace {
@@ -93,6 +92,9 @@ class CableSheetReader {
 
   Result<Survey> read() && {
     FABRICSCOPE_TRY(find_columns());
+    const auto rows = table_.most_rows();
+    if (!rows) return fail(rows.error());
+    survey_.cables.reserve(*rows);
     for (;;) {
       const auto more = table_.next_row();
       if (!more) return fail(more.error());
@@ -162,8 +164,6 @@ class CableSheetReader {
   }
 
   Result<> read_row() {
-    if (survey_.cables.size() == kMostListedCables)
-      return table_.refuse(too_many_cables("this sheet").value().message);
     Survey::Cable& cable = survey_.cables.emplace_back();
     cable.line = table_.line();
     FABRICSCOPE_TRY(read_end(ends_[0], cable.a, cable.is_management));

@@ -4,11 +4,13 @@
 #include <array>
 
 #include "common/base/text.h"
+#include "common/import/document.h"
 
 namespace fabricscope::import {
 namespace {
 
 constexpr size_t kMostColumns = 16384;  // those of an Excel sheet
+constexpr size_t kLongestCellBytes = 128 << 10;
 constexpr size_t kHeaderWithinBytes = 64 << 10;
 
 // Text pasted from the web brings no-break and zero-width spaces, and joined files bring marks.
@@ -72,6 +74,13 @@ Result<std::optional<size_t>> CsvTable::column(const Keys& keys) const {
   return std::nullopt;
 }
 
+Result<size_t> CsvTable::most_rows() const {
+  const auto lines = static_cast<size_t>(std::count(rest_.begin(), rest_.end(), '\n'));
+  if (lines <= kMostListedCables) return lines + 1;
+  return refuse(fmt::format("more than {} lines follow this header, which is the limit",
+                            format_count(kMostListedCables)));
+}
+
 Result<bool> CsvTable::next_row() {
   const auto named = static_cast<size_t>(
       std::find_if(keys_.begin(), keys_.end(), [](const auto& key) { return !key.empty(); }) -
@@ -126,6 +135,8 @@ Result<> CsvTable::split_row() {
     } else if (!bare.empty()) {
       return refuse("text follows a closing quote; write a quote within a cell as \"\"");
     }
+    if (cell.size() > kLongestCellBytes)
+      return refuse(fmt::format("a cell is longer than {} KiB", kLongestCellBytes >> 10));
     more = end < rest_.size() && rest_[end] == separator_;
     rest_.remove_prefix(std::min(end + 1, rest_.size()));
   }

@@ -25,6 +25,8 @@ class CsvTable {
   const std::vector<std::string>& headings() const { return headings_; }
   char separator() const { return separator_; }
 
+  // No more rows than this follow. Refuses at once a table that is past the limit on cables.
+  Result<size_t> most_rows() const;
   // Moves on, past empty rows and repeats of the header. False at the end.
   Result<bool> next_row();
   // Without quotes or padding. Empty for a column that the header or the row lacks.

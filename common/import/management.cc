@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
 namespace fabricscope::import {
 namespace {
 
@@ -102,12 +104,17 @@ class ManagementFinder {
                          End(listing.devices[1], port_key(listing.cable->b.port)));
     };
     std::set<std::pair<End, End>> marked;
-    for (const Roster::Listing& listing : roster_.listings) {
-      if (listing.is_management) marked.insert(identity(listing));
+    // Far cheaper to look up, and it rules out nearly every listing.
+    boost::unordered_flat_set<std::pair<uint32_t, uint32_t>> marked_devices;
+    for (const Roster::Listing& it : roster_.listings) {
+      if (!it.is_management) continue;
+      marked.insert(identity(it));
+      marked_devices.insert({{it.devices[0], it.devices[1]}, {it.devices[1], it.devices[0]}});
     }
-    if (marked.empty()) return 0;
-    for (Roster::Listing& listing : roster_.listings)
-      listing.is_management = marked.contains(identity(listing));
+    for (Roster::Listing& it : roster_.listings) {
+      it.is_management =
+          marked_devices.contains({it.devices[0], it.devices[1]}) && marked.contains(identity(it));
+    }
     return marked.size();
   }
 

@@ -26,6 +26,10 @@ struct NetboxCable {
 
 class NetboxSurvey {
  public:
+  explicit NetboxSurvey(size_t cables) {
+    survey_.cables.reserve(std::min(cables, kMostListedCables));
+  }
+
   void add(const NetboxCable& cable) {
     if (const char* reason = reason_to_leave_out(cable)) {
       ++left_out_.try_emplace(reason, cable.line, 0).first->second.second;
@@ -116,7 +120,7 @@ std::vector<NetboxCable::Termination> netbox_csv_end(const NetboxCable::Terminat
   return end;
 }
 
-Result<Survey> read_netbox_csv(CsvTable table) {
+Result<Survey> read_netbox_csv(CsvTable table, std::string_view name) {
   std::array<std::array<std::optional<size_t>, 4>, 2> ends;
   std::optional<size_t> label;
   std::optional<size_t> status;
@@ -143,7 +147,9 @@ Result<Survey> read_netbox_csv(CsvTable table) {
     return netbox_csv_end(
         {table.cell(at[0]), table.cell(at[1]), table.cell(at[2]), table.cell(at[3])});
   };
-  NetboxSurvey survey;
+  const auto rows = table.most_rows();
+  if (!rows) return fail(rows.error());
+  NetboxSurvey survey(*rows);
   for (;;) {
     const auto more = table.next_row();
     if (!more) return fail(more.error());
@@ -153,7 +159,7 @@ Result<Survey> read_netbox_csv(CsvTable table) {
                 table.cell(status),
                 table.cell(type),
                 table.line()});
-    if (survey.is_full()) return table.refuse(too_many_cables("this export").value().message);
+    if (survey.is_full()) return too_many_cables(name);
   }
 }
 
@@ -192,7 +198,7 @@ Result<Survey> read_netbox_json(const Document& document) {
   simdjson::dom::array cables;
   if (root.get(cables) != simdjson::SUCCESS && root["results"].get(cables) != simdjson::SUCCESS)
     return fail("{}: this is not a list of cables from /api/dcim/cables/", document.name);
-  NetboxSurvey cabling;
+  NetboxSurvey cabling(cables.size());
   size_t position = 0;
   for (const simdjson::dom::element cable : cables) {
     ++position;
@@ -204,6 +210,7 @@ Result<Survey> read_netbox_json(const Document& document) {
                  netbox_text(cable["label"]),
                  status.empty() ? netbox_text(cable["status"]) : status,
                  netbox_text(cable["type"])});
+    if (cabling.is_full()) return too_many_cables(document.name);
   }
   Survey survey = std::move(cabling).finish();
   if (!netbox_text(root["next"]).empty())
@@ -224,7 +231,7 @@ bool is_netbox(const Document& document) {
 
 Result<Survey> read_netbox(const Document& document) {
   if (auto table = CsvTable::find(document, is_netbox_header))
-    return read_netbox_csv(std::move(*table));
+    return read_netbox_csv(std::move(*table), document.name);
   if (trim(document.text).find_first_of("{[") == 0) return read_netbox_json(document);
   return fail("{}:1: a header with Termination A and Termination B is missing", document.name);
 }

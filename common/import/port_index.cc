@@ -21,7 +21,10 @@ bool is_better_port_name(std::string_view name, std::string_view than) {
 class PortIndexer {
  public:
   PortIndex index(const Roster& roster) && {
-    by_device_and_key_.reserve(2 * roster.listings.size());
+    by_device_and_key_.reserve(roster.listings.size());
+    index_.of_listing.reserve(roster.listings.size());
+    index_.names.reserve(2 * roster.listings.size());
+    entries_.reserve(2 * roster.listings.size());
     for (const Roster::Listing& listing : roster.listings)
       index_.of_listing.push_back({add_port(listing, 0), add_port(listing, 1)});
     for (size_t at = 0; at < roster.listings.size(); ++at) {

@@ -46,6 +46,9 @@ class RosterBuilder {
 
   Result<Roster> build() && {
     const auto sources = ledger_.sources();
+    size_t listings = 0;
+    for (const Source& source : sources) listings += source.survey.cables.size();
+    roster_.listings.reserve(listings);
     for (uint32_t source = 0; source < sources.size(); ++source) collect_domains(source);
     for (uint32_t source = 0; source < sources.size(); ++source) {
       std::vector<uint32_t> members;

@@ -101,6 +101,8 @@ TEST(ImportSheet, RefusesWithTheLineAndTheCause) {
            {top + "s,p,switch,s,q,switch", "1:3: this cable joins s to itself"},
            {top + "h:1,e,host,s,p,switch", "1:3: the device name 'h:1' holds a colon"},
            {top + "h,?1,host,s,p,switch", "1:3: the port name '?1' begins with '?'"},
+           {top + std::string(2'100'000, '\n'), "1:2: more than 2,097,152 lines follow"},
+           {top + std::string(200'000, 'x'), "1:3: a cell is longer than 128 KiB"},
            {top + std::string(20'000, ','), "1:3: this row has more than 16,384 cells"}}) {
     EXPECT_THAT(error_of(import_texts({text})), HasSubstr(error));
   }
