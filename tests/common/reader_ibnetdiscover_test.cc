@@ -60,9 +60,11 @@ SW 2 2 0xb1 4x NDR - CA 4 2 0xc2 ( ' leaf-1 ' - 'gpu-01 mlx5_0' )
 SW 2 1 0xb1 4x EDR - CA 3 1 0xc1 ( ' leaf-1 ' - 'gpu-01 mlx5_0' )
 CA 3 1 0xc1 4x EDR - SW 2 1 0xb1 ( 'gpu-01 mlx5_0' - ' leaf-1 ' )
 CA 4 2 0xc2 4x NDR - SW 2 2 0xb1 ( 'gpu-01 mlx5_0' - ' leaf-1 ' )
+CA 6 1 0xe1 4x NDR ~ SW 2 5 0xb1 ( 'gpu-03 mlx5_0' - ' leaf-1 ' )
 CA 5 1 0xd1 4x NDR - SW 2 4 0xb1 ( 'gpu-02 ml)"));
   EXPECT_EQ(cables(survey), "leaf-1:2 gpu-01:mlx5_0:2 400G\nleaf-1:1 gpu-01:mlx5_0 100G\n");
   EXPECT_THAT(notes(survey), HasSubstr("6: skipped a line"));
+  EXPECT_THAT(notes(survey), HasSubstr("7: skipped a line"));
   EXPECT_THAT(notes(survey), HasSubstr("left out 1 unconnected port"));
 }
 

@@ -131,6 +131,7 @@ TEST(LldpReader, SaysWhereItsJsonGoesWrong) {
   EXPECT_EQ(refusal("{\"lldp\": {},\n}"), "f:2: not valid JSON: '}' does not belong here");
   EXPECT_EQ(refusal("{\"lldp\": " + std::string(100'000, '[')),
             "f:1: it nests deeper than 100 levels");
+  EXPECT_EQ(refusal("{\"lldp\":\nNaN}"), "f:2: not valid JSON: 'NaN' does not belong here");
   EXPECT_THAT(refusal(dump + dump), HasSubstr("joins several dumps"));
   EXPECT_EQ(notes(must(read(R"({"lldp": {}})"))), "0: lldpd has heard from no neighbour\n");
 }

@@ -52,7 +52,8 @@ TEST(SlurmReader, RefusesWithTheLineAndTheCause) {
            {"#\nBlockName=b Nodes=n1", "f:2: a block topology groups nodes but names no switch"},
            {"SwitchName=a Switches=b", "f:1: the switch 'b' has no SwitchName line"},
            {"SwitchName=a Nodes=n\nSwitchName=a Nodes=m", "f:2: the switch 'a' is already defined"},
-           {"SwitchName=a Nodes=n\nSwitchName=n Nodes=m", "f:2: 'n' names both"},
+           {"SwitchName=a Nodes=n\nSwitchName=n Nodes=m",
+            "f:1: 'n' names both a node and a switch; see line 2"},
            {"SwitchName=a Node=n", "f:1: 'Node' is not one of"},
            {"SwitchName=a", "f:1: the switch 'a' has neither"},
            {"SwitchName=a Nodes=n[1-", "f:1: cannot use the host list"},
@@ -63,7 +64,7 @@ TEST(SlurmReader, RefusesWithTheLineAndTheCause) {
 
 const std::string kClabNodes = R"(name: lab
 topology:
-  defaults: {kind: linux}
+  defaults: {kind: Linux}
   groups:
     spines: &eos {kind: arista_ceos}
   nodes:
@@ -121,7 +122,7 @@ TEST(GraphvizReader, ReadsACablingPlan) {
 }
 
 TEST(GraphvizReader, ExpandsChainsAndSubgraphs) {
-  EXPECT_EQ(cables(must(read("digraph { a -> {b; {c b}} -> d; e->f }"))),
+  EXPECT_EQ(cables(must(read("digraph { a -> {b; {c b}} -> d;\u00a0e->f }"))),
             "a: b:\na: c:\nb: d:\nc: d:\ne: f:\n");
 }
 

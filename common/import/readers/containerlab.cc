@@ -27,7 +27,7 @@ struct Traits {
   static Traits of(const Settings& settings) {
     const auto text = [&](std::string_view key) {
       const Settings value = part_of(settings, key);
-      return value ? value->text() : "";
+      return value ? scanning::lowered(value->text()) : "";
     };
     return {text("kind"), text("group")};
   }
@@ -42,9 +42,8 @@ struct Traits {
     if (!scanning::is_among(kind, {"", "linux", "generic_vm", "ext-container"})) {
       return scanning::is_among(kind, {"host", "k8s-kind", "keysight_ixia-c-one", "spirent_stc"});
     }
-    const std::string lower = scanning::lowered(group);
-    if (scanning::mentions(lower, {"server", "host", "client", "compute"})) return true;
-    if (scanning::mentions(lower, {"leaf", "leaves", "spine", "switch", "router"})) return false;
+    if (scanning::mentions(group, {"server", "host", "client", "compute"})) return true;
+    if (scanning::mentions(group, {"leaf", "leaves", "spine", "switch", "router"})) return false;
     return std::nullopt;
   }
 };
@@ -52,7 +51,8 @@ struct Traits {
 std::unordered_map<std::string, Traits> traits_by_name(const Settings& mapping) {
   std::unordered_map<std::string, Traits> traits;
   if (!mapping) return traits;
-  for (const auto& [name, settings] : mapping->members()) traits[name] = Traits::of(settings);
+  for (const auto& [name, settings] : mapping->members())
+    traits[scanning::lowered(name)] = Traits::of(settings);
   return traits;
 }
 

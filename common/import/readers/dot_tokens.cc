@@ -5,6 +5,12 @@
 #include "common/import/readers/scanning.h"
 
 namespace fabricscope::import {
+namespace {
+
+// Plans that are copied from a web page are indented with these.
+constexpr std::string_view kDotHardSpace = "\xc2\xa0";
+
+}  // namespace
 
 bool DotToken::is_keyword(std::string_view keyword) const {
   return kind == Kind::kWord && text.size() == keyword.size() && scanning::lowered(text) == keyword;
@@ -40,7 +46,9 @@ void DotTokens::drop(size_t bytes) {
 Result<> DotTokens::drop_blanks_and_comments() {
   for (;;) {
     drop(rest_.find_first_not_of(" \t\r\n"));
-    if (rest_.starts_with("//") || rest_.starts_with('#')) {
+    if (rest_.starts_with(kDotHardSpace)) {
+      drop(kDotHardSpace.size());
+    } else if (rest_.starts_with("//") || rest_.starts_with('#')) {
       drop(rest_.find('\n'));
     } else if (rest_.starts_with("/*")) {
       line_ = line_of_rest_;
@@ -90,7 +98,7 @@ size_t DotTokens::word_length() const {
   constexpr std::string_view kStops = " \t\r\n{}[]:;,=\"<>#+";
   size_t length = 0;
   for (; length < rest_.size() && kStops.find(rest_[length]) == std::string_view::npos; ++length) {
-    if (scanning::is_among(rest_.substr(length, 2), {"--", "->", "//", "/*"})) break;
+    if (scanning::is_among(rest_.substr(length, 2), {"--", "->", "//", "/*", kDotHardSpace})) break;
   }
   return length;
 }

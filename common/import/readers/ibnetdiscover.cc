@@ -121,7 +121,9 @@ std::optional<PortLine> parse_listed_port(std::string_view line) {
   if (!cursor.take("-")) {
     const std::string_view rest = cursor.rest();
     port.near.node.description = rest.starts_with('\'') ? between_outer('\'', rest) : rest;
-    return rest.empty() ? std::nullopt : std::optional(port);
+    // With a second GUID it is a garbled cable, not an empty port.
+    const bool garbled = rest.empty() || scanning::mentions(rest, {" 0x"});
+    return garbled ? std::nullopt : std::optional(port);
   }
   Mention far;
   if (!take_listed_port(cursor, far) || !cursor.take("( '") || !line.ends_with("' )")) {
@@ -294,11 +296,13 @@ class Reader {
     }
     if (unconnected_ > 0) draft_.note(0, "left out " + count_of(unconnected_, "unconnected port"));
     if (by_guid.empty()) return;
-    draft_.note(sightings_[by_guid[0]].line,
-                fmt::format("named {} by GUID for want of a description of its own, such as {} "
-                            "('{}'); each such adapter counts as a host",
-                            count_of(by_guid.size(), "node"), names[by_guid[0]].device,
-                            scanning::excerpt(nodes_[by_guid[0]].description)));
+    draft_.note(
+        sightings_[by_guid[0]].line,
+        fmt::format(
+            "named {} by GUID, such as {}, whose description '{}' is a default or a repeat; "
+            "an adapter named so counts as a host",
+            count_of(by_guid.size(), "node"), names[by_guid[0]].device,
+            scanning::excerpt(nodes_[by_guid[0]].description)));
   }
 
   const Document& document_;

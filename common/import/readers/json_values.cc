@@ -1,6 +1,7 @@
 #include "common/import/readers/json_values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/import/readers/scanning.h"
 
@@ -78,7 +79,7 @@ class JsonOutline {
     at_ = std::min(text_.find_first_of(" \t\r\n,]}", at_), text_.size());
     const std::string_view word = text_.substr(token_, at_ - token_);
     const bool is_value = scanning::is_among(word, {"true", "false", "null"}) ||
-                          parse_number<double>(word).has_value();
+                          std::isfinite(parse_number<double>(word).value_or(NAN));
     if (closers_.empty() || expected_ != Expected::kValue || (!is_value && at_ < text_.size())) {
       return fail("not valid JSON: '{}' does not belong here", scanning::excerpt(word));
     }

@@ -76,7 +76,14 @@ class Reader {
         return fail("{}:{}: {}", document.name, statement->line, taken.error().message);
       }
     }
-    if (defined_on_.empty()) return fail("{}:1: it has no SwitchName line", document.name);
+    if (families_.empty()) return fail("{}:1: it has no SwitchName line", document.name);
+    // Only now, so that a file past the limit is refused before it has taken much memory.
+    draft_.cables().reserve(listed_);
+    for (const Family& family : families_) {
+      if (const auto added = add_cables(family); !added) {
+        return fail("{}:{}: {}", document.name, family.line, added.error().message);
+      }
+    }
     for (const Survey::Cable& cable : draft_.cables()) {
       const Survey::Device& child = draft_[cable.a.device];
       if (child.is_host == true || defined_on_.contains(cable.a.device)) continue;
@@ -90,6 +97,13 @@ class Reader {
   }
 
  private:
+  struct Family {
+    uint32_t parent = 0;
+    std::vector<std::string> children;
+    bool is_leaf = false;
+    uint32_t line = 0;
+  };
+
   Result<> take(const Statement& statement) {
     const std::string key = first_key(statement.text);
     if (key == "blockname" || key == "blocksizes") {
@@ -107,16 +121,23 @@ class Reader {
     }
     // `scontrol` lists all the nodes below an upper switch, as well as its children.
     const bool is_leaf = parsed->switches.empty();
-    const auto children = expand_host_list(is_leaf ? parsed->nodes : parsed->switches);
+    auto children = expand_host_list(is_leaf ? parsed->nodes : parsed->switches);
     FABRICSCOPE_TRY(children);
-    if (draft_.cables().size() + children->size() > kMostExpandedCables) {
+    listed_ += children->size();
+    if (listed_ > kMostExpandedCables) {
       return fail("its lists make more than {}", count_of(kMostExpandedCables, "cable"));
     }
-    for (const std::string& name : *children) {
-      const auto child = add(name, statement.line, is_leaf);
+    families_.push_back({*parent, std::move(*children), is_leaf, statement.line});
+    return {};
+  }
+
+  Result<> add_cables(const Family& family) {
+    for (const std::string& name : family.children) {
+      const auto child = add(name, family.line, family.is_leaf);
       FABRICSCOPE_TRY(child);
-      if (*child == *parent) return fail("the switch '{}' lists itself", scanning::excerpt(name));
-      draft_.cables().push_back({.a = {*child}, .b = {*parent}, .line = statement.line});
+      if (*child == family.parent)
+        return fail("the switch '{}' lists itself", scanning::excerpt(name));
+      draft_.cables().push_back({.a = {*child}, .b = {family.parent}, .line = family.line});
     }
     return {};
   }
@@ -133,6 +154,8 @@ class Reader {
   }
 
   SurveyDraft draft_;
+  std::vector<Family> families_;
+  size_t listed_ = 0;
   std::unordered_map<uint32_t, uint32_t> defined_on_;  // a switch's line
 };
 

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "common/import/readers/json_values.h"
 #include "common/import/readers/readers.h"
 #include "common/import/readers/scanning.h"
@@ -11,7 +13,7 @@ namespace fabricscope::import {
 namespace {
 namespace sonic {
 
-using Table = std::unordered_map<std::string_view, LooseJson>;
+using Table = boost::unordered_flat_map<std::string_view, LooseJson>;
 
 Table index_of(LooseJson table) {
   const auto rows = table.members();
@@ -79,8 +81,8 @@ class Addresses {
   }
 
  private:
-  std::unordered_map<std::string_view, std::optional<IpAddress>> of_interface_;
-  std::unordered_map<std::string_view, std::string_view> group_of_;
+  boost::unordered_flat_map<std::string_view, std::optional<IpAddress>> of_interface_;
+  boost::unordered_flat_map<std::string_view, std::string_view> group_of_;
   std::map<std::pair<IpAddress, std::string_view>, std::optional<IpAddress>> of_peer_;
 };
 
@@ -89,10 +91,12 @@ void add_neighbors(LooseJson config, uint32_t local, SurveyDraft& draft) {
   const Table management_ports = index_of(config["MGMT_PORT"]);
   const Table metadata = index_of(config["DEVICE_NEIGHBOR_METADATA"]);
   const Addresses addresses(config);
-  std::unordered_map<std::string_view, std::string_view> by_alias;
+  boost::unordered_flat_map<std::string_view, std::string_view> by_alias;
   for (const auto& [name, row] : ports) by_alias.emplace(row["alias"].text(), name);
 
-  for (const auto& [key, row] : config["DEVICE_NEIGHBOR"].members()) {
+  const auto neighbors = config["DEVICE_NEIGHBOR"].members();
+  draft.cables().reserve(neighbors.size());
+  for (const auto& [key, row] : neighbors) {
     // Early releases keyed the table by the neighbour's name.
     const bool by_peer = static_cast<bool>(row["local_port"]);
     std::string_view port = by_peer ? row["local_port"].text() : key;
