@@ -46,6 +46,7 @@ add_library(fabricscope_analyzer STATIC
   evidence/port_history.cc
   evidence/port_table.cc
   incidents/companions.cc
+  incidents/places.cc
   incidents/store.cc
   incidents/tracker.cc
   localize/background.cc
@@ -77,15 +78,21 @@ add_library(fabricscope_cli STATIC
   cli/render_links.cc
   cli/render_ports.cc
   cli/render_status.cc
+  cli/render_topology.cc
   cli/replay.cc
-  cli/table.cc)
+  cli/table.cc
+  topology/diff.cc
+  topology/export.cc
+  topology/shape.cc)
 target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import)
 
 add_executable(fabricscope
   cli/command_analyze.cc
   cli/command_check.cc
+  cli/command_import.cc
   cli/command_queries.cc
   cli/command_replay.cc
+  cli/command_topology.cc
   cli/main.cc
   cli/output.cc
   cli/remote.cc)

@@ -14,14 +14,15 @@ add_library(fabricscope_collector STATIC
   planning/planner.cc
   planning/spray_watch.cc
   planning/temporary_flows.cc
-  planning/tiers.cc
   registry.cc
+  renumbering.cc
   store/sqlite_store.cc
-  switch_roster.cc)
+  switch_roster.cc
+  topology_watch.cc)
 fabricscope_expose(fabricscope_collector collector)
 target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common
   PRIVATE fabricscope_sqlite OpenSSL::Crypto)
 
-add_executable(fabricscope-collector config.cc main.cc service.cc)
+add_executable(fabricscope-collector config.cc main.cc service.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/renumbering.h"
+
 namespace fabricscope::collector {
 namespace {
 
@@ -115,6 +117,13 @@ void Collector::restore(const wire::Record& record) {
   } else if (record.has_tick()) {
     path_watch_.restore(record.tick());
   }
+}
+
+void Collector::take_over(Time now, Collector& earlier) {
+  std::vector<wire::Record> records = earlier.restate(now);
+  renumber(earlier.topology_, topology_, records);
+  for (const wire::Record& record : records) restore(record);
+  listening_since_ = earlier.listening_since_;
 }
 
 void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
@@ -260,6 +269,7 @@ void Collector::tick(Time now) {
   tick.set_burst_rate_per_nic(bursts_.rate_per_nic());
   tick.set_burst_rate(bursts_.rate());
   tick.set_sprayed(path_watch_.sprayed());
+  tick.set_topology_problem(topology_problem_);
 }
 
 void Collector::follow_registry(Time now) {

@@ -31,6 +31,12 @@ class Collector {
   // Takes the records of the log's last partition, in order, before anything else.
   void restore(const wire::Record& record);
 
+  // In place of `restore`: carries on from a collector of another topology, whose records have been
+  // taken.
+  void take_over(Time now, Collector& earlier);
+  // For ticks to tell; empty when there is none.
+  void set_topology_problem(std::string problem) { topology_problem_ = std::move(problem); }
+
   // These three require input with no problem.
   Result<> enrol(Time now, const wire::Registration& registration);
   void ingest(Time now, wire::ReportBatch batch);
@@ -77,6 +83,7 @@ class Collector {
   PlanShelf plans_;
   BurstQueue bursts_;
   std::set<std::string> news_;
+  std::string topology_problem_;
 
   std::optional<Time> last_tick_;
   std::optional<Time> listening_since_;

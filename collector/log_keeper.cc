@@ -10,7 +10,7 @@ Result<Time> LogKeeper::restore() {
     FABRICSCOPE_TRY(batch);
     if (batch->records().empty()) break;
     for (const wire::Record& record : batch->records()) {
-      collector_.restore(record);
+      collector_->restore(record);
       cursor = record.cursor();
       last = from_micros(record.at_us());
     }
@@ -19,7 +19,7 @@ Result<Time> LogKeeper::restore() {
 }
 
 Result<> LogKeeper::commit(Time now) {
-  if (auto records = collector_.take_records(); !records.empty()) {
+  if (auto records = collector_->take_records(); !records.empty()) {
     const auto appended = store_.append(std::move(records));
     if (!appended) {
       partition_started_at_.reset();
@@ -31,7 +31,7 @@ Result<> LogKeeper::commit(Time now) {
   if (partition_started_at_ && now - *partition_started_at_ < kPartitionLength) return {};
   partition_started_at_.reset();
   FABRICSCOPE_TRY(store_.drop_before(now - retention_));
-  FABRICSCOPE_TRY(store_.begin_partition(now, collector_.restate(now)));
+  FABRICSCOPE_TRY(store_.begin_partition(now, collector_->restate(now)));
   partition_started_at_ = now;
   return {};
 }

@@ -16,7 +16,7 @@ class LogKeeper {
   static constexpr Duration kReaderWarmUp = 6min;
 
   LogKeeper(Collector& collector, Store& store, Duration retention)
-      : collector_(collector), store_(store), retention_(retention) {}
+      : collector_(&collector), store_(store), retention_(retention) {}
 
   // Rebuilds the collector from the store. Returns the time of the last record.
   Result<Time> restore();
@@ -25,10 +25,16 @@ class LogKeeper {
   // failure those records are lost: agents send their reports again, and the rest is restated.
   Result<> commit(Time now);
 
+  // Goes on with another collector, and so with a new partition.
+  void start_over(Collector& collector) {
+    collector_ = &collector;
+    partition_started_at_.reset();
+  }
+
   const Appended& totals() const { return totals_; }
 
  private:
-  Collector& collector_;
+  Collector* collector_;
   Store& store_;
   Duration retention_;
   std::optional<Time> partition_started_at_;

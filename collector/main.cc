@@ -7,12 +7,13 @@ int main(int argc, char** argv) {
   const Program program = collector::describe_program(config);
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("collector");
+  collector::TopologyWatch watch(config.topology);
   Result<Topology> topology = config.topology.empty() ? Topology() : load_topology(config.topology);
   if (!topology) return exit_with(kExitBadInput, program, topology.error());
   if (config.daemon.check_config && !config.topology.empty()) {
     fmt::print("{}: the topology has {}\n", program.name, topology->summary());
   }
   return run_daemon(program, config.daemon, [&](asio::io_context& io) {
-    return collector::make_service(io, config, std::move(*topology));
+    return collector::make_service(io, config, std::move(*topology), std::move(watch));
   });
 }

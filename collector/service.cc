@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "collector/log_keeper.h"
+#include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
 
@@ -20,11 +21,13 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 class CollectorService : public Service {
  public:
   CollectorService(asio::io_context& io, const Config& config, Topology topology,
-                   std::unique_ptr<Store> store)
+                   TopologyWatch watch, std::unique_ptr<Store> store)
       : io_(io),
+        config_(config),
+        watch_(std::move(watch)),
         store_(std::move(store)),
-        collector_(std::move(topology), config.probes, store_->probe_key(), std::random_device()()),
-        keeper_(collector_, *store_, config.retention) {}
+        collector_(make_collector(std::move(topology))),
+        keeper_(*collector_, *store_, config.retention) {}
 
   Result<> restore() {
     const auto last_record = keeper_.restore();
@@ -39,6 +42,7 @@ class CollectorService : public Service {
                          [this](const auto& request) { return reports(request); });
     server.route_waiting("GET", "/v1/log", [this](const auto& request) { return log(request); });
     server.route("POST", "/v1/probes", [this](const auto& request) { return probes(request); });
+    add_topology_routes(server, *store_);
     spawn(io_, keep_ticking());
     spawn(io_, keep_committing());
   }
@@ -47,20 +51,24 @@ class CollectorService : public Service {
 
   void describe(Scrape& scrape) const override {
     std::map<std::string, double> agents = {{"active", 0}, {"gone", 0}, {"not_in_topology", 0}};
-    for (const auto& [name, agent] : collector_.registry().agents()) {
-      ++agents[!agent.host ? "not_in_topology" : (agent.active ? "active" : "gone")];
+    for (const auto& [name, agent] : collector_->registry().agents()) {
+      const bool stray = !agent.host && agent.record.registration().switches().empty();
+      ++agents[stray ? "not_in_topology" : (agent.active ? "active" : "gone")];
     }
     for (const auto& [state, count] : agents) {
       scrape.gauge("collector_agents", "Agents that have registered.", count, {{"state", state}});
     }
-    const Planner& planner = collector_.planner();
+    const Planner& planner = collector_->planner();
     scrape.gauge("collector_nics", "NICs that are planned for.",
                  static_cast<double>(planner.pool().nics().size()));
     scrape.gauge("collector_flows", "Flows in the plans.",
                  static_cast<double>(planner.flows().size()));
     scrape.gauge("collector_sprayed",
                  "Whether traces of one flow disagree, so that paths are sets.",
-                 collector_.sprayed() ? 1 : 0);
+                 collector_->sprayed() ? 1 : 0);
+    scrape.gauge("collector_topology_current",
+                 "0 while the topology file has changed and cannot be used.",
+                 watch_.problem().empty() ? 1 : 0);
     scrape.gauge("collector_log_head", "The cursor of the newest record in the evidence log.",
                  static_cast<double>(store_->head()));
     scrape.counter("collector_reports_total", "Reports stored.", keeper_.totals().reports);
@@ -68,7 +76,7 @@ class CollectorService : public Service {
                    "Reports that came again and were left out.", keeper_.totals().duplicates);
     scrape.counter("collector_commit_failures_total", "Writes to the store that failed.",
                    commit_failures_);
-    const BurstQueue::Totals& bursts = collector_.bursts().totals();
+    const BurstQueue::Totals& bursts = collector_->bursts().totals();
     scrape.counter("collector_burst_probes_granted_total", "Burst probes within the budgets.",
                    bursts.granted);
     scrape.counter("collector_burst_probes_clipped_total", "Burst probes beyond the budgets.",
@@ -76,6 +84,8 @@ class CollectorService : public Service {
     scrape.counter("collector_burst_probes_lapsed_total",
                    "Burst probes granted that no agent came for within a second.", bursts.lapsed);
   }
+
+  void reload() override { change_topology(watch_.read()); }
 
   Task<> stop() override {
     commit();
@@ -85,6 +95,28 @@ class CollectorService : public Service {
  private:
   using Outcome = std::optional<Result<>>;
 
+  std::unique_ptr<Collector> make_collector(Topology topology) const {
+    return std::make_unique<Collector>(std::move(topology), config_.probes, store_->probe_key(),
+                                       std::random_device()());
+  }
+
+  void change_topology(std::optional<Topology> topology) {
+    if (topology && topology->to_message().version() != collector_->topology_version()) {
+      commit();
+      std::unique_ptr<Collector> next = make_collector(std::move(*topology));
+      next->take_over(clock_.now(), *collector_);
+      keeper_.start_over(*next);
+      collector_ = std::move(next);
+      spdlog::info("the topology is now {}, with {}",
+                   topology_version_text(collector_->topology_version()),
+                   collector_->topology().summary());
+      commit();
+      // They wait under the old topology's names for their hosts.
+      for (const auto& [agent, poll] : std::exchange(polls_, {})) poll->notify();
+    }
+    collector_->set_topology_problem(watch_.problem());
+  }
+
   Task<http::Response> plan(const http::Request& request) {
     wire::PlanRequest asked;
     if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
@@ -93,11 +125,11 @@ class CollectorService : public Service {
     if (const auto problem = registration_problem(asked.registration())) {
       co_return http::refusal(400, "the registration is malformed: " + *problem);
     }
-    if (const auto enrolled = collector_.enrol(clock_.now(), asked.registration()); !enrolled) {
+    if (const auto enrolled = collector_->enrol(clock_.now(), asked.registration()); !enrolled) {
       co_return http::refusal(409, enrolled.error().message);
     }
     const Time deadline = clock_.now() + kLongPoll;
-    const std::string agent = collector_.topology().host_name(asked.registration().agent());
+    const std::string agent = collector_->topology().host_name(asked.registration().agent());
     // An agent abandons a request when its NICs change, so only its newest is given anything.
     const auto news = std::make_shared<Signal>();
     polls_[agent] = news;
@@ -116,9 +148,9 @@ class CollectorService : public Service {
 
   wire::PlanReply news_for(const std::string& agent, uint64_t held_version) {
     wire::PlanReply reply;
-    const wire::Plan* plan = collector_.plan_for(agent);
+    const wire::Plan* plan = collector_->plan_for(agent);
     if (plan != nullptr && plan->version() != held_version) *reply.mutable_plan() = *plan;
-    for (wire::Burst& burst : collector_.take_bursts(clock_.now(), agent)) {
+    for (wire::Burst& burst : collector_->take_bursts(clock_.now(), agent)) {
       *reply.add_bursts() = std::move(burst);
     }
     return reply;
@@ -129,15 +161,15 @@ class CollectorService : public Service {
     if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
       return http::refusal(400, read.error().message);
     }
-    if (asked.topology_version() != collector_.topology_version()) {
+    if (asked.topology_version() != collector_->topology_version()) {
       return http::refusal(
           409, fmt::format("the request is for topology version {}, and the collector has {}",
-                           asked.topology_version(), collector_.topology_version()));
+                           asked.topology_version(), collector_->topology_version()));
     }
-    if (const auto problem = request_problem(asked, collector_.topology())) {
+    if (const auto problem = request_problem(asked, collector_->topology())) {
       return http::refusal(400, "the request is malformed: " + *problem);
     }
-    collector_.request(clock_.now(), asked);
+    collector_->request(clock_.now(), asked);
     announce_news();
     return http::reply(request, google::protobuf::Empty());
   }
@@ -148,7 +180,7 @@ class CollectorService : public Service {
       co_return http::refusal(400, read.error().message);
     }
     if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
-    collector_.ingest(clock_.now(), std::move(batch));
+    collector_->ingest(clock_.now(), std::move(batch));
     const std::shared_ptr<Outcome> outcome = next_commit_;
     commit_wanted_.notify();
     while (!outcome->has_value()) co_await committed_.wait(kLongPoll);
@@ -181,7 +213,8 @@ class CollectorService : public Service {
   Task<> keep_ticking() {
     for (;;) {
       co_await sleep_for(kTickInterval);
-      collector_.tick(clock_.now());
+      change_topology(watch_.poll());
+      collector_->tick(clock_.now());
       commit();
     }
   }
@@ -208,14 +241,16 @@ class CollectorService : public Service {
   }
 
   void announce_news() {
-    for (const std::string& agent : collector_.take_news()) {
+    for (const std::string& agent : collector_->take_news()) {
       if (const auto poll = polls_.find(agent); poll != polls_.end()) poll->second->notify();
     }
   }
 
   asio::io_context& io_;
+  const Config& config_;
+  TopologyWatch watch_;
   std::unique_ptr<Store> store_;
-  Collector collector_;
+  std::unique_ptr<Collector> collector_;
   LogKeeper keeper_;
   ForwardClock clock_{Time()};
   std::shared_ptr<Outcome> next_commit_ = std::make_shared<Outcome>();
@@ -229,7 +264,7 @@ class CollectorService : public Service {
 }  // namespace
 
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
-                                              Topology topology) {
+                                              Topology topology, TopologyWatch watch) {
   if (topology.nics().empty()) {
     spdlog::warn("no host has a link in the topology, so nothing will be probed; see --topology");
   } else {
@@ -237,8 +272,8 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   }
   auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
   FABRICSCOPE_TRY(store);
-  auto service =
-      std::make_unique<CollectorService>(io, config, std::move(topology), std::move(*store));
+  auto service = std::make_unique<CollectorService>(io, config, std::move(topology),
+                                                    std::move(watch), std::move(*store));
   FABRICSCOPE_TRY(service->restore());
   return service;
 }

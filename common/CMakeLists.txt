@@ -12,6 +12,7 @@ add_library(fabricscope_common STATIC
   fabric/flow.cc
   fabric/link_cover.cc
   fabric/routes.cc
+  fabric/tiers.cc
   fabric/topology.cc
   formats/evidence_file.cc
   formats/host_list.cc

@@ -183,6 +183,11 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
     status.add_warnings(
         "The topology has no NIC to probe; give the collector one with --topology.");
   }
+  if (const std::string& problem = evidence.last_tick().topology_problem(); !problem.empty()) {
+    status.add_warnings(fmt::format(
+        "The collector is keeping its earlier topology, as the file cannot be used: {}.",
+        printable(problem)));
+  }
   Warnings warnings;
   check_hosts(evidence, warnings);
   check_nics(evidence, status, warnings);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/cli/command_import.h"
 #include "common/http/url.h"
 
 namespace fabricscope::cli {
@@ -40,6 +41,12 @@ struct Arguments {
   std::string collector = http::kDefaultCollectorUrl;
   std::string from;
   std::string to = "now";
+
+  ImportArguments import;
+  std::vector<std::string> sources;
+  std::string before;
+  std::string after = "@current";
+  std::string export_as = "yaml";
 };
 
 // Each prints its answer, or why there is none, and returns the exit status.
@@ -53,5 +60,10 @@ int run_top(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);
+int run_topology_import(const Arguments& arguments);
+int run_topology_show(const Arguments& arguments);
+int run_topology_diff(const Arguments& arguments);
+int run_topology_export(const Arguments& arguments);
+int run_topology_history(const Arguments& arguments);
 
 }  // namespace fabricscope::cli

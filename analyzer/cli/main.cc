@@ -21,6 +21,7 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope top --by pauses         which ports are worst off?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
   fabricscope replay --from 2h        what went wrong in the last two hours?
+  fabricscope topology import cables.csv > fabric.yaml
   fabricscope analyze --topology fabric.yaml probes.jsonl
                                       what do another prober's results show?
 
@@ -34,6 +35,10 @@ The second form means any shortest path. DEVICE:PORT chooses among parallel link
 
 constexpr const char* kReplayFooter =
     "A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), an age such as 10m or 2h, or now.";
+
+constexpr const char* kSourceFooter =
+    R"(A SOURCE is a file in any format that `topology import` reads, or a version that the collector has:
+@current, @previous, or @ and the start of one from `topology history`.)";
 
 using Actions = std::map<const CLI::App*, int (*)(const Arguments&)>;
 
@@ -50,14 +55,59 @@ void add_shared_options(CLI::App& app, Arguments& arguments) {
       "--json", [&] { arguments.json = true; }, "Print JSON, for scripts");
 }
 
-Actions add_commands(CLI::App& app, Arguments& arguments) {
-  Actions actions;
-  const auto add = [&](const char* name, auto action, const char* description) {
-    CLI::App* command = app.add_subcommand(name, description);
+void add_collector_option(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option(
+          "--collector", arguments.collector,
+          fmt::format("The collector (FABRICSCOPE_COLLECTOR, or {})", http::kDefaultCollectorUrl))
+      ->type_name("URL");
+}
+
+auto command_adder(CLI::App& parent, Arguments& arguments, Actions& actions) {
+  return [&](const char* name, Actions::mapped_type action, const char* description) {
+    CLI::App* command = parent.add_subcommand(name, description);
     add_shared_options(*command, arguments);
-    actions[command] = action;
+    if (action != nullptr) actions[command] = action;
     return command;
   };
+}
+
+void add_topology_commands(CLI::App& topology, Arguments& arguments, Actions& actions) {
+  const auto add = command_adder(topology, arguments, actions);
+  const auto add_reader = [&](const char* name, Actions::mapped_type action,
+                              const char* description) {
+    CLI::App* command = add(name, action, description);
+    add_collector_option(*command, arguments);
+    if (action != run_topology_history) command->footer(kSourceFooter);
+    return command;
+  };
+  topology.require_subcommand(0, 1);
+  add_import_options(*add("import", run_topology_import,
+                          "Make a topology from cable sheets and other tools' files"),
+                     arguments.import);
+
+  add_reader("show", run_topology_show,
+             "Its tiers, rails, planes and oversubscription, and the odd ones out")
+      ->add_option("SOURCE", arguments.sources, "What to show (@current)");
+
+  CLI::App* command =
+      add_reader("diff", run_topology_diff, "Which cables and devices differ between two");
+  command->add_option("BEFORE", arguments.before, "A SOURCE, such as the plan")->required();
+  command->add_option("AFTER", arguments.after, "Another (@current)");
+
+  command = add_reader("export", run_topology_export,
+                       "Write it as YAML, JSON, Graphviz or Slurm's topology.conf");
+  command->add_option("SOURCE", arguments.sources, "What to write (@current)");
+  command->add_option("--format", arguments.export_as, "What to write it as (yaml)")
+      ->check(CLI::IsMember({"yaml", "json", "dot", "slurm"}));
+
+  add_reader("history", run_topology_history,
+             "The versions that the collector has used, newest first");
+}
+
+Actions add_commands(CLI::App& app, Arguments& arguments) {
+  Actions actions;
+  const auto add = command_adder(app, arguments, actions);
   CLI::App* command = add("status", run_status, "The verdict, and anything that limits it");
   command->add_flag("--check", arguments.check, "Exit with 3 while an incident is open");
   command->add_flag("--nics", arguments.nics, "List each NIC, how it probes and why");
@@ -106,13 +156,22 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   command = add("replay", run_replay, "Diagnose a past period again, from the collector's store");
   command->add_option("--from", arguments.from, "When it begins")->type_name("TIME")->required();
   command->add_option("--to", arguments.to, "When it ends (now)")->type_name("TIME");
-  command
-      ->add_option(
-          "--collector", arguments.collector,
-          fmt::format("The collector (FABRICSCOPE_COLLECTOR, or {})", http::kDefaultCollectorUrl))
-      ->type_name("URL");
+  add_collector_option(*command, arguments);
   command->footer(kReplayFooter);
+
+  add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),
+                        arguments, actions);
   return actions;
+}
+
+// The innermost that was named, and the words that name it, each with a space after it.
+std::pair<const CLI::App*, std::string> chosen_command(const CLI::App& app) {
+  std::pair<const CLI::App*, std::string> chosen(&app, "");
+  while (!chosen.first->get_subcommands().empty()) {
+    chosen.first = chosen.first->get_subcommands().front();
+    chosen.second += chosen.first->get_name() + " ";
+  }
+  return chosen;
 }
 
 int run(int argc, const char* const* argv) {
@@ -138,12 +197,11 @@ int run(int argc, const char* const* argv) {
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
-    const std::string chosen =
-        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    return complain(kExitBadInput,
-                    fmt::format("{}; see `fabricscope {}--help`", error.what(), chosen));
+    return complain(kExitBadInput, fmt::format("{}; see `fabricscope {}--help`", error.what(),
+                                               chosen_command(app).second));
   }
-  if (!app.get_subcommands().empty()) return actions.at(app.get_subcommands().front())(arguments);
+  if (const auto action = actions.find(chosen_command(app).first); action != actions.end())
+    return action->second(arguments);
   fmt::print(stderr, "{}", app.help());
   return kExitBadInput;
 }

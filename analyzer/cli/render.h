@@ -20,6 +20,9 @@ std::string render_coverage(const api::Coverage& coverage, bool list_all);
 std::string render_paths(const api::Paths& paths, Time now);
 std::string render_port(const api::PortView& view, Time now);
 std::string render_top(const api::Top& top);
+std::string render_shape(const api::TopologyShape& shape);
+std::string render_diff(const api::TopologyDiff& diff);
+std::string render_history(const api::TopologyVersions& versions);
 std::string render_check(const api::Check& check, Time now);
 
 // The summary, and each incident in full. Offline evidence has no times, and a replay no ages.

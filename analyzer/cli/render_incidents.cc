@@ -1,6 +1,7 @@
 #include <optional>
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analyzer/cli/render.h"
 #include "analyzer/cli/table.h"
@@ -69,8 +70,24 @@ std::string suspects_of(const api::Incident& incident) {
                                         confidence_text(std::min(rest, 1.0)));
 }
 
+// For the first suspect.
+std::string places_of(const api::Incident& incident) {
+  if (incident.suspects().empty()) return "";
+  const api::Suspect& suspect = incident.suspects(0);
+  Table places({"", ""});
+  for (const api::Place& it : suspect.places()) {
+    std::vector<std::string> parts;
+    if (!it.rack().empty()) parts.push_back("rack " + it.rack());
+    if (!it.position().empty()) parts.push_back("position " + it.position());
+    places.add({it.port().empty() ? it.device() : it.device() + ":" + it.port(),
+                parts.empty() ? "not known" : fmt::format("{}", fmt::join(parts, ", "))});
+  }
+  if (suspect.has_label()) places.add({"Cable label", suspect.label()});
+  return suspect.places().empty() && !suspect.has_label() ? "" : "\nWhere\n" + places.text("  ");
+}
+
 std::string reasoning_of(const api::Incident& incident) {
-  std::string text = "\nSuspects\n" + suspects_of(incident) + "\nEvidence\n";
+  std::string text = "\nSuspects\n" + suspects_of(incident) + places_of(incident) + "\nEvidence\n";
   for (const api::Evidence& evidence : incident.evidence()) text += wrap(evidence.text(), "  - ");
 
   if (!incident.ruled_out().empty()) {

@@ -7,6 +7,7 @@
 #include <spdlog/spdlog.h>
 
 #include "analyzer/incidents/companions.h"
+#include "analyzer/incidents/places.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -49,10 +50,13 @@ void add_event(api::Incident& incident, Time now, const std::string& text) {
   spdlog::info("incident {}: {}", incident.id(), text);
 }
 
-void update(Time now, stored::Tracked& tracked, Finding finding) {
+void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding) {
+  const Time now = evidence.now();
   const api::Incident before = tracked.incident();
   api::Incident& incident = *tracked.mutable_incident();
   incident = std::move(finding.description);
+  add_places(evidence.topology(), incident);
+  incident.set_topology(topology_version_text(evidence.topology_version()));
   incident.set_id(before.id());
   incident.set_state(before.state());
   *incident.mutable_timeline() = before.timeline();
@@ -95,6 +99,9 @@ IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detector
     : detectors_(std::move(detectors)), memory_(std::move(memory)) {}
 
 void IncidentTracker::step(const Evidence& evidence) {
+  if (std::exchange(generation_, evidence.generation()) != evidence.generation()) {
+    for (stored::Tracked& it : memory_.tracked) follow_cable_names(evidence.topology(), it);
+  }
   follow(evidence, gather(evidence));
   look_for_recoveries(evidence);
   std::erase_if(memory_.tracked, [&](const stored::Tracked& it) {
@@ -205,7 +212,7 @@ bool IncidentTracker::join_another(const Evidence& evidence, Found& found) {
     const Joined joined = join_by_transceiver(evidence, found.finding, it);
     if (joined == Joined::kAsLeader) {
       it.set_detector(found.detector->name());
-      update(evidence.now(), it, std::move(found.finding));
+      update(evidence, it, std::move(found.finding));
     }
     if (joined != Joined::kNot) return true;
   }
@@ -227,7 +234,7 @@ void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findin
     stored::Tracked& tracked = memory_.tracked[matches[found].value_or(memory_.tracked.size() - 1)];
     if (is_open(tracked) && !detector->revise(evidence, tracked, finding)) continue;
     tracked.set_detector(detector->name());
-    update(evidence.now(), tracked, std::move(finding));
+    update(evidence, tracked, std::move(finding));
   }
 }
 

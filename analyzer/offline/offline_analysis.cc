@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/detect/loss_account.h"
+#include "analyzer/incidents/places.h"
 #include "analyzer/localize/background.h"
 #include "analyzer/localize/distributions.h"
 #include "common/base/text.h"
@@ -243,6 +244,7 @@ api::Incidents OfflineAnalysis::diagnose(Time at) {
   Search search(*this);
   for (const Dossier& dossier : search.run()) {
     Finding finding = account_for(legs_.topology(), dossier, shape_of(dossier), std::nullopt, {});
+    add_places(legs_.topology(), finding.description);
     for (const Dossier::Witness& it :
          std::span(dossier.witnesses).first(std::min(kLinesShown, dossier.lossy().size()))) {
       finding.add_evidence("flow", fmt::format("At {}: {}.", origin_of(it.leg), lost_of(it.counts)),

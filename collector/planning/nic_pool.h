@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
-#include "collector/planning/tiers.h"
 #include "common/fabric/routes.h"
+#include "common/fabric/tiers.h"
 #include "proto/agent.pb.h"
 
 namespace fabricscope::collector {

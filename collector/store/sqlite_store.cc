@@ -5,6 +5,7 @@
 #include <openssl/rand.h>
 
 #include "collector/store/store.h"
+#include "common/fabric/topology.h"
 #include "common/sqlite/database.h"
 
 namespace fabricscope::collector {
@@ -18,6 +19,11 @@ constexpr std::array kSchemaSteps = {R"sql(
   CREATE TABLE delivered (
     agent TEXT NOT NULL, epoch INTEGER NOT NULL, sequence INTEGER NOT NULL, at_us INTEGER NOT NULL,
     PRIMARY KEY (agent, epoch)) WITHOUT ROWID;
+)sql",
+                                     R"sql(
+  CREATE TABLE topologies (
+    spell INTEGER PRIMARY KEY, version INTEGER NOT NULL, since_us INTEGER NOT NULL,
+    devices INTEGER NOT NULL, cables INTEGER NOT NULL, message BLOB NOT NULL);
 )sql"};
 constexpr sqlite::Schema kSchema{"collector", 0x46534331, kSchemaSteps};  // "FSC1"
 
@@ -53,7 +59,10 @@ class SqliteStore : public Store {
       FABRICSCOPE_TRY(database_.execute(
           fmt::format("CREATE TABLE {} (cursor INTEGER PRIMARY KEY, record BLOB NOT NULL)",
                       partition.table())));
-      for (wire::Record& record : restatement) FABRICSCOPE_TRY(insert(partition, ++cursor, record));
+      for (wire::Record& record : restatement) {
+        FABRICSCOPE_TRY(insert(partition, ++cursor, record));
+        if (record.has_topology()) FABRICSCOPE_TRY(keep_topology(now, record.topology()));
+      }
       return database_.execute("INSERT INTO partitions VALUES (?, ?)",
                                {static_cast<int64_t>(partition.first_cursor), to_micros(now)});
     }));
@@ -131,6 +140,34 @@ class SqliteStore : public Store {
     return partitions_.empty() ? 0 : start_at(time, partitions_.size() - 1);
   }
 
+  Result<std::vector<TopologySpell>> topologies() override {
+    std::vector<TopologySpell> spells;
+    FABRICSCOPE_TRY(database_.query(
+        "SELECT version, since_us, devices, cables FROM topologies ORDER BY spell DESC", {},
+        [&](const sqlite::Row& row) {
+          spells.push_back({static_cast<uint64_t>(row.integer(0)), from_micros(row.integer(1)),
+                            static_cast<uint32_t>(row.integer(2)),
+                            static_cast<uint32_t>(row.integer(3))});
+          return true;
+        }));
+    return spells;
+  }
+
+  Result<wire::Topology> topology(uint64_t version) override {
+    wire::Topology message;
+    bool sound = false;
+    FABRICSCOPE_TRY(database_.query("SELECT message FROM topologies WHERE version = ?",
+                                    {static_cast<int64_t>(version)}, [&](const sqlite::Row& row) {
+                                      sound = message.ParseFromArray(
+                                          row.bytes(0).data(),
+                                          static_cast<int>(row.bytes(0).size()));
+                                      return false;
+                                    }));
+    if (!sound)
+      return fail("{}: topology {} is damaged", database_.path(), topology_version_text(version));
+    return message;
+  }
+
  private:
   struct Partition {
     uint64_t first_cursor;
@@ -149,6 +186,19 @@ class SqliteStore : public Store {
   uint64_t start_at(Time time, size_t latest) const {
     while (latest > 0 && partitions_[latest].started_at > time) --latest;
     return partitions_[latest].first_cursor - 1;
+  }
+
+  Result<> keep_topology(Time now, const wire::Topology& message) {
+    const auto version = static_cast<int64_t>(message.version());
+    const auto last = database_.integer("SELECT version FROM topologies ORDER BY spell DESC");
+    FABRICSCOPE_TRY(last);
+    if (*last == version) return {};
+    FABRICSCOPE_TRY(database_.execute(
+        "INSERT INTO topologies VALUES (NULL, ?, ?, ?, ?, ?)",
+        {version, to_micros(now), int64_t{message.devices_size()}, int64_t{message.cables_size()},
+         sqlite::Blob{message.SerializeAsString()}}));
+    return database_.execute("DELETE FROM topologies WHERE spell <= last_insert_rowid() - ?",
+                             {kMostTopologies});
   }
 
   Result<> load_identity() {

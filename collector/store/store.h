@@ -16,6 +16,14 @@ struct Appended {
   uint64_t duplicates = 0;
 };
 
+// One spell in which a topology was in use. A version that comes back has another.
+struct TopologySpell {
+  uint64_t version = 0;
+  Time since;
+  uint32_t devices = 0;
+  uint32_t cables = 0;
+};
+
 // The evidence log on disk, in partitions by time. Cursors count its records from 1. Each call
 // that writes does all of its work durably, or none.
 class Store {
@@ -41,6 +49,13 @@ class Store {
   virtual uint64_t rewind(uint64_t cursor, Duration warm_up) const = 0;
   // The same, to begin with the partition that was being written at `time`, or else the oldest.
   virtual uint64_t rewind_to(Time time) const = 0;
+
+  // The topologies that partitions have begun with, newest first. They outlast those partitions, as
+  // incidents do, up to `kMostTopologies`.
+  static constexpr int64_t kMostTopologies = 100;
+  virtual Result<std::vector<TopologySpell>> topologies() = 0;
+  // Requires the version of one of those.
+  virtual Result<wire::Topology> topology(uint64_t version) = 0;
 };
 
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path);

@@ -46,7 +46,8 @@ void add_health_routes(http::Server& server, const Program& program, const Servi
 }
 
 Task<> stop_on_signal(asio::io_context& io, asio::signal_set& signals, Service& service) {
-  const int signal = co_await signals.async_wait(asio::use_awaitable);
+  int signal = 0;
+  while ((signal = co_await signals.async_wait(asio::use_awaitable)) == SIGHUP) service.reload();
   spdlog::info("stopping on {}", signal == SIGTERM ? "SIGTERM" : "SIGINT");
   co_await service.stop();
   io.stop();
@@ -54,7 +55,7 @@ Task<> stop_on_signal(asio::io_context& io, asio::signal_set& signals, Service& 
 
 Result<> serve(const Program& program, const DaemonSettings& settings, const ServiceFactory& make) {
   asio::io_context io(1);
-  asio::signal_set signals(io, SIGTERM, SIGINT);
+  asio::signal_set signals(io, SIGTERM, SIGINT, SIGHUP);
   const auto lock = lock_data_dir(settings.data_dir, program.name);
   FABRICSCOPE_TRY(lock);
 

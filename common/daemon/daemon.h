@@ -19,6 +19,8 @@ class Service {
   // Why the daemon is not doing its job; empty when it is.
   virtual std::string why_not_ready() const = 0;
   virtual void describe(Scrape& scrape) const = 0;
+  // Runs on SIGHUP.
+  virtual void reload() {}
   // Runs on SIGTERM or SIGINT, before the loop ends.
   virtual Task<> stop() = 0;
 };

@@ -191,6 +191,8 @@ std::string Topology::cable_name(LinkId link) const {
   return port_name(from_port(as_listed)) + "<->" + port_name(to_port(as_listed));
 }
 
+std::string topology_version_text(uint64_t version) { return fmt::format("{:016x}", version); }
+
 std::string port_key(std::string_view name) {
   std::string key;
   for (const char c : name) {

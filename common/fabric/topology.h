@@ -112,6 +112,9 @@ class Topology {
 // The same for all the ways in which people and switches write one port's name.
 std::string port_key(std::string_view name);
 
+// As people see it: 16 hexadecimal digits.
+std::string topology_version_text(uint64_t version);
+
 // Why `name` cannot name a device, or a port; nothing when it can.
 std::optional<std::string> device_name_problem(std::string_view name);
 std::optional<std::string> port_name_problem(std::string_view name);

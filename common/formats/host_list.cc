@@ -1,6 +1,10 @@
 #include "common/formats/host_list.h"
 
+#include <map>
+#include <set>
 #include <unordered_set>
+
+#include <fmt/format.h>
 
 #include "common/base/text.h"
 
@@ -97,6 +101,34 @@ Result<std::vector<std::string>> expand_host_list(std::string_view list) {
   if (hosts) return hosts;
   return fail("cannot use the host list '{}{}': {}", list.substr(0, kLongestQuote),
               list.size() > kLongestQuote ? "..." : "", hosts.error().message);
+}
+
+std::string compress_host_list(const std::vector<std::string>& names) {
+  constexpr size_t kMostDigits = 9;
+  // By what comes before the last digits, and by how many there are of those.
+  std::map<std::pair<std::string, size_t>, std::set<uint32_t>> groups;
+  for (const std::string& name : names) {
+    const size_t digits =
+        std::min(name.size() - (name.find_last_not_of("0123456789") + 1), kMostDigits);
+    const size_t stem = name.size() - digits;
+    groups[{name.substr(0, stem), digits}].insert(
+        parse_number<uint32_t>(name.substr(stem)).value_or(0));
+  }
+  std::vector<std::string> parts;
+  for (const auto& [shape, numbers] : groups) {
+    const auto& [stem, digits] = shape;
+    std::vector<std::string> ranges;
+    for (auto next = numbers.begin(); digits > 0 && next != numbers.end();) {
+      const uint32_t first = *next;
+      uint32_t last = first;
+      while (++next != numbers.end() && *next == last + 1) ++last;
+      ranges.push_back(last == first ? fmt::format("{:0{}}", first, digits)
+                                     : fmt::format("{0:0{2}}-{1:0{2}}", first, last, digits));
+    }
+    const std::string joined = fmt::format("{}", fmt::join(ranges, ","));
+    parts.push_back(numbers.size() == 1 ? stem + joined : fmt::format("{}[{}]", stem, joined));
+  }
+  return fmt::format("{}", fmt::join(parts, ","));
 }
 
 }  // namespace fabricscope

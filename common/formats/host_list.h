@@ -14,4 +14,7 @@ inline constexpr size_t kMostListedHosts = 131'072;
 // each once. Commas or spaces separate them. A list that is empty or too long is refused.
 Result<std::vector<std::string>> expand_host_list(std::string_view list);
 
+// A list that expands to these names, in some order. They must hold none of its punctuation.
+std::string compress_host_list(const std::vector<std::string>& names);
+
 }  // namespace fabricscope

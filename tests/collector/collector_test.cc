@@ -22,7 +22,8 @@ class Collecting : public ::testing::Test {
     keeper.reset();
     store.reset();
     store = must(open_sqlite_store(scratch.path() / "collector.db"));
-    collector.emplace(testing::make_topology(clos), ProbeOptions(), store->probe_key(), 1);
+    collector = std::make_unique<Collector>(testing::make_topology(clos), ProbeOptions(),
+                                            store->probe_key(), 1);
     keeper.emplace(*collector, *store, 1h);
     must(keeper->restore());
     must(keeper->commit(now));
@@ -42,6 +43,15 @@ class Collecting : public ::testing::Test {
       nic.mutable_source_ports()->set_last(65535);
     }
     return made;
+  }
+
+  void reload(const testing::Clos& clos) {
+    auto next = std::make_unique<Collector>(testing::make_topology(clos), ProbeOptions(),
+                                            store->probe_key(), 2);
+    next->take_over(now, *collector);
+    keeper->start_over(*next);
+    collector = std::move(next);
+    tick();
   }
 
   void tick(Duration step = 1s) {
@@ -99,7 +109,7 @@ class Collecting : public ::testing::Test {
   Time now = testing::kStart;
   uint64_t traces = 0;
   std::unique_ptr<Store> store;
-  std::optional<Collector> collector;
+  std::unique_ptr<Collector> collector;
   std::optional<LogKeeper> keeper;
 };
 
@@ -199,6 +209,38 @@ TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
   restart({.spines = 3});
   EXPECT_EQ(collector->planner().find(id), nullptr);
   EXPECT_EQ(collector->plan_for("gpu-01")->probed_size(), 32);
+}
+
+TEST_F(Collecting, AReloadKeepsTheFlowsWhoseHopsItStillKnows) {
+  enrol_all();
+  const FlowId id = flow_across_the_spines();
+  trace(id, 3);
+  tick();
+  const auto addresses = [&] {
+    std::vector<std::optional<IpAddress>> heard;
+    for (const TraceHop& hop : collector->planner().find(id)->leg(Direction::kForward).hops)
+      heard.push_back(collector->topology().port(hop.value()).address);
+    return heard;
+  };
+  const auto before = addresses();
+  const uint64_t plan = collector->plan_for("gpu-01")->version();
+  reload({.spines = 3});
+  ASSERT_NE(collector->planner().find(id), nullptr);
+  EXPECT_EQ(addresses(), before);
+  EXPECT_GT(collector->plan_for("gpu-01")->version(), plan);
+
+  reload({.switch_addresses = false});
+  EXPECT_EQ(collector->planner().find(id), nullptr);
+  EXPECT_EQ(collector->plan_for("gpu-01")->probed_size(), 32);
+}
+
+TEST_F(Collecting, TopologiesOutlastTheLogThatUsedThem) {
+  const uint64_t first = collector->topology_version();
+  reload({.spines = 3});
+  for (int hour = 0; hour < 3; ++hour) tick(1h);
+  ASSERT_EQ(must(store->topologies()).size(), 2);
+  EXPECT_NE(must(store->read(0, 1)).records(0).topology().version(), first);
+  EXPECT_EQ(must(store->topology(first)).version(), first);
 }
 
 TEST_F(Collecting, AnIncompleteTraceNeverReplacesACompleteOne) {

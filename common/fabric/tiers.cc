@@ -1,10 +1,10 @@
-#include "collector/planning/tiers.h"
+#include "common/fabric/tiers.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-namespace fabricscope::collector {
+namespace fabricscope {
 
 Tiers::Tiers(const Topology& topology) : tiers_(topology.devices().size()) {
   std::vector<DeviceId> tier;
@@ -24,4 +24,4 @@ Tiers::Tiers(const Topology& topology) : tiers_(topology.devices().size()) {
   }
 }
 
-}  // namespace fabricscope::collector
+}  // namespace fabricscope

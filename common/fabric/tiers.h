@@ -4,7 +4,7 @@
 
 #include "common/fabric/topology.h"
 
-namespace fabricscope::collector {
+namespace fabricscope {
 
 // How far each device is from the hosts: 0 for a host, 1 for a leaf, 2 for a spine.
 class Tiers {
@@ -25,4 +25,4 @@ class Tiers {
   size_t narrowest_ = 1;
 };
 
-}  // namespace fabricscope::collector
+}  // namespace fabricscope

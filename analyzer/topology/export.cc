@@ -1,0 +1,94 @@
+#include "analyzer/topology/export.h"
+
+#include <algorithm>
+#include <set>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/format.h>
+
+#include "common/base/text.h"
+#include "common/fabric/tiers.h"
+#include "common/formats/host_list.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// DOT escapes only the quote, so a backslash just before one cannot be written.
+Result<std::string> dot_quoted(std::string_view text) {
+  if (text.ends_with('\\') || text.find("\\\"") != std::string_view::npos)
+    return fail("DOT cannot hold '{}', for its backslash", text);
+  return fmt::format("\"{}\"", boost::replace_all_copy(std::string(text), "\"", "\\\""));
+}
+
+Result<std::string> dot_end(const Topology& topology, PortId port) {
+  auto device = dot_quoted(topology.device(topology.owner(port)).name);
+  if (!device || !topology.has_name(port)) return device;
+  return dot_quoted(topology.port(port).name).map([&](const std::string& name) {
+    return *device + ":" + name;
+  });
+}
+
+Result<> check_for_slurm(const std::string& name) {
+  const auto is_safe = [](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.');
+  };
+  if (std::all_of(name.begin(), name.end(), is_safe)) return {};
+  return fail(
+      "Slurm cannot hold the name '{}', which has more than letters, digits, '-', '_' and '.'",
+      name);
+}
+
+}  // namespace
+
+Result<std::string> topology_as_dot(const Topology& topology) {
+  std::string text = "graph fabric {\n";
+  for (const Device& device : topology.devices()) {
+    const auto name = dot_quoted(device.name);
+    FABRICSCOPE_TRY(name);
+    text += fmt::format("  {} [role={}, shape={}];\n", *name, device.is_host ? "host" : "switch",
+                        device.is_host ? "ellipse" : "box");
+  }
+  for (uint32_t port = 0; port < topology.link_count(); port += 2) {
+    const auto a = dot_end(topology, PortId{port});
+    const auto b = dot_end(topology, PortId{port + 1});
+    FABRICSCOPE_TRY(a);
+    FABRICSCOPE_TRY(b);
+    text += fmt::format("  {} -- {};\n", *a, *b);
+  }
+  return text + "}\n";
+}
+
+Result<std::string> topology_as_slurm(const Topology& topology) {
+  const Tiers tiers(topology);
+  if (tiers.top() == 0) return fail("no host is cabled to a switch, so there is no tree to write");
+  std::vector<std::vector<DeviceId>> by_tier(tiers.top() + 1);
+  std::vector<std::string> listed_as;  // by device
+  for (uint32_t id = 0; id < topology.devices().size(); ++id) {
+    listed_as.push_back(topology.devices()[id].name);
+    FABRICSCOPE_TRY(check_for_slurm(listed_as.back()));
+    by_tier[tiers.of(DeviceId{id})].push_back(DeviceId{id});
+  }
+  std::string text;
+  for (uint32_t tier = 1; tier <= tiers.top(); ++tier) {
+    std::map<std::set<std::string>, std::vector<std::string>> groups;  // by what is below them
+    for (const DeviceId device : by_tier[tier]) {
+      std::set<std::string> below;
+      for (const PortId port : topology.device(device).ports) {
+        const DeviceId other = topology.owner(far_end(port));
+        if (tiers.of(other) + 1 == tier) below.insert(listed_as[index(other)]);
+      }
+      std::vector<std::string>& group = groups[below];
+      group.push_back(listed_as[index(device)]);
+      listed_as[index(device)] = group.front();
+    }
+    for (const auto& [below, group] : groups) {
+      if (group.size() > 1)
+        text += fmt::format("# {} stands for {}\n", group.front(), compress_host_list(group));
+      text += fmt::format("SwitchName={} {}={}\n", group.front(), tier == 1 ? "Nodes" : "Switches",
+                          compress_host_list({below.begin(), below.end()}));
+    }
+  }
+  return text;
+}
+
+}  // namespace fabricscope::analyzer

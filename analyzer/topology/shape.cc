@@ -1,0 +1,236 @@
+#include "analyzer/topology/shape.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/text.h"
+#include "common/fabric/tiers.h"
+#include "proto/fabric.pb.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// A value is the usual one when this share of its like, and three at least, have it.
+constexpr double kUsualShare = 0.7;
+constexpr uint32_t kFewestUsual = 3;
+
+template <class Value>
+std::optional<Value> usual_of(const std::map<Value, uint32_t>& votes) {
+  double all = 0;
+  for (const auto& [value, count] : votes) all += count;
+  for (const auto& [value, count] : votes) {
+    if (count >= kFewestUsual && count >= kUsualShare * all) return value;
+  }
+  return std::nullopt;
+}
+
+void add_oddity(api::TopologyShape& shape, const char* type, const std::vector<std::string>& names,
+                std::string text) {
+  api::Oddity& oddity = *shape.add_oddities();
+  oddity.set_type(type);
+  oddity.mutable_names()->Assign(names.begin(), names.end());
+  oddity.set_text(std::move(text));
+}
+
+// One switch's cables, by the tier that they lead to.
+struct Sides {
+  uint32_t down = 0;
+  uint32_t up = 0;
+  uint32_t across = 0;
+  double down_gbps = 0;
+  double up_gbps = 0;
+  bool speeds_known = true;
+};
+
+Sides sides_of(const Topology& topology, const Tiers& tiers, DeviceId device) {
+  Sides sides;
+  for (const PortId port : topology.device(device).ports) {
+    const uint32_t other = tiers.of(topology.owner(far_end(port)));
+    if (other == tiers.of(device)) {
+      ++sides.across;
+      continue;
+    }
+    const bool up = other > tiers.of(device);
+    ++(up ? sides.up : sides.down);
+    (up ? sides.up_gbps : sides.down_gbps) += topology.speed_gbps(port).value_or(0);
+    sides.speeds_known &= topology.speed_gbps(port).has_value();
+  }
+  return sides;
+}
+
+void describe_tier(const Topology& topology, const std::map<DeviceId, Sides>& switches,
+                   api::Tier& tier, api::TopologyShape& shape) {
+  tier.set_switches(static_cast<uint32_t>(switches.size()));
+  tier.set_by_speed(std::all_of(switches.begin(), switches.end(),
+                                [](const auto& it) { return it.second.speeds_known; }));
+  std::map<uint32_t, uint32_t> uplinks;
+  std::set<double> ratios;
+  uint32_t ends_across = 0;
+  for (const auto& [device, it] : switches) {
+    tier.set_cables_down(tier.cables_down() + it.down);
+    tier.set_cables_up(tier.cables_up() + it.up);
+    ends_across += it.across;
+    ++uplinks[it.up];
+    if (it.up > 0)
+      ratios.insert(round_to_digits(
+          tier.by_speed() ? it.down_gbps / it.up_gbps : static_cast<double>(it.down) / it.up, 3));
+  }
+  tier.set_cables_across(ends_across / 2);
+  if (!ratios.empty()) {
+    tier.set_least_oversubscription(*ratios.begin());
+    tier.set_most_oversubscription(*ratios.rbegin());
+  }
+  const uint32_t usual = usual_of(uplinks).value_or(0);
+  for (const auto& [device, it] : switches) {
+    const std::string& name = topology.device(device).name;
+    if (it.up < usual)
+      add_oddity(shape, "uplinks", {name},
+                 fmt::format("{} has {}, and most of its tier have {}.", name,
+                             count_of(it.up, "uplink"), usual));
+  }
+}
+
+// By device; 0 for a host, and for a switch that no host reaches.
+std::vector<uint32_t> number_planes(const Topology& topology) {
+  std::vector<uint32_t> planes(topology.devices().size());
+  uint32_t count = 0;
+  std::vector<DeviceId> next;
+  const auto reach = [&](PortId from, uint32_t plane) {
+    const DeviceId device = topology.owner(far_end(from));
+    if (topology.device(device).is_host || planes[index(device)] != 0) return false;
+    planes[index(device)] = plane;
+    next.push_back(device);
+    return true;
+  };
+  for (const PortId nic : topology.nics()) {
+    count += reach(nic, count + 1) ? 1 : 0;
+    while (!next.empty()) {
+      const DeviceId device = next.back();
+      next.pop_back();
+      for (const PortId port : topology.device(device).ports) reach(port, count);
+    }
+  }
+  return planes;
+}
+
+DeviceId leaf_of(const Topology& topology, PortId nic) { return topology.owner(far_end(nic)); }
+
+// The NIC name that each leaf takes, if most leaves take one and they do not all take the same.
+std::map<DeviceId, std::string> find_rails(const Topology& topology) {
+  std::map<DeviceId, std::map<std::string, uint32_t>> names;
+  for (const PortId nic : topology.nics()) {
+    if (topology.has_name(nic) && !topology.is_nic(far_end(nic)))
+      ++names[leaf_of(topology, nic)][topology.port(nic).name];
+  }
+  std::map<DeviceId, std::string> rails;
+  std::set<std::string> distinct;
+  for (const auto& [leaf, votes] : names) {
+    const auto rail = votes.size() == 1 ? votes.begin()->first : usual_of(votes);
+    if (rail) distinct.insert(rails[leaf] = *rail);
+  }
+  if (distinct.size() < 2 ||
+      static_cast<double>(rails.size()) < kUsualShare * static_cast<double>(names.size()))
+    rails.clear();
+  return rails;
+}
+
+// Returns the NICs that it has told of.
+std::set<PortId> add_wrong_rails(const Topology& topology,
+                                 const std::map<DeviceId, std::string>& rails,
+                                 api::TopologyShape& shape) {
+  const auto wrong_rail = [&](PortId nic) {
+    const auto rail = rails.find(leaf_of(topology, nic));
+    return rail == rails.end() || !topology.has_name(nic) || rail->second == topology.port(nic).name
+               ? nullptr
+               : &rail->second;
+  };
+  std::set<PortId> told;
+  for (const PortId nic : topology.nics()) {
+    const std::string* rail = wrong_rail(nic);
+    if (rail == nullptr || !told.insert(nic).second) continue;
+    const std::string name = topology.port_name(nic);
+    const auto other = topology.find_port(topology.owner(nic), *rail);
+    if (other && wrong_rail(*other) != nullptr && *wrong_rail(*other) == topology.port(nic).name) {
+      told.insert(*other);
+      add_oddity(shape, "rail", {name, topology.port_name(*other)},
+                 fmt::format("{} and {} are on each other's rails; exchange those two plugs.", name,
+                             topology.port_name(*other)));
+    } else {
+      add_oddity(shape, "rail", {name},
+                 fmt::format("{} is on {}, which takes {} from other hosts.", name,
+                             topology.device(leaf_of(topology, nic)).name, *rail));
+    }
+  }
+  return told;
+}
+
+void add_wrong_planes(const Topology& topology, const std::vector<uint32_t>& planes,
+                      const std::set<PortId>& told, api::TopologyShape& shape) {
+  std::map<std::string, std::map<uint32_t, uint32_t>> votes;
+  for (const PortId nic : topology.nics())
+    ++votes[topology.port(nic).name][planes[index(leaf_of(topology, nic))]];
+  std::map<std::string, std::optional<uint32_t>> usual;
+  for (const auto& [name, own] : votes) usual[name] = usual_of(own);
+  for (const PortId nic : topology.nics()) {
+    const std::string& name = topology.port(nic).name;
+    const uint32_t plane = planes[index(leaf_of(topology, nic))];
+    if (!topology.has_name(nic) || told.contains(nic) || usual[name].value_or(plane) == plane)
+      continue;
+    add_oddity(
+        shape, "plane", {topology.port_name(nic)},
+        fmt::format("{} is on {}, which has no way to the {} of most hosts.",
+                    topology.port_name(nic), topology.device(leaf_of(topology, nic)).name, name));
+  }
+}
+
+void count_unknowns(const Topology& topology, api::TopologyShape& shape) {
+  for (uint32_t id = 0; id < topology.link_count(); ++id) {
+    const PortId port{id};
+    if (!topology.has_name(port)) shape.set_ports_unnamed(shape.ports_unnamed() + 1);
+    if (!topology.is_nic(port) && !topology.port(port).address)
+      shape.set_switch_ports_without_address(shape.switch_ports_without_address() + 1);
+  }
+}
+
+}  // namespace
+
+api::TopologyShape describe_shape(const Topology& topology) {
+  api::TopologyShape shape;
+  shape.set_version(topology_version_text(topology.to_message().version()));
+  shape.set_hosts(topology.host_count());
+  shape.set_switches(static_cast<uint32_t>(topology.devices().size()) - topology.host_count());
+  shape.set_nics(static_cast<uint32_t>(topology.nics().size()));
+  shape.set_cables(topology.link_count() / 2);
+  count_unknowns(topology, shape);
+
+  const Tiers tiers(topology);
+  std::map<uint32_t, std::map<DeviceId, Sides>> by_tier;
+  std::vector<std::string> unconnected;
+  for (uint32_t id = 0; id < topology.devices().size(); ++id) {
+    const DeviceId device{id};
+    if (tiers.of(device) > 0) {
+      by_tier[tiers.of(device)][device] = sides_of(topology, tiers, device);
+    } else if (!topology.device(device).is_host || topology.device(device).ports.empty()) {
+      unconnected.push_back(topology.device(device).name);
+    }
+  }
+  for (const auto& [number, switches] : by_tier) {
+    api::Tier& tier = *shape.add_tiers();
+    tier.set_tier(number);
+    describe_tier(topology, switches, tier, shape);
+  }
+
+  const std::vector<uint32_t> planes = number_planes(topology);
+  shape.set_planes(planes.empty() ? 0 : *std::max_element(planes.begin(), planes.end()));
+  const std::map<DeviceId, std::string> rails = find_rails(topology);
+  std::set<std::string> rail_names;
+  for (const auto& [leaf, name] : rails) rail_names.insert(name);
+  shape.set_rails(static_cast<uint32_t>(rail_names.size()));
+  add_wrong_planes(topology, planes, add_wrong_rails(topology, rails, shape), shape);
+  if (!unconnected.empty())
+    add_oddity(shape, "unconnected", unconnected,
+               fmt::format("No cable leads from any host to {}.", list_of(unconnected)));
+  return shape;
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,57 @@
+#include "collector/renumbering.h"
+
+#include <unordered_set>
+
+namespace fabricscope::collector {
+namespace {
+
+std::optional<PortId> same_nic(const Topology& from, const Topology& to, uint32_t id) {
+  const Port& port = from.port(PortId{id});
+  const auto host = to.find_host(from.device(port.device).name);
+  return host ? to.find_port(*host, port.name) : std::nullopt;
+}
+
+// What a trace heard was an address, whichever port the topology now gives that to.
+bool renumber_hops(const Topology& from, const Topology& to, wire::PathRecord& path) {
+  for (int32_t& hop : *path.mutable_hops()) {
+    const auto address =
+        hop < 0 ? std::nullopt : from.port(PortId{static_cast<uint32_t>(hop)}).address;
+    const auto port = address ? to.find_address(*address) : std::nullopt;
+    if (!port) return false;
+    hop = static_cast<int32_t>(number(*port));
+  }
+  return true;
+}
+
+void renumber_flows(const Topology& from, const Topology& to,
+                    const std::unordered_set<uint64_t>& lost, wire::PlanRecord& plan) {
+  google::protobuf::RepeatedPtrField<wire::PlanRecord::Flow> flows;
+  flows.Swap(plan.mutable_flows());
+  for (wire::PlanRecord::Flow& flow : flows) {
+    const auto src = same_nic(from, to, flow.src());
+    const auto dst = same_nic(from, to, flow.dst());
+    if (!src || !dst || lost.contains(flow.id())) continue;
+    flow.set_src(number(*src));
+    flow.set_dst(number(*dst));
+    *plan.add_flows() = std::move(flow);
+  }
+}
+
+}  // namespace
+
+void renumber(const Topology& from, const Topology& to, std::vector<wire::Record>& records) {
+  std::unordered_set<uint64_t> lost;
+  for (wire::Record& record : records) {
+    if (record.has_path() && !renumber_hops(from, to, *record.mutable_path()))
+      lost.insert(record.path().flow());
+  }
+  std::erase_if(records, [&](const wire::Record& it) {
+    return it.has_path() && lost.contains(it.path().flow());
+  });
+  for (wire::Record& record : records) {
+    if (record.has_topology()) *record.mutable_topology() = to.to_message();
+    if (record.has_plan()) renumber_flows(from, to, lost, *record.mutable_plan());
+  }
+}
+
+}  // namespace fabricscope::collector
