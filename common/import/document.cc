@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <memory>
 
 #include <simdjson.h>
@@ -69,6 +70,23 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+tl::unexpected<Error> too_large_document(std::string_view name) {
+  return fail("{}: it is larger than {} MiB, which is the limit", name,
+              kLargestDocumentBytes >> 20);
+}
+
+// Not by way of /dev/stdin, which cannot be opened on a socket or on another user's pipe.
+Result<std::string> read_standard_input() {
+  std::string bytes;
+  std::array<char, 16384> block{};
+  while (const size_t count = std::fread(block.data(), 1, block.size(), stdin)) {
+    bytes.append(block.data(), count);
+    if (bytes.size() > kLargestDocumentBytes) return too_large_document("standard input");
+  }
+  if (std::ferror(stdin) != 0) return fail("cannot read standard input: {}", errno_text());
+  return bytes;
+}
+
 }  // namespace
 
 tl::unexpected<Error> too_many_cables(std::string_view place) {
@@ -101,10 +119,9 @@ Result<Document> load_document(const std::string& path) {
   std::error_code no_size;
   if (const auto size = std::filesystem::file_size(path, no_size);
       !piped && !no_size && size > kLargestDocumentBytes) {
-    return fail("{}: it is larger than {} MiB, which is the limit", path,
-                kLargestDocumentBytes >> 20);
+    return too_large_document(path);
   }
-  auto bytes = read_file(piped ? "/dev/stdin" : path, kLargestDocumentBytes);
+  auto bytes = piped ? read_standard_input() : read_file(path, kLargestDocumentBytes);
   if (!bytes) return fail(bytes.error());
   return decode_document(piped ? "standard input" : path, std::move(*bytes));
 }

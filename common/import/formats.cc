@@ -24,11 +24,11 @@ std::vector<std::string> format_names() {
   return names;
 }
 
-Result<Survey> read_survey(const Document& document, std::string_view format_name) {
+Result<Format> format_of(const Document& document, std::string_view format_name) {
   if (trim(document.text).empty()) return fail("{}:1: the file is empty", document.name);
   for (const Format& format : all_formats()) {
     if (format_name.empty() ? format.recognizes(document) : format_name == format.name)
-      return format.read(document);
+      return format;
   }
   const std::string known = list_of(format_names(), SIZE_MAX);
   if (!format_name.empty()) return fail("there is no format '{}', only {}", format_name, known);

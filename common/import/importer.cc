@@ -2,44 +2,52 @@
 
 #include <algorithm>
 
-#include "common/base/text.h"
+#include "common/formats/topology_file.h"
 #include "common/import/document.h"
 #include "common/import/formats.h"
 #include "common/import/merge.h"
+#include "common/import/own_format.h"
 
 namespace fabricscope {
 namespace {
 
-Result<> add_source(const import::Document& document, const ImportOptions& options,
-                    std::vector<import::Source>& sources) {
-  auto survey = import::read_survey(document, options.format);
-  if (!survey) return fail(survey.error());
-  sources.push_back({document.name, std::move(*survey)});
-  return {};
+// Only one document's text is held at a time.
+template <class Load>
+Result<Imported> import_each(size_t count, const ImportOptions& options, Load load) {
+  std::vector<import::Source> sources;
+  size_t listed = 0;
+  for (size_t at = 0; at < count; ++at) {
+    const Result<import::Document> document = load(at);
+    if (!document) return fail(document.error());
+    const auto format = import::format_of(*document, options.format);
+    if (!format) return fail(format.error());
+    const bool is_topology = format->read == import::own_format().read;
+    if (is_topology && count == 1 && options.hosts.empty() && options.switches.empty()) {
+      // Exactly as the collector reads it, with no names matched loosely.
+      auto topology = parse_topology(document->text, document->name);
+      if (!topology) return fail(topology.error());
+      return Imported{std::move(*topology)};
+    }
+    auto survey = format->read(*document);
+    if (!survey) return fail(survey.error());
+    listed += survey->cables.size();
+    if (listed > import::kMostListedCables) return import::too_many_cables(document->name);
+    sources.push_back({document->name, std::move(*survey), is_topology});
+  }
+  return import::merge(sources, options);
 }
 
 }  // namespace
 
 Result<Imported> import_files(const std::vector<std::string>& paths, const ImportOptions& options) {
   if (std::count(paths.begin(), paths.end(), "-") > 1) return fail("standard input is given twice");
-  std::vector<import::Source> sources;
-  size_t listed = 0;
-  for (const std::string& path : paths) {
-    const auto document = import::load_document(path);
-    if (!document) return fail(document.error());
-    FABRICSCOPE_TRY(add_source(*document, options, sources));
-    listed += sources.back().survey.cables.size();
-    if (listed > import::kMostListedCables) return import::too_many_cables(document->name);
-  }
-  return import::merge(sources, options);
+  return import_each(paths.size(), options,
+                     [&](size_t at) { return import::load_document(paths[at]); });
 }
 
 Result<Imported> import_documents(const std::vector<import::Document>& documents,
                                   const ImportOptions& options) {
-  std::vector<import::Source> sources;
-  for (const import::Document& document : documents)
-    FABRICSCOPE_TRY(add_source(document, options, sources));
-  return import::merge(sources, options);
+  return import_each(documents.size(), options, [&](size_t at) { return documents[at]; });
 }
 
 }  // namespace fabricscope

@@ -11,6 +11,8 @@ namespace fabricscope::import {
 struct Source {
   std::string name;
   Survey survey;
+  // It is already a topology, so whatever it holds is meant to be there.
+  bool is_topology = false;
 };
 
 struct Place {

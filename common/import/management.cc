@@ -107,13 +107,14 @@ class ManagementFinder {
     // Far cheaper to look up, and it rules out nearly every listing.
     boost::unordered_flat_set<std::pair<uint32_t, uint32_t>> marked_devices;
     for (const Roster::Listing& it : roster_.listings) {
-      if (!it.is_management) continue;
+      if (!it.is_management || it.is_from_topology) continue;
       marked.insert(identity(it));
       marked_devices.insert({{it.devices[0], it.devices[1]}, {it.devices[1], it.devices[0]}});
     }
     for (Roster::Listing& it : roster_.listings) {
-      it.is_management =
-          marked_devices.contains({it.devices[0], it.devices[1]}) && marked.contains(identity(it));
+      it.is_management = !it.is_from_topology &&
+                         marked_devices.contains({it.devices[0], it.devices[1]}) &&
+                         marked.contains(identity(it));
     }
     return marked.size();
   }

@@ -58,8 +58,10 @@ class RosterBuilder {
         members.push_back(*member);
       }
       for (const Survey::Cable& cable : sources[source].survey.cables) {
-        FABRICSCOPE_TRY(add_listing(
-            {&cable, {members[cable.a.device], members[cable.b.device]}, {source, cable.line}}));
+        FABRICSCOPE_TRY(add_listing({&cable,
+                                     {members[cable.a.device], members[cable.b.device]},
+                                     {source, cable.line},
+                                     sources[source].is_topology}));
       }
     }
     for (const auto* patterns : {&options_.hosts, &options_.switches}) {

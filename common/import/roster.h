@@ -21,6 +21,7 @@ struct Roster {
     const Survey::Cable* cable;
     std::array<uint32_t, 2> devices;  // positions in `members`
     Place place;
+    bool is_from_topology = false;
     bool is_management = false;
 
     const Survey::End& end(size_t side) const { return side == 0 ? cable->a : cable->b; }

@@ -6,9 +6,9 @@ namespace fabricscope::import_testing {
 namespace {
 
 using boost::replace_all_copy;
-using testing::Contains;
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 constexpr const char* kCleanSheet =
     "a_device,a_port,a_role,b_device,b_port,b_role,a_address,speed_gbps,a_rack,a_position,label\n"
@@ -52,7 +52,7 @@ TEST(ImportSheet, ReadsItAsPeopleSaveIt) {
            with("\n", ",,\n,,,\n\n"),
            "sep=!\n" + with(",", "!"),
            "\"Hall 2, 19\" racks\nas built;2026\n\n" + clean + "Total,,,,,,,402.5\n",
-           clean + "#gpu-02,eth0,host,leaf-0,swp2,switch\n" + clean,
+           fmt::format("{0}#gpu-02,eth0,host,leaf-0,swp2,switch\n{0}", clean),
            with("a_device,a_port", "Device A,\"A\nPORT\""),
            with("switch", "SWITCH"),
            with(",12,", ",12.0,"),
@@ -112,6 +112,15 @@ TEST(ImportOwnFormat, ComesBackUnchanged) {
   const auto imported = import_texts({kCleanSheetAsYaml});
   ASSERT_EQ(yaml_of(imported), kCleanSheetAsYaml);
   EXPECT_EQ(yaml_of(import_texts({topology_as_json(imported->topology)})), kCleanSheetAsYaml);
+}
+
+TEST(ImportOwnFormat, KeepsWhatLooksLikeManagementAndTakesOtherFiles) {
+  const std::string own = replace_all_copy(std::string(kCleanSheetAsYaml), "swp1", "mgmt0");
+  EXPECT_EQ(yaml_of(import_texts({own})), own);
+  EXPECT_EQ(yaml_of(import_texts({own,
+                                  "a_device,a_port,b_device,b_port,b_rack\n"
+                                  "gpu-01,eth0,leaf-0,Eth1/1,R9"})),
+            replace_all_copy(own, "leaf-0, role: switch", "leaf-0, role: switch, rack: R9"));
 }
 
 TEST(ImportNetbox, ReadsTheExportAndLeavesOutWhatIsNoFabricCable) {
