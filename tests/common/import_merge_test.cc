@@ -4,10 +4,10 @@
 namespace fabricscope::import_testing {
 namespace {
 
-using testing::Contains;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 
 // Each text is the rows of one sheet, from its line 2.
 Result<Imported> merge_rows(std::vector<std::string> texts, const ImportOptions& options = {}) {
