@@ -70,6 +70,7 @@ RdmaPort read_port(const fs::path& sysfs_root, const std::string& name, uint8_t 
       .default_traffic_class = parse_number<uint8_t>(read_attribute(
           sysfs_root / "kernel/config/rdma_cm" / name / "ports" / digits / "default_roce_tos")),
       .physical_state = physical.substr(physical.rfind(' ') + 1),
+      .description = read_attribute(device / "node_desc"),
   };
   // An untouched setting reads 0, which says nothing about the fabric.
   if (found.default_traffic_class == 0) found.default_traffic_class.reset();

@@ -38,6 +38,7 @@ struct RdmaPort {
   std::optional<uint8_t> forced_traffic_class;
   std::optional<uint8_t> default_traffic_class;
   std::string physical_state;  // LinkUp, Polling, Disabled, ...
+  std::string description;     // as the fabric sees it: "gpu-01 HCA-1"
 };
 
 // What a host has to probe with, at one moment.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
 
 namespace fabricscope::agent {
@@ -26,11 +27,25 @@ struct Wanted {
   const RdmaPort* rdma = nullptr;
 };
 
-// "mlx5_0", "mlx5_0:1" or "mlx5_0/1"
-bool is_named(const RdmaPort& port, const std::string& name) {
-  return (name == port.device && port.number == 1) ||
-         name == fmt::format("{}:{}", port.device, port.number) ||
-         name == fmt::format("{}/{}", port.device, port.number);
+// "mlx5_0", "mlx5_0:1" or "mlx5_0/1", for an adapter called "mlx5_0"
+bool is_named(const RdmaPort& port, std::string_view adapter, const std::string& name) {
+  return (boost::iequals(name, adapter) && port.number == 1) ||
+         boost::iequals(name, fmt::format("{}:{}", adapter, port.number)) ||
+         boost::iequals(name, fmt::format("{}/{}", adapter, port.number));
+}
+
+// A topology that was made from the fabric's side knows an adapter only by its description.
+const RdmaPort* find_rdma_port(const std::vector<RdmaPort>& ports, const std::string& name) {
+  if (const RdmaPort* port =
+          find_one(ports, [&](const RdmaPort& it) { return is_named(it, it.device, name); }))
+    return port;
+  const auto is_described = [&](const RdmaPort& it) {
+    return !it.description.empty() &&
+           is_named(it, it.description.substr(it.description.rfind(' ') + 1), name);
+  };
+  return std::count_if(ports.begin(), ports.end(), is_described) == 1
+             ? find_one(ports, is_described)
+             : nullptr;
 }
 
 // An address identifies a NIC more surely than a name does, so it goes first.
@@ -44,8 +59,12 @@ Wanted locate(const Inventory& inventory, Wanted port) {
     });
   }
   if (port.interface == nullptr) port.interface = interface_named(port.name);
-  port.rdma =
-      find_one(inventory.rdma_ports, [&](const auto& it) { return is_named(it, port.name); });
+  if (port.interface == nullptr) {
+    port.interface = find_one(inventory.interfaces, [&](const Interface& it) {
+      return boost::iequals(it.name, port.name);
+    });
+  }
+  port.rdma = find_rdma_port(inventory.rdma_ports, port.name);
   if (port.rdma == nullptr && port.interface != nullptr) {
     port.rdma = find_one(inventory.rdma_ports, [&](const RdmaPort& it) {
       return holds(it.interfaces, port.interface->name);

@@ -137,10 +137,13 @@ std::map<DeviceId, std::string> find_rails(const Topology& topology) {
 // Returns the NICs that it has told of.
 std::set<PortId> add_wrong_rails(const Topology& topology,
                                  const std::map<DeviceId, std::string>& rails,
+                                 const std::set<std::string>& rail_names,
                                  api::TopologyShape& shape) {
   const auto wrong_rail = [&](PortId nic) {
     const auto rail = rails.find(leaf_of(topology, nic));
-    return rail == rails.end() || !topology.has_name(nic) || rail->second == topology.port(nic).name
+    // A storage or management host has NICs of other names, which belong to no rail.
+    const std::string& name = topology.port(nic).name;
+    return rail == rails.end() || !rail_names.contains(name) || rail->second == name
                ? nullptr
                : &rail->second;
   };
@@ -226,7 +229,7 @@ api::TopologyShape describe_shape(const Topology& topology) {
   std::set<std::string> rail_names;
   for (const auto& [leaf, name] : rails) rail_names.insert(name);
   shape.set_rails(static_cast<uint32_t>(rail_names.size()));
-  add_wrong_planes(topology, planes, add_wrong_rails(topology, rails, shape), shape);
+  add_wrong_planes(topology, planes, add_wrong_rails(topology, rails, rail_names, shape), shape);
   if (!unconnected.empty())
     add_oddity(shape, "unconnected", unconnected,
                fmt::format("No cable leads from any host to {}.", list_of(unconnected)));

@@ -1,5 +1,7 @@
 #include "common/fabric/topology.h"
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "common/base/text.h"
 #include "proto/fabric.pb.h"
 
@@ -8,7 +10,12 @@ namespace {
 
 constexpr size_t kLongestName = 253;  // that of a DNS name
 
-std::string_view without_domain(std::string_view name) { return name.substr(0, name.find('.')); }
+// Host names have no letter case.
+std::string short_name_of(std::string_view name) {
+  std::string short_name(name.substr(0, name.find('.')));
+  for (char& c : short_name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return short_name;
+}
 
 }  // namespace
 
@@ -59,7 +66,7 @@ wire::Topology Topology::to_message() const {
 DeviceId Topology::add_device(std::string name, bool is_host, Location location) {
   const DeviceId id{static_cast<uint32_t>(devices_.size())};
   by_name_.emplace(name, id);
-  if (is_host) hosts_by_short_name_.emplace(without_domain(name), id);
+  if (is_host) hosts_by_short_name_.emplace(short_name_of(name), id);
   devices_.push_back({std::move(name), is_host, {}, std::move(location)});
   return id;
 }
@@ -102,11 +109,14 @@ std::optional<DeviceId> Topology::find_device(std::string_view name) const {
 
 std::optional<DeviceId> Topology::find_host(std::string_view name) const {
   if (const auto exact = find_device(name)) return device(*exact).is_host ? exact : std::nullopt;
-  const std::string_view short_name = without_domain(name);
+  const std::string short_name = short_name_of(name);
   if (hosts_by_short_name_.count(short_name) != 1) return std::nullopt;
   const DeviceId host = hosts_by_short_name_.find(short_name)->second;
   // Two different domains are two different hosts.
-  if (name != short_name && device(host).name != short_name) return std::nullopt;
+  const std::string& known = device(host).name;
+  if (name.size() > short_name.size() && known.size() > short_name.size() &&
+      !boost::iequals(name, known))
+    return std::nullopt;
   return host;
 }
 

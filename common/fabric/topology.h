@@ -69,7 +69,7 @@ class Topology {
   bool has_name(PortId id) const;
 
   std::optional<DeviceId> find_device(std::string_view name) const;
-  // As find_device, but "gpu-01.example.com" and "gpu-01" match when that leaves no doubt.
+  // As find_device, but "gpu-01.example.com" and "GPU-01" match when that leaves no doubt.
   std::optional<DeviceId> find_host(std::string_view name) const;
   // As find_host, with a message for the user who typed the name.
   Result<DeviceId> host_named(std::string_view name) const;

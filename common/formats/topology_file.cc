@@ -74,7 +74,9 @@ class TopologyReader {
     end.expect_keys({"device", "port", "address"});
     const DeviceId device = read_device_name(end.at("device"));
     Port port{device};
-    if (const auto name = known(end, "port")) port.name = read_port_name(*name, device);
+    // It takes a null to say that it is not known, so that one that was forgotten is noticed.
+    if (const YamlValue name = end.at("port"); !name.is_null())
+      port.name = read_port_name(name, device);
     if (const auto address = known(end, "address")) port.address = read_address(*address, device);
     return port;
   }
@@ -85,7 +87,7 @@ class TopologyReader {
       value.refuse(fmt::format("the port name '{}' {}", name, *problem));
     if (name.starts_with('?'))
       value.refuse(fmt::format(
-          "the port name '{}' begins with '?'; leave out a port that is not known", name));
+          "the port name '{}' begins with '?'; write null for one that is not known", name));
     const auto [first, fresh] = port_lines_.emplace(std::pair(device, name), value.line());
     if (!fresh) {
       value.refuse(fmt::format("duplicate port {}:{}, which already has a link on line {}",

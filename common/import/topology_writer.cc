@@ -89,7 +89,12 @@ class TopologyText {
       add_key(id == first ? "a" : "b");
       text_ += '{';
       add_text("device", topology_.device(port.device).name);
-      if (topology_.has_name(id)) add_text("port", port.name);
+      if (topology_.has_name(id)) {
+        add_text("port", port.name);
+      } else {
+        add_key("port");
+        text_ += "null";
+      }
       if (port.address) add_text("address", port.address->text());
       text_ += '}';
     }

@@ -7,7 +7,7 @@
 namespace fabricscope {
 
 // These write what `parse_topology` reads, a device or a cable to a line. What is not known is left
-// out.
+// out, or for a port is null.
 std::string topology_as_yaml(const Topology& topology);
 std::string topology_as_json(const Topology& topology);
 

@@ -71,7 +71,7 @@ class Selection : public ::testing::Test {
 };
 
 TEST_F(Selection, AutoTakesVerbsWhereThereIsADeviceAndSaysWhy) {
-  for (const char* name : {"eth1", "mlx5_0", "mlx5_0:1", "mlx5_0/1"}) {
+  for (const char* name : {"eth1", "ETH1", "mlx5_0", "MLX5_0", "mlx5_0:1", "mlx5_0/1"}) {
     const NicChoice roce = choose(name);
     EXPECT_EQ(roce.problem, "");
     EXPECT_EQ(roce.transport, wire::TRANSPORT_ROCE);
@@ -88,6 +88,14 @@ TEST_F(Selection, AutoTakesVerbsWhereThereIsADeviceAndSaysWhy) {
 TEST_F(Selection, TheTopologysAddressPicksTheGidAndFindsTheNic) {
   EXPECT_EQ(choose("eth1", "fd00::1").gid_index, 3U);
   EXPECT_EQ(choose("rail-2", "198.18.0.3").interface, "eth2");
+}
+
+TEST_F(Selection, AnAdapterIsFoundByItsDescriptionUnlessTwoShareIt) {
+  write("mlx5_1/node_desc", "gpu-01 HCA-2");
+  EXPECT_EQ(choose("HCA-2").transport, wire::TRANSPORT_INFINIBAND);
+  EXPECT_EQ(choose("HCA-2").problem, "");
+  write("mlx5_0/node_desc", "gpu-01 HCA-2");
+  EXPECT_NE(choose("HCA-2").problem, "");
 }
 
 TEST_F(Selection, TheTransportCanBeForced) {

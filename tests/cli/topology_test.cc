@@ -98,6 +98,13 @@ TEST(TopologyShape, NicsOnEachOthersRailsAreOneOddity) {
           "gpu-03:eth5 and gpu-03:eth1 are on each other's rails; exchange those two plugs."));
 }
 
+TEST(TopologyShape, AHostOfAnotherKindIsOnNoRail) {
+  Topology fabric = sim::build({Shape::kRailOptimized, 256});
+  fabric.add_cable({fabric.add_device("manager", true), "mlx5_0"},
+                   {fabric.find_device("leaf-1").value(), "swp99"});
+  EXPECT_THAT(oddities_of(fabric), IsEmpty());
+}
+
 TEST(TopologyShape, ANicOnTheWrongPlaneIsOddWhereLeavesTakeSeveralNames) {
   Topology fabric;
   const std::array planes = {fabric.add_device("a", false), fabric.add_device("b", false)};
@@ -125,7 +132,7 @@ links:
 version: 1
 devices: [{name: leaf, role: switch}, {name: gpu-01.example.com, role: host}]
 links:
-  - {a: {device: leaf}, b: {device: gpu-01.example.com}}
+  - {a: {device: leaf, port: null}, b: {device: gpu-01.example.com, port: null}}
   - {a: {device: leaf, port: Eth1/1}, b: {device: gpu-01.example.com, port: eth0}})",
                                             "seen"));
   EXPECT_THAT(changes_between(plan, seen), IsEmpty());
@@ -176,13 +183,15 @@ TEST(TopologyExport, DotImportsAsTheSameCabling) {
 
 TEST(TopologyExport, SlurmGetsOneSwitchForEachSetOfNodes) {
   EXPECT_EQ(must(topology_as_slurm(sim::build({Shape::kRailOptimized, 32, 1, 4}))),
-            "# leaf-0 stands for leaf-[0-3]\nSwitchName=leaf-0 Nodes=gpu-[01-08]\n"
-            "# spine-0 stands for spine-[0-7]\nSwitchName=spine-0 Switches=leaf-0\n");
+            "# leaf-0 stands for leaf-[0-3]\nSwitchName=leaf-0 Nodes=gpu-[01-04]\n"
+            "# leaf-4 stands for leaf-[4-7]\nSwitchName=leaf-4 Nodes=gpu-[05-08]\n"
+            "# spine-0 stands for spine-[0-3]\nSwitchName=spine-0 Switches=leaf-[0,4]\n");
 }
 
 TEST(TopologyExport, NamesThatWouldNotStayTextAreRefused) {
   Topology odd;
-  odd.add_cable({odd.add_device("a Nodes=b", true)}, {odd.add_device("leaf\\", false)});
+  const DeviceId host = odd.add_device("a Nodes=b", true);
+  odd.add_cable({host}, {odd.add_device("leaf\\", false)});
   EXPECT_THAT(error_of(topology_as_slurm(odd)), HasSubstr("'a Nodes=b'"));
   EXPECT_THAT(error_of(topology_as_dot(odd)), HasSubstr("backslash"));
 }
@@ -193,6 +202,14 @@ TEST(HostListCompression, ExpandsToWhatItWasGiven) {
   EXPECT_THAT(compress_host_list(names),
               AllOf(HasSubstr("n[08,10-11,13]"), HasSubstr("r1-n[2-3]")));
   EXPECT_THAT(must(expand_host_list(compress_host_list(names))), UnorderedElementsAreArray(names));
+}
+
+TEST(HostNames, MatchInAnyLetterCase) {
+  Topology topology;
+  const DeviceId host = topology.add_device("GPU-01.Example.com", true);
+  EXPECT_EQ(topology.find_host("gpu-01"), host);
+  EXPECT_EQ(topology.find_host("gpu-01.example.com"), host);
+  EXPECT_EQ(topology.find_host("gpu-01.example.org"), std::nullopt);
 }
 
 TEST(PortKey, JoinsAbbreviationsAndNotDifferentPorts) {
