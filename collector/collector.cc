@@ -124,6 +124,7 @@ void Collector::take_over(Time now, Collector& earlier) {
   renumber(earlier.topology_, topology_, records);
   for (const wire::Record& record : records) restore(record);
   listening_since_ = earlier.listening_since_;
+  roster_.take_over(earlier.roster_);
 }
 
 void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {

@@ -12,8 +12,11 @@ std::optional<PortId> same_nic(const Topology& from, const Topology& to, uint32_
 }
 
 // What a trace heard was an address, whichever port the topology now gives that to.
-bool renumber_hops(const Topology& from, const Topology& to, wire::PathRecord& path) {
+bool renumber_hops(const Topology& from, const Topology& to, bool knows_more,
+                   wire::PathRecord& path) {
   for (int32_t& hop : *path.mutable_hops()) {
+    // It may have answered from an address that is known only now.
+    if (hop < 0 && !knows_more) continue;
     const auto address =
         hop < 0 ? std::nullopt : from.port(PortId{static_cast<uint32_t>(hop)}).address;
     const auto port = address ? to.find_address(*address) : std::nullopt;
@@ -40,9 +43,14 @@ void renumber_flows(const Topology& from, const Topology& to,
 }  // namespace
 
 void renumber(const Topology& from, const Topology& to, std::vector<wire::Record>& records) {
+  bool knows_more = false;
+  for (uint32_t id = 0; id < to.link_count() && !knows_more; ++id) {
+    const auto& address = to.port(PortId{id}).address;
+    knows_more = address && !from.find_address(*address);
+  }
   std::unordered_set<uint64_t> lost;
   for (wire::Record& record : records) {
-    if (record.has_path() && !renumber_hops(from, to, *record.mutable_path()))
+    if (record.has_path() && !renumber_hops(from, to, knows_more, *record.mutable_path()))
       lost.insert(record.path().flow());
   }
   std::erase_if(records, [&](const wire::Record& it) {

@@ -24,6 +24,8 @@ class SwitchRoster {
   // The agent has come, gone or registered anew. Agents go by the registry's names.
   void on_change(const std::string& agent);
   void on_report(Time now, const std::string& agent, const wire::CounterReport& report);
+  // Keeps what another has learned of which pollers fail.
+  void take_over(const SwitchRoster& earlier) { duties_ = earlier.duties_; }
   // Returns the agents whose share has changed.
   std::set<std::string> assign(Time now);
 

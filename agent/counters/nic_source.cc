@@ -59,7 +59,8 @@ fs::path beneath(fs::path interface) {
   return interface;
 }
 
-// Only what every member counts, since a sum that gains a term would jump.
+// Only what every member counts, since a sum that gains a term would jump. A member that reads zero
+// may be wrong for a while, so the sum is then another register.
 void add_sums(std::span<const PortReading> members, PortReading& bond) {
   for (const RawCount& first : members.front().counts) {
     uint64_t sum = 0;
@@ -69,7 +70,7 @@ void add_sums(std::span<const PortReading> members, PortReading& bond) {
       if (it == nullptr) return false;
       sum += it->value * it->kept_in.scale;
       kept_in.origin = 31 * kept_in.origin + it->kept_in.origin +
-                       static_cast<uint32_t>(stable_hash(member.port));
+                       static_cast<uint32_t>(stable_hash(member.port)) + (it->value == 0 ? 1 : 0);
       return true;
     });
     // A bond cannot be paused for more than all of the time.

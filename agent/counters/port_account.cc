@@ -41,20 +41,26 @@ PortAccount::Stretch PortAccount::step(Time now, const PortReading& reading, boo
   // The link may have been faster for part of the step.
   const double speed = std::max(reading.level(Metric::SPEED_GBPS).value_or(0),
                                 latest_.level(Metric::SPEED_GBPS).value_or(0));
-  const Counter::Context context{now, speed, broken, !went_back};
 
-  // A counter that is missing from one reading starts afresh with the next.
+  // A counter that was missing gives no step, but may come back as a zero that is not true.
   decltype(counters_) counters;
   counters.reserve(reading.counts.size());
   for (const RawCount& it : reading.counts) {
     const auto known = counters_.find(it.key);
-    const bool fresh = known == counters_.end();
+    const auto missed = missing_.find(it.key);
+    const Counter* earlier = known != counters_.end()   ? &known->second
+                             : missed != missing_.end() ? &missed->second
+                                                        : nullptr;
     Counter& counter =
-        counters.emplace(it.key, fresh ? Counter(now, it) : known->second).first->second;
-    const auto count = fresh ? std::nullopt : counter.advance(it, context);
+        counters.emplace(it.key, earlier == nullptr ? Counter(now, it) : *earlier).first->second;
+    const Counter::Context context{now, speed, broken || known == counters_.end(), !went_back};
+    const auto count = earlier == nullptr ? std::nullopt : counter.advance(it, context);
     if (count) stretch.counted |= bit_of(it.key.metric());
     if (count > 0U) stretch.counts[it.key] = *count;
     if (counter.saturated()) stretch.saturated |= bit_of(it.key.metric());
+  }
+  for (const auto& [key, counter] : counters_) {
+    if (!counters.contains(key)) missing_.insert_or_assign(key, counter);
   }
   counters_ = std::move(counters);
   if (read_at_ && !broken) count_link_downs(reading, stretch);

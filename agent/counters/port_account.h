@@ -45,6 +45,7 @@ class PortAccount {
   void write_state(Time now, wire::PortState& state);
 
   boost::container::flat_map<MetricKey, Counter> counters_;
+  boost::container::flat_map<MetricKey, Counter> missing_;  // as each was when it last went
   PortReading latest_;
   std::optional<Time> read_at_;
   std::optional<Stretch> quiet_;  // not yet reported

@@ -83,7 +83,7 @@ std::string Field::text() const {
 void FieldSorter::add(size_t rule, std::optional<uint32_t> index, const Field& field,
                       PortReading& port) {
   const Rule& it = profile_.rules[rule];
-  if (is_placeholder(field) && it.true_if.empty()) return;
+  if (is_placeholder(field)) return;
   if (it.role == Rule::Role::kTransceiver && port.facts.transceiver().empty()) {
     port.facts.set_transceiver(serial_number(field.text()));
   } else if (it.role == Rule::Role::kClearedAt) {

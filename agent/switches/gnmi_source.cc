@@ -115,7 +115,8 @@ class GnmiSource : public Source {
     bool synced = false;
     bool has_values = false;  // one with nothing under its path is silent for good
     Clock::time_point heard_at;
-    // While an optional one is closed.
+    std::string given_up_for;  // while it is being cancelled
+                               // While an optional one is closed.
     std::string problem;
     Clock::time_point reopen_at;
     uint32_t failures = 0;
@@ -184,7 +185,7 @@ class GnmiSource : public Source {
       return;
     }
     Stream& it = connection_->streams[stream];
-    it.problem = cause;
+    it.problem = it.given_up_for.empty() ? cause : std::exchange(it.given_up_for, "");
     it.synced = false;
     it.has_values = false;
     it.reopen_at = Clock::now() + back_off(interval_, ++it.failures);
@@ -223,7 +224,7 @@ class GnmiSource : public Source {
   Result<std::string> review_streams() {
     std::string problem;
     for (size_t at = 0; at < subscriptions_.size(); ++at) {
-      const Stream& stream = connection_->streams[at];
+      Stream& stream = connection_->streams[at];
       const Duration limit = kMissedSamples * interval_of(at) + kLongestRound;
       std::string own = stream.problem;
       const bool stopped = stream.has_values && Clock::now() - stream.heard_at > limit;
@@ -233,7 +234,11 @@ class GnmiSource : public Source {
             stream.synced ? "has stopped sending" : "has not finished a first sample of",
             subscriptions_[at].text);
         if (!subscriptions_[at].optional) return fail("{}", own);
-        if (stopped) connection_->tree.forget(at);
+        if (Clock::now() - stream.heard_at > limit) {
+          connection_->tree.forget(at);
+          stream.given_up_for = own;
+          connection_->grpc->cancel(at);
+        }
       }
       if (!stream.problem.empty() && Clock::now() >= stream.reopen_at) open(at);
       if (problem.empty()) problem = own;

@@ -60,6 +60,12 @@ class QueuedStreams : public GrpcStreams {
     call.io->StartCall(&call);
   }
 
+  void cancel(size_t stream) override {
+    for (Call& call : calls_) {
+      if (call.stream == stream) call.context.TryCancel();
+    }
+  }
+
   std::optional<Event> next(std::chrono::milliseconds wait) override {
     // Connecting takes several turns, none of which should be held up.
     if (!flowing_) return poll(wait);

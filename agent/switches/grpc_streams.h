@@ -34,6 +34,8 @@ class GrpcStreams {
   virtual ~GrpcStreams() = default;
 
   virtual void open(size_t stream, const std::string& method, const std::string& request) = 0;
+  // Its end then comes as an event, like any other.
+  virtual void cancel(size_t stream) = 0;
   // Nothing if `wait` passes first.
   virtual std::optional<Event> next(std::chrono::milliseconds wait) = 0;
 };

@@ -2,6 +2,8 @@
 #include <array>
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "agent/switches/snmp_session.h"
 #include "agent/switches/sources.h"
 
@@ -27,6 +29,8 @@ std::optional<double> sensor_dbm(const Sensor& sensor) {
   const double measured = value * std::pow(10, 3 * (scale - kUnits) - precision);
   return type == kWatts ? to_dbm(measured * 1e3) : measured;
 }
+
+constexpr Duration kShunFor = 5min;
 
 class SnmpSource : public Source {
  public:
@@ -62,7 +66,18 @@ class SnmpSource : public Source {
     if (Clock::now() - began_ > kLongestSnmpReading) {
       return fail("it is too slow: one reading took over {}", format_duration(kLongestSnmpReading));
     }
-    auto trouble = session_->walk(column, rows, stop_, visit);
+    const std::vector<uint32_t> oid(column.begin(), column.end());
+    const auto silence = [&] {
+      return fmt::format("{} gets no usable answer", fmt::join(oid, "."));
+    };
+    const bool shunned = shunned_until_.contains(oid) && Clock::now() < shunned_until_[oid];
+    Result<std::string> trouble = shunned ? silence() : session_->walk(column, rows, stop_, visit);
+    // Some tables take a switch longer than any request waits, though it answers for the rest.
+    if (!trouble && !std::ranges::equal(oid, kSysUpTime) &&
+        session_->walk(kSysUpTime, 1, stop_, [](auto, const Field&) {})) {
+      shunned_until_[oid] = Clock::now() + kShunFor;
+      trouble = silence();
+    }
     FABRICSCOPE_TRY(trouble);
     if (!trouble->empty()) {
       ++troubles_;
@@ -230,10 +245,11 @@ class SnmpSource : public Source {
   Clock::time_point began_;  // the reading in progress
   std::optional<Clock::time_point> surveyed_at_;
   std::optional<Duration> uptime_;
-  std::map<uint32_t, std::string> names_;  // by ifIndex
-  std::vector<std::vector<Row>> rows_;     // by rule, as last walked
-  std::vector<bool> cut_short_;            // by rule: its last walk was
-  uint64_t troubles_ = 0;                  // walks that were cut short
+  std::map<uint32_t, std::string> names_;                             // by ifIndex
+  std::vector<std::vector<Row>> rows_;                                // by rule, as last walked
+  std::vector<bool> cut_short_;                                       // by rule: its last walk was
+  std::map<std::vector<uint32_t>, Clock::time_point> shunned_until_;  // by column
+  uint64_t troubles_ = 0;                                             // walks that were cut short
   std::map<std::vector<uint32_t>, std::map<uint32_t, Sensor>> sensors_;  // by table and entity
 };
 

@@ -106,6 +106,8 @@ class SwitchEntry {
   // "HOST", "HOST:PORT", "[IPV6]:PORT" or a bare IPv6 address.
   void read_address(uint16_t usual_port) {
     const std::string whole = entry_.find("address") ? text("address") : config_.name;
+    if (whole.find('@') != std::string::npos)
+      entry_.refuse("an address cannot hold '@'; credentials have keys and files of their own");
     std::string_view host = whole;
     std::optional<uint16_t> port = usual_port;
     const size_t colon = host.rfind(':');

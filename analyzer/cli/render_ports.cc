@@ -117,7 +117,7 @@ std::string minute_events(const Ends& ends, int at) {
   for (const api::PortEnd* end : ends) {
     if (at >= end->history_size()) continue;
     downs = std::max(downs, end->history(at).link_downs());
-    if (end->history(at).reset()) events.push_back(end->name() + " was reset");
+    if (end->history(at).reset()) events.push_back(end->name() + " was reset or reconnected");
   }
   if (downs > 0)
     events.push_back(downs == 1 ? "went down"

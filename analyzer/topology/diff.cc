@@ -19,7 +19,7 @@ class Comparison {
     match_devices();
     match_ports();
     each_left(done_before_, [&](PortId port) { keep_if_same(port); });
-    match_unnamed();
+    for (const bool named_only : {true, false}) match_unnamed(named_only);
     each_left(done_before_,
               [&](PortId port) { explain_swap(port) || explain_swap(far_end(port)); });
     each_left(done_before_,
@@ -67,8 +67,7 @@ class Comparison {
   void match_devices() {
     std::vector<bool> matched(after_.devices().size());
     for (const Device& old : before_.devices()) {
-      auto id = after_.find_device(old.name);
-      if (!id && old.is_host) id = after_.find_host(old.name);
+      auto id = after_.match_device(old.name);
       if (id && matched[index(*id)]) id.reset();
       devices_.push_back(id);
       if (!id) {
@@ -130,12 +129,16 @@ class Comparison {
            (!before_.has_name(old) || !after_.has_name(now) || ports_[index(old)] == now);
   }
 
-  void match_unnamed() {
+  // A cable with one name has fewer to choose from, and so goes first.
+  void match_unnamed(bool named_only) {
     each_left(done_before_, [&](PortId port) {
       const auto device = devices_[index(before_.owner(port))];
       if (!device) return;
       for (const PortId now : after_.device(*device).ports) {
-        if (is_left_after(now) && may_be(port, now) && may_be(far_end(port), far_end(now)))
+        const bool by_name =
+            ports_[index(port)] == now || ports_[index(far_end(port))] == far_end(now);
+        if (is_left_after(now) && (by_name || !named_only) && may_be(port, now) &&
+            may_be(far_end(port), far_end(now)))
           return compare_cables(port, now);
       }
     });

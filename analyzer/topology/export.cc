@@ -38,6 +38,28 @@ Result<> check_for_slurm(const std::string& name) {
       name);
 }
 
+// Slurm lets a switch have nodes or switches, so a spine's own hosts get a line of their own.
+std::set<std::string> names_below(const Topology& topology, const Tiers& tiers,
+                                  const std::vector<std::string>& listed_as, DeviceId device,
+                                  std::string& text) {
+  std::set<std::string> below;
+  std::set<std::string> own_hosts;
+  for (const PortId port : topology.device(device).ports) {
+    const DeviceId other = topology.owner(far_end(port));
+    if (tiers.of(other) + 1 == tiers.of(device)) {
+      below.insert(listed_as[index(other)]);
+    } else if (topology.device(other).is_host) {
+      own_hosts.insert(listed_as[index(other)]);
+    }
+  }
+  if (own_hosts.empty()) return below;
+  const std::string name = topology.device(device).name + "-hosts";
+  text += fmt::format("SwitchName={} Nodes={}\n", name,
+                      compress_host_list({own_hosts.begin(), own_hosts.end()}));
+  below.insert(name);
+  return below;
+}
+
 }  // namespace
 
 Result<std::string> topology_as_dot(const Topology& topology) {
@@ -72,11 +94,7 @@ Result<std::string> topology_as_slurm(const Topology& topology) {
   for (uint32_t tier = 1; tier <= tiers.top(); ++tier) {
     std::map<std::set<std::string>, std::vector<std::string>> groups;  // by what is below them
     for (const DeviceId device : by_tier[tier]) {
-      std::set<std::string> below;
-      for (const PortId port : topology.device(device).ports) {
-        const DeviceId other = topology.owner(far_end(port));
-        if (tiers.of(other) + 1 == tier) below.insert(listed_as[index(other)]);
-      }
+      const std::set<std::string> below = names_below(topology, tiers, listed_as, device, text);
       std::vector<std::string>& group = groups[below];
       group.push_back(listed_as[index(device)]);
       listed_as[index(device)] = group.front();

@@ -134,16 +134,28 @@ std::map<DeviceId, std::string> find_rails(const Topology& topology) {
   return rails;
 }
 
+// The most that any one host is on, since hosts of two kinds have different names for the same.
+uint32_t count_rails(const Topology& topology, const std::map<DeviceId, std::string>& rails) {
+  std::map<DeviceId, uint32_t> by_host;
+  uint32_t most = 0;
+  for (const PortId nic : topology.nics()) {
+    const auto rail = rails.find(leaf_of(topology, nic));
+    if (rail != rails.end() && rail->second == topology.port(nic).name)
+      most = std::max(most, ++by_host[topology.owner(nic)]);
+  }
+  return most > 1 ? most : 0;
+}
+
 // Returns the NICs that it has told of.
 std::set<PortId> add_wrong_rails(const Topology& topology,
                                  const std::map<DeviceId, std::string>& rails,
-                                 const std::set<std::string>& rail_names,
                                  api::TopologyShape& shape) {
   const auto wrong_rail = [&](PortId nic) {
     const auto rail = rails.find(leaf_of(topology, nic));
-    // A storage or management host has NICs of other names, which belong to no rail.
+    // A host of another kind has NICs of other names, which say nothing of its rails.
     const std::string& name = topology.port(nic).name;
-    return rail == rails.end() || !rail_names.contains(name) || rail->second == name
+    return rail == rails.end() || rail->second == name ||
+                   !topology.find_port(topology.owner(nic), rail->second)
                ? nullptr
                : &rail->second;
   };
@@ -226,10 +238,8 @@ api::TopologyShape describe_shape(const Topology& topology) {
   const std::vector<uint32_t> planes = number_planes(topology);
   shape.set_planes(planes.empty() ? 0 : *std::max_element(planes.begin(), planes.end()));
   const std::map<DeviceId, std::string> rails = find_rails(topology);
-  std::set<std::string> rail_names;
-  for (const auto& [leaf, name] : rails) rail_names.insert(name);
-  shape.set_rails(static_cast<uint32_t>(rail_names.size()));
-  add_wrong_planes(topology, planes, add_wrong_rails(topology, rails, rail_names, shape), shape);
+  shape.set_rails(count_rails(topology, rails));
+  add_wrong_planes(topology, planes, add_wrong_rails(topology, rails, shape), shape);
   if (!unconnected.empty())
     add_oddity(shape, "unconnected", unconnected,
                fmt::format("No cable leads from any host to {}.", list_of(unconnected)));

@@ -6,7 +6,8 @@
 
 namespace fabricscope {
 
-// How far each device is from the hosts: 0 for a host, 1 for a leaf, 2 for a spine.
+// How far each device is from the hosts: 0 for a host, 1 for a leaf, 2 for a spine, even one that
+// has a few hosts of its own.
 class Tiers {
  public:
   explicit Tiers(const Topology& topology);

@@ -66,7 +66,7 @@ wire::Topology Topology::to_message() const {
 DeviceId Topology::add_device(std::string name, bool is_host, Location location) {
   const DeviceId id{static_cast<uint32_t>(devices_.size())};
   by_name_.emplace(name, id);
-  if (is_host) hosts_by_short_name_.emplace(short_name_of(name), id);
+  (is_host ? hosts_by_short_name_ : switches_by_short_name_).emplace(short_name_of(name), id);
   devices_.push_back({std::move(name), is_host, {}, std::move(location)});
   return id;
 }
@@ -109,15 +109,25 @@ std::optional<DeviceId> Topology::find_device(std::string_view name) const {
 
 std::optional<DeviceId> Topology::find_host(std::string_view name) const {
   if (const auto exact = find_device(name)) return device(*exact).is_host ? exact : std::nullopt;
+  return match_among(hosts_by_short_name_, name);
+}
+
+std::optional<DeviceId> Topology::match_device(std::string_view name) const {
+  if (const auto exact = find_device(name)) return exact;
+  const auto host = match_among(hosts_by_short_name_, name);
+  return host ? host : match_among(switches_by_short_name_, name);
+}
+
+std::optional<DeviceId> Topology::match_among(const ByShortName& devices,
+                                              std::string_view name) const {
   const std::string short_name = short_name_of(name);
-  if (hosts_by_short_name_.count(short_name) != 1) return std::nullopt;
-  const DeviceId host = hosts_by_short_name_.find(short_name)->second;
-  // Two different domains are two different hosts.
-  const std::string& known = device(host).name;
-  if (name.size() > short_name.size() && known.size() > short_name.size() &&
-      !boost::iequals(name, known))
-    return std::nullopt;
-  return host;
+  if (devices.count(short_name) != 1) return std::nullopt;
+  const DeviceId found = devices.find(short_name)->second;
+  // Two different domains are two different devices.
+  const std::string& known = device(found).name;
+  const bool both_have_domains =
+      name.size() > short_name.size() && known.size() > short_name.size();
+  return both_have_domains && !boost::iequals(name, known) ? std::nullopt : std::optional(found);
 }
 
 Result<DeviceId> Topology::host_named(std::string_view name) const {
@@ -141,8 +151,7 @@ Result<PortId> Topology::port_named(std::string_view name) const {
   if (colon == std::string_view::npos) return fail("'{}' is not of the form DEVICE:PORT", name);
   const std::string_view device_name = name.substr(0, colon);
   const std::string_view own_name = name.substr(colon + 1);
-  auto found = find_device(device_name);
-  if (!found) found = find_host(device_name);
+  const auto found = match_device(device_name);
   std::vector<std::string> known;
   if (!found) {
     for (const Device& it : devices_) known.push_back(it.name);

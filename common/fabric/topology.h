@@ -71,6 +71,8 @@ class Topology {
   std::optional<DeviceId> find_device(std::string_view name) const;
   // As find_device, but "gpu-01.example.com" and "GPU-01" match when that leaves no doubt.
   std::optional<DeviceId> find_host(std::string_view name) const;
+  // The same among hosts and switches alike.
+  std::optional<DeviceId> match_device(std::string_view name) const;
   // As find_host, with a message for the user who typed the name.
   Result<DeviceId> host_named(std::string_view name) const;
   // The topology's spelling of a host's name, or `name` itself for a host that it lacks.
@@ -93,9 +95,12 @@ class Topology {
   std::string cable_name(LinkId link) const;
 
  private:
+  using ByShortName = std::multimap<std::string, DeviceId, std::less<>>;
   struct NameHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+
+  std::optional<DeviceId> match_among(const ByShortName& devices, std::string_view name) const;
 
   std::vector<Device> devices_;
   std::vector<Port> ports_;
@@ -104,7 +109,8 @@ class Topology {
   std::unordered_map<size_t, std::string> labels_;  // by cable
   std::vector<PortId> nics_;
   std::unordered_map<std::string, DeviceId, NameHash, std::equal_to<>> by_name_;
-  std::multimap<std::string, DeviceId, std::less<>> hosts_by_short_name_;
+  ByShortName hosts_by_short_name_;
+  ByShortName switches_by_short_name_;
   std::map<IpAddress, PortId> by_address_;
   std::vector<bool> shares_address_;  // by port
 };

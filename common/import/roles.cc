@@ -21,7 +21,7 @@ std::optional<bool> is_host_by_port(std::string_view port) {
   return std::nullopt;
 }
 
-// "gpu-leaf-3" is a switch.
+// "gpu-leaf-3" and "gpu-core-1" tell nothing.
 std::optional<bool> is_host_by_name(std::string_view name) {
   constexpr std::array kSwitchWords = {"leaf", "spine", "superspine", "switch", "sw",    "tor",
                                        "core", "agg",   "border",     "exit",   "router"};
@@ -32,8 +32,7 @@ std::optional<bool> is_host_by_name(std::string_view name) {
     return std::find_first_of(words.begin(), words.end(), wanted.begin(), wanted.end()) !=
            words.end();
   };
-  if (has(kSwitchWords)) return false;
-  return has(kHostWords) ? std::optional(true) : std::nullopt;
+  return has(kHostWords) == has(kSwitchWords) ? std::nullopt : std::optional(has(kHostWords));
 }
 
 struct RoleSigns {
@@ -69,9 +68,9 @@ std::vector<uint32_t> infer_roles(Roster& roster) {
     Roster::Member& member = roster.members[at];
     if (member.is_host) continue;
     inferred.push_back(at);
-    member.is_host = signs[at].has_host_port != signs[at].has_switch_port
-                         ? signs[at].has_host_port
-                         : is_host_by_name(member.name);
+    member.is_host = is_host_by_name(member.name);
+    if (!member.is_host && signs[at].has_host_port != signs[at].has_switch_port)
+      member.is_host = signs[at].has_host_port;
   }
   for (const uint32_t at : inferred) {
     if (roster.members[at].is_host) continue;

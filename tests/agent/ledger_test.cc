@@ -190,6 +190,16 @@ TEST_F(LedgerOfOnePort, ACounterThatIsAbsentIsNotZeroAndStartsAfresh) {
   EXPECT_THAT(counts(Metric::TX_BYTES), ElementsAre(1000U, 2000U, 1000U));
 }
 
+TEST_F(LedgerOfOnePort, NorDoesOneThatComesBackByWayOfZeroBringItsPast) {
+  for (const std::optional<uint64_t> value :
+       {std::optional<uint64_t>(9000), std::optional<uint64_t>(), std::optional<uint64_t>(0),
+        std::optional<uint64_t>(9002)}) {
+    errors = value;
+    read();
+  }
+  EXPECT_EQ(counts(Metric::RX_ERRORS).back(), 2U);
+}
+
 TEST_F(LedgerOfOnePort, ASaturatedCounterIsNotCalledClean) {
   errors_kept_in = {.ceiling = 255};
   errors = 255;

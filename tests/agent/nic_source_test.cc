@@ -312,6 +312,15 @@ TEST_F(NicInSysfs, AMemberThatJoinsABondDoesNotBringItsPastAsAStep) {
   EXPECT_NE(read_again().count(Metric::RX_CRC_ERRORS)->kept_in, alone);
 }
 
+TEST_F(NicInSysfs, NorDoesOneThatReadsZeroForAWhile) {
+  add_bond();
+  put("class/net/eth0", {{"statistics/rx_crc_errors", "0"}});
+  const Register at_zero =
+      read({.port = "b", .interface = "bond0"}).count(Metric::RX_CRC_ERRORS)->kept_in;
+  put("class/net/eth0", {{"statistics/rx_crc_errors", "1000000"}});
+  EXPECT_NE(read_again().count(Metric::RX_CRC_ERRORS)->kept_in, at_zero);
+}
+
 TEST_F(NicInSysfs, AVirtualFunctionHasItsPhysicalOnesWire) {
   add_interface("eth0", "pf0", 5);
   add_interface("eth0v0", "vf0");

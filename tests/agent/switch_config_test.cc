@@ -55,6 +55,7 @@ TEST(SwitchConfig, AMistakeIsRefusedWithItsLineAndCause) {
       {"name: a, profile: sonic, key_file: k", "key_file needs certificate_file"},
       {"name: a, profile: sonic, address: 'a:65536'", "is not an address"},
       {"name: a, profile: sonic, address: 'https://a'", "is not an address"},
+      {"name: a, profile: sonic, address: 'u:p@a:1'", "cannot hold '@'"},
       {"name: 'a:1', profile: sonic", "colon"},
       {"name: a1, profile: sonic}\n- {name: 'a[1-2]', profile: sonic", "listed twice"},
       {"name: 'a[1-2]', profile: infiniband, guid: '0x1'", "for one switch alone"},

@@ -98,6 +98,17 @@ TEST(TopologyShape, NicsOnEachOthersRailsAreOneOddity) {
           "gpu-03:eth5 and gpu-03:eth1 are on each other's rails; exchange those two plugs."));
 }
 
+TEST(TopologyShape, ASpineWithAHostOnItIsStillASpine) {
+  Topology fabric = sim::build({Shape::kTwoTier, 64, 1, 4});
+  fabric.add_cable({fabric.add_device("manager", true), "ib0"},
+                   {fabric.find_device("spine-0").value(), "swp99"});
+  EXPECT_EQ(describe_shape(fabric).tiers(1).switches(), 8);
+  EXPECT_THAT(oddities_of(fabric), IsEmpty());
+  EXPECT_THAT(must(topology_as_slurm(fabric)),
+              AllOf(HasSubstr("SwitchName=spine-0-hosts Nodes=manager\n"),
+                    HasSubstr("SwitchName=spine-0 Switches=leaf-[0-7],spine-0-hosts\n")));
+}
+
 TEST(TopologyShape, AHostOfAnotherKindIsOnNoRail) {
   Topology fabric = sim::build({Shape::kRailOptimized, 256});
   fabric.add_cable({fabric.add_device("manager", true), "mlx5_0"},
@@ -130,10 +141,10 @@ links:
                                             "plan"));
   const Topology seen = must(parse_topology(R"(
 version: 1
-devices: [{name: leaf, role: switch}, {name: gpu-01.example.com, role: host}]
+devices: [{name: LEAF.example.com, role: switch}, {name: gpu-01.example.com, role: host}]
 links:
-  - {a: {device: leaf, port: null}, b: {device: gpu-01.example.com, port: null}}
-  - {a: {device: leaf, port: Eth1/1}, b: {device: gpu-01.example.com, port: eth0}})",
+  - {a: {device: LEAF.example.com, port: null}, b: {device: gpu-01.example.com, port: null}}
+  - {a: {device: LEAF.example.com, port: Eth1/1}, b: {device: gpu-01.example.com, port: eth0}})",
                                             "seen"));
   EXPECT_THAT(changes_between(plan, seen), IsEmpty());
   EXPECT_THAT(changes_between(seen, plan), IsEmpty());

@@ -73,7 +73,7 @@ class Configuration(ProgramTest):
                 self._assert_refused(self._check(role, "--config", missing), missing)
 
     def test_bad_topology_is_refused_with_file_line_and_cause(self) -> None:
-        cases = [("name: gpu-02, role: host", "name: gpu-02, role: host, rack: 7", 4, "rack"),
+        cases = [("name: gpu-02, role: host", "name: gpu-02, role: host, shelf: 7", 4, "shelf"),
                  ("port: swp2", "port: swp1", 10, "swp1"),
                  ("device: gpu-02", "device: gpu-77", 9, "gpu-77")]
         for good, bad, line, cause in cases:

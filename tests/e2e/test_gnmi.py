@@ -186,6 +186,17 @@ class Streams(PollerTest):
         switch.play(script)
         poller.await_value("leaf", "swp1", "speed_gbps", 400)
 
+    def test_a_path_that_stalls_is_subscribed_to_again(self) -> None:
+        script = counting(1)
+        # Each subscription to it gets one sample.
+        script[ETHERNET].append([])
+        poller = self.start_poller(GnmiSwitch(self, script).entry())
+        poller.await_value("leaf", "swp1", "speed_gbps", 400)
+        self.eventually("the stall", lambda: "speed_gbps" not in poller.scrape().port(
+            "leaf", "swp1"))
+        self.assertIn("has stopped sending", poller.scrape().problem("leaf"))
+        poller.await_value("leaf", "swp1", "speed_gbps", 400)
+
     def test_a_path_with_nothing_under_it_is_no_problem(self) -> None:
         poller = self.start_poller(GnmiSwitch(self, counting(*range(7))).entry())
         poller.await_value("leaf", "swp1", "rx_bytes", 6)

@@ -23,7 +23,8 @@ class ReloadDuringAnIncident(Scenario):
             for it in reversed(topology["links"])]
         self.lab.sandbox.write("/run/lab/topology.yaml", json.dumps(topology))
 
-        self.expect("it has its places", lambda: self.incidents()[0]["suspects"][0]["places"], 30)
+        self.expect("it has its places",
+                    lambda: bool(self.incidents()[0]["suspects"][0]["places"]), 30)
         self.hold(REPORTED_S, first)
         self.warm_up()
         [incident] = self.incidents()

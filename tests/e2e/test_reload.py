@@ -32,10 +32,11 @@ class Reload(ProgramTest):
 
     def test_an_edit_is_taken_up_and_the_old_version_is_kept(self) -> None:
         Path(self.topology).write_text(_THIRD_HOST)
-        self.eventually("a third host", lambda: self.status()["hosts"] == 3)
+        self.eventually("a third host", lambda: int(self.status()["hosts"]) == 3)
         new, old = self.topology_command("history")["versions"]
         self.assertEqual((new["cables"], old["cables"]), (3, 2))
-        self.assertEqual([it["text"] for it in self.topology_command("diff", "@previous")["changes"]],
+        changes = self.topology_command("diff", "@previous")["changes"]
+        self.assertEqual([it["text"] for it in changes],
                          ["gpu-03 is new.", "gpu-03:absent0<->leaf-0:swp3 is new."])
         self.assertEqual(self.topology_command("show", "@" + old["version"][:6])["hosts"], 2)
         self.assertEqual(len(self.topology_command("export")["links"]), 3)
@@ -49,7 +50,8 @@ class Reload(ProgramTest):
         Path(self.topology).write_text(_THIRD_HOST.replace("swp3", "swp1"))
         self.collector.process.send_signal(signal.SIGHUP)
         self.eventually("a warning", lambda: any(
-            "topology.yaml:11: duplicate port leaf-0:swp1" in it for it in self.status()["warnings"]))
+            "topology.yaml:11: duplicate port leaf-0:swp1" in it
+            for it in self.status()["warnings"]))
         self.assertEqual(self.status()["hosts"], 2)
         self.assertIn("collector_topology_current 0", self.collector.request("GET", "/metrics")[1])
 

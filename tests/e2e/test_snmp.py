@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .poller import PollerTest, Switch, need_server, need_tools, sample
 from .snmp_responder import (COUNTER32, COUNTER64, GAUGE, GENERAL_ERROR, IF_TABLE, IF_X_TABLE,
-                             INTEGER, STRING, TICKS, TOO_BIG, UPTIME, Responder, Table, Value,
-                             interface)
+                             INTEGER, STRING, TICKS, TOO_BIG, UPTIME, Oid, Responder, Table,
+                             Value, interface)
 
 # Every secret of these tests has this in it.
 SECRET = "s3cr3t"
@@ -305,6 +305,19 @@ class Misbehaviour(SnmpTest):
                                     least_s)
         # Waiting for a silent one would take 4 s.
         self.assertLess(max(later - at for at, later in pairwise(good.readings_at)), 3)
+
+    def test_a_column_that_never_answers_costs_itself_alone(self) -> None:
+        switch = self.respond({IN_OCTETS: (COUNTER64, 5)})
+        asked: list[Oid] = []
+
+        def answer(oid: Oid, count: int) -> list[bytes]:
+            asked.append(oid)
+            return switch.table.after(oid, count)
+        switch.answer = answer
+        switch.spoil = lambda reply: None if asked[-1][-2:] == (1, 14) else reply
+        polled = self.once(self.v2c("leaf", switch.address))
+        self.assertIn("1.3.6.1.2.1.2.2.1.14 gets no usable answer", polled.problem("leaf"))
+        self.assert_has(polled.port("leaf", "swp1"), {"rx_bytes": 5, "rx_errors": None})
 
     def test_a_column_that_fails_once_is_back_at_the_next_reading(self) -> None:
         switch = self.respond({IN_ERRORS: (COUNTER32, 9)})
