@@ -128,7 +128,7 @@ Time ProbeLossDetector::onset_of(const Evidence& evidence, const LocatedFault& f
 
 void ProbeLossDetector::wait_for_counters(const Evidence& evidence,
                                           std::span<Finding> findings) const {
-  if (evidence.ports().known().empty()) return;
+  if (!evidence.ports().has_pfc_counters()) return;
   std::map<std::string, Time> onsets = onsets_;
   for (const Finding& it : findings) onsets.emplace(it.subjects[0], it.seen.from);
   for (Finding& finding : findings) {

@@ -9,8 +9,7 @@ namespace fabricscope::analyzer {
 struct ProbeLossOptions {
   LossAccountOptions account;
   LossCauseOptions cause;
-  // Faults that begin together may have one cause, such as a pause storm or a transceiver. Where
-  // counters are read, they wait for them to tell.
+  // Faults that begin together may be one pause storm. Where PFC is counted, they wait for that.
   Duration together_within = 10s;
   Duration wait_for_counters = 25s;
   // Most of the analyzer's work would otherwise go into finding the same faults again.

@@ -123,6 +123,8 @@ void PortTable::note_far_end(PortId port, const std::string& serial_before, cons
 }
 
 void PortTable::note_signs(PortId port, const Period& period) {
+  has_pfc_counters_ |=
+      (period.counted & (bit_of(Metric::RX_PFC_FRAMES) | bit_of(Metric::TX_PFC_FRAMES))) != 0;
   const double speed_gbps = find(port)->level(Metric::SPEED_GBPS).value_or(kSlowestGbps);
   for (const auto& [key, count] : period.counts) {
     if (const auto sign = sign_of(period, key.metric(), speed_gbps))
@@ -141,7 +143,7 @@ PortTable::ByName PortTable::release() && {
   return all;
 }
 
-void PortTable::adopt(ByName earlier) {
+void PortTable::adopt(ByName&& earlier) {
   for (auto& [name, history] : earlier.ports) {
     const auto port = topology_.port_named(name);
     if (!port) continue;

@@ -45,7 +45,7 @@ class PortTable {
     std::vector<std::pair<std::string, SourceState>> sources;
   };
   ByName release() &&;
-  void adopt(ByName earlier);
+  void adopt(ByName&& earlier);
 
   // Null for a port that has never been read.
   const PortHistory* find(PortId port) const {
@@ -64,6 +64,8 @@ class PortTable {
   const std::map<PortId, Time>& showing(Sign sign) const { return signs_[index(sign)]; }
   // Those that last said that their link is down.
   const std::set<PortId>& down() const { return down_; }
+  // Whether any port has counted PFC frames, if only as none.
+  bool has_pfc_counters() const { return has_pfc_counters_; }
   // Changes whenever a NIC's model, firmware or PFC priorities do.
   uint64_t setting_changes() const { return setting_changes_; }
 
@@ -80,6 +82,7 @@ class PortTable {
   std::map<PortId, SourceState> nics_with_problems_;
   std::array<std::map<PortId, Time>, index(Sign::kEnd)> signs_;
   std::set<PortId> down_;
+  bool has_pfc_counters_ = false;
   uint64_t setting_changes_ = 0;
 };
 
