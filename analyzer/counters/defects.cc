@@ -1,5 +1,6 @@
 #include "analyzer/counters/defects.h"
 
+#include "common/base/majority.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -9,18 +10,8 @@ using Part = Defect::Part;
 
 // InfiniBand's rates are stated with and without their encoding.
 constexpr double kSameSpeed = 0.9;
-constexpr uint32_t kFewestAgreeing = 3;
 
 }  // namespace
-
-std::optional<double> DefectFinder::agreed(const Votes& votes) const {
-  double all = 0;
-  for (const auto& [value, count] : votes) all += count;
-  for (const auto& [value, count] : votes) {
-    if (count >= kFewestAgreeing && count >= options_.least_agreement * all) return value;
-  }
-  return std::nullopt;
-}
 
 std::optional<double> DefectFinder::usual_speed(PortId port) {
   const Topology& topology = evidence_.topology();
@@ -33,7 +24,7 @@ std::optional<double> DefectFinder::usual_speed(PortId port) {
     const auto speed = LinkCounters(evidence_, link_from(other)).speed_gbps();
     if (speed && topology.is_nic(far_end(other)) == to_hosts) ++votes[*speed];
   }
-  return entry->second = agreed(votes);
+  return entry->second = usual_of(votes, options_.least_agreement);
 }
 
 std::optional<double> DefectFinder::usual_pcie(const std::string& model, Metric::Id metric) {
@@ -46,7 +37,7 @@ std::optional<double> DefectFinder::usual_pcie(const std::string& model, Metric:
         other != nullptr && other->facts().model() == model ? other->level(metric) : std::nullopt;
     if (value) ++votes[*value];
   }
-  return entry->second = agreed(votes);
+  return entry->second = usual_of(votes, options_.least_agreement);
 }
 
 void DefectFinder::check_link(PortId port, const stored::PortBest& best,

@@ -51,7 +51,6 @@ class DefectFinder {
  private:
   using Votes = std::map<double, uint32_t>;
 
-  std::optional<double> agreed(const Votes& votes) const;
   std::optional<double> usual_speed(PortId port);
   std::optional<double> usual_pcie(const std::string& model, Metric::Id metric);
   void check_link(PortId port, const stored::PortBest& best, std::vector<Defect>& defects);

@@ -18,8 +18,7 @@ bool was_watched(const Evidence& evidence, PortId port, Time time) {
   return any;
 }
 
-}  // namespace
-
+// Whether each gauge of the incident is still there, and was being read at `time`.
 bool are_gauges_read(const Evidence& evidence, const stored::Tracked& tracked, Time time) {
   return std::all_of(tracked.gauges().begin(), tracked.gauges().end(),
                      [&](const stored::Gauge& it) {
@@ -30,6 +29,8 @@ bool are_gauges_read(const Evidence& evidence, const stored::Tracked& tracked, T
                                evidence.ports().find(*port)->has(key->metric()));
                      });
 }
+
+}  // namespace
 
 std::vector<PortId> gauged_ports(const Topology& topology, const stored::Tracked& tracked) {
   std::vector<PortId> ports;

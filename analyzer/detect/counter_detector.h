@@ -7,9 +7,6 @@
 
 namespace fabricscope::analyzer {
 
-// Whether each gauge of the incident is still there, and was being read at `time`.
-bool are_gauges_read(const Evidence& evidence, const stored::Tracked& tracked, Time time);
-
 std::vector<PortId> gauged_ports(const Topology& topology, const stored::Tracked& tracked);
 
 // What the detectors that go by counters have in common: when they give way to probes, and that a

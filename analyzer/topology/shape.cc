@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/majority.h"
 #include "common/base/text.h"
 #include "common/fabric/tiers.h"
 #include "proto/fabric.pb.h"
@@ -12,17 +13,6 @@ namespace {
 
 // A value is the usual one when this share of its like, and three at least, have it.
 constexpr double kUsualShare = 0.7;
-constexpr uint32_t kFewestUsual = 3;
-
-template <class Value>
-std::optional<Value> usual_of(const std::map<Value, uint32_t>& votes) {
-  double all = 0;
-  for (const auto& [value, count] : votes) all += count;
-  for (const auto& [value, count] : votes) {
-    if (count >= kFewestUsual && count >= kUsualShare * all) return value;
-  }
-  return std::nullopt;
-}
 
 void add_oddity(api::TopologyShape& shape, const char* type, const std::vector<std::string>& names,
                 std::string text) {
@@ -80,7 +70,7 @@ void describe_tier(const Topology& topology, const std::map<DeviceId, Sides>& sw
     tier.set_least_oversubscription(*ratios.begin());
     tier.set_most_oversubscription(*ratios.rbegin());
   }
-  const uint32_t usual = usual_of(uplinks).value_or(0);
+  const uint32_t usual = usual_of(uplinks, kUsualShare).value_or(0);
   for (const auto& [device, it] : switches) {
     const std::string& name = topology.device(device).name;
     if (it.up < usual)
@@ -125,7 +115,7 @@ std::map<DeviceId, std::string> find_rails(const Topology& topology) {
   std::map<DeviceId, std::string> rails;
   std::set<std::string> distinct;
   for (const auto& [leaf, votes] : names) {
-    const auto rail = votes.size() == 1 ? votes.begin()->first : usual_of(votes);
+    const auto rail = votes.size() == 1 ? votes.begin()->first : usual_of(votes, kUsualShare);
     if (rail) distinct.insert(rails[leaf] = *rail);
   }
   if (distinct.size() < 2 ||
@@ -185,7 +175,7 @@ void add_wrong_planes(const Topology& topology, const std::vector<uint32_t>& pla
   for (const PortId nic : topology.nics())
     ++votes[topology.port(nic).name][planes[index(leaf_of(topology, nic))]];
   std::map<std::string, std::optional<uint32_t>> usual;
-  for (const auto& [name, own] : votes) usual[name] = usual_of(own);
+  for (const auto& [name, own] : votes) usual[name] = usual_of(own, kUsualShare);
   for (const PortId nic : topology.nics()) {
     const std::string& name = topology.port(nic).name;
     const uint32_t plane = planes[index(leaf_of(topology, nic))];
