@@ -125,7 +125,10 @@ class AgentService : public Service {
   wire::Registration registration() {
     wire::Registration own =
         probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
-    for (const SwitchConfig& it : config_.switches) own.add_switches(it.name);
+    for (const SwitchConfig& it : config_.switches) {
+      own.add_switches(it.name);
+      if (it.is_subnet) own.add_subnets(it.name);
+    }
     return own;
   }
 

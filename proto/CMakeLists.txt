@@ -1,8 +1,8 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(definitions agent.proto analyzer.proto api.proto counters.proto fabric.proto gnmi.proto
-                log.proto)
+set(definitions agent.proto analyzer.proto api.proto counters.proto discovery.proto
+                fabric.proto gnmi.proto log.proto survey.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)
   list(APPEND outputs ${generated}/proto/${name}.pb.cc ${generated}/proto/${name}.pb.h)

@@ -61,6 +61,8 @@ struct PortReading {
 // A switch or a NIC at one moment.
 struct Reading {
   std::vector<PortReading> ports;
+  // Of the devices that it surveyed this time, which need not be every time.
+  std::vector<wire::Survey> surveys;
   // Since the device started, or since the connection was made that would not survive a restart.
   std::optional<Duration> uptime;
   // What went wrong with part of it, if anything.

@@ -34,6 +34,7 @@ struct SwitchConfig {
   std::string server_name;
 
   // InfiniBand
+  bool is_subnet = false;  // every switch that can be found, and not the one with `guid`
   uint64_t guid = 0;
   std::string local_device;
   uint8_t local_port = 0;

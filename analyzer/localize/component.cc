@@ -5,14 +5,6 @@ namespace {
 
 using Kind = Component::Kind;
 
-// "device:port". Device names hold no colon; port names may.
-std::optional<PortId> find_port(const Topology& topology, std::string_view name) {
-  const size_t colon = name.find(':');
-  const auto device = topology.find_device(name.substr(0, colon));
-  if (!device || colon == std::string_view::npos) return std::nullopt;
-  return topology.find_port(*device, name.substr(colon + 1));
-}
-
 }  // namespace
 
 std::optional<Component> Component::find(const Topology& topology, std::string_view type,
@@ -22,7 +14,7 @@ std::optional<Component> Component::find(const Topology& topology, std::string_v
     guesses = {Component::device(topology, *device)};
   }
   const size_t arrow = std::min(name.find("<->"), name.find("->"));
-  if (const auto port = find_port(topology, name.substr(0, arrow))) {
+  if (const auto port = topology.find_port(name.substr(0, arrow))) {
     guesses = {link(link_from(*port)), cable(link_from(*port)), nic(*port)};
   }
   for (const Component& guess : guesses) {

@@ -21,28 +21,39 @@ std::string short_name_of(std::string_view name) {
 
 Result<Topology> Topology::from_message(const wire::Topology& message) {
   Topology topology;
-  for (const auto& device : message.devices())
-    topology.add_device(device.name(), device.is_host(), {device.rack(), device.position()});
+  topology.discovered_ = message.discovered();
+  for (const auto& device : message.devices()) {
+    topology.add_device(device.name(), device.is_host(), {device.rack(), device.position()},
+                        static_cast<Standing>(device.standing()));
+  }
   const auto read = [](const wire::Topology::Port& port) {
-    return Port{DeviceId{port.device()}, port.name(), IpAddress::from_bytes(port.address())};
+    return Port{DeviceId{port.device()}, port.name(), IpAddress::from_bytes(port.address()),
+                port.loose()};
   };
-  for (const auto& cable : message.cables()) {
-    if (std::max(cable.a().device(), cable.b().device()) >= topology.devices_.size()) {
-      return fail("topology version {} has a cable to no device", message.version());
+  for (const auto* cables : {&message.cables(), &message.displaced()}) {
+    for (const auto& cable : *cables) {
+      if (std::max(cable.a().device(), cable.b().device()) >= topology.devices_.size())
+        return fail("topology version {} has a cable to no device", message.version());
     }
+  }
+  for (const auto& cable : message.cables()) {
     topology.add_cable(read(cable.a()), read(cable.b()),
                        cable.has_speed_gbps() ? std::optional(cable.speed_gbps()) : std::nullopt,
-                       cable.label());
+                       cable.label(), static_cast<Witness>(cable.witness()));
   }
+  for (const auto& cable : message.displaced())
+    topology.add_displaced({read(cable.a()), read(cable.b()), cable.label()});
   return topology;
 }
 
 wire::Topology Topology::to_message() const {
   wire::Topology message;
+  message.set_discovered(discovered_);
   for (const Device& device : devices_) {
     auto* entry = message.add_devices();
     entry->set_name(device.name);
     entry->set_is_host(device.is_host);
+    entry->set_standing(static_cast<wire::Topology::Device::Standing>(device.standing));
     if (!device.location.rack.empty()) entry->set_rack(device.location.rack);
     if (!device.location.position.empty()) entry->set_position(device.location.position);
   }
@@ -50,29 +61,40 @@ wire::Topology Topology::to_message() const {
     entry->set_device(number(port.device));
     entry->set_name(port.name);
     if (port.address) entry->set_address(port.address->bytes());
+    entry->set_loose(port.loose);
   };
   for (size_t cable = 0; cable < speeds_gbps_.size(); ++cable) {
     auto* entry = message.add_cables();
     write(ports_[2 * cable], entry->mutable_a());
     write(ports_[2 * cable + 1], entry->mutable_b());
+    entry->set_witness(static_cast<wire::Topology::Cable::Witness>(witnesses_[cable]));
     if (const auto& speed = speeds_gbps_[cable]) entry->set_speed_gbps(*speed);
     if (const auto label = labels_.find(cable); label != labels_.end())
       entry->set_label(label->second);
+  }
+  for (const DisplacedCable& cable : displaced_) {
+    auto* entry = message.add_displaced();
+    write(cable.a, entry->mutable_a());
+    write(cable.b, entry->mutable_b());
+    entry->set_label(cable.label);
   }
   message.set_version(stable_hash(message.SerializeAsString()));
   return message;
 }
 
-DeviceId Topology::add_device(std::string name, bool is_host, Location location) {
+DeviceId Topology::add_device(std::string name, bool is_host, Location location,
+                              Standing standing) {
   const DeviceId id{static_cast<uint32_t>(devices_.size())};
   by_name_.emplace(name, id);
   (is_host ? hosts_by_short_name_ : switches_by_short_name_).emplace(short_name_of(name), id);
-  devices_.push_back({std::move(name), is_host, {}, std::move(location)});
+  devices_.push_back({std::move(name), is_host, {}, std::move(location), standing});
   return id;
 }
 
-LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps, std::string label) {
+LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps, std::string label,
+                           Witness witness) {
   const LinkId link{link_count()};
+  witnesses_.push_back(witness);
   if (!label.empty()) labels_.emplace(index(link) / 2, std::move(label));
   for (Port* end : {&a, &b}) {
     const PortId id{link_count()};
@@ -81,7 +103,7 @@ LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps, std
     if (end->name.empty()) end->name = fmt::format("?{}", device.ports.size());
     if (device.is_host) nics_.push_back(id);
     owners_.push_back(end->device);
-    shares_address_.push_back(false);
+    shares_address_.push_back(end->loose);
     if (end->address) {
       const auto [first, fresh] = by_address_.emplace(*end->address, id);
       if (!fresh) shares_address_[index(id)] = shares_address_[index(first->second)] = true;
@@ -146,7 +168,7 @@ std::string Topology::host_name(std::string_view name) const {
 }
 
 Result<PortId> Topology::port_named(std::string_view name) const {
-  // Device names hold no colon; port names may.
+  if (const auto exact = find_port(name)) return *exact;
   const size_t colon = name.find(':');
   if (colon == std::string_view::npos) return fail("'{}' is not of the form DEVICE:PORT", name);
   const std::string_view device_name = name.substr(0, colon);
@@ -169,6 +191,14 @@ std::optional<PortId> Topology::find_port(DeviceId device, std::string_view name
     if (port(id).name == name) return id;
   }
   return std::nullopt;
+}
+
+// Device names hold no colon; port names may.
+std::optional<PortId> Topology::find_port(std::string_view full_name) const {
+  const size_t colon = full_name.find(':');
+  const auto device = find_device(full_name.substr(0, colon));
+  if (!device || colon == std::string_view::npos) return std::nullopt;
+  return find_port(*device, full_name.substr(colon + 1));
 }
 
 std::optional<PortId> Topology::match_port(DeviceId device, std::string_view name) const {

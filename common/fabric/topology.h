@@ -25,17 +25,40 @@ struct Location {
   bool operator==(const Location&) const = default;
 };
 
+// How well a switch is known. The values are those of the topology's message.
+enum class Standing : uint8_t {
+  kNamed,
+  kTraced,  // known only by the addresses that answer traces, and named after one
+  kGroup,   // stands for whatever joins some NICs that are near each other
+  kUnseen,  // stands for the switches between others that answer no trace
+};
+
+// What a cable is known from. The values are those of the topology's message.
+enum class Witness : uint8_t { kFile, kLldp, kInfiniband, kTraces };
+
 struct Device {
   std::string name;
   bool is_host = false;
   std::vector<PortId> ports;
   Location location;
+  Standing standing = Standing::kNamed;
+
+  // No one piece of hardware, and its cables are no cables.
+  bool is_stand_in() const { return standing >= Standing::kGroup; }
 };
 
 struct Port {
   DeviceId device{};
   std::string name;
   std::optional<IpAddress> address;
+  bool loose = false;  // the address is its switch's, but may be that of another port
+};
+
+// A cable of the topology file that has a port which is seen to lead elsewhere.
+struct DisplacedCable {
+  Port a;
+  Port b;
+  std::string label;
 };
 
 // Devices and the cables between them, with the names that operators see.
@@ -46,10 +69,18 @@ class Topology {
   wire::Topology to_message() const;
 
   // The caller sees to it that device names, and port names within a device, are unique.
-  DeviceId add_device(std::string name, bool is_host, Location location = {});
+  DeviceId add_device(std::string name, bool is_host, Location location = {},
+                      Standing standing = Standing::kNamed);
   // Returns the link from `a` to `b`. A port with no name goes by "?1", "?2" and so on.
   LinkId add_cable(Port a, Port b, std::optional<double> speed_gbps = std::nullopt,
-                   std::string label = "");
+                   std::string label = "", Witness witness = Witness::kFile);
+  void add_displaced(DisplacedCable cable) { displaced_.push_back(std::move(cable)); }
+  void mark_discovered() { discovered_ = true; }
+
+  // There is no topology file behind it.
+  bool discovered() const { return discovered_; }
+  const std::vector<DisplacedCable>& displaced() const { return displaced_; }
+  Witness witness(PortId id) const { return witnesses_[index(id) / 2]; }
 
   const std::vector<Device>& devices() const { return devices_; }
   const Device& device(DeviceId id) const { return devices_[index(id)]; }
@@ -80,11 +111,13 @@ class Topology {
   std::optional<PortId> find_port(DeviceId device, std::string_view name) const;
   // As find_port, but "Eth1/1" and "Ethernet1/1" match when that leaves no doubt.
   std::optional<PortId> match_port(DeviceId device, std::string_view name) const;
+  // The inverse of `port_name`.
+  std::optional<PortId> find_port(std::string_view full_name) const;
   // "leaf-0:swp49", with a message for the user who typed it.
   Result<PortId> port_named(std::string_view name) const;
   // The first port with this address.
   std::optional<PortId> find_address(const IpAddress& address) const;
-  // True when several ports of one switch have this port's address, as with a routed VLAN.
+  // True when the port's address is loose, or on several ports of its switch as with a routed VLAN.
   bool shares_address(PortId id) const { return shares_address_[index(id)]; }
 
   // "4 hosts, 6 switches, 8 NICs and 24 cables"
@@ -107,6 +140,9 @@ class Topology {
   std::vector<DeviceId> owners_;  // by port; apart from the rest, so that it stays in the cache
   std::vector<std::optional<double>> speeds_gbps_;
   std::unordered_map<size_t, std::string> labels_;  // by cable
+  std::vector<Witness> witnesses_;                  // by cable
+  std::vector<DisplacedCable> displaced_;
+  bool discovered_ = false;
   std::vector<PortId> nics_;
   std::unordered_map<std::string, DeviceId, NameHash, std::equal_to<>> by_name_;
   ByShortName hosts_by_short_name_;
