@@ -92,6 +92,12 @@ void PathWatch::on_dark(const Flow& flow) {
   }
 }
 
+void PathWatch::on_survey(Time now, const wire::Survey& survey) {
+  if (survey.has_forwarding()) tables_[survey.device()] = {now, survey.forwarding()};
+}
+
+void PathWatch::take_over(PathWatch& earlier) { tables_ = std::move(earlier.tables_); }
+
 std::vector<wire::PathRecord> PathWatch::review(Time now) {
   Changes changes;
   const bool was_sprayed = sprayed();

@@ -7,6 +7,7 @@
 #include "collector/planning/ingress_check.h"
 #include "collector/planning/planner.h"
 #include "collector/planning/spray_watch.h"
+#include "proto/survey.pb.h"
 
 namespace fabricscope::collector {
 
@@ -40,6 +41,10 @@ class PathWatch {
   // Returns the record to log, if the trace is news.
   std::optional<wire::PathRecord> on_trace(Time now, LegRef leg, const std::vector<TraceHop>& hops);
   void on_dark(const Flow& flow);
+  // Any survey: those without a forwarding table are of no interest.
+  void on_survey(Time now, const wire::Survey& survey);
+  // Takes the forwarding tables of the watch over an earlier topology.
+  void take_over(PathWatch& earlier);
   // Returns the paths that have been widened or narrowed as a result.
   std::vector<wire::PathRecord> review(Time now);
   // The paths of the flows added since the last call, if they are not going to be traced.
@@ -74,6 +79,7 @@ class PathWatch {
   size_t next_nic_ = 0;  // where the ingress check goes on
   std::set<DeviceId> vague_switches_;
   bool new_traces_ = true;
+  std::map<std::string, std::pair<Time, wire::Survey::Forwarding>> tables_;  // by switch
 };
 
 }  // namespace fabricscope::collector
