@@ -13,6 +13,7 @@ add_library(fabricscope_agent STATIC
   counters/port_account.cc
   counters/reading.cc
   counters/source_thread.cc
+  counters/survey_outbox.cc
   counters/transceiver.cc
   nics/inventory.cc
   nics/selection.cc

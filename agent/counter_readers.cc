@@ -59,7 +59,14 @@ void CounterReaders::set_switches(const std::vector<std::string>& names) {
   }
 }
 
-void CounterReaders::collect(Reader& reader, std::vector<Ledger::News>& news) const {
+void CounterReaders::collect(Reader& reader, std::vector<Ledger::News>& news,
+                             size_t& survey_room) const {
+  const auto pass_on = [&](std::optional<Ledger::News> entry) {
+    if (!entry) return;
+    for (const wire::Survey& it : entry->report.surveys())
+      survey_room -= std::min(survey_room, it.ByteSizeLong());
+    news.push_back(std::move(*entry));
+  };
   std::vector<SourceThread::Outcome> outcomes = reader.thread->take();
   const Time now = clock_.now();
   const Duration limit = reader.ledger.switch_name().empty() ? kNicStuckAfter : kSwitchStuckAfter;
@@ -72,8 +79,7 @@ void CounterReaders::collect(Reader& reader, std::vector<Ledger::News>& news) co
   }
   for (SourceThread::Outcome& it : outcomes) {
     const std::string before = reader.ledger.problem();
-    if (auto entry = reader.ledger.add(it.at, std::move(it.reading)))
-      news.push_back(std::move(*entry));
+    pass_on(reader.ledger.add(it.at, std::move(it.reading), survey_room));
     if (reader.ledger.problem() == before) continue;
     const std::string name = printable(reader.ledger.name());
     if (reader.ledger.problem().empty()) {
@@ -84,13 +90,15 @@ void CounterReaders::collect(Reader& reader, std::vector<Ledger::News>& news) co
                    reader.ledger.problem());
     }
   }
+  pass_on(reader.ledger.more_surveys(now, survey_room));
 }
 
 std::vector<Ledger::News> CounterReaders::collect() {
   std::erase_if(leaving_, [](const auto& it) { return it->has_stopped(); });
   std::vector<Ledger::News> news;
+  size_t survey_room = Ledger::kSurveyRoom;
   for (Readers* readers : {&nics_, &switches_}) {
-    for (auto& [name, reader] : *readers) collect(reader, news);
+    for (auto& [name, reader] : *readers) collect(reader, news, survey_room);
   }
   return news;
 }

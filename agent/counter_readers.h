@@ -25,7 +25,7 @@ class CounterReaders {
   // Names that the config lacks are ignored.
   void set_switches(const std::vector<std::string>& names);
 
-  // Enters what has been read since the last call.
+  // Enters what has been read since the last call. Call once a second.
   std::vector<Ledger::News> collect();
   std::vector<const Ledger*> ledgers() const;
 
@@ -43,7 +43,7 @@ class CounterReaders {
 
   template <class Keep>
   void dismiss(Readers& readers, Keep keep);
-  void collect(Reader& reader, std::vector<Ledger::News>& news) const;
+  void collect(Reader& reader, std::vector<Ledger::News>& news, size_t& survey_room) const;
 
   const Config& config_;
   SmoothClock clock_;

@@ -16,6 +16,7 @@ bool Ledger::take(Time now, Reading reading, wire::CounterReport& report) {
   read_at_ = now;
   uptime_ = reading.uptime;
   errors_ += reading.errors;
+  surveys_.add(now, std::move(reading.surveys));
   bool urgent = false;
   std::map<std::string, PortAccount> present;
   for (PortReading& port : reading.ports) {
@@ -28,7 +29,7 @@ bool Ledger::take(Time now, Reading reading, wire::CounterReport& report) {
   return urgent;
 }
 
-std::optional<Ledger::News> Ledger::add(Time now, Result<Reading> reading) {
+std::optional<Ledger::News> Ledger::add(Time now, Result<Reading> reading, size_t survey_room) {
   const std::string problem =
       printable((reading ? reading->problem : reading.error().message).substr(0, kLongestProblem));
   const bool changed = problem != problem_ || failed_ == reading.has_value();
@@ -38,12 +39,27 @@ std::optional<Ledger::News> Ledger::add(Time now, Result<Reading> reading) {
 
   News news;
   news.urgent = (reading && take(now, std::move(*reading), news.report)) || changed;
+  surveys_.take(now, survey_room, news.report);
+  news.urgent |= !news.report.surveys().empty();
   if (!news.urgent && !failed_ && news.report.ports().empty()) return std::nullopt;
-  news.report.set_switch_name(switch_name_);
-  news.report.set_source(source_);
-  news.report.set_problem(problem_);
-  news.report.set_failed(failed_);
+  sign(news.report);
   return news;
+}
+
+std::optional<Ledger::News> Ledger::more_surveys(Time now, size_t survey_room) {
+  News news;
+  surveys_.take(now, survey_room, news.report);
+  if (news.report.surveys().empty()) return std::nullopt;
+  news.urgent = true;
+  sign(news.report);
+  return news;
+}
+
+void Ledger::sign(wire::CounterReport& report) const {
+  report.set_switch_name(switch_name_);
+  report.set_source(source_);
+  report.set_problem(problem_);
+  report.set_failed(failed_);
 }
 
 }  // namespace fabricscope::agent

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/counters/port_account.h"
+#include "agent/counters/survey_outbox.h"
 #include "common/base/result.h"
 
 namespace fabricscope::agent {
@@ -18,12 +19,17 @@ class Ledger {
     bool urgent = false;
   };
 
+  // Bytes of surveys that an agent sends in a second. They are urgent news, so no report holds
+  // more than two seconds' worth.
+  static constexpr size_t kSurveyRoom = 128 << 10;
+
   // As in a CounterReport.
   Ledger(std::string switch_name, std::string source)
       : switch_name_(std::move(switch_name)), source_(std::move(source)) {}
 
-  // Nothing while all is quiet.
-  std::optional<News> add(Time now, Result<Reading> reading);
+  // Nothing while all is quiet. Surveys beyond `survey_room` bytes wait for `more_surveys`.
+  std::optional<News> add(Time now, Result<Reading> reading, size_t survey_room = kSurveyRoom);
+  std::optional<News> more_surveys(Time now, size_t survey_room = kSurveyRoom);
 
   const std::string& switch_name() const { return switch_name_; }
   const std::string& name() const { return switch_name_.empty() ? source_ : switch_name_; }
@@ -38,10 +44,12 @@ class Ledger {
 
  private:
   bool take(Time now, Reading reading, wire::CounterReport& report);
+  void sign(wire::CounterReport& report) const;
 
   std::string switch_name_;
   std::string source_;
   std::map<std::string, PortAccount> ports_;
+  SurveyOutbox surveys_;
   std::optional<Time> read_at_;
   std::optional<Duration> uptime_;
   std::string problem_;
