@@ -25,11 +25,15 @@ def _spray(lab: Lab, count: int, source: Link, targets: list[Link]) -> None:
         "spray", count, source.source.address, *(link.source.address for link in targets)))
 
 
+def _counted(lab: Lab, host: str, protocol: str, name: str) -> int:
+    names, values = [line.split() for line in lab.run(host, ["cat", "/proc/net/snmp"]).stdout
+                     .splitlines() if line.startswith(f"{protocol}:")]
+    return int(values[names.index(name)])
+
+
 def _delivered(lab: Lab, host: str) -> int:
     """Sprayed packets that reached a host, where nothing listens for them."""
-    names, values = [line.split() for line in lab.run(host, ["cat", "/proc/net/snmp"]).stdout
-                     .splitlines() if line.startswith("Udp:")]
-    return int(values[names.index("NoPorts")])
+    return _counted(lab, host, "Udp", "NoPorts")
 
 
 def _received(lab: Lab, port: Port) -> int:
@@ -93,6 +97,40 @@ class Wiring(unittest.TestCase):
             _spray(lab, 400, near, [far])
             self.assertGreaterEqual(_received(lab, far.source) - before, 400)
 
+    def test_swapped_plugs_lead_elsewhere_and_still_carry_traffic(self) -> None:
+        uplinks, nics = ("leaf-0:swp49", "leaf-0:swp51"), ("gpu-01:eth0", "gpu-01:eth1")
+        for spec in (Spec(snmp=False, swaps=[nics]), Spec(snmp=False, ipv6=True, swaps=[nics])):
+            with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
+                plan = lab.fabric.topology()
+                for swap, leaf, spine in ((uplinks, "leaf-1", "spine-1"),
+                                          (nics, "leaf-0", "spine-1"),
+                                          (nics, "leaf-1", "spine-1"),
+                                          (uplinks, "leaf-1", "spine-0")):
+                    lab.swap(*swap)
+                    near, far = lab.fabric.nic_link(nics[0]), lab.fabric.nic_link("gpu-04:eth1")
+                    trunk, = (it for it in lab.fabric.cables if str(it.source) == uplinks[0])
+                    self.assertEqual((near.target.device, trunk.target.device), (leaf, spine))
+                    ports = [near.target, near.source, far.source, trunk.target]
+                    before = [_received(lab, port) for port in ports]
+                    _spray(lab, 100, near, [far])
+                    _spray(lab, 100, far, [near])
+                    _spray(lab, 100, lab.fabric.nic_link("gpu-02:eth0"), [far])
+                    for port, count, least in zip(ports, before, (100, 100, 200, 10)):
+                        self.assertGreaterEqual(_received(lab, port) - count, least, (swap, port))
+                self.assertEqual(lab.fabric.topology(), plan)
+
+    def test_silent_switches_forward_but_answer_no_trace(self) -> None:
+        for silent in (False, True):
+            with self.subTest(silent), Lab.start(Spec(snmp=False, silent=silent), False) as lab:
+                near, far = lab.fabric.nic_link("gpu-01:eth0"), lab.fabric.nic_link("gpu-04:eth1")
+                # Three switches lie between them.
+                for hop_limit, delivered in ((3, 0), (4, 20)):
+                    lab.sandbox.sysctl("gpu-01", {"net.ipv4.ip_default_ttl": str(hop_limit)})
+                    _spray(lab, 20, near, [far])
+                    self.assertEqual(_delivered(lab, "gpu-04"), delivered)
+                self.assertEqual(_counted(lab, "gpu-01", "Icmp", "InTimeExcds"),
+                                 0 if silent else 20)
+
     def test_routing_goes_round_a_cable_that_is_down(self) -> None:
         for spec in (Spec(), Spec(cables=1, ipv6=True)):
             with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
@@ -137,6 +175,8 @@ class Driver(unittest.TestCase):
         self.assertNotIn("congested", self._lab("links").stdout)
         self.assertEqual(self._lab("cable", "down", "leaf-0:swp49").returncode, 0)
         self.assertIn("leaf-0:swp49<->spine-0:swp1 is down", self._lab("status").stdout)
+        self.assertEqual(self._lab("swap", "leaf-2:swp49", "leaf-2:swp51").returncode, 0)
+        self.assertIn("leaf-2:swp49<->spine-1:swp5 is not as planned", self._lab("status").stdout)
         self.assertEqual(json.loads(self._lab("cli", "status", "--json").stdout)["hosts"], 4)
         self.assertIn("swp49", self._lab("exec", "leaf-0", "ls", "/sys/class/net").stdout)
         self.assertEqual(self._lab("exec", "gpu-01", "printf", "%s", "$HOME; *").stdout, "$HOME; *")
@@ -150,6 +190,10 @@ class Driver(unittest.TestCase):
                                   ["leaving a switch", "congest", link],
                                   ["1 to 3600", "congest", uplink, "--seconds", "1e9"],
                                   ["6 cables", "cable", "down", "leaf-0"],
+                                  ["mend it first", "swap", "leaf-0:swp49", "leaf-0:swp51"],
+                                  ["same cable", "swap", "leaf-1:swp49", "spine-0:swp3"],
+                                  ["two NICs", "swap", "gpu-01:eth0", "leaf-1:swp1"],
+                                  ["HOST=LABEL", "demo", "--label", "gpu-9*=zone-a"],
                                   ["gpu-77", "agent", "stop", "gpu-77"],
                                   ["not running", "agent", "kill", "gpu-02"],
                                   ["nowhere", "exec", "nowhere", "true"],

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields
 
-from . import demo, keeper, namespace_bed, vm_bed
+from . import demo, keeper, lldp, namespace_bed, vm_bed
 from .bed import PATH
 from .congestion import Load
 from .daemons import SERVERS
@@ -46,7 +46,7 @@ def up(options: Namespace) -> int:
         print(f"The lab {options.name!r} is up: {demo.describe(lab)}.", flush=True)
         if not options.bare:
             lab.wait_until_warm()
-            print("Probes cover every link.", flush=True)
+            print("Probes are flowing." if spec.silent else "Probes cover every link.", flush=True)
         if not options.foreground:
             os.write(ready_writer, b".")
             _detach()
@@ -79,6 +79,8 @@ def status(options: Namespace) -> int:
     faults = [f"{link} {fault}" for link, fault in lab.faults.active().items()]
     faults += [f"{link} is congested" for link in lab.congestion.active()]
     faults += [f"{cable.cable_name} is down" for cable in lab.network.cables_down()]
+    faults += [f"{cable.cable_name} is not as planned" for cable in lab.fabric.cables
+               if not lab.fabric.is_planned(cable)]
     print("\n" + "\n".join(faults or ["No link is broken."]))
     return 0
 
@@ -124,6 +126,12 @@ def heal(options: Namespace) -> int:
 def cable(options: Namespace) -> int:
     changed = _attach(options).network.set_cable_up(options.cable, options.state == "up")
     print(f"{changed.cable_name} is {options.state}")
+    return 0
+
+
+def swap(options: Namespace) -> int:
+    for plugged in _attach(options).swap(*options.ports):
+        print(f"{plugged.cable_name} is plugged in")
     return 0
 
 
@@ -174,7 +182,8 @@ def _command(options: Namespace) -> list[str]:
 
 def _execute(lab: Lab, node: str, argv: Sequence[str]) -> int:
     """Runs a user's command in their directory, with the programs on its PATH."""
-    argv = ["env", f"--chdir={os.getcwd()}", f"PATH={lab.spec.bin_dir}:{PATH}", *argv]
+    path = f"{lab.spec.bin_dir}:{lldp.BIN_DIR}:{PATH}"
+    argv = ["env", f"--chdir={os.getcwd()}", f"PATH={path}", *argv]
     if lab.spec.vm:
         outcome = lab.run(node, argv, _VM_COMMAND_TIMEOUT_S)
         sys.stdout.write(outcome.stdout)

@@ -4,7 +4,8 @@ import json
 import os
 import signal
 
-from . import snmp
+from . import lldp, snmp
+from .bed import PATH
 from .errors import LabError, UsageError
 from .fabric import Fabric
 from .network import Network
@@ -25,6 +26,7 @@ PROBE_PORT = 7413
 _VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000,
               "burst_rate_per_nic": 30}
 _SYSFS_WITHOUT_RDMA = f"{DIRECTORY}/sys"
+_SHEET_FILE = f"{DIRECTORY}/cables.csv"
 _STOP_TIMEOUT_S = 20
 
 
@@ -51,10 +53,9 @@ class Daemons:
 
     def configure(self) -> None:
         """Writes the files that the daemons read. JSON is valid YAML."""
-        self._sandbox.write(TOPOLOGY_FILE, self._fabric.topology())
         url = f"http://{self.address('collector')}"
         configs: dict[str, dict[str, object]] = {
-            "collector": {"topology": TOPOLOGY_FILE},
+            "collector": {"topology": TOPOLOGY_FILE} if self._write_topology() else {},
             "analyzer": {"collector": url},
             "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS},
         }
@@ -69,6 +70,8 @@ class Daemons:
         if self.pollers:
             configs["poller"] = {**configs["agent"],
                                  "switches": snmp.switch_entries(self._fabric, self._network)}
+        for host, labels in self._fabric.labels.items():
+            configs[host] = {**configs["agent"], "labels": labels}
         for role, config in configs.items():
             self._sandbox.write(f"{DIRECTORY}/{role}.yaml", json.dumps(config, indent=2) + "\n")
 
@@ -136,15 +139,29 @@ class Daemons:
     def get(self, name: str, path: str) -> tuple[int, str]:
         return self._sandbox.get(self.address(name), path)
 
+    def _write_topology(self) -> bool:
+        """Returns whether the collector is to have one."""
+        spec = self._fabric.spec
+        if spec.topology == "file":
+            self._sandbox.write(TOPOLOGY_FILE, self._fabric.topology())
+        elif spec.topology == "sheet":
+            self._sandbox.write(_SHEET_FILE, self._fabric.sheet())
+            self._sandbox.write(TOPOLOGY_FILE, self._sandbox.check(
+                None, [program(spec, "fabricscope"), "topology", "import", _SHEET_FILE]))
+        return spec.topology != "none"
+
     def _spawn(self, name: str, namespace: str | None, address: str) -> None:
         role = name if name in SERVERS else "agent"
-        config = f"{DIRECTORY}/{'poller' if name in POLLERS else role}.yaml"
+        kind = "poller" if name in POLLERS else name if name in self._fabric.labels else role
+        config = f"{DIRECTORY}/{kind}.yaml"
         argv = [program(self._fabric.spec, f"fabricscope-{role}"), "--config", config,
                 "--data-dir", f"{DIRECTORY}/data/{name}", "--listen", address]
         if not address.startswith("127."):
             argv.append("--insecure")
         if role == "agent":
             argv += ["--name", name, "--transport", "auto"]
+        if self._fabric.spec.lldp and name in self._fabric.hosts:
+            argv = ["env", f"PATH={lldp.BIN_DIR}:{PATH}", *argv]
         self._sandbox.spawn(name, namespace, argv, f"{DIRECTORY}/{name}.log")
 
     def _signal(self, name: str, number: signal.Signals) -> None:

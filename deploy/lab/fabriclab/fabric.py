@@ -1,6 +1,7 @@
 """The fabric on paper: devices, cables, addresses and names."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from ipaddress import ip_network
 
 from .errors import UsageError
@@ -42,7 +43,10 @@ class Link:
 
 
 class Fabric:
-    """A rail-wired Clos. `cables` holds each cable once, as its upward link."""
+    """A rail-wired Clos. `cables` holds each cable once, as its upward link.
+
+    `cables` and `links` are as they are plugged, and `planned` is `cables` before any swap.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -56,7 +60,33 @@ class Fabric:
         self._cable_leaves()
         if spec.tiers == 3:
             self._cable_spines()
-        self.links = [link for cable in self.cables for link in (cable, cable.reverse)]
+        self.planned = list(self.cables)
+        self.ports = [port for cable in self.planned for port in (cable.source, cable.target)]
+        self.plug(self.planned)
+        for first, second in spec.swaps:
+            self.plug(self.swapped(first, second))
+        self.labels = self._labels()
+
+    def plug(self, cables: list[Link]) -> None:
+        self.cables = cables
+        self.links = [link for cable in cables for link in (cable, cable.reverse)]
+
+    def swapped(self, first: str, second: str) -> list[Link]:
+        """What `cables` would be with the plugs in two ports exchanged."""
+        one, other = self._port(first), self._port(second)
+        if (one.device in self.hosts) != (other.device in self.hosts):
+            raise UsageError("swap the plugs of two NICs, or of two switch ports")
+        exchange = {one: other, other: one}
+        cables = [Link(exchange.get(it.source, it.source), exchange.get(it.target, it.target))
+                  for it in self.cables]
+        if sum(new != old for new, old in zip(cables, self.cables)) != 2:
+            raise UsageError(f"{first} and {second} are on the same cable")
+        if any(it.source.device == it.target.device for it in cables):
+            raise UsageError("that would cable a switch to itself")
+        return cables
+
+    def is_planned(self, link: Link) -> bool:
+        return link in self.planned or link.reverse in self.planned
 
     @property
     def devices(self) -> list[str]:
@@ -97,11 +127,35 @@ class Fabric:
         lines += [f"  - {{name: {host}, role: host}}" for host in self.hosts]
         lines += [f"  - {{name: {switch}, role: switch}}" for switch in self.switch_tiers]
         lines.append("links:")
-        for cable in self.cables:
+        for cable in self.planned:
             for key, port in (("- a", cable.source), ("  b", cable.target)):
                 lines.append(f"  {key}: {{device: {port.device}, port: {port.name}, "
                              f'address: "{port.address}"}}')
         return "\n".join(lines) + "\n"
+
+    def sheet(self) -> str:
+        """The plan as a cable sheet, which has no addresses."""
+        rows = [",".join(f"{it.device},{it.name},{'host' if it.device in self.hosts else 'switch'}"
+                         for it in (cable.source, cable.target)) for cable in self.planned]
+        return "\n".join(["a_device,a_port,a_role,b_device,b_port,b_role", *rows]) + "\n"
+
+    def _port(self, name: str) -> Port:
+        for port in self.ports:
+            if str(port) == name:
+                return port
+        raise UsageError(f"there is no port {name!r}; `lab links` lists them")
+
+    def _labels(self) -> dict[str, list[str]]:
+        labels: dict[str, list[str]] = {}
+        for given in self.spec.labels:
+            pattern, _, label = given.partition("=")
+            hosts = [host for host in self.hosts if fnmatchcase(host, pattern)]
+            if not hosts or not label:
+                raise UsageError(f"--label is {given!r}; use HOST=LABEL, such as "
+                                 f"{self.hosts[0]}=zone-a")
+            for host in hosts:
+                labels.setdefault(host, []).append(label)
+        return labels
 
     def _cable_hosts(self) -> None:
         spec = self.spec

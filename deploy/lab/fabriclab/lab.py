@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
-from . import namespace_bed, snmp, vm_bed
+from . import lldp, namespace_bed, snmp, vm_bed
 from .channel import Channel
 from .congestion import Congestion
 from .daemons import Daemons, program, require_programs
 from .errors import LabError, UsageError
-from .fabric import Fabric
+from .fabric import Fabric, Link
 from .faults import Faults
 from .network import Network
 from .sandbox import Outcome, Sandbox
@@ -27,10 +27,13 @@ SERVER_NODE = "mgmt"
 _SPEC_FILE = f"{DIRECTORY}/spec.json"
 
 
-def is_warm(status: Json) -> bool:
+def is_warm(status: Json, spec: Spec) -> bool:
     """Flows rotate, so a few are always waiting for their trace."""
-    return bool(status["hosts_reporting"] == status["hosts"] > 0
-                and status["links_covered"] == status["links"] > 0
+    if not status["hosts_reporting"] == status["hosts"] == spec.hosts:
+        return False
+    if spec.silent:
+        return bool(status["flows"] > 0 and status["probes_sent"] > 0)
+    return bool(status["links_covered"] == status["links"] > 0
                 and status["flows_traced"] >= 0.9 * status["flows"] > 0)
 
 
@@ -56,13 +59,16 @@ class Lab:
             require_programs(spec)
         snmpd = snmp.find_snmpd() if spec.snmp and not spec.vm else None
         spec = replace(spec, snmp=snmpd is not None)
+        lldpd = lldp.find_lldpd() if spec.lldp else None
         bed = vm_bed.start() if spec.vm else namespace_bed.start()
         try:
             lab = Lab(spec, bed.channel, bed.process.pid)
-            lab.sandbox.write(_SPEC_FILE, json.dumps({"spec": asdict(spec), "pid": lab.bed_pid}))
+            lab._save_spec()
             lab.network.build()
             if snmpd:
                 snmp.start_servers(snmpd, lab.fabric, lab.network, lab.sandbox)
+            if lldpd:
+                lldp.start_servers(lldpd, lab.fabric, lab.sandbox)
             lab.daemons.configure()
             if daemons:
                 lab.daemons.start_all()
@@ -75,6 +81,28 @@ class Lab:
         """A view of a lab that another process started."""
         saved = json.loads(Sandbox(channel).read(_SPEC_FILE))
         return Lab(Spec(**saved["spec"]), channel, saved["pid"])
+
+    def _save_spec(self) -> None:
+        self.sandbox.write(_SPEC_FILE, json.dumps({"spec": asdict(self.spec), "pid": self.bed_pid}))
+
+    def swap(self, first: str, second: str) -> list[Link]:
+        """Exchanges the plugs in two ports, and returns the two cables as they then are."""
+        if self.spec.vm:
+            raise UsageError("the VM can only start with plugs exchanged; use --swap")
+        cables = self.fabric.swapped(first, second)
+        pulled = [link for it in self.fabric.cables if it not in cables
+                  for link in (it, it.reverse)]
+        impaired = {*self.faults.active(), *map(str, self.congestion.active()),
+                    *map(str, self.network.cables_down())}
+        for link in pulled:
+            if str(link) in impaired:
+                raise UsageError(f"{link} is broken, congested or down; mend it first")
+        plugged = [it for it in cables if it not in self.fabric.cables]
+        listeners = {link.source.device for link in pulled if self.spec.lldp}
+        self.network.replug(cables, while_out=lambda: lldp.look_at_ports(listeners, self.sandbox))
+        self.spec = replace(self.spec, swaps=(*self.spec.swaps, (first, second)))
+        self._save_spec()
+        return plugged
 
     def namespace(self, node: str) -> str | None:
         if node == SERVER_NODE:
@@ -121,10 +149,13 @@ class Lab:
             time.sleep(2 if self.spec.vm else 0.5)
 
     def wait_until_warm(self, timeout_s: float = 120) -> Json:
-        """Waits until all hosts report and traced probes cross every link. Returns the status."""
+        """Waits until all hosts report and traced probes cross every link. Returns the status.
+
+        With silent switches it only waits for probes.
+        """
         def look() -> Json | None:
             status = self.query("status")
-            return status if is_warm(status) else None
+            return status if is_warm(status, self.spec) else None
         return self.wait_for("probes to cover every link", look, timeout_s)
 
     def require_no_crash(self) -> None:

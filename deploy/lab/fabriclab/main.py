@@ -11,7 +11,7 @@ from .congestion import Load
 from .daemons import SERVERS
 from .errors import LabError, UsageError
 from .lab import SERVER_NODE
-from .spec import Spec
+from .spec import TOPOLOGIES, Spec
 
 _ACTIONS = ["start", "stop", "restart", "kill", "freeze", "thaw"]
 _LINK_HELP = "'a:p->b:q', both directions as 'a:p<->b:q' or a:p, or every link of a device"
@@ -105,6 +105,8 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command = add("cable", commands.cable, "take a cable down or up, with routing following")
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("cable", metavar="CABLE", help="'a:p<->b:q' or a:p")
+    command = add("swap", commands.swap, "exchange the plugs in two ports, with routing following")
+    command.add_argument("ports", nargs=2, metavar="DEVICE:PORT")
     command = add("nic", commands.nic, "take a host's NIC down, or bring it up with its routes")
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("nic", metavar="HOST:PORT")
@@ -138,9 +140,17 @@ def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
     group.add_argument("--ipv6", action="store_true", help="address the fabric with IPv6 only")
     group.add_argument("--no-hash-seeds", dest="hash_seeds", action="store_false",
                        help="hash as on a kernel before 6.11")
+    group.add_argument("--topology", choices=TOPOLOGIES, default="file",
+                       help="what the collector is given; a sheet has no addresses (default: file)")
+    group.add_argument("--silent", action="store_true", help="let no switch answer a trace")
+    group.add_argument("--label", dest="labels", action="append", default=[], metavar="HOST=LABEL",
+                       help="give a label to the agents of the hosts that match")
+    group.add_argument("--swap", dest="swaps", action="append", default=[], nargs=2,
+                       metavar="DEVICE:PORT", help="start with two plugs exchanged")
     if vm:
         group.add_argument("--netdev-names", action="store_true",
                            help="name host ports by interface instead of RDMA device")
     else:
         group.add_argument("--no-snmp", dest="snmp", action="store_false",
                            help="run no snmpd on the switches, and no pollers")
+        group.add_argument("--lldp", action="store_true", help="run lldpd on every device")

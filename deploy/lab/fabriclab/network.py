@@ -7,11 +7,11 @@ send their traffic to each other through the switches.
 import json
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address
 
 from .errors import UsageError
-from .fabric import Fabric, Link, Port, rdma_device
+from .fabric import Fabric, Link, rdma_device
 from .routing import switch_routes
 from .sandbox import Sandbox
 from .supervisor import DIRECTORY
@@ -39,6 +39,15 @@ _EVERY_IPV6_DEVICE = {
     "net.ipv6.conf.default.accept_dad": "0",
     "net.ipv6.conf.default.keep_addr_on_down": "1",
 }
+
+_SILENCE = """table inet silence {
+  chain answers {
+    type filter hook output priority 0
+    icmp type time-exceeded drop
+    icmpv6 type time-exceeded drop
+  }
+}
+"""
 
 _HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
 _FIVE_TUPLE = 0x37
@@ -70,15 +79,9 @@ class Network:
         namespaces = [device for device in fabric.devices if self.namespace(device)]
         self._ip(None, [f"netns add {name}" for name in namespaces])
         self._tune([None, *namespaces])
-        self._ip(None, [f"link add {self._veth_end(cable)} type veth peer "
-                        f"{self._veth_end(cable.reverse)}" for cable in fabric.cables])
 
-        lines: dict[str | None, list[str]] = defaultdict(lambda: ["link set lo up"])
-        for link in fabric.links:
-            lines[self.namespace(link.source.device)] += [
-                self._address(link.source, "add"), f"link set {link.source.interface} up"]
+        lines = self._add_cables(fabric.cables)
         for link in fabric.nic_links():
-            lines[self.namespace(link.source.device)] += self._nic_routes(link)
             lines[self.namespace(link.source.device)] += self._nic_rules(link)
         for switch, routes in switch_routes(fabric).items():
             lines[switch] += routes
@@ -87,10 +90,36 @@ class Network:
         for namespace, batch in lines.items():
             self._ip(namespace, batch)
 
+        if fabric.spec.silent:
+            self._sandbox.write(f"{DIRECTORY}/silence.nft", _SILENCE)
+            for switch in fabric.switch_tiers:
+                self._sandbox.check(switch, ["nft", "--file", f"{DIRECTORY}/silence.nft"])
         if self._vm:
             self._add_rdma_devices()
         else:
             self._add_management_network()
+
+    def replug(self, cables: list[Link], while_out: Callable[[], None]) -> None:
+        """Makes the wiring that of `cables`. Routes leave the old cables before these are pulled.
+
+        The veth pairs are made anew, since a moved end would take its port's index along.
+        """
+        fabric = self._fabric
+        old = [cable for cable in fabric.cables if cable not in cables]
+        new = [cable for cable in cables if cable not in fabric.cables]
+        down = self.cables_down()
+        self._route_round([*down, *old])
+        for cable in old:
+            self._ip(cable.target.device, [f"link delete {cable.target.interface}"])
+        while_out()
+        fabric.plug(cables)
+        for cable in new:
+            if cable.source.device in fabric.hosts:
+                # The route that the NIC's new leaf had to it, by way of the spines.
+                self._ip(cable.target.device, [f"route flush exact {cable.source.address}"])
+        for namespace, batch in self._add_cables(new).items():
+            self._ip(namespace, batch)
+        self._route_round(down)
 
     def set_nic_up(self, nic: str, up: bool) -> None:
         """Like `ifdown` and `ifup`: the routes that the kernel drops with a NIC come back."""
@@ -118,15 +147,30 @@ class Network:
         self._sandbox.write(_CABLES_DOWN, json.dumps([it.cable_name for it in down]))
         if cable.source.device in self._fabric.switch_tiers:
             time.sleep(_CONVERGENCE_S)
-            for switch, routes in switch_routes(self._fabric, down).items():
-                self._ip(switch, routes)
+            self._route_round(down)
         return cable
 
     def set_nic_addressed(self, nic: str, addressed: bool) -> None:
         """Removes or restores a NIC's address, and with it its RoCE GID."""
         link = self._fabric.nic_link(nic)
-        change = self._address(link.source, "replace" if addressed else "del")
+        change = self._address(link, "replace" if addressed else "del")
         self._change_nic(link, change, restore_routes=addressed)
+
+    def _add_cables(self, cables: list[Link]) -> dict[str | None, list[str]]:
+        """Returns, by namespace, the lines that bring their ports up."""
+        self._ip(None, [f"link add {self._veth_end(cable)} type veth peer "
+                        f"{self._veth_end(cable.reverse)}" for cable in cables])
+        lines: dict[str | None, list[str]] = defaultdict(lambda: ["link set lo up"])
+        for link in (link for cable in cables for link in (cable, cable.reverse)):
+            batch = lines[self.namespace(link.source.device)]
+            batch += [self._address(link, "add"), f"link set {link.source.interface} up"]
+            if link.source.device in self._fabric.hosts:
+                batch += self._nic_routes(link)
+        return lines
+
+    def _route_round(self, down: list[Link]) -> None:
+        for switch, routes in switch_routes(self._fabric, down).items():
+            self._ip(switch, routes)
 
     def _change_nic(self, link: Link, change: str, restore_routes: bool) -> None:
         routes = self._nic_routes(link) if restore_routes else []
@@ -153,17 +197,20 @@ class Network:
 
     def _veth_end(self, link: Link) -> str:
         # If both ends have the same index, the kernel takes up to a second to notice carrier.
-        index = 100 + self._fabric.links.index(link)
-        end = f"name {link.source.interface} index {index} mtu {_MTU}"
+        index = 100 + self._fabric.ports.index(link.source)
+        end = (f"name {link.source.interface} index {index} mtu {_MTU} "
+               f"address 02:00:00:00:{index >> 8:02x}:{index & 255:02x}")
         namespace = self.namespace(link.source.device)
         return f"{end} netns {namespace}" if namespace else end
 
-    def _address(self, port: Port, verb: str) -> str:
-        return (f"address {verb} {port.address}/{self._fabric.cable_prefix_length} "
-                f"dev {port.interface}")
+    def _address(self, link: Link, verb: str) -> str:
+        """A port keeps its address wherever its cable leads."""
+        rest = (f"/{self._fabric.cable_prefix_length}" if self._fabric.is_planned(link)
+                else f" peer {link.target.address}")
+        return f"address {verb} {link.source.address}{rest} dev {link.source.interface}"
 
     def _table(self, link: Link) -> int:
-        return 1000 + self._fabric.cables.index(link)
+        return 1000 + self._fabric.ports.index(link.source) // 2
 
     def _nic_routes(self, link: Link) -> list[str]:
         route = (f"route replace {self._fabric.network} via {link.target.address} "

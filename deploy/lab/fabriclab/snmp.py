@@ -14,7 +14,7 @@ _FOLDER = f"{DIRECTORY}/snmp"
 _COMMUNITY_FILE = f"{_FOLDER}/community"
 _IF_OUT_DISCARDS = ".1.3.6.1.2.1.2.2.1.19"
 # The rest would watch this machine's processes and disks.
-_MODULES = "system_mib,ifTable,ifXTable,vacm_conf,pass_persist"
+_MODULES = "system_mib,ifTable,ifXTable,ipAddressTable,vacm_conf,pass_persist"
 
 
 def find_snmpd() -> str | None:
@@ -26,6 +26,10 @@ def find_snmpd() -> str | None:
         return None
 
 
+def agentx_socket(switch: str) -> str:
+    return f"{_FOLDER}/{switch}.agentx"
+
+
 def start_servers(snmpd: str, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
     community = secrets.token_hex(8)
     sandbox.write(_COMMUNITY_FILE, community + "\n")
@@ -34,6 +38,7 @@ def start_servers(snmpd: str, fabric: Fabric, network: Network, sandbox: Sandbox
     sandbox.write(f"{_FOLDER}/queue_drops.py", sandbox.read(source))
     sandbox.write(f"{_FOLDER}/snmpd.conf", (
         f"rocommunity {community} {network.management_address()}\n"
+        f"master {'agentx' if fabric.spec.lldp else 'off'}\n"
         "dontLogTCPWrappersConnects yes\n"
         f"pass_persist -p 1 {_IF_OUT_DISCARDS} {' '.join(python)} {_FOLDER}/queue_drops.py "
         f"{_IF_OUT_DISCARDS}\n"))
@@ -41,6 +46,7 @@ def start_servers(snmpd: str, fabric: Fabric, network: Network, sandbox: Sandbox
         sandbox.spawn(f"snmpd-{switch}", switch, [
             "env", "MIBS=", "MIBDIRS=", f"SNMP_PERSISTENT_DIR={_FOLDER}/{switch}",
             snmpd, "-f", "-Lo", "-C", "-c", f"{_FOLDER}/snmpd.conf", "-I", _MODULES,
+            "-x", agentx_socket(switch),
             f"udp:{network.management_address(switch)}:161"], f"{DIRECTORY}/snmpd-{switch}.log")
 
 

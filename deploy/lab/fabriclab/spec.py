@@ -1,6 +1,7 @@
 """What lab to build."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from .errors import UsageError
 
 # Host ports take swp1 to swp48 of a leaf, and uplinks follow.
 LEAF_HOST_PORTS = 48
+TOPOLOGIES = ("file", "none", "sheet")
 
 # Far above what one machine can probe, and within the lab's address ranges.
 _LIMITS = {"tiers": (2, 3), "hosts": (2, 99), "rails": (1, 8), "spines": (1, 8),
@@ -38,6 +40,11 @@ class Spec:
     ipv6: bool = False
     hash_seeds: bool = True  # off: behave as on a kernel before 6.11
     snmp: bool = True  # snmpd on the switches, and pollers; not in the VM
+    lldp: bool = False  # lldpd on every device; not in the VM
+    topology: str = "file"  # what the collector is given; a sheet has no addresses
+    silent: bool = False  # no switch answers a trace
+    labels: Sequence[str] = ()  # for agents, as "HOST=LABEL"; HOST may be a pattern
+    swaps: Sequence[Sequence[str]] = ()  # pairs of ports whose plugs are exchanged, in order
     vm: bool = False
     netdev_names: bool = False  # in the VM, name host ports by interface instead of RDMA device
     bin_dir: str = field(default_factory=default_bin_dir)
@@ -52,6 +59,10 @@ class Spec:
             value = getattr(self, name)
             if not low <= value <= high:
                 raise UsageError(f"--{name.replace('_', '-')} is {value}; use {low} to {high}")
+        if self.topology not in TOPOLOGIES:
+            raise UsageError(f"--topology is {self.topology!r}; use {', '.join(TOPOLOGIES)}")
+        if self.vm and self.lldp:
+            raise UsageError("the VM's hosts share a namespace, so they cannot each run lldpd")
         if self.groups == 1 and (self.tiers == 3 or self.rails == 1):
             raise UsageError("no traffic would reach the top tier; use more --hosts or fewer "
                              "--hosts-per-leaf")

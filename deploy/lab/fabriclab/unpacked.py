@@ -13,11 +13,12 @@ from .bed import require_tools
 from .errors import Unavailable
 
 # Each is in the package of its name. Their libraries are in the `switches` group of packages.
-_SERVERS = {"snmpd": "usr/sbin", "opensm": "usr/sbin", "prometheus-node-exporter": "usr/bin"}
+_SERVERS = {"snmpd": "usr/sbin", "lldpd": "usr/sbin", "opensm": "usr/sbin",
+            "prometheus-node-exporter": "usr/bin"}
 
 
 def server(name: str) -> Path:
-    """The program snmpd, opensm or prometheus-node-exporter. Raises Unavailable without it."""
+    """The program of one of the servers above. Raises Unavailable without it."""
 
     def unpack(scratch: Path) -> Path:
         require_tools(["apt-get", "dpkg-deb"], "switches")
