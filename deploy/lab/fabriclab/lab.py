@@ -98,8 +98,8 @@ class Lab:
             if str(link) in impaired:
                 raise UsageError(f"{link} is broken, congested or down; mend it first")
         plugged = [it for it in cables if it not in self.fabric.cables]
-        listeners = {link.source.device for link in pulled if self.spec.lldp}
-        self.network.replug(cables, while_out=lambda: lldp.look_at_ports(listeners, self.sandbox))
+        with lldp.leaving_alone([link.source for link in pulled if self.spec.lldp], self.sandbox):
+            self.network.replug(cables)
         self.spec = replace(self.spec, swaps=(*self.spec.swaps, (first, second)))
         self._save_spec()
         return plugged

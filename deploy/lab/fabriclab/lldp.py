@@ -1,13 +1,13 @@
 """Debian's lldpd on each device. A switch's also serves LLDP-MIB through its snmpd."""
 
 import shlex
-from collections.abc import Iterable
-from ctypes.util import find_library
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import snmp, unpacked
 from .errors import Unavailable
-from .fabric import Fabric
+from .fabric import Fabric, Port
 from .sandbox import Sandbox
 from .supervisor import DIRECTORY
 
@@ -19,12 +19,13 @@ BIN_DIR = f"{_FOLDER}/bin"
 _WRAPPERS = ("uid_wrapper", "nss_wrapper")
 # In place of 30 s.
 _INTERVAL_S = 2
+_PORTS = "swp*,eth*"
 
 
 def find_lldpd() -> Path:
     """Fetches it the first time. Raises Unavailable without it."""
     for name in _WRAPPERS:
-        if not find_library(name):
+        if not any(Path("/usr/lib").glob(f"*/lib{name}.so")):
             raise Unavailable(f"lldpd needs lib{name}; run `deploy/packages switches`")
     return unpacked.server("lldpd")
 
@@ -51,12 +52,21 @@ def start_servers(lldpd: Path, fabric: Fabric, sandbox: Sandbox) -> None:
             f"LD_LIBRARY_PATH={libraries.parent}",
             "LD_PRELOAD=" + " ".join(f"lib{name}.so" for name in _WRAPPERS), "UID_WRAPPER=1",
             f"NSS_WRAPPER_PASSWD={_FOLDER}/passwd", f"NSS_WRAPPER_GROUP={_FOLDER}/group",
-            str(lldpd), "-d", "-u", f"{_FOLDER}/{device}.socket", "-I", "swp*,eth*",
+            str(lldpd), "-d", "-u", f"{_FOLDER}/{device}.socket", "-I", _PORTS,
             "-L", str(lldpd.with_name("lldpcli")), "-O", f"{_FOLDER}/{device}.conf", *options,
         ], f"{DIRECTORY}/lldpd-{device}.log")
 
 
-def look_at_ports(devices: Iterable[str], sandbox: Sandbox) -> None:
-    """lldpd would go on listening to a port that was removed and made anew between two looks."""
+@contextmanager
+def leaving_alone(ports: Sequence[Port], sandbox: Sandbox) -> Iterator[None]:
+    """lldpd would stay deaf on a port that was removed and made anew between two of its looks."""
+    devices = {port.device for port in ports}
+    configure = [f"{BIN_DIR}/lldpcli", "configure", "system", "interface", "pattern"]
     for device in devices:
-        sandbox.check(device, [f"{BIN_DIR}/lldpcli", "update"])
+        others = "".join(f",!{port.interface}" for port in ports if port.device == device)
+        sandbox.check(device, [*configure, _PORTS + others])
+    try:
+        yield
+    finally:
+        for device in devices:
+            sandbox.check(device, [*configure, _PORTS])

@@ -7,7 +7,7 @@ send their traffic to each other through the switches.
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ipaddress import IPv4Address
 
 from .errors import UsageError
@@ -99,7 +99,7 @@ class Network:
         else:
             self._add_management_network()
 
-    def replug(self, cables: list[Link], while_out: Callable[[], None]) -> None:
+    def replug(self, cables: list[Link]) -> None:
         """Makes the wiring that of `cables`. Routes leave the old cables before these are pulled.
 
         The veth pairs are made anew, since a moved end would take its port's index along.
@@ -111,7 +111,6 @@ class Network:
         self._route_round([*down, *old])
         for cable in old:
             self._ip(cable.target.device, [f"link delete {cable.target.interface}"])
-        while_out()
         fabric.plug(cables)
         for cable in new:
             if cable.source.device in fabric.hosts:
