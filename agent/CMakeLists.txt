@@ -15,7 +15,9 @@ add_library(fabricscope_agent STATIC
   counters/source_thread.cc
   counters/survey_outbox.cc
   counters/transceiver.cc
+  labels.cc
   nics/inventory.cc
+  nics/management.cc
   nics/selection.cc
   nics/sysfs.cc
   probe/burst_pacer.cc
@@ -55,13 +57,17 @@ add_library(fabricscope_switches STATIC
   switches/mad_port.cc
   switches/profile.cc
   switches/snmp_source.cc
+  switches/subnet.cc
+  switches/subnet_source.cc
   switches/switch_config.cc
+  switches/table_reader.cc
   switches/snmp_session.cc)
 # net-snmp's headers define common words as macros.
 set_source_files_properties(switches/snmp_session.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(fabricscope_switches
   PUBLIC fabricscope_agent
-  PRIVATE PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson ${CMAKE_DL_LIBS})
+  PRIVATE fabricscope_infiniband_names PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson
+          ${CMAKE_DL_LIBS})
 
 add_library(fabricscope_grpc MODULE switches/grpc_module.cc)
 set_target_properties(fabricscope_grpc PROPERTIES

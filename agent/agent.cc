@@ -235,6 +235,7 @@ wire::Registration Agent::registration() const {
     entry.set_traffic_class(nic.actual.traffic_class);
     entry.set_traffic_class_source(nic.actual.traffic_class_source);
     entry.set_traffic_class_guessed(nic.actual.traffic_class_guessed);
+    for (const std::string& alias : nic.actual.aliases) entry.add_aliases(printable(alias));
     if (!nic.prober) continue;
     *entry.mutable_endpoint() = nic.prober->endpoint().to_message();
     *entry.mutable_source_ports() = nic.prober->info().source_ports;

@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include "agent/labels.h"
 #include "agent/transport/source_sockets.h"
 #include "common/base/text.h"
 #include "common/fabric/topology.h"
@@ -29,6 +30,32 @@ Setting byte_setting(std::string key, std::optional<uint8_t>& target, uint8_t ma
   return yaml_setting(std::move(key), [&target, max](const YamlValue& value) {
     target = static_cast<uint8_t>(value.integer(0, max));
   });
+}
+
+Setting partition_setting(std::optional<uint16_t>& key) {
+  return yaml_setting("partition_key", [&key](const YamlValue& value) {
+    key = parse_partition_key(value.text());
+    if (!key) {
+      value.refuse(fmt::format(
+          "'partition_key' must be from 0x0001 to 0x7fff, or 0x8001 to 0xffff, not '{}'",
+          printable(value.text())));
+    }
+  });
+}
+
+Setting labels_setting(std::vector<std::string>& labels) {
+  return yaml_setting("labels", [&labels](const YamlValue& list) {
+    for (const YamlValue& item : list.items("a label")) {
+      if (const auto added = add_label(item.text(), labels); !added)
+        item.refuse(added.error().message);
+    }
+  });
+}
+
+Setting labels_file_setting(std::vector<std::string>& labels) {
+  return {.key = "labels_file",
+          .parse = [&labels](const std::string& path) { return read_labels(path, labels); },
+          .is_path = true};
 }
 
 // `profiles` is read before `switches`, wherever it stands in the file. An agent that polls no
@@ -104,6 +131,9 @@ Program describe_program(Config& config) {
               patterns_setting("exclude_nics", selection.excluded),
               byte_setting("traffic_class", selection.traffic_class, 255),
               byte_setting("service_level", selection.service_level, 15),
+              partition_setting(selection.partition_key),
+              labels_setting(config.labels),
+              labels_file_setting(config.labels),
               yaml_setting("udp_port", udp_port),
               yaml_setting("counter_interval_s", counter_interval),
               yaml_setting("nic_counters", nic_counters),

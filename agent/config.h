@@ -17,6 +17,7 @@ struct Config {
   std::filesystem::path sysfs_root = "/sys";
   std::filesystem::path nccl_conf = "/etc/nccl.conf";
   SelectionOptions selection;
+  std::vector<std::string> labels;  // widest first
   bool once = false;
   Duration counter_interval = 10s;
   bool reads_nic_counters = true;

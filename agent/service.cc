@@ -8,6 +8,7 @@
 #include "agent/counter_metrics.h"
 #include "agent/counter_readers.h"
 #include "agent/nics/link_watch.h"
+#include "agent/nics/management.h"
 #include "agent/probe_thread.h"
 #include "agent/spool.h"
 #include "agent/state_file.h"
@@ -28,11 +29,19 @@ constexpr Duration kShortestScanGap = 1s;
 // after a NIC has failed to open.
 constexpr Duration kLongestScanGap = 60s;
 constexpr Duration kCollectInterval = 1s;
+constexpr const char* kNoNics =
+    "found no fabric NIC that is up and has an address; check them, or name them under nics in the "
+    "config";
 
 std::string ports_of(const wire::Plan& plan) {
-  std::string ports;
+  std::string ports = plan.discovering() ? "and any others" : "";
   for (const wire::Plan::Port& port : plan.ports()) ports += port.SerializeAsString();
   return ports;
+}
+
+// A topology file has no such host.
+bool is_stranger(const wire::Plan& plan) {
+  return plan.version() != 0 && !plan.in_topology() && !plan.discovering();
 }
 
 class AgentService : public Service {
@@ -40,6 +49,7 @@ class AgentService : public Service {
   AgentService(asio::io_context& io, const Config& config, StateFile state, Spool spool)
       : io_(io),
         config_(config),
+        management_(config.collector.host),
         state_(std::move(state)),
         spool_(std::move(spool)),
         plan_client_(io, config.collector, config.collector_token),
@@ -69,8 +79,9 @@ class AgentService : public Service {
     if (plan().version() == 0) {
       return plan_retry_.problem().empty() ? "waiting for a first plan" : plan_retry_.problem();
     }
-    if (!plan().in_topology() && config_.switches.empty())
-      return fmt::format("the topology has no host named {}", config_.name);
+    if (!config_.switches.empty()) return "";
+    if (is_stranger(plan())) return fmt::format("the topology has no host named {}", config_.name);
+    if (!has_nics_) return kNoNics;
     return "";
   }
 
@@ -125,6 +136,7 @@ class AgentService : public Service {
   wire::Registration registration() {
     wire::Registration own =
         probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
+    own.mutable_labels()->Assign(config_.labels.begin(), config_.labels.end());
     for (const SwitchConfig& it : config_.switches) {
       own.add_switches(it.name);
       if (it.is_subnet) own.add_subnets(it.name);
@@ -149,16 +161,22 @@ class AgentService : public Service {
 
   void scan() {
     if (plan().version() == 0 || stopping_) return;
-    const Inventory inventory{read_interfaces(),
-                              read_rdma_ports(config_.sysfs_root, config_.selection.excluded),
-                              read_nccl_traffic_class(config_.nccl_conf)};
+    Inventory inventory{read_interfaces(config_.sysfs_root),
+                        read_rdma_ports(config_.sysfs_root, config_.selection.excluded),
+                        read_nccl_settings(config_.nccl_conf)};
+    if (plan().discovering() && config_.selection.only.empty()) {
+      inventory.management_interface = management_.interface_among(inventory.interfaces);
+    }
     const auto choices = select_nics(inventory, plan(), config_.selection);
+    const bool had_nics = std::exchange(has_nics_, !plan().discovering() || !choices.empty());
+    if (had_nics && !has_nics_ && config_.switches.empty()) spdlog::warn(kNoNics);
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
     if (config_.reads_nic_counters) counters_.set_nics(nic_targets(choices));
 
     const wire::Registration current = registration();
-    troubled_ = std::any_of(current.nics().begin(), current.nics().end(),
-                            [](const wire::Nic& nic) { return !nic.problem().empty(); });
+    troubled_ =
+        !has_nics_ || std::any_of(current.nics().begin(), current.nics().end(),
+                                  [](const wire::Nic& nic) { return !nic.problem().empty(); });
     // The request that is waiting at the collector carries the old registration.
     if (current.SerializeAsString() != registered_ && !registered_.empty()) {
       registered_.clear();
@@ -212,9 +230,8 @@ class AgentService : public Service {
   std::optional<std::string> adopt(const wire::Plan& fresh) {
     if (const auto problem = plan_problem(fresh)) return "the plan is unusable: " + *problem;
     if (stopping_) return std::nullopt;
-    const bool first = plan().version() == 0;
-    const bool ports_changed = first || ports_of(fresh) != ports_of(plan());
-    if (!fresh.in_topology() && config_.switches.empty() && (first || plan().in_topology())) {
+    const bool ports_changed = plan().version() == 0 || ports_of(fresh) != ports_of(plan());
+    if (is_stranger(fresh) && !is_stranger(plan()) && config_.switches.empty()) {
       spdlog::warn("the collector's topology has no host named {}; add it there, or pass --name",
                    config_.name);
     }
@@ -254,6 +271,7 @@ class AgentService : public Service {
 
   asio::io_context& io_;
   const Config& config_;
+  ManagementRoute management_;
   StateFile state_;
   Spool spool_;
   http::Client plan_client_;
@@ -265,6 +283,7 @@ class AgentService : public Service {
   Signal host_changed_;
   std::string registered_;  // in the plan request now in flight, if any
   bool scan_wanted_ = false;
+  bool has_nics_ = true;  // false once a search for them has found none
   bool troubled_ = false;
   bool stopping_ = false;
   // After all that it calls back, so that its thread ends before those are destroyed.

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include "common/base/text.h"
 
 namespace fabricscope::agent {
 namespace {
@@ -34,14 +36,26 @@ bool is_named(const RdmaPort& port, std::string_view adapter, const std::string&
          boost::iequals(name, fmt::format("{}/{}", adapter, port.number));
 }
 
+std::string name_of(const RdmaPort& port) {
+  return port.number == 1 ? port.device : fmt::format("{}:{}", port.device, port.number);
+}
+
+std::string described_as(const RdmaPort& port) {
+  return port.description.substr(port.description.rfind(' ') + 1);
+}
+
+bool has_routable_address(const Interface& interface) {
+  return std::any_of(interface.addresses.begin(), interface.addresses.end(),
+                     [](const IpAddress& it) { return !it.is_link_local(); });
+}
+
 // A topology that was made from the fabric's side knows an adapter only by its description.
 const RdmaPort* find_rdma_port(const std::vector<RdmaPort>& ports, const std::string& name) {
   if (const RdmaPort* port =
           find_one(ports, [&](const RdmaPort& it) { return is_named(it, it.device, name); }))
     return port;
   const auto is_described = [&](const RdmaPort& it) {
-    return !it.description.empty() &&
-           is_named(it, it.description.substr(it.description.rfind(' ') + 1), name);
+    return !it.description.empty() && is_named(it, described_as(it), name);
   };
   return std::count_if(ports.begin(), ports.end(), is_described) == 1
              ? find_one(ports, is_described)
@@ -49,7 +63,7 @@ const RdmaPort* find_rdma_port(const std::vector<RdmaPort>& ports, const std::st
 }
 
 // An address identifies a NIC more surely than a name does, so it goes first.
-Wanted locate(const Inventory& inventory, Wanted port) {
+Wanted locate(const Inventory& inventory, TransportMode mode, Wanted port) {
   const auto interface_named = [&](const std::string& name) {
     return find_one(inventory.interfaces, [&](const Interface& it) { return it.name == name; });
   };
@@ -70,8 +84,16 @@ Wanted locate(const Inventory& inventory, Wanted port) {
       return holds(it.interfaces, port.interface->name);
     });
   }
-  if (port.interface == nullptr && port.rdma != nullptr && !port.rdma->interfaces.empty()) {
-    port.interface = interface_named(port.rdma->interfaces.front());
+  if (port.interface != nullptr || port.rdma == nullptr || port.rdma->interfaces.empty())
+    return port;
+  // The address may be on a VLAN or an IPoIB child, and UDP cannot do without it.
+  port.interface = interface_named(port.rdma->interfaces.front());
+  if (mode != TransportMode::kUdp) return port;
+  for (const std::string& name : port.rdma->interfaces) {
+    const Interface* other = interface_named(name);
+    if (other == nullptr || !has_routable_address(*other)) continue;
+    port.interface = other;
+    break;
   }
   return port;
 }
@@ -174,19 +196,91 @@ void choose_verbs(const Wanted& port, NicChoice& choice) {
 void choose_traffic_class(const Wanted& port, const Inventory& inventory,
                           const SelectionOptions& options, NicChoice& choice) {
   using Source = std::pair<std::optional<uint8_t>, const char*>;
-  std::vector<Source> sources = {{options.service_level, "service_level in the agent's config"}};
+  std::vector<Source> sources = {{options.service_level, "service_level in the agent's config"},
+                                 {inventory.nccl.service_level, "NCCL_IB_SL in nccl.conf"}};
   if (choice.transport != wire::TRANSPORT_INFINIBAND) {
     const RdmaPort none;
     const RdmaPort& rdma = port.rdma != nullptr ? *port.rdma : none;
     sources = {{options.traffic_class, "traffic_class in the agent's config"},
                {rdma.forced_traffic_class, "the device's tc/traffic_class setting"},
-               {inventory.nccl_traffic_class, "NCCL_IB_TC in nccl.conf"},
+               {inventory.nccl.traffic_class, "NCCL_IB_TC in nccl.conf"},
                {rdma.default_traffic_class, "the device's default_roce_tos setting"}};
   }
   const Source* source = find_one(sources, [](const Source& it) { return it.first.has_value(); });
   choice.traffic_class_guessed = source == nullptr;
   choice.traffic_class = source != nullptr ? source->first.value_or(0) : 0;
   choice.traffic_class_source = source != nullptr ? source->second : "a guess";
+}
+
+// Two limited members cannot talk, so full membership goes first. Then the lowest index does, as
+// jobs take index 0 unless told otherwise.
+template <class Predicate>
+const Partition* best_partition(const RdmaPort& port, Predicate fits) {
+  const Partition* full = find_one(
+      port.partitions, [&](const Partition& it) { return fits(it) && it.is_full_member(); });
+  return full != nullptr ? full : find_one(port.partitions, fits);
+}
+
+// A key is looked up by value, since its index differs between hosts.
+void choose_partition(const Wanted& port, const NcclSettings& nccl, const SelectionOptions& options,
+                      NicChoice& choice) {
+  std::optional<uint16_t> key;
+  std::optional<uint16_t> position;
+  std::string source = "the port's table";
+  if (options.partition_key) {
+    key = options.partition_key;
+    source = "partition_key in the agent's config";
+  } else if (nccl.partition_key) {
+    key = nccl.partition_key;
+    source = "NCCL_IB_PKEY_VALUE in nccl.conf";
+  } else if (nccl.partition_index) {
+    position = nccl.partition_index;
+    source = "NCCL_IB_PKEY in nccl.conf";
+  } else if (port.interface != nullptr && port.interface->partition_key) {
+    key = port.interface->partition_key;
+    source = port.interface->name;
+  }
+  const Partition* found = best_partition(*port.rdma, [&](const Partition& it) {
+    return (!key || it.is_of(*key)) && (!position || it.index == *position);
+  });
+  if (found != nullptr) {
+    choice.partition = *found;
+    choice.reason += fmt::format(
+        ", with partition key {:#06x} from {}{}", found->key, source,
+        found->is_full_member() ? "" : " (a limited member, which reaches only full ones)");
+  } else if (key || position) {
+    choice.trouble = wire::Nic::TROUBLE_MISCONFIGURED;
+    choice.problem = fmt::format(
+        "{} has no partition key {}, which {} asks for; check the subnet manager's partitions",
+        name_of(*port.rdma),
+        key ? fmt::format("{:#06x}", *key) : fmt::format("at index {}", position.value_or(0)),
+        source);
+  }
+}
+
+std::vector<std::string> aliases_of(const Wanted& port, const Inventory& inventory,
+                                    const NicChoice& choice) {
+  std::vector<std::string> aliases;
+  const auto add = [&](const std::string& alias) {
+    if (!alias.empty() && !holds(aliases, alias)) aliases.push_back(alias);
+  };
+  add(choice.interface);
+  if (port.interface != nullptr) {
+    add(port.interface->name);
+    add(port.interface->mac);
+  }
+  if (port.rdma == nullptr) return aliases;
+  const RdmaPort& rdma = *port.rdma;
+  add(name_of(rdma));
+  if (rdma.infiniband && !rdma.gids.empty() && rdma.gids.front().index == 0) {
+    const auto& octets = rdma.gids.front().address.octets;
+    add(fmt::format("0x{:02x}", fmt::join(octets.begin() + 8, octets.end(), "")));
+  }
+  // A factory's description is the same on every adapter, and so names none.
+  std::string described = described_as(rdma);
+  if (rdma.number != 1) described += fmt::format(":{}", rdma.number);
+  if (find_rdma_port(inventory.rdma_ports, described) == &rdma) add(described);
+  return aliases;
 }
 
 NicChoice choose(const Wanted& port, const Inventory& inventory, const SelectionOptions& options) {
@@ -228,7 +322,80 @@ NicChoice choose(const Wanted& port, const Inventory& inventory, const Selection
     choose_verbs(port, choice);
   }
   choose_traffic_class(port, inventory, options, choice);
+  if (choice.transport == wire::TRANSPORT_INFINIBAND && choice.problem.empty()) {
+    choose_partition(port, inventory.nccl, options, choice);
+  }
   return choice;
+}
+
+// iWARP and EFA devices are up without a RoCEv2 GID, even a link-local one.
+bool can_carry_probes(const RdmaPort& port, TransportMode mode) {
+  if (mode == TransportMode::kUdp) return !port.interfaces.empty();
+  return port.infiniband || port.state != "ACTIVE" ||
+         find_one(port.gids, [](const Gid& it) { return it.roce_v2; }) != nullptr;
+}
+
+// Every RDMA port, or on a host with none every interface that leads somewhere.
+std::vector<Wanted> fabric_candidates(const Inventory& inventory, const SelectionOptions& options) {
+  std::vector<Wanted> candidates;
+  const auto add = [&](const std::string& name) {
+    Wanted port = locate(inventory, options.mode, {name});
+    if (!matches(options.excluded, port)) candidates.push_back(std::move(port));
+  };
+  for (const RdmaPort& port : inventory.rdma_ports) {
+    if (can_carry_probes(port, options.mode)) add(name_of(port));
+  }
+  if (!candidates.empty()) return candidates;
+  const auto is_excluded = [&](const std::string& it) { return matches_any(options.excluded, it); };
+  for (const Interface& it : inventory.interfaces) {
+    if (!it.loopback && !it.is_plumbing && has_routable_address(it) &&
+        find_one(it.rdma_devices, is_excluded) == nullptr) {
+      add(it.name);
+    }
+  }
+  return candidates;
+}
+
+// A NIC stays in the plan once it is there. So the management NIC is taken only if no other has so
+// much as a link, and none is in the plan.
+std::vector<Wanted> find_fabric_ports(const Inventory& inventory, const wire::Plan& plan,
+                                      const SelectionOptions& options) {
+  std::vector<Wanted> ports = fabric_candidates(inventory, options);
+  const std::string& management = inventory.management_interface;
+  const auto is_management = [&](const Wanted& it) {
+    return (it.interface != nullptr && it.interface->name == management) ||
+           (it.rdma != nullptr && holds(it.rdma->interfaces, management));
+  };
+  const auto is_better = [&](const Wanted& it) {
+    return !is_management(it) && (it.rdma == nullptr || it.rdma->state != "DOWN");
+  };
+  if (!plan.ports().empty() || find_one(ports, is_better) != nullptr)
+    std::erase_if(ports, is_management);
+  return ports;
+}
+
+std::vector<Wanted> find_matching_ports(const Inventory& inventory,
+                                        const SelectionOptions& options) {
+  std::vector<Wanted> ports;
+  const auto add = [&](const std::string& name) {
+    Wanted port = locate(inventory, options.mode, {name});
+    if (matches(options.only, port) && !matches(options.excluded, port))
+      ports.push_back(std::move(port));
+  };
+  for (const RdmaPort& port : inventory.rdma_ports) add(name_of(port));
+  for (const Interface& interface : inventory.interfaces) {
+    if (!interface.loopback) add(interface.name);
+  }
+  return ports;
+}
+
+// Down or without an address, as a port that nobody uses is.
+bool is_unused(const Wanted& port, const NicChoice& choice) {
+  if (choice.transport == wire::TRANSPORT_ROCE || choice.transport == wire::TRANSPORT_INFINIBAND) {
+    return choice.address == IpAddress{};
+  }
+  return port.interface == nullptr || !port.interface->running ||
+         !has_routable_address(*port.interface);
 }
 
 }  // namespace
@@ -236,30 +403,27 @@ NicChoice choose(const Wanted& port, const Inventory& inventory, const Selection
 std::vector<NicChoice> select_nics(const Inventory& inventory, const wire::Plan& plan,
                                    const SelectionOptions& options) {
   std::vector<Wanted> ports;
-  for (const wire::Plan::Port& port : plan.ports()) {
-    ports.push_back(locate(inventory, {port.name(), IpAddress::from_bytes(port.address())}));
+  std::vector<NicChoice> choices;
+  const auto add = [&](const Wanted& port, NicChoice choice) {
+    choice.aliases = aliases_of(port, inventory, choice);
+    ports.push_back(port);
+    choices.push_back(std::move(choice));
+  };
+  for (const wire::Plan::Port& planned : plan.ports()) {
+    const Wanted port =
+        locate(inventory, options.mode, {planned.name(), IpAddress::from_bytes(planned.address())});
+    add(port, choose(port, inventory, options));
   }
-  const auto add_if_asked_for = [&](const std::string& name) {
-    const Wanted port = locate(inventory, {name});
+  const bool guessing = plan.discovering() && options.only.empty();
+  for (const Wanted& port : guessing ? find_fabric_ports(inventory, plan, options)
+                                     : find_matching_ports(inventory, options)) {
     const auto same = [&](const Wanted& other) {
       return port.rdma != nullptr ? other.rdma == port.rdma : other.interface == port.interface;
     };
-    if (matches(options.only, port) && !matches(options.excluded, port) &&
-        find_one(ports, same) == nullptr) {
-      ports.push_back(port);
-    }
-  };
-  for (const RdmaPort& port : inventory.rdma_ports) {
-    add_if_asked_for(port.number == 1 ? port.device
-                                      : fmt::format("{}:{}", port.device, port.number));
+    if (find_one(ports, same) != nullptr || printable(port.name) != port.name) continue;
+    NicChoice choice = choose(port, inventory, options);
+    if (!plan.discovering() || !is_unused(port, choice)) add(port, std::move(choice));
   }
-  for (const Interface& interface : inventory.interfaces) {
-    if (!interface.loopback) add_if_asked_for(interface.name);
-  }
-
-  std::vector<NicChoice> choices;
-  choices.reserve(ports.size());
-  for (const Wanted& port : ports) choices.push_back(choose(port, inventory, options));
   return choices;
 }
 

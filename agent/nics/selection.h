@@ -18,6 +18,7 @@ struct SelectionOptions {
   std::vector<std::string> excluded;
   std::optional<uint8_t> traffic_class;
   std::optional<uint8_t> service_level;
+  std::optional<uint16_t> partition_key;
   uint16_t udp_port = 7413;
 };
 
@@ -41,16 +42,20 @@ struct NicChoice {
   uint8_t rdma_port = 0;
   uint32_t gid_index = 0;
   std::string driver;
+  std::optional<Partition> partition;  // without one, the first of the table
 
   uint8_t traffic_class = 0;  // on InfiniBand, the service level
   std::string traffic_class_source;
   bool traffic_class_guessed = false;
+
+  std::vector<std::string> aliases;  // what a neighbour may call it
 
   bool operator==(const NicChoice&) const = default;
 };
 
 // One choice for each port that the topology gives this host, and for each other NIC that
 // `options.only` asks for. Nothing else is touched, which keeps out storage and front-end networks.
+// With no topology file and no patterns, it adds the NICs that look like a fabric's.
 std::vector<NicChoice> select_nics(const Inventory& inventory, const wire::Plan& plan,
                                    const SelectionOptions& options);
 

@@ -53,9 +53,13 @@ void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
   std::map<FlowId, Tracer::Target> targets;
   const auto add = [&](FlowId id, const Peering& flow, bool reverse) {
     const auto source_port = static_cast<uint16_t>(flow.plan.source_port());
-    if (flow.plan.switches() == 0 || source_port == 0) return;
-    targets[id] = {reverse, flow.peer.address, source_port, flow.plan.switches(),
-                   flow.plan.trace_serial()};
+    if (!flow.plan.scout() && (flow.plan.switches() == 0 || source_port == 0)) return;
+    targets[id] = {reverse,
+                   flow.peer.address,
+                   source_port,
+                   flow.plan.switches(),
+                   flow.plan.trace_serial(),
+                   flow.plan.scout()};
   };
   for (const auto& [id, flow] : probed_) add(id, flow, false);
   for (const auto& [id, flow] : answered_) add(id, flow, true);
@@ -162,14 +166,16 @@ bool NicProber::send_probe(FlowId id, Probed& flow) {
   const uint32_t size = wanted == 0 ? largest : std::min(wanted, largest);
   flow.unpinned |= !pins(flow.plan.source_port());
   ++counters_.probes_sent;
+  const bool scout = flow.plan.scout();
   return send({.kind = PacketKind::kProbe,
                .size = static_cast<uint16_t>(std::max<uint32_t>(size, kHeaderBytes)),
                .flow = id,
                .sequence = probe.sequence,
                .traffic_class = class_of(flow),
                .answer_port = static_cast<uint16_t>(flow.plan.peer_source_port()),
-               .unheard = probe.unheard,
-               .retrace = probe.retrace},
+               .unheard = probe.unheard && !scout,
+               .retrace = probe.retrace && !scout,
+               .scout = scout},
               flow.peer, flow.plan.source_port(), class_of(flow));
 }
 
@@ -187,7 +193,7 @@ void NicProber::send_trace(const Tracer::Step& step) {
 bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, uint8_t traffic_class,
                      uint8_t hop_limit) {
   packet.sender = endpoint_;
-  const SendTag tag{packet.kind, packet.flow, packet.sequence};
+  const SendTag tag{packet.kind, packet.flow, packet.sequence, packet.scout};
   const SendOutcome outcome =
       transport_->send({codec_.encode(packet, to.address), packet.size, to,
                         static_cast<uint16_t>(source_port), traffic_class, hop_limit, tag});
@@ -195,7 +201,7 @@ bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, ui
     on_not_sent(tag);
     return false;
   }
-  if (packet.kind == PacketKind::kProbe || packet.kind == PacketKind::kAnswer) {
+  if (!packet.scout && (packet.kind == PacketKind::kProbe || packet.kind == PacketKind::kAnswer)) {
     period_.set_sends(period_.sends() + 1);
     if (outcome.status == SendOutcome::kUnresolved)
       period_.set_unresolved(period_.unresolved() + 1);
@@ -225,37 +231,54 @@ void NicProber::on_not_sent(const SendTag& tag) {
 void NicProber::on_send_failed(const SendTag& tag, const std::string& cause) {
   if (tag.kind != PacketKind::kProbe && tag.kind != PacketKind::kAnswer) return;
   on_not_sent(tag);
+  if (tag.scout) return;
   ++counters_.send_failures;
   period_.set_send_failures(period_.send_failures() + 1);
   period_.set_send_error(cause);
 }
 
-void NicProber::on_received(std::span<const uint8_t> start, size_t size, Stamp stamp) {
+void NicProber::on_received(std::span<const uint8_t> start, size_t size, const Arrival& arrival) {
   const auto packet = codec_.decode(start, size, endpoint_.address);
   if (!packet) {
     ++counters_.dropped[index(packet.error())];
     return;
   }
+  // A host answers ARP for all its addresses on every NIC, which would join planes that are apart.
+  if (packet->scout && arrival.by_another_nic) {
+    ++counters_.dropped[index(DropReason::kStray)];
+    return;
+  }
   learn_endpoint(packet->sender);
-  if (packet->kind == PacketKind::kProbe && !answer(*packet, stamp)) {
+  if (packet->kind == PacketKind::kProbe && !answer(*packet, arrival)) {
     ++counters_.dropped[index(DropReason::kReplayed)];
   }
   if (packet->kind != PacketKind::kAnswer) return;
   const auto flow = probed_.find(packet->flow);
   if (flow == probed_.end() || packet->probe_epoch != endpoint_.epoch) {
     ++counters_.dropped[index(DropReason::kStray)];
-  } else if (flow->second.prober.on_answer(now_, *packet, stamp)) {
-    ++counters_.answers_received;
+  } else if (flow->second.prober.on_answer(now_, *packet, arrival.stamp)) {
+    on_delivered(flow->first, flow->second, arrival);
   } else {
     ++counters_.dropped[index(DropReason::kReplayed)];
   }
 }
 
-bool NicProber::answer(const Packet& probe, Stamp stamp) {
-  const auto reply = responder_.on_probe(now_, probe, stamp, pins(probe.answer_port));
+void NicProber::on_delivered(FlowId id, Probed& flow, const Arrival& arrival) {
+  ++counters_.answers_received;
+  const bool first = !std::exchange(flow.reached, true);
+  if (arrival.routers) {
+    tracer_.on_length(now_, id, *arrival.routers);
+  } else {
+    scout_arrived_ |= first && flow.plan.scout();
+  }
+}
+
+bool NicProber::answer(const Packet& probe, const Arrival& arrival) {
+  const auto reply = responder_.on_probe(now_, probe, arrival.stamp, pins(probe.answer_port));
   if (!reply) return false;
   ++counters_.answers_sent;
   send(*reply, probe.sender, probe.answer_port, probe.traffic_class);
+  if (arrival.routers) tracer_.on_length(now_, probe.flow, *arrival.routers);
   if (probe.retrace) tracer_.retrace(now_, probe.flow);
   return true;
 }
@@ -277,14 +300,18 @@ void NicProber::on_overrun() {
 }
 
 bool NicProber::has_urgent_news(Time now) const {
-  const auto lost = [](const auto& entry) { return entry.second.prober.has_urgent_results(); };
+  const auto lost = [](const auto& entry) {
+    return !entry.second.plan.scout() && entry.second.prober.has_urgent_results();
+  };
   const auto fell_silent = [&](const auto& entry) {
+    if (entry.second.plan.scout()) return false;
     const auto heard = responder_.last_heard(entry.first);
     const Duration dark = interval_of(entry.second.plan) * FlowProber::kDarkAfterProbes + timeout_;
     return heard && now - *heard > dark && now - *heard < dark + kHurryFor;
   };
-  return responder_.has_receipts() || tracer_.has_news() || period_.send_failures() > 0 ||
-         period_.burst_probes() > 0 || std::any_of(probed_.begin(), probed_.end(), lost) ||
+  return responder_.has_receipts() || tracer_.has_news() || scout_arrived_ ||
+         period_.send_failures() > 0 || period_.burst_probes() > 0 ||
+         std::any_of(probed_.begin(), probed_.end(), lost) ||
          std::any_of(answered_.begin(), answered_.end(), fell_silent);
 }
 
@@ -293,6 +320,7 @@ void NicProber::report(Time now, wire::Report& report) {
   for (auto& [id, flow] : probed_) report_flow(flow, report);
   responder_.report(now, report);
   tracer_.report(report);
+  scout_arrived_ = false;
 
   wire::NicReport& nic = *report.add_nics();
   nic.Swap(&period_);
@@ -309,6 +337,7 @@ void NicProber::report_flow(Probed& flow, wire::Report& report) {
             report.mutable_delivered()->begin() + position * std::ssize(sizes_));
   report.set_network_rtt_ns(position, median(results.network_rtt_ns));
   report.set_host_delay_ns(position, median(results.host_delay_ns));
+  if (flow.plan.scout()) return;
 
   wire::FlowTrouble trouble;
   for (const FlowResults::Lost& lost : results.lost) {

@@ -59,11 +59,12 @@ class NicProber : private TransportEvents {
     uint32_t index = 0;  // in the plan
     Time due;
     bool unpinned = false;
+    bool reached = false;
   };
 
   void on_sent(const SendTag& tag, Stamp stamp) override;
   void on_send_failed(const SendTag& tag, const std::string& cause) override;
-  void on_received(std::span<const uint8_t> start, size_t size, Stamp stamp) override;
+  void on_received(std::span<const uint8_t> start, size_t size, const Arrival& arrival) override;
   void on_hop(const HopReply& reply) override { tracer_.on_hop(now_, reply); }
   void on_overrun() override;
   void on_broken(const std::string& cause) override { broken_ = cause; }
@@ -77,7 +78,8 @@ class NicProber : private TransportEvents {
   bool send(Packet packet, const Endpoint& to, uint32_t source_port, uint8_t traffic_class,
             uint8_t hop_limit = 0);
   void on_not_sent(const SendTag& tag);
-  bool answer(const Packet& probe, Stamp stamp);
+  bool answer(const Packet& probe, const Arrival& arrival);
+  void on_delivered(FlowId id, Probed& flow, const Arrival& arrival);
   void learn_endpoint(const Endpoint& peer);
   bool pins(uint32_t source_port);
   void report_flow(Probed& flow, wire::Report& report);
@@ -98,7 +100,8 @@ class NicProber : private TransportEvents {
 
   Time now_;
   Time listening_since_;
-  wire::NicReport period_;  // counts since the last report
+  wire::NicReport period_;      // counts since the last report
+  bool scout_arrived_ = false;  // since the last report, and with no trace to tell of it
   bool greeted_ = false;
   std::vector<FlowId> to_greet_;
   std::string broken_;

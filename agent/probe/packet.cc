@@ -23,6 +23,7 @@ constexpr uint8_t kWireVersion = 1;
 constexpr uint8_t kUnheard = 1;
 constexpr uint8_t kRetrace = 2;
 constexpr uint8_t kUnpinned = 4;
+constexpr uint8_t kScout = 8;
 
 // The header as it is on the wire. Unknown flags and the reserved field are ignored, so a later
 // release can use them without changing the version.
@@ -96,7 +97,7 @@ Header PacketCodec::encode(const Packet& packet, const IpAddress& destination) {
       .kind = static_cast<uint8_t>(packet.kind),
       .flags =
           static_cast<uint8_t>((packet.unheard ? kUnheard : 0) | (packet.retrace ? kRetrace : 0) |
-                               (packet.unpinned ? kUnpinned : 0)),
+                               (packet.unpinned ? kUnpinned : 0) | (packet.scout ? kScout : 0)),
       .traffic_class = packet.traffic_class,
       .size = packet.size,
       .sequence = packet.sequence,
@@ -155,6 +156,7 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
       .turnaround_sequence = layout.turnaround_sequence,
       .turnaround_ns = layout.turnaround_ns,
       .unpinned = (layout.flags & kUnpinned) != 0,
+      .scout = (layout.flags & kScout) != 0,
   };
 }
 

@@ -53,6 +53,9 @@ struct Packet {
   uint32_t turnaround_ns = 0;
   bool unpinned = false;  // not sent from `answer_port`
 
+  // Probes and answers. The peer may well be out of reach, which is nobody's fault.
+  bool scout = false;
+
   bool operator==(const Packet&) const = default;
 };
 

@@ -55,6 +55,7 @@ std::optional<Packet> Responder::on_probe(Time now, const Packet& probe, Stamp s
       .turnaround_sequence = flow.turnaround_ns ? flow.answering : 0,
       .turnaround_ns = flow.turnaround_ns.value_or(0),
       .unpinned = !pinned,
+      .scout = probe.scout,
   };
   flow.answering = probe.sequence;
   flow.arrived_ns = stamp.wire_ns;

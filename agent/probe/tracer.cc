@@ -8,20 +8,55 @@ void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Dura
   interval_ = interval;
   std::erase_if(traces_, [&](const auto& entry) { return !targets.contains(entry.first); });
   for (const auto& [flow, target] : targets) {
-    const auto [entry, fresh] = traces_.try_emplace(flow, Trace{target, now});
+    const auto [entry, fresh] = traces_.try_emplace(flow);
     Trace& trace = entry->second;
-    if (!fresh && target != trace.target) {
-      trace = {.target = target, .due = now, .asked = target.serial != trace.target.serial};
-    }
+    if (!fresh && target == trace.target) continue;
+    const bool same_way = target.peer == trace.target.peer;
+    const std::optional<uint8_t> length = same_way ? trace.length : std::nullopt;
+    trace = {.target = target,
+             .due = target.scout && !length ? Time::max() : now,
+             .length = length,
+             .goal = length ? *length : target.switches,
+             .asked = !fresh && target.serial != trace.target.serial};
   }
 }
 
 void Tracer::retrace(Time now, FlowId flow) {
   const auto found = traces_.find(flow);
-  if (found == traces_.end() || found->second.awaited) return;
+  if (found == traces_.end()) return;
   Trace& trace = found->second;
+  if (trace.awaited || trace.target.scout || !trace.needs_packets()) return;
   trace.lossy = true;
   trace.due = std::min(trace.due, std::max(now, trace.finished_at + options_.retrace_interval));
+}
+
+void Tracer::on_length(Time now, FlowId flow, uint8_t routers) {
+  const auto found = traces_.find(flow);
+  if (found == traces_.end() || found->second.length == routers) return;
+  Trace& trace = found->second;
+  const bool first = !std::exchange(trace.length, routers).has_value();
+  if (trace.under_way() && !first) return;
+  trace.goal = routers;
+  if (trace.under_way()) {
+    if (trace.hops.size() >= trace.goal) finish(now, trace);
+  } else if (trace.last_result) {
+    compare_length(now, trace);
+  } else {
+    trace.due = std::min(trace.due, now);
+  }
+}
+
+void Tracer::compare_length(Time now, Trace& trace) {
+  if (!trace.length || !trace.last_result) return;
+  if (trace.last_result->size() == *trace.length) {
+    if (std::exchange(trace.whole, true)) return;
+    trace.unreported = true;
+    has_news_ |= trace.target.scout;
+  } else if (!std::exchange(trace.resized, true)) {
+    const Time soonest = std::max(now, trace.next_resize);
+    trace.due = std::min(trace.due, soonest);
+    trace.next_resize = std::max(now, trace.due) + options_.retrace_interval;
+  }
 }
 
 // A reply may say no more than the port and the peer, so two such packets are never out together.
@@ -35,20 +70,24 @@ bool Tracer::must_wait(const Trace& trace) const {
 
 std::optional<Tracer::Step> Tracer::next_step(Time now) {
   for (auto& [flow, trace] : traces_) {
-    if (!trace.awaited || trace.due > now) continue;
-    trace.awaited.reset();
-    if (trace.attempts >= options_.attempts_per_hop) record_hop(now, trace, std::nullopt);
+    if (trace.due > now) continue;
+    if (trace.awaited) {
+      trace.awaited.reset();
+      if (trace.attempts >= options_.attempts_per_hop) record_hop(now, trace, std::nullopt);
+    }
+    if (trace.due <= now && !trace.needs_packets()) finish(now, trace);
   }
   if (now < next_send_) return std::nullopt;
 
   // Finish what has been begun, then what somebody is waiting for, then new legs, then refreshes.
   const auto rank = [](const Trace& trace) {
-    return std::tuple(trace.hops.empty() && trace.attempts == 0, !trace.asked && !trace.lossy,
-                      !trace.last_result.empty(), trace.due);
+    return std::tuple(!trace.under_way(), !trace.asked && !trace.lossy && !trace.resized,
+                      trace.last_result.has_value(), trace.due);
   };
   std::pair<const FlowId, Trace>* chosen = nullptr;
   for (auto& entry : traces_) {
-    if (entry.second.due > now || must_wait(entry.second)) continue;
+    if (entry.second.due > now || !entry.second.needs_packets() || must_wait(entry.second))
+      continue;
     if (chosen == nullptr || rank(entry.second) < rank(chosen->second)) chosen = &entry;
   }
   if (chosen == nullptr) return std::nullopt;
@@ -76,8 +115,13 @@ void Tracer::record_hop(Time now, Trace& trace, std::optional<IpAddress> hop) {
   trace.attempts = 0;
   trace.awaited.reset();
   trace.due = now;
-  if (trace.hops.size() < trace.target.switches) return;
+  if (trace.hops.size() >= trace.goal) finish(now, trace);
+}
 
+void Tracer::finish(Time now, Trace& trace) {
+  trace.hops.resize(trace.goal);
+  trace.attempts = 0;
+  trace.awaited.reset();
   const bool complete = std::count(trace.hops.begin(), trace.hops.end(), std::nullopt) == 0;
   trace.retry_after =
       complete ? Duration()
@@ -85,13 +129,20 @@ void Tracer::record_hop(Time now, Trace& trace, std::optional<IpAddress> hop) {
   std::uniform_int_distribution refresh_us(options_.earliest_refresh.count(),
                                            options_.refresh_interval.count());
   trace.due = now + (complete ? Duration(refresh_us(random_)) : trace.retry_after);
+  if (trace.target.source_port == 0) trace.due = Time::max();
   trace.finished_at = now;
-  const bool quick = interval_ * trace.target.switches <= options_.quick_trace;
-  has_news_ |= trace.asked || (trace.last_result.empty() ? quick : trace.hops != trace.last_result);
+  const bool quick =
+      interval_ * std::max(trace.goal, trace.target.switches) <= options_.quick_trace;
+  has_news_ |= trace.asked ||
+               (trace.last_result ? trace.hops != *trace.last_result : quick || trace.target.scout);
   trace.asked = false;
   trace.lossy = false;
+  trace.resized = false;
+  trace.whole = trace.length == trace.goal;
   trace.last_result = std::exchange(trace.hops, {});
   trace.unreported = true;
+  if (trace.length) trace.goal = *trace.length;
+  compare_length(now, trace);
 }
 
 Time Tracer::next_wakeup() const {
@@ -102,11 +153,12 @@ Time Tracer::next_wakeup() const {
 
 void Tracer::report(wire::Report& report) {
   for (auto& [flow, trace] : traces_) {
-    if (!std::exchange(trace.unreported, false)) continue;
+    if (!std::exchange(trace.unreported, false) || !trace.last_result) continue;
     wire::Trace& entry = *report.add_traces();
     entry.set_flow(number(flow));
     entry.set_reverse(trace.target.reverse);
-    for (const auto& hop : trace.last_result) entry.add_hops(hop ? hop->bytes() : "");
+    entry.set_whole(trace.whole);
+    for (const auto& hop : *trace.last_result) entry.add_hops(hop ? hop->bytes() : "");
   }
   has_news_ = false;
 }

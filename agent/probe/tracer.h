@@ -17,7 +17,7 @@ struct TracerOptions {
   // Refreshes are scattered between these, so that rerouting shows within seconds on some leg.
   Duration earliest_refresh = 2min;
   Duration refresh_interval = 10min;
-  // The soonest that loss has a path traced again.
+  // The soonest that loss, or a length that keeps changing, has a path traced again.
   Duration retrace_interval = 15s;
   // A trace with silent hops is repeated after this, then twice this, up to `refresh_interval`.
   Duration first_retry = 5s;
@@ -33,9 +33,10 @@ class Tracer {
   struct Target {
     bool reverse = false;  // the path is that of the flow's answers
     IpAddress peer;
-    uint16_t source_port = 0;
-    uint32_t switches = 0;
-    uint32_t serial = 0;  // a new one starts the trace afresh
+    uint16_t source_port = 0;  // with 0 nothing is sent, and every hop is silent
+    uint32_t switches = 0;     // how far to trace until the length is measured
+    uint32_t serial = 0;       // a new one starts the trace afresh
+    bool scout = false;        // it waits for its length instead
 
     bool operator==(const Target&) const = default;
   };
@@ -51,6 +52,8 @@ class Tracer {
   // Keeps what it knows of the targets that stay. It sends one packet per `interval` at most.
   void set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval);
   void retrace(Time now, FlowId flow);
+  // A packet from the flow's peer has passed this many routers. Ours are taken to pass as many.
+  void on_length(Time now, FlowId flow, uint8_t routers);
 
   // The packet to send now, if any.
   std::optional<Step> next_step(Time now);
@@ -58,7 +61,7 @@ class Tracer {
   Time next_wakeup() const;
 
   // Whether, since the last report, a path has changed, been traced on request, or been learned
-  // quickly.
+  // quickly or for a scout.
   bool has_news() const { return has_news_; }
   void report(wire::Report& report);
 
@@ -70,16 +73,26 @@ class Tracer {
     Time due;
     Time finished_at;
     Duration retry_after{};
-    Hops hops;  // so far
-    Hops last_result;
+    std::optional<uint8_t> length;  // as last measured
+    uint32_t goal = 0;  // hops; fixed for the trace under way, so that it ends however lengths flap
+    Hops hops;          // so far
+    std::optional<Hops> last_result;
+    bool whole = false;  // `last_result` has had the measured length
     int attempts = 0;
     std::optional<uint32_t> awaited;  // the sequence number in flight, until `due`
     bool unreported = false;
     bool asked = false;
     bool lossy = false;
+    bool resized = false;  // the next trace is for a new length
+    Time next_resize;
+
+    bool under_way() const { return !hops.empty() || attempts > 0; }
+    bool needs_packets() const { return goal > 0 && target.source_port != 0; }
   };
 
   void record_hop(Time now, Trace& trace, std::optional<IpAddress> hop);
+  void finish(Time now, Trace& trace);
+  void compare_length(Time now, Trace& trace);
   bool must_wait(const Trace& trace) const;
 
   TracerOptions options_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -13,11 +14,33 @@ struct Stamp {
   int64_t host_ns = 0;  // when the agent handed it over, or picked it up
 };
 
+// What probes and answers start with, wherever a transport can choose.
+inline constexpr uint8_t kFullHopLimit = 64;
+
+// How many routers a packet has passed that arrives with `hop_limit`. Where the sender's kernel
+// chooses the start, it is 64, 128 or 255 unless an administrator has changed it. That shows as a
+// longer path than any fabric has, and gives nothing.
+constexpr std::optional<uint8_t> routers_passed(int hop_limit) {
+  constexpr int kMostRouters = 16;
+  for (const int start : {64, 128, 255}) {
+    if (hop_limit <= start && hop_limit >= start - kMostRouters)
+      return static_cast<uint8_t>(start - hop_limit);
+  }
+  return std::nullopt;
+}
+
+struct Arrival {
+  Stamp stamp;
+  std::optional<uint8_t> routers;  // that the packet passed; never known on InfiniBand
+  bool by_another_nic = false;     // of this host, as Linux allows
+};
+
 // Names a packet in the event that says when it left.
 struct SendTag {
   PacketKind kind = PacketKind::kProbe;
   FlowId flow{};
   uint32_t sequence = 0;
+  bool scout = false;
 };
 
 struct Outgoing {
@@ -58,7 +81,7 @@ class TransportEvents {
   virtual void on_sent(const SendTag& tag, Stamp stamp) = 0;
   virtual void on_send_failed(const SendTag& tag, const std::string& cause) = 0;
   // `start` holds the first bytes of a packet of `size` bytes.
-  virtual void on_received(std::span<const uint8_t> start, size_t size, Stamp stamp) = 0;
+  virtual void on_received(std::span<const uint8_t> start, size_t size, const Arrival& arrival) = 0;
   virtual void on_hop(const HopReply& reply) = 0;
   // The receive queue may have dropped packets. Comes before any packet that arrived afterwards.
   virtual void on_overrun() = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "agent/probe/packet.h"
@@ -16,6 +17,14 @@ inline constexpr uint16_t kFirstPort = 0xC000;
 inline constexpr uint32_t kQueueKey = 0x46534350;  // "FSCP"
 // The base and datagram transport headers, between UDP and the payload.
 inline constexpr size_t kTransportHeaderBytes = 12 + 8;
+
+// Every receive buffer starts with room for a routing header.
+inline constexpr uint32_t kRoutingHeaderBytes = 40;
+
+// That room holds a datagram's IPv6 header, or 20 undefined bytes and its IPv4 header.
+constexpr uint8_t hop_limit_in(std::span<const uint8_t, kRoutingHeaderBytes> header, bool is_v4) {
+  return is_v4 ? header[20 + 8] : header[7];
+}
 
 // How a driver picks the UDP source port of a datagram.
 constexpr wire::SourcePorts::Rule source_port_rule(std::string_view driver) {

@@ -11,6 +11,8 @@
 
 #include <cstring>
 
+#include "agent/probe/transport.h"
+
 namespace fabricscope::agent {
 namespace {
 
@@ -64,6 +66,21 @@ std::optional<IpAddress> expired_at(const cmsghdr* control) {
   return expired ? address_of(reinterpret_cast<const sockaddr*>(&offender)) : std::nullopt;
 }
 
+void read_ip_control(const cmsghdr* control, Datagram& datagram) {
+  const auto is = [&](int level, int type) {
+    return control->cmsg_level == level && control->cmsg_type == type;
+  };
+  if (is(IPPROTO_IP, IP_RECVERR) || is(IPPROTO_IPV6, IPV6_RECVERR)) {
+    datagram.expired_at = expired_at(control);
+  } else if (is(IPPROTO_IP, IP_TTL) || is(IPPROTO_IPV6, IPV6_HOPLIMIT)) {
+    datagram.hop_limit = content_of<int>(control);
+  } else if (is(IPPROTO_IP, IP_PKTINFO)) {
+    datagram.interface_index = static_cast<unsigned>(content_of<in_pktinfo>(control).ipi_ifindex);
+  } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
+    datagram.interface_index = content_of<in6_pktinfo>(control).ipi6_ifindex;
+  }
+}
+
 }  // namespace
 
 int64_t realtime_ns() {
@@ -95,13 +112,19 @@ Result<UdpSocket> UdpSocket::open(const IpAddress& address, uint16_t port,
       {SOL_SOCKET, SO_TIMESTAMPING,
        SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY}};
   if (address.is_v4()) {
-    options.insert(options.end(),
-                   {{IPPROTO_IP, IP_RECVERR, 1}, {IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE}});
+    options.insert(options.end(), {{IPPROTO_IP, IP_RECVERR, 1},
+                                   {IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE},
+                                   {IPPROTO_IP, IP_TTL, kFullHopLimit},
+                                   {IPPROTO_IP, IP_RECVTTL, 1},
+                                   {IPPROTO_IP, IP_PKTINFO, 1}});
   } else {
     // The kernel's own flow label differs between sockets, and switches may hash it.
     options.insert(options.end(), {{IPPROTO_IPV6, IPV6_RECVERR, 1},
                                    {IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE},
-                                   {IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0}});
+                                   {IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0},
+                                   {IPPROTO_IPV6, IPV6_UNICAST_HOPS, kFullHopLimit},
+                                   {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1},
+                                   {IPPROTO_IPV6, IPV6_RECVPKTINFO, 1}});
   }
   for (const Option& option : options) {
     if (::setsockopt(fd.get(), option.level, option.name, &option.value, sizeof option.value) !=
@@ -164,7 +187,7 @@ std::optional<Datagram> UdpSocket::read(int flags) {
   Datagram datagram;
   SocketAddress peer;
   iovec part{datagram.start.data(), datagram.start.size()};
-  alignas(cmsghdr) std::array<char, 256> controls{};
+  alignas(cmsghdr) std::array<char, 384> controls{};
   msghdr header{&peer.any, peer.length, &part, 1, controls.data(), controls.size(), 0};
   const ssize_t size = ::recvmsg(fd(), &header, flags | MSG_TRUNC);
   if (size < 0) return std::nullopt;
@@ -173,9 +196,7 @@ std::optional<Datagram> UdpSocket::read(int flags) {
   for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
        control = CMSG_NXTHDR(&header, control)) {
     if (control->cmsg_level != SOL_SOCKET) {
-      if (control->cmsg_type == IP_RECVERR || control->cmsg_type == IPV6_RECVERR) {
-        datagram.expired_at = expired_at(control);
-      }
+      read_ip_control(control, datagram);
     } else if (control->cmsg_type == SO_TIMESTAMPING) {
       // The software stamp is the first of three.
       if (const int64_t ns = to_ns(content_of<timespec>(control))) datagram.kernel_ns = ns;

@@ -26,6 +26,8 @@ struct Datagram {
   std::optional<int64_t> kernel_ns;
   // How many datagrams the socket had dropped when this one was queued.
   uint32_t drops = 0;
+  int hop_limit = 0;             // that it arrived with
+  unsigned interface_index = 0;  // that it arrived by
   // For "time exceeded" in the error queue: who said so, and where the packet was going.
   std::optional<IpAddress> expired_at;
   IpAddress peer;
@@ -42,7 +44,7 @@ class UdpSocket {
     std::span<const uint8_t> start;
     size_t size = 0;  // zeros follow `start`
     uint8_t traffic_class = 0;
-    uint8_t hop_limit = 0;  // 0 for the default
+    uint8_t hop_limit = 0;  // 0 for kFullHopLimit
     bool stamp = false;     // queue the time of sending on the error queue
   };
 

@@ -76,7 +76,7 @@ void SourceSockets::drain(uint16_t port, Source& source, const Poller::Ready& re
   } else if (const auto stray = source.socket->receive()) {
     // Reading also clears an error that found no room in the queue.
     const int64_t now_ns = realtime_ns();
-    events.on_received(stray->bytes(), stray->size, {now_ns, now_ns});
+    events.on_received(stray->bytes(), stray->size, {.stamp = {now_ns, now_ns}});
   }
 }
 

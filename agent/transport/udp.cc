@@ -15,7 +15,8 @@ class UdpTransport : public Transport {
   UdpTransport(const NicChoice& choice, Poller& poller, UdpSocket listener)
       : poller_(poller),
         listener_(std::move(listener)),
-        sources_(poller, choice.address, choice.interface, 0) {
+        sources_(poller, choice.address, choice.interface, 0),
+        interface_index_(choice.interface_index) {
     info_.endpoint = {.address = choice.address, .udp_port = listener_.port()};
     info_.source_ports.set_rule(wire::SourcePorts::RULE_SOCKET);
     info_.source_ports.set_first(kFirstSourcePort);
@@ -57,13 +58,16 @@ class UdpTransport : public Transport {
       const int64_t now_ns = realtime_ns();
       if (std::exchange(drops_, datagram->drops) != datagram->drops) events.on_overrun();
       events.on_received(datagram->bytes(), datagram->size,
-                         {datagram->kernel_ns.value_or(now_ns), now_ns});
+                         {{datagram->kernel_ns.value_or(now_ns), now_ns},
+                          routers_passed(datagram->hop_limit),
+                          interface_index_ != 0 && datagram->interface_index != interface_index_});
     }
   }
 
   Poller& poller_;
   UdpSocket listener_;
   SourceSockets sources_;
+  unsigned interface_index_;
   TransportInfo info_;
   uint32_t drops_ = 0;
 };

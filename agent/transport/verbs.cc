@@ -10,6 +10,8 @@
 namespace fabricscope::agent {
 namespace {
 
+using roce::kRoutingHeaderBytes;
+
 // Over two seconds of packets at the default rate, and an eighth of a second of bursts.
 constexpr uint32_t kReceiveDepth = 256;
 constexpr uint32_t kSendDepth = 128;
@@ -17,10 +19,7 @@ constexpr uint32_t kSendDepth = 128;
 constexpr int64_t kLongestSendNs = 1'000'000'000;
 // Where each queue pair has one source port, this many give the planner a choice of paths.
 constexpr size_t kPoolSize = 32;
-// Every receive buffer starts with room for a routing header.
-constexpr uint32_t kRoutingHeaderBytes = 40;
 constexpr uint32_t kLargestMtu = 4096;
-constexpr uint8_t kNoHopLimit = 64;
 
 // Only headers have buffers of their own. All padding comes from one place and lands in another,
 // which keeps the locked memory near 60 KiB a NIC.
@@ -47,12 +46,13 @@ class VerbsTransport : public Transport {
         handles_(port_.domain(), choice.rdma_port, static_cast<uint8_t>(choice.gid_index),
                  addressing_of(choice, port_)),
         trace_sockets_(poller, choice.address, choice.interface, roce::kTransportHeaderBytes),
+        is_roce_(choice.transport == wire::TRANSPORT_ROCE),
         free_slots_(kSendDepth) {
     std::iota(free_slots_.begin(), free_slots_.end(), 0);
     info_.endpoint = {.address = choice.address, .lid = port_.lid()};
     info_.max_payload_bytes = port_.mtu_bytes();
     if (queue_.has_timestamps()) info_.timestamps = wire::NicReport::TIMESTAMPS_NIC;
-    if (choice.transport == wire::TRANSPORT_ROCE) {
+    if (is_roce_) {
       info_.source_ports.set_rule(roce::source_port_rule(choice.driver));
     }
   }
@@ -149,7 +149,7 @@ class VerbsTransport : public Transport {
     const bool labelled = rule() == wire::SourcePorts::RULE_FLOW_LABEL && claim(packet.source_port);
     const auto handle = handles_.find(
         {packet.to.address, packet.to.lid, labelled ? roce::flow_label_for(packet.source_port) : 0,
-         packet.traffic_class, packet.hop_limit == 0 ? kNoHopLimit : packet.hop_limit});
+         packet.traffic_class, packet.hop_limit == 0 ? kFullHopLimit : packet.hop_limit});
     if (!handle) return handle.error();
 
     const uint32_t slot = free_slots_.back();
@@ -195,6 +195,12 @@ class VerbsTransport : public Transport {
     return {};
   }
 
+  std::optional<uint8_t> routers_before(uint64_t slot) const {
+    if (!is_roce_) return std::nullopt;
+    const auto header = std::span(buffers_->received[slot]).first<kRoutingHeaderBytes>();
+    return routers_passed(roce::hop_limit_in(header, info_.endpoint.address.is_v4()));
+  }
+
   // After a failed completion the queue pair is in an error state, and only a new one helps.
   Result<> complete(const Completion& completion, int64_t now_ns, TransportEvents& events) {
     const bool failed = completion.status != IBV_WC_SUCCESS;
@@ -203,8 +209,9 @@ class VerbsTransport : public Transport {
       if (failed) return fail("a receive failed: {}", status);
       const size_t size = completion.bytes - std::min(completion.bytes, kRoutingHeaderBytes);
       const uint8_t* start = &buffers_->received[completion.id][kRoutingHeaderBytes];
-      events.on_received({start, std::min(size, kHeaderBytes)}, size,
-                         {completion.nic_ns.value_or(now_ns), now_ns});
+      events.on_received(
+          {start, std::min(size, kHeaderBytes)}, size,
+          {{completion.nic_ns.value_or(now_ns), now_ns}, routers_before(completion.id)});
       return post_receive(completion.id);
     }
     const auto slot = static_cast<uint32_t>(completion.id - kReceiveDepth);
@@ -228,6 +235,7 @@ class VerbsTransport : public Transport {
   std::map<uint16_t, ibv_qp*> pool_;
   SourceSockets trace_sockets_;
   TransportInfo info_;
+  bool is_roce_;
 
   std::array<Sending, kSendDepth> sending_;
   std::vector<uint32_t> free_slots_;

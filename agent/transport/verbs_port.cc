@@ -1,5 +1,7 @@
 #include "agent/transport/verbs_port.h"
 
+#include <endian.h>
+
 #include <algorithm>
 
 #include "agent/transport/completion_queue.h"
@@ -59,6 +61,15 @@ Result<VerbsPort> VerbsPort::open(const NicChoice& choice) {
     return fail("GID {} of {} is no longer {}", choice.gid_index, choice.rdma_device,
                 choice.address.text());
   }
+  if (const auto& wanted = choice.partition) {
+    __be16 key = 0;
+    if (ibv_query_pkey(port.context(), port.number_, wanted->index, &key) != 0 ||
+        be16toh(key) != wanted->key) {
+      return fail("partition key {} of {} is no longer {:#06x}", wanted->index, choice.rdma_device,
+                  wanted->key);
+    }
+    port.partition_index_ = wanted->index;
+  }
   return port;
 }
 
@@ -74,6 +85,7 @@ Result<Verbs<ibv_qp>> VerbsPort::create_queue_pair(ibv_cq* completions, uint32_t
 
   ibv_qp_attr attributes{};
   attributes.port_num = number_;
+  attributes.pkey_index = partition_index_;
   attributes.qkey = roce::kQueueKey;
   for (const auto& [state, fields] :
        {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},

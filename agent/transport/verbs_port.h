@@ -35,6 +35,7 @@ class VerbsPort {
   Verbs<ibv_context> context_;
   Verbs<ibv_pd> domain_;
   uint8_t number_ = 0;
+  uint16_t partition_index_ = 0;
   ibv_port_attr attributes_{};
 };
 

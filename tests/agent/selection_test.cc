@@ -54,7 +54,7 @@ class Selection : public ::testing::Test {
 
   std::vector<NicChoice> select(const wire::Plan& plan) const {
     return select_nics({interfaces, read_rdma_ports(sysfs.path(), options.excluded),
-                        read_nccl_traffic_class(sysfs.path() / "nccl.conf")},
+                        read_nccl_settings(sysfs.path() / "nccl.conf")},
                        plan, options);
   }
 

@@ -51,17 +51,18 @@ class Network::Nic : public agent::Transport {
     for (const Event& event : std::exchange(mail, {})) event(events);
   }
 
-  void receive(const agent::Outgoing& packet, int64_t ns) {
+  void receive(const agent::Outgoing& packet, int64_t ns, uint8_t routers) {
     if (packet.to.queue_pair != info_.endpoint.queue_pair) return;
     if (mail.size() >= network_.queue_depth) {
       overran_ = true;
       return;
     }
-    mail.emplace_back([this, packet, ns, overran = std::exchange(overran_, false)](auto& to) {
-      if (overran) to.on_overrun();
-      clock_ns_ = ns;
-      to.on_received(packet.header, packet.size, {ns, ns});
-    });
+    mail.emplace_back(
+        [this, packet, ns, routers, overran = std::exchange(overran_, false)](auto& to) {
+          if (overran) to.on_overrun();
+          clock_ns_ = ns;
+          to.on_received(packet.header, packet.size, {{ns, ns}, routers});
+        });
   }
 
   std::deque<Event> mail;
@@ -85,7 +86,8 @@ bool Network::has_mail(DeviceId host) const {
   });
 }
 
-LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source_port) {
+std::optional<LinkId> Network::next_link(DeviceId here, PortId from, PortId to,
+                                         uint16_t source_port) {
   const DeviceId last = topology_.owner(far_end(to));
   if (here == last) return link_into(to);
   std::vector<LinkId> ways;
@@ -95,6 +97,7 @@ LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source
       ways.push_back(fabricscope::link_from(port));
     }
   }
+  if (ways.empty()) return std::nullopt;
   if (spraying) return ways[random_() % ways.size()];
   const std::array<uint64_t, 5> fields = {hash_seed, index(here), index(from), index(to),
                                           source_port};
@@ -102,34 +105,47 @@ LinkId Network::next_link(DeviceId here, PortId from, PortId to, uint16_t source
   return ways[boost::hash_range(fields.begin(), fields.end()) % 4096 * ways.size() / 4096];
 }
 
+IpAddress Network::answering_address(LinkId arrived_by, PortId from, PortId to,
+                                     uint16_t source_port) {
+  const DeviceId here = topology_.to_device(arrived_by);
+  if (const auto loopback = loopbacks.find(here); loopback != loopbacks.end())
+    return loopback->second;
+  const auto back = answers_from_egress ? next_link(here, to, from, source_port) : std::nullopt;
+  return topology_.port(back ? from_port(*back) : to_port(arrived_by))
+      .address.value_or(IpAddress{});
+}
+
 void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& packet,
                     int64_t sent_ns) {
-  const PortId to = topology_.find_address(packet.to.address).value();
-  LinkId link = fabricscope::link_from(from);
-  for (int hop = 1;; ++hop) {
-    const auto loss = losses.find(link);
+  const auto to = topology_.find_address(packet.to.address);
+  if (!to) return;
+  std::optional<LinkId> link = fabricscope::link_from(from);
+  int64_t now_ns = sent_ns;
+  for (int hop = 1; link; ++hop) {
+    const auto loss = losses.find(*link);
     const double chance =
         background + (loss == losses.end()
                           ? 0
                           : loss->second({from, source_port, packet.size, packet.traffic_class}));
     if (chance > 0 && std::uniform_real_distribution()(random_) < chance) return;
-    if (to_port(link) == to) {
-      if (nics_.contains(to)) nics_.at(to)->receive(packet, sent_ns + hop * kLinkNs);
+    const auto extra = extra_ns.find(*link);
+    now_ns += kLinkNs + (extra == extra_ns.end() ? 0 : extra->second);
+    if (to_port(*link) == *to) {
+      const auto routers = static_cast<uint8_t>(hides_hops ? 0 : hop - 1);
+      if (nics_.contains(*to)) nics_.at(*to)->receive(packet, now_ns, routers);
       return;
     }
-    const DeviceId here = topology_.to_device(link);
-    if (hop == packet.hop_limit) {
+    const DeviceId here = topology_.to_device(*link);
+    if (hop == packet.hop_limit && !hides_hops) {
       if (silent_switches.contains(here)) return;
       ++replies_from[here];
-      const PortId port =
-          answers_from_egress ? from_port(next_link(here, to, from, source_port)) : to_port(link);
-      const IpAddress answering = topology_.port(port).address.value_or(IpAddress{});
+      const IpAddress answering = answering_address(*link, from, *to, source_port);
       nics_.at(from)->mail.emplace_back([=](auto& events) {
         events.on_hop({answering, source_port, packet.to.address, {}});
       });
       return;
     }
-    link = next_link(here, from, to, source_port);
+    link = next_link(here, from, *to, source_port);
   }
 }
 

@@ -11,7 +11,7 @@
 namespace fabricscope::testing {
 
 // Packets between transports, in no time at all: each switch hashes a packet onto one of its
-// shortest ways, and each link may drop it.
+// shortest ways, and each link may drop it. A switch with no way to the destination drops it too.
 class Network {
  public:
   static constexpr int64_t kLinkNs = 1'000;
@@ -44,6 +44,11 @@ class Network {
   std::set<DeviceId> silent_switches;
   // Switches answer traces from the port that the answer leaves by, as Linux does by default.
   bool answers_from_egress = false;
+  // These switches answer traces from one address, whatever the port.
+  std::map<DeviceId, IpAddress> loopbacks;
+  // As a cloud's overlay does: no switch lowers a hop limit, so none answers a trace.
+  bool hides_hops = false;
+  std::map<LinkId, int64_t> extra_ns;  // on top of kLinkNs
   std::map<PortId, agent::SendOutcome> refusing_nics;
   size_t queue_depth = 256;
 
@@ -54,7 +59,8 @@ class Network {
   class Nic;
 
   void carry(PortId from, uint16_t source_port, const agent::Outgoing& packet, int64_t sent_ns);
-  LinkId next_link(DeviceId here, PortId from, PortId to, uint16_t source_port);
+  IpAddress answering_address(LinkId arrived_by, PortId from, PortId to, uint16_t source_port);
+  std::optional<LinkId> next_link(DeviceId here, PortId from, PortId to, uint16_t source_port);
 
   const Topology& topology_;
   Routes routes_{topology_};
