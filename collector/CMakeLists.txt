@@ -5,6 +5,7 @@ add_library(fabricscope_collector STATIC
   plan_shelf.cc
   planning/class_planner.cc
   planning/flow_table.cc
+  planning/forwarding_tables.cc
   planning/hop_reader.cc
   planning/ingress_check.cc
   planning/nic_pool.cc
@@ -13,6 +14,7 @@ add_library(fabricscope_collector STATIC
   planning/plan_writer.cc
   planning/planner.cc
   planning/spray_watch.cc
+  planning/table_paths.cc
   planning/temporary_flows.cc
   registry.cc
   renumbering.cc

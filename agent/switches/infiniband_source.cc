@@ -85,7 +85,8 @@ void add_port_info(Attribute& info, bool extended_speeds, PortReading& port) {
 class InfinibandSource : public Source {
  public:
   explicit InfinibandSource(SwitchConfig config)
-      : config_(std::move(config)), local_(MadPort::at(config_.local_device, config_.local_port)) {}
+      : config_(std::move(config)),
+        local_(MadPort::at(config_.local_device, config_.local_port, config_.m_key_file)) {}
 
   Result<Reading> read(const std::stop_token& stop) override {
     auto reading = read_all(stop);

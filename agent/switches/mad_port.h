@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 
+#include "agent/switches/subnet.h"
 #include "common/base/result.h"
 
 namespace fabricscope::agent {
@@ -21,14 +23,19 @@ class MadPort {
   };
 
   // With no `device` or `number`, the first that is active. It is opened when first used.
-  static std::shared_ptr<MadPort> at(const std::string& device, uint8_t number);
+  static std::shared_ptr<MadPort> at(const std::string& device, uint8_t number,
+                                     const std::filesystem::path& m_key_file);
   virtual ~MadPort() = default;
 
   // By asking the subnet manager, or else as for a name.
   virtual Result<Switch> find(uint64_t guid) = 0;
-  // By its node description, in a sweep of the fabric that is shared and rarely repeated.
+  // By its name or node description, in a sweep of the fabric that is shared and rarely repeated.
   virtual Result<Switch> find(const std::string& name) = 0;
+  // Every node that answers, found afresh.
+  virtual Result<std::vector<SubnetNode>> sweep() = 0;
 
+  virtual Result<Attribute> get_directed(const SubnetNode::Route& route, unsigned attribute,
+                                         unsigned modifier) = 0;
   virtual Result<Attribute> get_subnet(int lid, unsigned attribute, unsigned port) = 0;
   virtual Result<Attribute> get_performance(int lid, unsigned attribute, unsigned port) = 0;
 };

@@ -12,11 +12,12 @@ std::unique_ptr<Source> make_snmp_source(SwitchConfig config);
 // The switch is asked for a sample every `interval`.
 std::unique_ptr<Source> make_gnmi_source(SwitchConfig config, Duration interval);
 std::unique_ptr<Source> make_infiniband_source(SwitchConfig config);
+std::unique_ptr<Source> make_subnet_source(const SwitchConfig& config);
 
 inline std::unique_ptr<Source> make_switch_source(const SwitchConfig& config, Duration interval) {
   if (config.profile->protocol == "snmp") return make_snmp_source(config);
   if (config.profile->protocol == "gnmi") return make_gnmi_source(config, interval);
-  return make_infiniband_source(config);
+  return config.is_subnet ? make_subnet_source(config) : make_infiniband_source(config);
 }
 
 }  // namespace fabricscope::agent

@@ -18,6 +18,16 @@ constexpr uint16_t kSnmpPort = 161;
 constexpr uint16_t kGnmiPort = 9339;
 constexpr size_t kMostSwitches = 16384;
 
+// A GUID or an M_Key. sysfs writes a GUID in four groups.
+std::optional<uint64_t> parse_hex64(const std::string& text) {
+  std::string digits = boost::replace_all_copy(text, ":", "");
+  if (digits.starts_with("0x") || digits.starts_with("0X")) digits.erase(0, 2);
+  const char* end = digits.data() + digits.size();
+  uint64_t value = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, value, 16);
+  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+}
+
 // Reads the keys of one entry, for one of the switches that it names.
 class SwitchEntry {
  public:
@@ -67,18 +77,23 @@ class SwitchEntry {
   }
 
   void read_infiniband() {
-    entry_.expect_keys({"name", "profile", "guid", "local_device", "local_port"});
+    entry_.expect_keys({"name", "profile", "guid", "local_device", "local_port", "m_key_file",
+                        "subnet", "adaptive_routing"});
     config_.local_device = text("local_device");
     if (const auto it = entry_.find("local_port")) {
       config_.local_port = static_cast<uint8_t>(it->integer(1, 254));
     }
+    config_.m_key_file = file("m_key_file");
+    if (const auto it = entry_.find("subnet")) config_.is_subnet = it->boolean();
+    if (const auto it = entry_.find("adaptive_routing")) {
+      if (!config_.is_subnet) entry_.refuse("adaptive_routing needs subnet: true");
+      config_.adaptive_routing = it->boolean();
+    }
     const std::string guid = text("guid");
     if (guid.empty()) return;
-    // sysfs writes it in four groups.
-    std::string digits = boost::replace_all_copy(guid, ":", "");
-    if (digits.starts_with("0x") || digits.starts_with("0X")) digits.erase(0, 2);
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, config_.guid, 16).ptr != end || config_.guid == 0) {
+    if (config_.is_subnet) entry_.refuse("a guid is for one switch, and not for a subnet");
+    config_.guid = parse_hex64(guid).value_or(0);
+    if (config_.guid == 0) {
       entry_.at("guid").refuse(fmt::format("'{}' is not a GUID such as 0x2c5eab0300b87b40", guid));
     }
   }
@@ -166,6 +181,8 @@ std::vector<SwitchConfig> read_switches(const YamlValue& list, const Profiles& p
       if (seen.size() > kMostSwitches)
         listed.refuse(fmt::format("there are over {} switches", kMostSwitches));
       switches.push_back(read_switch(entry, name, profiles, folder));
+      if (names->size() > 1 && switches.back().is_subnet)
+        listed.refuse("a subnet has one name, and not a list of its switches");
     }
   }
   return switches;
@@ -184,7 +201,16 @@ Result<std::string> read_secret(const std::filesystem::path& path) {
   return std::string(secret);
 }
 
+Result<uint64_t> read_m_key(const std::filesystem::path& path) {
+  const auto text = read_secret(path);
+  FABRICSCOPE_TRY(text);
+  const auto key = parse_hex64(*text);
+  if (!key) return fail("{} must hold an M_Key of up to 16 hexadecimal digits", path.string());
+  return *key;
+}
+
 Result<> check_files(const SwitchConfig& config) {
+  if (!config.m_key_file.empty()) FABRICSCOPE_TRY(read_m_key(config.m_key_file));
   for (const auto* path : {&config.community_file, &config.auth_password_file,
                            &config.privacy_password_file, &config.password_file}) {
     if (!path->empty()) FABRICSCOPE_TRY(read_secret(*path));

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ struct SwitchConfig {
   uint64_t guid = 0;
   std::string local_device;
   uint8_t local_port = 0;
+  std::filesystem::path m_key_file;
+  std::optional<bool> adaptive_routing;  // of a subnet, in place of what its switches say
 
   // "leaf-0:161" or "[::1]:161"
   std::string address() const;
@@ -49,6 +52,8 @@ std::vector<SwitchConfig> read_switches(const YamlValue& list, const Profiles& p
 
 // The one line that a file holds. An error does not quote it.
 Result<std::string> read_secret(const std::filesystem::path& path);
+// The same for a file that holds an M_Key, in hexadecimal.
+Result<uint64_t> read_m_key(const std::filesystem::path& path);
 // Whether all the files that it names can be read.
 Result<> check_files(const SwitchConfig& config);
 

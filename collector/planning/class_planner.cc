@@ -157,10 +157,23 @@ void ClassPlanner::top_up(Time now) {
   }
 }
 
+// Without a source port there is no trace, and so no telling whether a proposal helped, unless
+// forwarding tables give the paths. They give every flow between two NICs the same ones.
+bool ClassPlanner::may_help(PortId nic, PortId peer) const {
+  if (!pool_.can_send_from(nic, 0)) return true;
+  bool paths_known = false;
+  for (const auto* ends : {&table_.flows_from(nic), &table_.flows_to(nic)}) {
+    for (const FlowTable::End& end : *ends) {
+      if (end.peer == peer && !end.temporary) return false;
+      paths_known |= end.planned->switches > 1 && end.planned->flow.legs[0].traced.exact();
+    }
+  }
+  return paths_known;
+}
+
 void ClassPlanner::propose_across(Time now, LinkId link) {
   const auto pair = pool_.pair_across(link, random_);
-  // Without a source port there is no trace, and so no telling whether a proposal helped.
-  if (!pair || pool_.can_send_from(pair->first, 0) || !takes_part(pair->first)) return;
+  if (!pair || !takes_part(pair->first) || !may_help(pair->first, pair->second)) return;
   // Either end can do the probing, since answers cross the link as well as probes do.
   auto [src, dst] = *pair;
   if (count(src).probed > count(dst).probed) std::swap(src, dst);

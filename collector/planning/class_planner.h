@@ -43,6 +43,7 @@ class ClassPlanner {
   std::vector<Planned*> routine(const std::vector<FlowTable::End>& ends) const;
   bool is_spare(Time now, const Planned& planned) const;
   std::vector<uint32_t> fewest_legs() const;
+  bool may_help(PortId nic, PortId peer) const;
   void propose_across(Time now, LinkId link);
   void rebalance(Time now, PortId nic, PeerChooser& chooser);
 

@@ -160,6 +160,21 @@ void FlowTable::set_path(const wire::PathRecord& path) {
   if (!lacks_a_trace(flow)) stop_awaiting(*planned);
 }
 
+wire::PathRecord FlowTable::set_path(LegRef leg, const std::vector<TraceHop>& hops, Time traced_at,
+                                     uint32_t vague_hops) {
+  wire::PathRecord path;
+  path.set_flow(number(leg.planned->flow.id));
+  path.set_reverse(leg.direction == Direction::kReverse);
+  path.set_traced_at_us(to_micros(traced_at));
+  path.mutable_hops()->Reserve(static_cast<int>(hops.size()));
+  for (const TraceHop& hop : hops) {
+    path.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
+  }
+  path.set_vague_hops(vague_hops);
+  set_path(path);
+  return path;
+}
+
 // So that a leg's cache misses overlap.
 void FlowTable::prefetch_lists(const Leg& leg) const {
   for (const TraceHop& hop : leg.hops) {

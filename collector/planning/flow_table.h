@@ -77,6 +77,9 @@ class FlowTable {
   void retire(FlowId id);
   void make_routine(Planned& planned);
   void set_path(const wire::PathRecord& path);
+  // The same, and returns the record that says so.
+  wire::PathRecord set_path(LegRef leg, const std::vector<TraceHop>& hops, Time traced_at,
+                            uint32_t vague_hops = 0);
   void ask_for_trace(LegRef leg);
   // Stops waiting for the first traces of flows added before then.
   void give_up_on_traces(Time added_before);

@@ -27,6 +27,7 @@ PathWatch::PathWatch(Planner& planner, uint64_t seed, PathWatchOptions options)
       table_(planner.table()),
       options_(options),
       spray_(planner.pool(), table_, seed),
+      table_paths_(planner.pool(), table_),
       ingress_(topology_) {}
 
 std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
@@ -65,17 +66,7 @@ bool PathWatch::is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const {
 
 wire::PathRecord PathWatch::set_path(LegRef leg, const std::vector<TraceHop>& hops,
                                      Time traced_at) {
-  wire::PathRecord path;
-  path.set_flow(number(leg.planned->flow.id));
-  path.set_reverse(leg.direction == Direction::kReverse);
-  path.set_traced_at_us(to_micros(traced_at));
-  path.mutable_hops()->Reserve(static_cast<int>(hops.size()));
-  for (const TraceHop& hop : hops) {
-    path.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
-  }
-  path.set_vague_hops(vague_hops(hops));
-  table_.set_path(path);
-  return path;
+  return table_.set_path(leg, hops, traced_at, vague_hops(hops));
 }
 
 uint32_t PathWatch::vague_hops(const std::vector<TraceHop>& hops) const {
@@ -87,19 +78,15 @@ uint32_t PathWatch::vague_hops(const std::vector<TraceHop>& hops) const {
 }
 
 void PathWatch::on_dark(const Flow& flow) {
+  if (table_paths_.governs(flow.legs[0])) return table_paths_.on_dark(flow);
   for (const Leg& leg : flow.legs) {
     each_choice(topology_, leg, [&](int /*hop*/, DeviceId device) { ++dark_flows_[device]; });
   }
 }
 
-void PathWatch::on_survey(Time now, const wire::Survey& survey) {
-  if (survey.has_forwarding()) tables_[survey.device()] = {now, survey.forwarding()};
-}
-
-void PathWatch::take_over(PathWatch& earlier) { tables_ = std::move(earlier.tables_); }
-
 std::vector<wire::PathRecord> PathWatch::review(Time now) {
   Changes changes;
+  table_paths_.review(now, changes);
   const bool was_sprayed = sprayed();
   spray_.review(now);
   if (sprayed() != was_sprayed) on_spraying_changed(now, changes);
@@ -144,6 +131,7 @@ void PathWatch::on_spraying_changed(Time now, Changes& changes) {
 std::vector<wire::PathRecord> PathWatch::paths_of_new_flows(Time now) {
   Changes changes;
   for (const FlowId id : table_.take_added()) {
+    table_paths_.place(now, id, changes);
     Planned* planned = sprayed() ? table_.find(id) : nullptr;
     if (planned == nullptr) continue;
     for (const Direction direction : kDirections) forget_path(now, {planned, direction}, changes);
@@ -218,6 +206,8 @@ void PathWatch::review_answers(Changes& changes) {
     for (const FlowTable::End& it : table_.flows_to(nics[next_nic_])) {
       legs.push_back(&it.planned->flow.leg(Direction::kReverse));
     }
+    // A table gives a sender the same one of several cables in good faith.
+    std::erase_if(legs, [&](const Leg* leg) { return table_paths_.governs(*leg); });
     ingress_.add_sender(legs);
   }
   std::set<DeviceId> vague = ingress_.vague_switches();

@@ -7,7 +7,7 @@
 #include "collector/planning/ingress_check.h"
 #include "collector/planning/planner.h"
 #include "collector/planning/spray_watch.h"
-#include "proto/survey.pb.h"
+#include "collector/planning/table_paths.h"
 
 namespace fabricscope::collector {
 
@@ -34,6 +34,7 @@ struct PathWatchOptions {
 //     they have moved.
 //   - A switch does not answer from its ingress port: its answers name it, but not a link.
 //   - Packets are sprayed: every path is the set of all shortest ones.
+// Legs on InfiniBand cannot be traced, and are left to TablePaths.
 class PathWatch {
  public:
   PathWatch(Planner& planner, uint64_t seed, PathWatchOptions options = {});
@@ -41,10 +42,10 @@ class PathWatch {
   // Returns the record to log, if the trace is news.
   std::optional<wire::PathRecord> on_trace(Time now, LegRef leg, const std::vector<TraceHop>& hops);
   void on_dark(const Flow& flow);
-  // Any survey: those without a forwarding table are of no interest.
-  void on_survey(Time now, const wire::Survey& survey);
+  // Any survey: only those of InfiniBand switches matter.
+  void on_survey(Time now, const wire::Survey& survey) { table_paths_.on_survey(now, survey); }
   // Takes the forwarding tables of the watch over an earlier topology.
-  void take_over(PathWatch& earlier);
+  void take_over(const PathWatch& earlier) { table_paths_.take_over(earlier.table_paths_); }
   // Returns the paths that have been widened or narrowed as a result.
   std::vector<wire::PathRecord> review(Time now);
   // The paths of the flows added since the last call, if they are not going to be traced.
@@ -71,6 +72,7 @@ class PathWatch {
   FlowTable& table_;
   PathWatchOptions options_;
   SprayWatch spray_;
+  TablePaths table_paths_;
   std::map<DeviceId, Time> rerouted_;  // and when that was seen
   std::map<DeviceId, Time> doubted_at_;
   std::map<DeviceId, uint32_t> dark_flows_;
@@ -79,7 +81,6 @@ class PathWatch {
   size_t next_nic_ = 0;  // where the ingress check goes on
   std::set<DeviceId> vague_switches_;
   bool new_traces_ = true;
-  std::map<std::string, std::pair<Time, wire::Survey::Forwarding>> tables_;  // by switch
 };
 
 }  // namespace fabricscope::collector

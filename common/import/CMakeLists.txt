@@ -1,3 +1,7 @@
+# An agent that sweeps a subnet must name its nodes as an import would.
+add_library(fabricscope_infiniband_names STATIC readers/infiniband_names.cc)
+target_link_libraries(fabricscope_infiniband_names PUBLIC fabricscope_common)
+
 # Other people's descriptions of a fabric. Only the command line needs these.
 add_library(fabricscope_import STATIC
   cable_matcher.cc
@@ -15,13 +19,14 @@ add_library(fabricscope_import STATIC
   roles.cc
   roster.cc
   topology_writer.cc)
-target_link_libraries(fabricscope_import PUBLIC fabricscope_common PRIVATE simdjson::simdjson)
+target_link_libraries(fabricscope_import
+  PUBLIC fabricscope_common fabricscope_infiniband_names
+  PRIVATE simdjson::simdjson)
 target_sources(fabricscope_import PRIVATE
   readers/containerlab.cc
   readers/dot_tokens.cc
   readers/graphviz.cc
   readers/ibnetdiscover.cc
-  readers/infiniband_names.cc
   readers/json_values.cc
   readers/lldp_json.cc
   readers/lldp_neighbors.cc

@@ -219,7 +219,7 @@ class Reader {
 
   Plug add_plug(const Mention& end) {
     const uint32_t node = add_node(end.node);
-    nodes_[node].cabled_ports |= uint64_t{1} << (end.port % 64);
+    nodes_[node].add_cable(end.port);
     return {node, end.port};
   }
 

@@ -15,6 +15,7 @@ struct InfinibandNode {
   // An adapter's ports that have cables: port N is bit N % 64.
   uint64_t cabled_ports = 0;
 
+  void add_cable(uint8_t port) { cabled_ports |= uint64_t{1} << (port % 64); }
   // The reduction engine inside a SHARP switch, which shows as an adapter on its last port.
   bool is_aggregation_node() const;
 };
