@@ -1,7 +1,10 @@
 #include "agent/probe/packet.h"
 
+#include <netinet/ip.h>
+
 #include <infiniband/verbs.h>
 
+#include "agent/probe/transport.h"
 #include "agent/transport/roce.h"
 #include "tests/support/scratch.h"
 
@@ -32,6 +35,7 @@ class Packets : public ::testing::Test {
                 ~0ULL,
                 76,
                 12345,
+                true,
                 true};
   Header header = codec.encode(packet, here);
 };
@@ -40,6 +44,22 @@ TEST_F(Packets, ComeBackAsTheyWereWritten) {
   EXPECT_EQ(codec.decode(header, 1024, here), packet);
   EXPECT_EQ(quoted_sequence(std::span(header).first(12)), 77U);
   EXPECT_EQ(quoted_sequence(std::span(header).first(11)), std::nullopt);
+}
+
+TEST_F(Packets, ShowHowManyRoutersTheyPassedUnlessTheirStartIsOdd) {
+  EXPECT_EQ(routers_passed(64), 0);
+  EXPECT_EQ(routers_passed(61), 3);
+  EXPECT_EQ(routers_passed(123), 5);
+  EXPECT_EQ(routers_passed(254), 1);
+  for (const int odd : {0, 1, 29, 65, 97}) EXPECT_EQ(routers_passed(odd), std::nullopt) << odd;
+}
+
+TEST_F(Packets, HaveTheirHopLimitWhereTheSystemsHeadersPutIt) {
+  std::array<uint8_t, roce::kRoutingHeaderBytes> room{};
+  room[offsetof(ibv_grh, hop_limit)] = 59;
+  room[sizeof(ibv_grh) - sizeof(iphdr) + offsetof(iphdr, ttl)] = 61;
+  EXPECT_EQ(roce::hop_limit_in(room, false), 59);
+  EXPECT_EQ(roce::hop_limit_in(room, true), 61);
 }
 
 TEST_F(Packets, AreRefusedIfAnyBitChanges) {

@@ -1,6 +1,7 @@
 #include "agent/nics/selection.h"
 
 #include "agent/agent.h"
+#include "agent/nics/management.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/network.h"
 #include "tests/support/scratch.h"
@@ -54,7 +55,7 @@ class Selection : public ::testing::Test {
 
   std::vector<NicChoice> select(const wire::Plan& plan) const {
     return select_nics({interfaces, read_rdma_ports(sysfs.path(), options.excluded),
-                        read_nccl_settings(sysfs.path() / "nccl.conf")},
+                        read_nccl_settings(sysfs.path() / "nccl.conf"), management},
                        plan, options);
   }
 
@@ -65,7 +66,26 @@ class Selection : public ::testing::Test {
     return select(plan).at(0);
   }
 
+  // The ports that a plan which is discovering, and already has `planned`, leads to.
+  std::vector<std::string> discover(const std::vector<std::string>& planned = {}) const {
+    wire::Plan plan;
+    plan.set_discovering(true);
+    for (const std::string& name : planned) plan.add_ports()->set_name(name);
+    std::vector<std::string> names;
+    for (const NicChoice& it : select(plan))
+      names.push_back(it.port + (it.problem.empty() ? "" : "!"));
+    return names;
+  }
+
+  void remove_rdma() { std::filesystem::remove_all(sysfs.path() / "class/infiniband"); }
+
+  void set_partitions(const std::vector<std::string>& keys) {
+    for (size_t slot = 0; slot < keys.size(); ++slot)
+      write(fmt::format("mlx5_1/ports/1/pkeys/{}", slot), keys[slot]);
+  }
+
   testing::Scratch sysfs;
+  std::string management = "eth0";
   std::vector<Interface> interfaces;
   SelectionOptions options;
 };
@@ -127,6 +147,152 @@ TEST_F(Selection, OnlyTheTopologyOrAPatternBringsANicIn) {
               ElementsAre(Field(&NicChoice::port, "mlx5_0"), Field(&NicChoice::port, "eth2")));
   EXPECT_THAT(choose("eth0").problem, HasSubstr("matches none of the patterns"));
   EXPECT_THAT(choose("mlx5_1").problem, HasSubstr("exclude_nics"));
+}
+
+TEST_F(Selection, DiscoveryTakesTheRdmaPortsAndFindsThemAgainInThePlan) {
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0", "mlx5_1"));
+  EXPECT_THAT(discover({"mlx5_1", "mlx5_0"}), ElementsAre("mlx5_1", "mlx5_0"));
+  wire::Plan plan;
+  plan.set_discovering(true);
+  EXPECT_EQ(select(plan).at(0), choose("mlx5_0")) << "or it would be reopened";
+
+  options.excluded = {"ib*"};
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0"));
+  options.only = {"eth[02]"};
+  EXPECT_THAT(discover(), ElementsAre("eth0", "eth2"));
+}
+
+TEST_F(Selection, DiscoveryOverUdpUsesTheInterfaceThatHasAnAddress) {
+  options.mode = TransportMode::kUdp;
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0"));
+  write("mlx5_1/device/net/ib0.8001/dev_port", "0");
+  interfaces.push_back({"ib0.8001", 5, true, false, 4092, {*IpAddress::parse("198.18.0.5")}});
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0", "mlx5_1"));
+  EXPECT_EQ(choose("mlx5_1").interface, "ib0.8001");
+}
+
+TEST_F(Selection, AnUnusedPortIsNoTroubleUntilItHasBeenInThePlan) {
+  write("mlx5_1/ports/1/state", "1: DOWN");
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0"));
+  write("mlx5_0/ports/1/gids/3", "::");
+  write("mlx5_0/ports/1/gids/11", "::");
+  EXPECT_THAT(discover(), ElementsAre());
+  EXPECT_THAT(discover({"mlx5_0", "mlx5_1"}), ElementsAre("mlx5_0!", "mlx5_1!"));
+}
+
+TEST_F(Selection, TheManagementNicIsALastResort) {
+  management = "eth1";
+  EXPECT_THAT(discover(), ElementsAre("mlx5_1"));
+  write("mlx5_1/ports/1/state", "2: INIT");
+  EXPECT_THAT(discover(), ElementsAre()) << "the fabric only waits for its subnet manager";
+  write("mlx5_1/ports/1/state", "1: DOWN");
+  EXPECT_THAT(discover({"mlx5_1"}), ElementsAre("mlx5_1!"));
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0"));
+
+  remove_rdma();
+  EXPECT_THAT(discover(), ElementsAre("eth0", "eth2"));
+  interfaces = {interfaces[1]};
+  EXPECT_THAT(discover(), ElementsAre("eth1"));
+}
+
+TEST_F(Selection, WithoutRdmaDiscoveryLeavesOutPlumbingAndExcludedDevices) {
+  remove_rdma();
+  sysfs.write("class/net/tun0/tun_flags", "0x1001\n");
+  sysfs.write("class/net/gre1/type", "778\n");
+  sysfs.write("class/net/overlay/uevent", "DEVTYPE=vxlan\nINTERFACE=overlay\n");
+  sysfs.write("class/net/eth3/bonding_slave/state", "active\n");
+  sysfs.write("class/net/eth4/brport/state", "3\n");
+  sysfs.write("class/net/eth5/device/infiniband/mlx5_7/node_desc", "");
+  sysfs.write("class/net/bond0/uevent", "DEVTYPE=bond\n");
+  options.excluded = {"mlx5_7"};
+  for (const char* name : {"docker0", "tun0", "gre1", "overlay", "eth3", "eth4", "eth5", "bond0"}) {
+    interfaces.push_back({name, 9, true, false, 1500, {*IpAddress::parse("198.18.9.9")}});
+    describe_interface(sysfs.path(), interfaces.back());
+  }
+  interfaces.push_back({"lo", 1, true, true, 65536, {*IpAddress::parse("127.0.0.1")}});
+  EXPECT_THAT(discover(), ElementsAre("eth1", "eth2", "bond0"));
+  interfaces[2].running = false;
+  EXPECT_THAT(discover(), ElementsAre("eth1", "bond0"));
+}
+
+TEST_F(Selection, ADeviceThatIsNeitherRoceNorInfiniBandDoesNotHideTheInterfaces) {
+  remove_rdma();
+  add_device("efa_0", "Unknown");
+  write("efa_0/ports/1/gids/0", "fe80::1");
+  EXPECT_THAT(discover(), ElementsAre("eth1", "eth2"));
+}
+
+TEST_F(Selection, ACollectorOnThisHostIsReachedByTheInterfaceWithItsAddress) {
+  for (Interface& interface : interfaces) interface.index = 0;
+  EXPECT_EQ(ManagementRoute("198.18.0.3").interface_among(interfaces), "eth2");
+  EXPECT_NE(ManagementRoute("127.0.0.1").interface_among(read_interfaces(sysfs.path())), "lo");
+}
+
+TEST_F(Selection, ANicHasEveryNameThatANeighbourMayKnowItBy) {
+  interfaces[1].mac = "0c:42:a1:00:00:01";
+  write("mlx5_1/node_desc", "gpu-01 HCA-2");
+  EXPECT_THAT(choose("eth1").aliases, ElementsAre("eth1", "0c:42:a1:00:00:01", "mlx5_0"));
+  EXPECT_THAT(choose("mlx5_1").aliases,
+              ElementsAre("ib0", "mlx5_1", "0x0002c90300010001", "HCA-2"));
+  write("mlx5_0/node_desc", "gpu-01 HCA-2");
+  EXPECT_THAT(choose("mlx5_1").aliases, ElementsAre("ib0", "mlx5_1", "0x0002c90300010001"));
+}
+
+TEST_F(Selection, ThePartitionComesFromTheSurestSourceAndIsLookedUpByValue) {
+  set_partitions({"0x7fff", "0x0000", "0x800b", "0x0001", "0x8001", "0x8002", "0x8003", "0x8004"});
+  EXPECT_EQ(choose("ib0").partition, (Partition{2, 0x800b})) << "the first full membership";
+  EXPECT_EQ(choose("eth1").partition, std::nullopt);
+
+  write("mlx5_1/device/net/ib0.8001/dev_port", "0");
+  for (const auto& [name, position] : {std::pair{"ib0", "4"}, {"ib0.8001", "5"}}) {
+    sysfs.write(fmt::format("class/net/{}/type", name), "32\n");
+    sysfs.write(fmt::format("class/net/{}/ifindex", name), position);
+    sysfs.write(fmt::format("class/net/{}/iflink", name), "4");
+  }
+  sysfs.write("class/net/ib0/pkey", "0xffff\n");
+  sysfs.write("class/net/ib0.8001/pkey", "0x8001\n");
+  interfaces.push_back({"ib0.8001", 5, true});
+  for (Interface& interface : interfaces) describe_interface(sysfs.path(), interface);
+  EXPECT_EQ(choose("ib0").partition, (Partition{2, 0x800b}));
+  EXPECT_EQ(choose("ib0.8001").partition, (Partition{4, 0x8001}));
+
+  sysfs.write("nccl.conf", "NCCL_IB_PKEY=5\n");
+  EXPECT_EQ(choose("ib0.8001").partition, (Partition{5, 0x8002}));
+  sysfs.write("nccl.conf", "NCCL_IB_PKEY_VALUE=0x3\nNCCL_IB_PKEY=5\n");
+  EXPECT_EQ(choose("ib0").partition, (Partition{6, 0x8003}));
+  options.partition_key = 4;
+  EXPECT_EQ(choose("ib0").partition, (Partition{7, 0x8004}));
+  options.partition_key = 0xffff;
+  EXPECT_THAT(choose("ib0").reason,
+              HasSubstr("0x7fff from partition_key in the agent's config (a limited"));
+}
+
+TEST_F(Selection, APartitionThatThePortLacksIsAProblemEvenInDiscovery) {
+  EXPECT_EQ(choose("ib0").problem, "") << "a table that cannot be read is not";
+  set_partitions({"0xffff", "0x8000"});
+  sysfs.write("nccl.conf", "NCCL_IB_PKEY=1\n");
+  EXPECT_THAT(choose("ib0").problem, HasSubstr("no partition key at index 1, which NCCL_IB_PKEY"));
+  options.partition_key = 0x8005;
+  EXPECT_THAT(choose("ib0").problem, HasSubstr("mlx5_1 has no partition key 0x8005"));
+  EXPECT_EQ(choose("ib0").trouble, wire::Nic::TROUBLE_MISCONFIGURED);
+  EXPECT_THAT(discover(), ElementsAre("mlx5_0", "mlx5_1!"));
+}
+
+TEST_F(Selection, APartitionKeyIsHexadecimalOrDecimal) {
+  EXPECT_EQ(parse_partition_key("0x800B"), 0x800b);
+  EXPECT_EQ(parse_partition_key("11"), 11);
+  for (const char* bad : {"", "0", "0x8000", "0x", "0x10001", "800b", "-1"}) {
+    EXPECT_EQ(parse_partition_key(bad), std::nullopt) << bad;
+  }
+}
+
+TEST_F(Selection, TheServiceLevelIsTheJobsUnlessItIsSet) {
+  sysfs.write("nccl.conf", "NCCL_IB_SL=16\n");
+  EXPECT_TRUE(choose("ib0").traffic_class_guessed);
+  sysfs.write("nccl.conf", "NCCL_IB_SL=0x3\nNCCL_IB_TC=160\n");
+  EXPECT_EQ(choose("ib0").traffic_class, 3);
+  options.service_level = 1;
+  EXPECT_EQ(choose("ib0").traffic_class, 1);
 }
 
 TEST_F(Selection, TheTrafficClassComesFromTheSurestSource) {

@@ -23,6 +23,22 @@ class Tracing : public ::testing::Test {
     return limits;
   }
 
+  // The hops of what is reported, as "3" or "3 whole"; empty if nothing is.
+  std::string reported() {
+    report.Clear();
+    tracer.report(report);
+    if (report.traces().empty()) return "";
+    return fmt::format("{}{}", report.traces(0).hops_size(),
+                       report.traces(0).whole() ? " whole" : "");
+  }
+
+  void measure(uint8_t routers) { tracer.on_length(now, FlowId{1}, routers); }
+
+  void make_scout(uint16_t source_port) {
+    tracer.set_targets(
+        now, {{FlowId{1}, {.peer = peer, .source_port = source_port, .scout = true}}}, 900ms);
+  }
+
   static IpAddress hop(int position) {
     return *IpAddress::parse(fmt::format("198.18.1.{}", position));
   }
@@ -93,6 +109,79 @@ TEST_F(Tracing, IgnoresRepliesAboutOtherPackets) {
   tracer.on_hop(now, {hop(7), 61001, peer, {}});
   tracer.on_hop(now, {hop(7), 61000, hop(9), {}});
   EXPECT_THAT(run_for(1s), ElementsAre(1, 2, 3));
+}
+
+TEST_F(Tracing, AMeasuredLengthOverridesThePlansAndOutlastsARequest) {
+  measure(5);
+  EXPECT_THAT(run_for(1s), ElementsAre(1, 2, 3, 4, 5));
+  EXPECT_EQ(reported(), "5 whole");
+  tracer.set_targets(now, {{FlowId{1}, {true, peer, 61000, 3, 1}}}, 50ms);
+  EXPECT_THAT(run_for(1s), ElementsAre(1, 2, 3, 4, 5));
+}
+
+TEST_F(Tracing, ALengthThatComesHalfWayEndsTheTrace) {
+  EXPECT_THAT(run_for(60ms), ElementsAre(1, 2));
+  measure(1);
+  EXPECT_THAT(run_for(1s), ElementsAre());
+  EXPECT_EQ(reported(), "1 whole");
+}
+
+TEST_F(Tracing, ALateLengthConfirmsATraceOrRepeatsIt) {
+  run_for(1s);
+  EXPECT_EQ(reported(), "3");
+  measure(3);
+  EXPECT_THAT(run_for(1s), ElementsAre());
+  EXPECT_FALSE(tracer.has_news());
+  EXPECT_EQ(reported(), "3 whole");
+  measure(3);
+  EXPECT_EQ(reported(), "");
+
+  measure(5);
+  EXPECT_THAT(run_for(1s), ElementsAre(1, 2, 3, 4, 5));
+  EXPECT_TRUE(tracer.has_news());
+  EXPECT_EQ(reported(), "5 whole");
+}
+
+TEST_F(Tracing, ALengthThatFlapsCostsATraceEveryFifteenSeconds) {
+  std::ptrdiff_t traces = 0;
+  for (int flap = 0; flap < 2000; ++flap) {
+    measure(flap % 2 == 0 ? 3 : 5);
+    const std::vector<int> limits = run_for(30ms);
+    traces += std::count(limits.begin(), limits.end(), 1);
+  }
+  EXPECT_LE(traces, 5);
+  measure(4);
+  run_for(16s);
+  EXPECT_EQ(reported(), "4 whole");
+}
+
+TEST_F(Tracing, WithNoRouterOnTheWayNothingIsSent) {
+  measure(0);
+  EXPECT_THAT(run_for(1s), ElementsAre());
+  EXPECT_EQ(reported(), "0 whole");
+}
+
+TEST_F(Tracing, AScoutWaitsForItsLengthAndIsNewsAtAnyPace) {
+  make_scout(61000);
+  tracer.retrace(now, FlowId{1});
+  EXPECT_THAT(run_for(30s), ElementsAre());
+  EXPECT_EQ(reported(), "");
+  measure(3);
+  EXPECT_THAT(run_for(3s), ElementsAre(1, 2, 3));
+  EXPECT_TRUE(tracer.has_news());
+  EXPECT_EQ(reported(), "3 whole");
+}
+
+TEST_F(Tracing, AScoutWithNoSourcePortReportsItsLengthOnce) {
+  make_scout(0);
+  measure(2);
+  EXPECT_THAT(run_for(1s), ElementsAre());
+  EXPECT_TRUE(tracer.has_news());
+  EXPECT_EQ(reported(), "2 whole");
+  EXPECT_THAT(report.traces(0).hops(), ElementsAre("", ""));
+  now += 1h;
+  EXPECT_THAT(run_for(1s), ElementsAre());
+  EXPECT_EQ(reported(), "");
 }
 
 }  // namespace

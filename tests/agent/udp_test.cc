@@ -1,4 +1,6 @@
 // The UDP transport on real sockets, over loopback.
+#include <net/if.h>
+
 #include "agent/probe/nic_prober.h"
 #include "agent/transport/socket.h"
 #include "agent/transport/transports.h"
@@ -14,17 +16,25 @@ class Udp : public ::testing::Test {
  protected:
   Udp() {
     key.set_secret("0123456789abcdef");
-    auto transport = must(open_udp({.address = here, .interface = "lo", .mtu = 1500}, poller));
+    open(::if_nametoindex("lo"));
+  }
+
+  void open(unsigned interface_index) {
+    auto transport = must(open_udp(
+        {.address = here, .interface = "lo", .interface_index = interface_index, .mtu = 1500},
+        poller));
     nic = std::make_unique<NicProber>(testing::kStart, std::move(transport), 1, 0, key, counters);
   }
 
-  Header probe(uint32_t sequence, uint16_t size, uint16_t answer_port = 0) const {
+  Header probe(uint32_t sequence, uint16_t size, uint16_t answer_port = 0,
+               bool scout = false) const {
     return PacketCodec(key).encode(
         {.size = size,
          .flow = FlowId{1},
          .sequence = sequence,
          .sender = {.address = there, .udp_port = peer.port(), .epoch = 1},
-         .answer_port = answer_port},
+         .answer_port = answer_port,
+         .scout = scout},
         here);
   }
 
@@ -73,6 +83,45 @@ TEST_F(Udp, ASourcePortThatIsTakenIsAdmitted) {
   send(probe(1, 96, squatter.port()), 96);
   run();
   EXPECT_TRUE(next_answer().unpinned);
+}
+
+TEST_F(Udp, AProbesHopLimitGivesTheLengthOfTheWayBack) {
+  wire::Plan plan;
+  plan.add_answered()->set_id(1);
+  plan.mutable_answered(0)->set_scout(true);
+  *plan.mutable_answered(0)->mutable_peer() = Endpoint{there, peer.port()}.to_message();
+  nic->apply(testing::kStart, plan, 0);
+  const Header header = probe(1, 96);
+  EXPECT_EQ(peer.send({here, nic->endpoint().udp_port, header, 96, 0, kFullHopLimit - 3}), 0);
+  run();
+  wire::Report report;
+  nic->report(testing::kStart, report);
+  ASSERT_EQ(report.traces_size(), 1);
+  EXPECT_EQ(report.traces(0).hops_size(), 3);
+  EXPECT_EQ(peer.receive().value().hop_limit, kFullHopLimit);
+}
+
+TEST_F(Udp, HopLimitsAreReadOverIpv6Too) {
+  const IpAddress loopback = *IpAddress::parse("::1");
+  auto socket = UdpSocket::open(loopback, 0);
+  if (!socket) GTEST_SKIP() << socket.error().message;
+  EXPECT_EQ(socket->send({loopback, socket->port(), {}, 8, 0, 59}), 0);
+  const Datagram datagram = socket->receive().value();
+  EXPECT_EQ(datagram.hop_limit, 59);
+  EXPECT_EQ(datagram.interface_index, ::if_nametoindex("lo"));
+}
+
+TEST_F(Udp, AScoutIsAnsweredOnlyIfItCameInByTheNicThatItIsFor) {
+  send(probe(1, 96, 0, true), 96);
+  run();
+  EXPECT_TRUE(next_answer().scout);
+
+  open(::if_nametoindex("lo") + 1);
+  send(probe(1, 96, 0, true), 96);
+  send(probe(2, 96), 96);
+  run();
+  EXPECT_EQ(next_answer().received, 0b01U);
+  EXPECT_EQ(counters.dropped[index(DropReason::kStray)], 1U);
 }
 
 TEST_F(Udp, BadPacketsAreCountedAndNotAnswered) {
