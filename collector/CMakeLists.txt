@@ -1,6 +1,23 @@
 add_library(fabricscope_collector STATIC
   burst_queue.cc
   collector.cc
+  discovery/address_book.cc
+  discovery/aliases.cc
+  discovery/discovery.cc
+  discovery/draft.cc
+  discovery/lookout.cc
+  discovery/moved_cables.cc
+  discovery/neighbours.cc
+  discovery/nic_book.cc
+  discovery/nic_groups.cc
+  discovery/plug_names.cc
+  discovery/scouts.cc
+  discovery/stand_ins.cc
+  discovery/survey_book.cc
+  discovery/switch_match.cc
+  discovery/trace_graph.cc
+  discovery/traced_cables.cc
+  discovery/traced_fabric.cc
   log_keeper.cc
   plan_shelf.cc
   planning/class_planner.cc

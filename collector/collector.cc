@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <spdlog/spdlog.h>
+
 #include "collector/renumbering.h"
+#include "common/base/text.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -87,9 +90,18 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
   return std::nullopt;
 }
 
-Collector::Collector(Topology topology, const ProbeOptions& probes, wire::ProbeKey key,
-                     uint64_t seed)
-    : topology_(std::move(topology)),
+Collector::Collector(Topology plan, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed,
+                     const stored::Sightings& sightings)
+    : Collector(std::make_shared<Discovery>(std::move(plan), sightings, seed), std::nullopt, probes,
+                std::move(key), seed) {}
+
+Collector::Collector(std::shared_ptr<Discovery> discovery, std::optional<Topology> topology,
+                     const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed)
+    : discovery_(std::move(discovery)),
+      probes_(probes),
+      key_(key),
+      seed_(seed),
+      topology_(topology ? std::move(*topology) : discovery_->draw()),
       topology_message_(topology_.to_message()),
       routes_(topology_),
       registry_(topology_),
@@ -119,12 +131,30 @@ void Collector::restore(const wire::Record& record) {
   }
 }
 
-void Collector::take_over(Time now, Collector& earlier) {
-  std::vector<wire::Record> records = earlier.restate(now);
-  renumber(earlier.topology_, topology_, records);
-  for (const wire::Record& record : records) restore(record);
-  listening_since_ = earlier.listening_since_;
-  roster_.take_over(earlier.roster_);
+std::unique_ptr<Collector> Collector::follow_discovery(Time now) {
+  auto topology = discovery_->review(now);
+  return topology ? hand_over(now, std::move(*topology)) : nullptr;
+}
+
+std::unique_ptr<Collector> Collector::follow_file(Time now, Topology plan) {
+  discovery_->set_plan(std::move(plan));
+  Topology topology = discovery_->draw();
+  return topology.to_message().version() == topology_version()
+             ? nullptr
+             : hand_over(now, std::move(topology));
+}
+
+std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
+  std::unique_ptr<Collector> next(
+      new Collector(discovery_, std::move(topology), probes_, key_, seed_ + 1));
+  std::vector<wire::Record> records = restate(now);
+  renumber(topology_, next->topology_, records);
+  for (const wire::Record& record : records) next->restore(record);
+  next->listening_since_ = listening_since_;
+  next->topology_problem_ = topology_problem_;
+  next->roster_.take_over(roster_);
+  next->path_watch_.take_over(path_watch_);
+  return next;
 }
 
 void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
@@ -162,14 +192,33 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
   for (wire::Report& report : *batch.mutable_reports()) {
     registry_.on_report(now, report);
     note_losses(now, report);
+    lookout_.on_counts(now, report, plans_, planner_.table());
     note_traces(now, report);
-    for (const wire::CounterReport& it : report.counters()) {
-      if (!it.switch_name().empty())
-        roster_.on_report(now, topology_.host_name(report.agent()), it);
-    }
+    note_counters(now, report);
     wire::ReportRecord& record = *add_record(records_, now).mutable_report();
     record.set_clock_offset_us(offset.count());
     *record.mutable_report() = std::move(report);
+  }
+}
+
+// Takes the surveys out of the report: the log has the topology that comes of them.
+void Collector::note_counters(Time now, wire::Report& report) {
+  if (report.counters().empty()) return;
+  const std::string agent = topology_.host_name(report.agent());
+  for (wire::CounterReport& it : *report.mutable_counters()) {
+    if (!it.switch_name().empty()) roster_.on_report(now, agent, it);
+    if (!it.ports().empty() && !device_name_problem(it.switch_name()))
+      discovery_->on_counters(now, it.switch_name());
+    for (const wire::Survey& survey : it.surveys()) {
+      if (const auto problem = survey_problem(survey)) {
+        spdlog::warn("leaving out {}'s survey of '{}': {}", agent, printable(survey.device()),
+                     *problem);
+        continue;
+      }
+      discovery_->on_survey(now, survey);
+      path_watch_.on_survey(now, survey);
+    }
+    it.clear_surveys();
   }
 }
 
@@ -208,9 +257,15 @@ void Collector::note_traces(Time now, wire::Report& report) {
   for (int position = 0; position < traces.size(); ++position) {
     wire::Trace& trace = traces[position];
     if (trace.hops_size() > kMostHops) continue;
+    if (Scouts::is_scout(FlowId{trace.flow()})) {
+      lookout_.on_scout_trace(now, report.agent(), trace);
+      continue;
+    }
     const bool all_known = hop_reader_.read(trace, hops);
     const LegRef leg{flows[position], direction_of(trace.reverse())};
     if (leg.planned != nullptr && host == topology_.owner(leg.leg().from)) {
+      lookout_.on_trace(now, leg.leg(), trace, hops, all_known);
+      fit_silence(leg.planned->switches, hops);
       if (auto path = path_watch_.on_trace(now, leg, hops)) {
         *add_record(records_, now).mutable_path() = std::move(*path);
       }
@@ -275,39 +330,43 @@ void Collector::tick(Time now) {
 
 void Collector::follow_registry(Time now) {
   std::map<DeviceId, ActiveNics> hosts;
-  const std::set<std::string> changed = registry_.refresh(now);
-  share_switches(now, changed);
-  for (const std::string& name : changed) {
+  std::set<std::string> outdated;
+  for (const std::string& name : registry_.refresh(now)) {
+    roster_.on_change(name);
+    if (lookout_.on_change(now, name) || plans_.find(name) == nullptr) outdated.insert(name);
     const auto agent = registry_.agents().find(name);
     if (agent == registry_.agents().end()) {
       plans_.remove(name);
     } else if (const auto host = agent->second.host) {
       hosts[*host] = registry_.active_nics(agent->second);
-      if (plans_.find(name) == nullptr) planner_.table().touch(*host);
-    } else if (plans_.find(name) == nullptr) {
-      publish_plan(now, name);
     }
   }
+  outdated.merge(roster_.assign(now));
+  outdated.merge(lookout_.review(now));
+  for (const std::string& name : outdated) renew_plan(now, name);
   if (!planner_.set_nics(hosts)) return;
   for (const DeviceId host : plans_.hosts_tracing_too_fast()) planner_.table().touch(host);
 }
 
-void Collector::share_switches(Time now, const std::set<std::string>& changed_agents) {
-  for (const std::string& name : changed_agents) roster_.on_change(name);
-  for (const std::string& name : roster_.assign(now)) {
-    const auto agent = registry_.agents().find(name);
-    if (agent == registry_.agents().end()) continue;
-    if (const auto host = agent->second.host) {
-      planner_.table().touch(*host);
-    } else {
-      publish_plan(now, name);
-    }
+// A host's plan waits for the end of the tick, when its flows have settled.
+void Collector::renew_plan(Time now, const std::string& agent) {
+  const auto entry = registry_.agents().find(agent);
+  if (entry == registry_.agents().end()) return;
+  if (const auto host = entry->second.host) {
+    planner_.table().touch(*host);
+  } else {
+    publish_plan(now, agent);
   }
 }
 
 void Collector::publish_plan(Time now, const std::string& agent) {
+  const auto complete = [&](wire::Plan& plan) {
+    const std::vector<std::string> switches = roster_.switches_of(agent);
+    plan.mutable_switches()->Assign(switches.begin(), switches.end());
+    lookout_.complete_plan(agent, plan);
+  };
   *add_record(records_, now).mutable_plan() =
-      plans_.publish(now, agent, path_watch_.sprayed(), roster_.switches_of(agent));
+      plans_.publish(now, agent, path_watch_.sprayed(), complete);
   news_.insert(agent);
 }
 

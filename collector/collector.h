@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "collector/burst_queue.h"
+#include "collector/discovery/lookout.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
@@ -21,19 +23,23 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
                                            const Topology& topology);
 
 // The logic of the collector: hears agents, plans their probes, and says what goes into the
-// evidence log. It has no clock, socket or disk. All its state can be rebuilt from that log.
+// evidence log. It has no clock, socket or disk. It lasts as long as one version of the topology,
+// and all its state can be rebuilt from that log and from discovery's sightings.
 class Collector {
  public:
-  Collector(Topology topology, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed);
+  // With no topology file, `plan` is empty and marked as discovered.
+  Collector(Topology plan, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed,
+            const stored::Sightings& sightings = {});
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
 
   // Takes the records of the log's last partition, in order, before anything else.
   void restore(const wire::Record& record);
 
-  // In place of `restore`: carries on from a collector of another topology, whose records have been
-  // taken.
-  void take_over(Time now, Collector& earlier);
+  // Each returns the collector that takes this one's place if the topology has changed, and
+  // otherwise null. Take the records first. Call the former every second.
+  std::unique_ptr<Collector> follow_discovery(Time now);
+  std::unique_ptr<Collector> follow_file(Time now, Topology plan);
   // For ticks to tell; empty when there is none.
   void set_topology_problem(std::string problem) { topology_problem_ = std::move(problem); }
 
@@ -62,21 +68,32 @@ class Collector {
   const BurstQueue& bursts() const { return bursts_; }
   const Registry& registry() const { return registry_; }
   const Planner& planner() const { return planner_; }
+  const Discovery& discovery() const { return *discovery_; }
 
  private:
+  Collector(std::shared_ptr<Discovery> discovery, std::optional<Topology> topology,
+            const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed);
+
+  std::unique_ptr<Collector> hand_over(Time now, Topology topology);
   void restore_plan(Time at, const wire::PlanRecord& plan);
   void note_losses(Time now, const wire::Report& report);
   void note_traces(Time now, wire::Report& report);
+  void note_counters(Time now, wire::Report& report);
   void follow_registry(Time now);
-  void share_switches(Time now, const std::set<std::string>& changed_agents);
+  void renew_plan(Time now, const std::string& agent);
   void publish_plan(Time now, const std::string& agent);
   void log_paths(Time now, std::vector<wire::PathRecord> paths);
 
+  std::shared_ptr<Discovery> discovery_;
+  ProbeOptions probes_;
+  wire::ProbeKey key_;
+  uint64_t seed_;
   Topology topology_;
   wire::Topology topology_message_;
   Routes routes_;
   Registry registry_;
-  SwitchRoster roster_{topology_, registry_};
+  SwitchRoster roster_{discovery_->plan(), registry_};
+  Lookout lookout_{*discovery_, topology_, registry_};
   Planner planner_;
   HopReader hop_reader_;
   PathWatch path_watch_;

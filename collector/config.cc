@@ -79,7 +79,8 @@ Program describe_program(Config& config) {
       .description = "Plans the agents' probes, and keeps what they report in the evidence log.",
       .default_port = 7410,
       .settings = {
-          path_setting("topology", config.topology, "FILE", "The fabric's devices and links"),
+          path_setting("topology", config.topology, "FILE",
+                       "The fabric's devices and links; without it they are discovered"),
           yaml_setting("retention_hours", retention),
           yaml_setting("probes",
                        [&config](const YamlValue& it) { read_probes(it, config.probes); }),

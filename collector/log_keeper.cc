@@ -31,6 +31,7 @@ Result<> LogKeeper::commit(Time now) {
   if (partition_started_at_ && now - *partition_started_at_ < kPartitionLength) return {};
   partition_started_at_.reset();
   FABRICSCOPE_TRY(store_.drop_before(now - retention_));
+  FABRICSCOPE_TRY(store_.keep_sightings(collector_->discovery().sightings()));
   FABRICSCOPE_TRY(store_.begin_partition(now, collector_->restate(now)));
   partition_started_at_ = now;
   return {};

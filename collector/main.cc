@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   collector::TopologyWatch watch(config.topology);
   Result<Topology> topology = config.topology.empty() ? Topology() : load_topology(config.topology);
   if (!topology) return exit_with(kExitBadInput, program, topology.error());
+  if (config.topology.empty()) topology->mark_discovered();
   if (config.daemon.check_config && !config.topology.empty()) {
     fmt::print("{}: the topology has {}\n", program.name, topology->summary());
   }

@@ -3,7 +3,7 @@
 namespace fabricscope::collector {
 
 wire::PlanRecord PlanShelf::publish(Time now, const std::string& agent, bool sprayed,
-                                    const std::vector<std::string>& switches) {
+                                    const std::function<void(wire::Plan&)>& complete) {
   const auto [entry, fresh] = plans_.try_emplace(agent);
   Shelved& shelved = entry->second;
   if (fresh) shelved.host = planner_.pool().topology().find_host(agent);
@@ -13,7 +13,7 @@ wire::PlanRecord PlanShelf::publish(Time now, const std::string& agent, bool spr
     shelved.earlier_flows.push_back(FlowId{flow.id()});
   }
   writer_.write(shelved.host, sprayed, shelved.plan);
-  shelved.plan.mutable_switches()->Assign(switches.begin(), switches.end());
+  complete(shelved.plan);
   // Starting from the clock keeps versions fresh even for a collector that has lost its store.
   last_version_ = std::max(last_version_ + 1, static_cast<uint64_t>(to_micros(now)));
   shelved.plan.set_version(last_version_);

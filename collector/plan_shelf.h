@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,9 +16,10 @@ class PlanShelf {
   PlanShelf(const Planner& planner, const ProbeOptions& probes, wire::ProbeKey key)
       : planner_(planner), writer_(planner, probes, std::move(key)) {}
 
-  // Writes the agent's plan under a new version, and returns the record of it.
+  // Writes the agent's plan under a new version, and returns the record of it. `complete` adds what
+  // the planner does not know of.
   wire::PlanRecord publish(Time now, const std::string& agent, bool sprayed,
-                           const std::vector<std::string>& switches);
+                           const std::function<void(wire::Plan&)>& complete);
   void remove(const std::string& agent) { plans_.erase(agent); }
   // Later versions will be greater.
   void on_version(uint64_t version) { last_version_ = std::max(last_version_, version); }

@@ -11,12 +11,23 @@ namespace {
 
 constexpr size_t kTransitSamples = 8;
 constexpr int kMostNics = 1024;
+constexpr int kMostNames = 32;
 constexpr uint32_t kLargestPort = 65535;
 // A live agent reports every 10 s.
 constexpr Duration kStillAliveFor = 25s;
 
+template <class Texts>
+std::optional<std::string> names_problem(const Texts& names) {
+  if (names.size() > kMostNames) return fmt::format("is one of over {}", kMostNames);
+  for (const std::string& name : names) {
+    if (auto problem = free_text_problem(name)) return problem;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> nic_problem(const wire::Nic& nic) {
   if (const auto problem = port_name_problem(nic.port())) return "has a name that " + *problem;
+  if (const auto problem = names_problem(nic.aliases())) return "has an alias that " + *problem;
   if (!nic.problem().empty()) return std::nullopt;
   const wire::SourcePorts& ports = nic.source_ports();
   const auto unusable = [](uint32_t port) { return port == 0 || port > kLargestPort; };
@@ -38,6 +49,7 @@ std::optional<std::string> registration_problem(const wire::Registration& regist
   for (const wire::Nic& nic : registration.nics()) {
     if (const auto problem = nic_problem(nic)) return fmt::format("'{}' {}", nic.port(), *problem);
   }
+  if (const auto problem = names_problem(registration.labels())) return "a label " + *problem;
   for (const std::string& name : registration.switches()) {
     if (const auto problem = device_name_problem(name)) return "a switch's name " + *problem;
   }
@@ -61,7 +73,7 @@ Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registratio
   if (registration.epoch() != known_epoch) {
     entry.transit_times.clear();
     entry.record.set_stopped(false);
-    if (entry.host || !registration.switches().empty()) {
+    if (entry.host || topology_.discovered() || !registration.switches().empty()) {
       spdlog::info("agent {} registered", name);
     } else {
       spdlog::warn("agent {} registered, but the topology has no host of that name", name);

@@ -6,6 +6,7 @@ namespace fabricscope::collector {
 namespace {
 
 std::optional<PortId> same_nic(const Topology& from, const Topology& to, uint32_t id) {
+  if (id >= from.link_count()) return std::nullopt;
   const Port& port = from.port(PortId{id});
   const auto host = to.find_host(from.device(port.device).name);
   return host ? to.find_port(*host, port.name) : std::nullopt;

@@ -20,13 +20,12 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 
 class CollectorService : public Service {
  public:
-  CollectorService(asio::io_context& io, const Config& config, Topology topology,
+  CollectorService(asio::io_context& io, const Config& config, std::unique_ptr<Collector> collector,
                    TopologyWatch watch, std::unique_ptr<Store> store)
       : io_(io),
-        config_(config),
         watch_(std::move(watch)),
         store_(std::move(store)),
-        collector_(make_collector(std::move(topology))),
+        collector_(std::move(collector)),
         keeper_(*collector_, *store_, config.retention) {}
 
   Result<> restore() {
@@ -61,6 +60,8 @@ class CollectorService : public Service {
     const Planner& planner = collector_->planner();
     scrape.gauge("collector_nics", "NICs that are planned for.",
                  static_cast<double>(planner.pool().nics().size()));
+    scrape.gauge("collector_nics_unplaced", "NICs that discovery has yet to find a place for.",
+                 static_cast<double>(collector_->discovery().scouts().waiting()));
     scrape.gauge("collector_flows", "Flows in the plans.",
                  static_cast<double>(planner.flows().size()));
     scrape.gauge("collector_sprayed",
@@ -85,7 +86,7 @@ class CollectorService : public Service {
                    "Burst probes granted that no agent came for within a second.", bursts.lapsed);
   }
 
-  void reload() override { change_topology(watch_.read()); }
+  void reload() override { follow_file(watch_.read()); }
 
   Task<> stop() override {
     commit();
@@ -95,26 +96,23 @@ class CollectorService : public Service {
  private:
   using Outcome = std::optional<Result<>>;
 
-  std::unique_ptr<Collector> make_collector(Topology topology) const {
-    return std::make_unique<Collector>(std::move(topology), config_.probes, store_->probe_key(),
-                                       std::random_device()());
+  void follow_file(std::optional<Topology> plan) {
+    collector_->set_topology_problem(watch_.problem());
+    if (!plan) return;
+    commit();
+    replace_collector(collector_->follow_file(clock_.now(), std::move(*plan)));
   }
 
-  void change_topology(std::optional<Topology> topology) {
-    if (topology && topology->to_message().version() != collector_->topology_version()) {
-      commit();
-      std::unique_ptr<Collector> next = make_collector(std::move(*topology));
-      next->take_over(clock_.now(), *collector_);
-      keeper_.start_over(*next);
-      collector_ = std::move(next);
-      spdlog::info("the topology is now {}, with {}",
-                   topology_version_text(collector_->topology_version()),
-                   collector_->topology().summary());
-      commit();
-      // They wait under the old topology's names for their hosts.
-      for (const auto& [agent, poll] : std::exchange(polls_, {})) poll->notify();
-    }
-    collector_->set_topology_problem(watch_.problem());
+  void replace_collector(std::unique_ptr<Collector> next) {
+    if (!next) return;
+    keeper_.start_over(*next);
+    collector_ = std::move(next);
+    spdlog::info("the topology is now {}, with {}",
+                 topology_version_text(collector_->topology_version()),
+                 collector_->topology().summary());
+    commit();
+    // They wait under the old topology's names for their hosts.
+    for (const auto& [agent, poll] : std::exchange(polls_, {})) poll->notify();
   }
 
   Task<http::Response> plan(const http::Request& request) {
@@ -213,9 +211,10 @@ class CollectorService : public Service {
   Task<> keep_ticking() {
     for (;;) {
       co_await sleep_for(kTickInterval);
-      change_topology(watch_.poll());
+      follow_file(watch_.poll());
       collector_->tick(clock_.now());
       commit();
+      replace_collector(collector_->follow_discovery(clock_.now()));
     }
   }
 
@@ -247,7 +246,7 @@ class CollectorService : public Service {
   }
 
   asio::io_context& io_;
-  const Config& config_;
+
   TopologyWatch watch_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Collector> collector_;
@@ -265,14 +264,21 @@ class CollectorService : public Service {
 
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
                                               Topology topology, TopologyWatch watch) {
-  if (topology.nics().empty()) {
-    spdlog::warn("no host has a link in the topology, so nothing will be probed; see --topology");
+  if (topology.discovered()) {
+    spdlog::info("there is no --topology, so the fabric will be discovered");
+  } else if (topology.nics().empty()) {
+    spdlog::warn("no host has a link in the topology, so nothing will be probed");
   } else {
     spdlog::info("the topology has {}", topology.summary());
   }
   auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
   FABRICSCOPE_TRY(store);
-  auto service = std::make_unique<CollectorService>(io, config, std::move(topology),
+  const auto sightings = (*store)->sightings();
+  if (!sightings) spdlog::warn("{}; starting afresh", sightings.error().message);
+  auto collector =
+      std::make_unique<Collector>(std::move(topology), config.probes, (*store)->probe_key(),
+                                  std::random_device()(), sightings.value_or(stored::Sightings()));
+  auto service = std::make_unique<CollectorService>(io, config, std::move(collector),
                                                     std::move(watch), std::move(*store));
   FABRICSCOPE_TRY(service->restore());
   return service;

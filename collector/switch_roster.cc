@@ -48,15 +48,21 @@ void SwitchRoster::on_report(Time now, const std::string& agent,
   outdated_ = true;
 }
 
+bool SwitchRoster::is_wanted(const std::string& name, const wire::Registration& poller) const {
+  const auto device = topology_.find_device(name);
+  return topology_.discovered() || (device && !topology_.device(*device).is_host) ||
+         std::count(poller.subnets().begin(), poller.subnets().end(), name) > 0;
+}
+
 // With no live poller a switch stays with a silent one, which may only be cut off from us.
 std::map<std::string, std::string> SwitchRoster::choose() const {
   using Rank = std::tuple<bool, Time, uint64_t>;  // the least wins
   std::map<std::string, Rank> ranks;
   std::map<std::string, std::string> chosen;
   for (const auto& [poller, live] : pollers_) {
-    for (const std::string& name : registry_.agents().at(poller).record.registration().switches()) {
-      const auto device = topology_.find_device(name);
-      if (!device || topology_.device(*device).is_host) continue;
+    const wire::Registration& registration = registry_.agents().at(poller).record.registration();
+    for (const std::string& name : registration.switches()) {
+      if (!is_wanted(name, registration)) continue;
       const auto duty = duties_.find(name);
       const bool gave_up = duty != duties_.end() && duty->second.given_up_at.contains(poller);
       const Rank rank{!live, gave_up ? duty->second.given_up_at.at(poller) : Time(),

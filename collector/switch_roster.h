@@ -9,8 +9,9 @@
 
 namespace fabricscope::collector {
 
-// Which poller reads which switch. Each switch of the topology goes to one of the live agents that
-// are set up for it, and a poller that comes or goes moves only its own share.
+// Which poller reads which switch. Each switch of the topology file, or with no file any, goes to
+// one of the live agents that are set up for it, as does each InfiniBand subnet. A poller that
+// comes or goes moves only its own share.
 class SwitchRoster {
  public:
   // A poller may have a wrong password, or no route, where another has not.
@@ -38,6 +39,7 @@ class SwitchRoster {
     std::map<std::string, Time> given_up_at;  // by poller
   };
 
+  bool is_wanted(const std::string& name, const wire::Registration& poller) const;
   std::map<std::string, std::string> choose() const;
 
   const Topology& topology_;

@@ -11,6 +11,7 @@ add_library(fabricscope_common STATIC
   counters/vocabulary.cc
   fabric/flow.cc
   fabric/link_cover.cc
+  fabric/naming.cc
   fabric/routes.cc
   fabric/tiers.cc
   fabric/topology.cc

@@ -172,7 +172,10 @@ std::optional<std::pair<PortId, PortId>> NicPool::pair_across(LinkId link, Rando
 }
 
 uint16_t NicPool::random_port(PortId nic, Random& random) const {
-  const wire::SourcePorts& ports = details(nic).source_ports();
+  return random_port_among(details(nic).source_ports(), random);
+}
+
+uint16_t random_port_among(const wire::SourcePorts& ports, Random& random) {
   if (!ports.pool().empty()) {
     return static_cast<uint16_t>(ports.pool(static_cast<int>(random() % ports.pool_size())));
   }

@@ -16,6 +16,9 @@ using ActiveNics = std::map<PortId, wire::Nic>;
 // A traffic class that is planned for: 0 is each NIC's own, and the configured ones follow.
 using ClassIndex = uint8_t;
 
+// 0 where the port cannot be chosen.
+uint16_t random_port_among(const wire::SourcePorts& ports, Random& random);
+
 // The NICs that can probe at the moment, and which of them can probe each other.
 class NicPool {
  public:

@@ -14,13 +14,17 @@ void PlanWriter::write(std::optional<DeviceId> host, bool sprayed, wire::Plan& p
   plan.mutable_sizes()->Assign(probes_.sizes.begin(), probes_.sizes.end());
   plan.set_timeout_us(static_cast<uint32_t>(probes_.timeout.count()));
   *plan.mutable_key() = key_;
-  if (!host) return;
+  plan.clear_ports();
+  if (!host) {
+    plan.clear_probed();
+    plan.clear_answered();
+    return;
+  }
 
   const Topology& topology = planner_.pool().topology();
   const Device& device = topology.device(*host);
   plan.set_in_topology(true);
   plan.set_trace_interval_us(static_cast<uint32_t>(planner_.trace_interval(*host).count()));
-  plan.clear_ports();
   for (const PortId nic : device.ports) {
     const Port& port = topology.port(nic);
     wire::Plan::Port& entry = *plan.add_ports();
@@ -78,6 +82,7 @@ void PlanWriter::write_flow(const Planned& planned, Direction direction, bool sp
   entry.set_interval_us(
       static_cast<uint32_t>(std::max(interval, probes_.timeout / kMostProbesPerTimeout).count()));
   entry.set_max_payload_bytes(std::min(local.max_payload_bytes, peer.max_payload_bytes));
+  entry.clear_scout();
   entry.clear_traffic_class();
   if (flow.traffic_class) entry.set_traffic_class(*flow.traffic_class);
 }
@@ -96,6 +101,14 @@ wire::PlanRecord PlanWriter::record(const std::string& agent, std::optional<Devi
     for (const FlowTable::End& end : planner_.flows_from(nic)) {
       *record.add_flows() = end.planned->flow.to_record();
     }
+  }
+  // Scouts are counted in reports like any flow, and are between no ports of the topology.
+  while (record.flows_size() < plan.probed_size()) {
+    const uint64_t id = plan.probed(record.flows_size()).id();
+    wire::PlanRecord::Flow& scout = *record.add_flows();
+    scout.set_id(id);
+    scout.set_src(~0U);
+    scout.set_dst(~0U);
   }
   return record;
 }

@@ -24,6 +24,9 @@ constexpr std::array kSchemaSteps = {R"sql(
   CREATE TABLE topologies (
     spell INTEGER PRIMARY KEY, version INTEGER NOT NULL, since_us INTEGER NOT NULL,
     devices INTEGER NOT NULL, cables INTEGER NOT NULL, message BLOB NOT NULL);
+)sql",
+                                     R"sql(
+  CREATE TABLE sightings (only INTEGER PRIMARY KEY CHECK (only = 1), message BLOB NOT NULL);
 )sql"};
 constexpr sqlite::Schema kSchema{"collector", 0x46534331, kSchemaSteps};  // "FSC1"
 
@@ -166,6 +169,25 @@ class SqliteStore : public Store {
     if (!sound)
       return fail("{}: topology {} is damaged", database_.path(), topology_version_text(version));
     return message;
+  }
+
+  Result<> keep_sightings(const stored::Sightings& sightings) override {
+    if (sightings.ByteSizeLong() == 0) return database_.execute("DELETE FROM sightings");
+    return database_.execute("REPLACE INTO sightings VALUES (1, ?)",
+                             {sqlite::Blob{sightings.SerializeAsString()}});
+  }
+
+  Result<stored::Sightings> sightings() override {
+    stored::Sightings sightings;
+    bool sound = true;
+    FABRICSCOPE_TRY(
+        database_.query("SELECT message FROM sightings", {}, [&](const sqlite::Row& row) {
+          sound =
+              sightings.ParseFromArray(row.bytes(0).data(), static_cast<int>(row.bytes(0).size()));
+          return false;
+        }));
+    if (!sound) return fail("{}: what discovery had seen is damaged", database_.path());
+    return sightings;
   }
 
  private:

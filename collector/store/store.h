@@ -7,6 +7,7 @@
 
 #include "common/base/result.h"
 #include "common/base/time.h"
+#include "proto/discovery.pb.h"
 #include "proto/log.pb.h"
 
 namespace fabricscope::collector {
@@ -56,6 +57,10 @@ class Store {
   virtual Result<std::vector<TopologySpell>> topologies() = 0;
   // Requires the version of one of those.
   virtual Result<wire::Topology> topology(uint64_t version) = 0;
+
+  // What discovery has seen. Only the last is kept, and there is none at first.
+  virtual Result<> keep_sightings(const stored::Sightings& sightings) = 0;
+  virtual Result<stored::Sightings> sightings() = 0;
 };
 
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path);

@@ -18,16 +18,6 @@ std::string folded_name(std::string_view name) {
   return folded;
 }
 
-// The dots in "10.0.0.1", "leaf1.2" and "Quantum Mellanox Inc. 7" begin no domain.
-std::string_view name_before_domain(std::string_view name) {
-  const size_t last_dot = name.rfind('.');
-  const bool has_domain = last_dot != std::string_view::npos && name[0] != '.' &&
-                          last_dot + 1 < name.size() &&
-                          std::isalpha(static_cast<unsigned char>(name[last_dot + 1])) != 0 &&
-                          name.find(' ') == std::string_view::npos;
-  return has_domain ? name.substr(0, name.find('.')) : name;
-}
-
 // A short name matches an agent in any domain, and host names are mostly in lower case.
 bool is_better_device_name(std::string_view name, std::string_view than) {
   const auto rank = [](std::string_view it) {
@@ -211,18 +201,6 @@ class RosterBuilder {
 
 Result<Roster> draw_up_roster(Ledger& ledger, const ImportOptions& options) {
   return RosterBuilder(ledger, options).build();
-}
-
-std::vector<std::string> words_in_name(std::string_view name) {
-  std::vector<std::string> words;
-  bool within = false;
-  for (const unsigned char c : name_before_domain(name)) {
-    const bool letter = std::isalpha(c) != 0;
-    if (letter && !within) words.emplace_back();
-    if (letter) words.back() += static_cast<char>(std::tolower(c));
-    within = letter;
-  }
-  return words;
 }
 
 }  // namespace fabricscope::import

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/fabric/naming.h"
 #include "common/import/importer.h"
 #include "common/import/ledger.h"
 
@@ -34,8 +35,5 @@ struct Roster {
 // Names match in any letter case, and with or without a domain. Refuses text that a topology
 // cannot hold.
 Result<Roster> draw_up_roster(Ledger& ledger, const ImportOptions& options);
-
-// The runs of letters in a name, in lower case: "dc1-Leaf07" has "dc" and "leaf".
-std::vector<std::string> words_in_name(std::string_view name);
 
 }  // namespace fabricscope::import

@@ -46,11 +46,10 @@ class Collecting : public ::testing::Test {
   }
 
   void reload(const testing::Clos& clos) {
-    auto next = std::make_unique<Collector>(testing::make_topology(clos), ProbeOptions(),
-                                            store->probe_key(), 2);
-    next->take_over(now, *collector);
-    keeper->start_over(*next);
-    collector = std::move(next);
+    if (auto next = collector->follow_file(now, testing::make_topology(clos))) {
+      keeper->start_over(*next);
+      collector = std::move(next);
+    }
     tick();
   }
 

@@ -1,0 +1,144 @@
+#include "collector/discovery/draft.h"
+
+#include <fmt/core.h>
+
+#include "collector/discovery/nic_book.h"
+
+namespace fabricscope::collector {
+namespace {
+
+template <class IsTaken>
+std::string first_free(const std::string& name, IsTaken is_taken) {
+  std::string free = name;
+  for (int number = 2; is_taken(free); ++number) free = fmt::format("{}#{}", name, number);
+  return free;
+}
+
+}  // namespace
+
+Draft::Draft(const Topology& base) : base_(base), devices_(base.devices()) {
+  ports_.reserve(base.link_count());
+  for (uint32_t id = 0; id < base.link_count(); ++id) {
+    ports_.push_back(base.port(PortId{id}));
+    if (id % 2 == 0) cables_.push_back({.speed_gbps = base.speed_gbps(PortId{id})});
+  }
+}
+
+std::set<DeviceId> Draft::neighbours(DeviceId device) const {
+  std::set<DeviceId> switches;
+  for (const PortId id : devices_[index(device)].ports) {
+    if (!is_nic(far_end(id))) switches.insert(neighbour(id));
+  }
+  return switches;
+}
+
+std::optional<DeviceId> Draft::find_device(const std::string& name) const {
+  const auto added = added_devices_.find(name);
+  return added == added_devices_.end() ? base_.find_device(name) : added->second;
+}
+
+std::optional<PortId> Draft::find_port(DeviceId device, std::string_view name) const {
+  for (const PortId id : devices_[index(device)].ports) {
+    if (port(id).name == name) return id;
+  }
+  return std::nullopt;
+}
+
+std::optional<PortId> Draft::find_nic(const std::string& name) const {
+  const auto host = base_.find_host(host_of(name));
+  return host ? find_port(*host, port_of(name)) : std::nullopt;
+}
+
+std::string Draft::free_port_name(DeviceId device, const std::string& name) const {
+  return first_free(name, [&](const std::string& it) { return find_port(device, it).has_value(); });
+}
+
+DeviceId Draft::add_device(const std::string& name, bool is_host, Standing standing) {
+  const DeviceId id{static_cast<uint32_t>(devices_.size())};
+  devices_.push_back(
+      {.name = first_free(name, [&](const std::string& it) { return find_device(it).has_value(); }),
+       .is_host = is_host,
+       .standing = standing});
+  added_devices_.emplace(devices_.back().name, id);
+  return id;
+}
+
+PortId Draft::add_cable(Port a, Port b, Witness witness) {
+  const PortId first{port_count()};
+  for (Port* end : {&a, &b}) {
+    devices_[index(end->device)].ports.push_back(PortId{port_count()});
+    ports_.push_back(std::move(*end));
+  }
+  cables_.push_back({witness});
+  return first;
+}
+
+void Draft::remove_cable(PortId port) {
+  cables_[index(port) / 2].removed = true;
+  for (const PortId end : {port, far_end(port)}) std::erase(devices_[index(owner(end))].ports, end);
+}
+
+PortId Draft::rewire(Port a, Port b, Witness witness) {
+  std::optional<double> speed_gbps;
+  for (Port* end : {&a, &b}) {
+    if (const auto taken = find_port(end->device, end->name)) {
+      if (!end->address) *end = port(*taken);
+      cables_[index(*taken) / 2].displaced = number(*taken) < base_.link_count();
+      remove_cable(*taken);
+    }
+    const auto planned = index(end->device) < base_.devices().size()
+                             ? base_.find_port(end->device, end->name)
+                             : std::nullopt;
+    if (!planned) continue;
+    if (!end->address) *end = port(*planned);
+    const auto planned_gbps = base_.speed_gbps(*planned);
+    if (planned_gbps) speed_gbps = std::min(speed_gbps.value_or(*planned_gbps), *planned_gbps);
+  }
+  const PortId added = add_cable(std::move(a), std::move(b), witness);
+  cables_.back().speed_gbps = speed_gbps;
+  settle(added);
+  return added;
+}
+
+Topology Draft::finish() && {
+  std::vector<bool> wanted(devices_.size());
+  for (size_t at = 0; at < devices_.size(); ++at) {
+    wanted[at] = !devices_[at].ports.empty() ||
+                 (has_file() && at < base_.devices().size() && base_.devices()[at].ports.empty());
+  }
+  for (uint32_t id = 0; id < base_.link_count(); ++id) {
+    if (cables_[id / 2].displaced) wanted[index(owner(PortId{id}))] = true;
+  }
+  Topology topology;
+  if (!has_file()) topology.mark_discovered();
+  std::vector<DeviceId> ids(devices_.size());
+  for (size_t at = 0; at < devices_.size(); ++at) {
+    const Device& it = devices_[at];
+    if (wanted[at]) ids[at] = topology.add_device(it.name, it.is_host, it.location, it.standing);
+  }
+  const auto renumbered = [&](Port port) {
+    port.device = ids[index(port.device)];
+    return port;
+  };
+  // A path is found by going through a switch's ports, and a group may have thousands of NICs, so
+  // those of the NICs that the file lacks go last.
+  for (const bool last : {false, true}) {
+    for (uint32_t id = 0; id < port_count(); id += 2) {
+      const PortId a{id};
+      const Cable& cable = cables_[id / 2];
+      const bool planned = id < base_.link_count();
+      if (last != (!planned && !is_trunk(a))) continue;
+      std::string label(planned ? base_.label(a) : "");
+      if (cable.displaced) {
+        topology.add_displaced(
+            {renumbered(base_.port(a)), renumbered(base_.port(far_end(a))), std::move(label)});
+      } else if (!cable.removed) {
+        topology.add_cable(renumbered(port(a)), renumbered(port(far_end(a))), cable.speed_gbps,
+                           std::move(label), cable.witness);
+      }
+    }
+  }
+  return topology;
+}
+
+}  // namespace fabricscope::collector

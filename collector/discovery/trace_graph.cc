@@ -1,0 +1,149 @@
+#include "collector/discovery/trace_graph.h"
+
+#include <algorithm>
+
+namespace fabricscope::collector {
+namespace {
+
+// A switch that answers from one address for all its ports has an edge for each neighbour.
+constexpr size_t kMostEdges = 1024;
+constexpr size_t kMostNarrowEdges = 12;
+// A narrow node's counts are halved at this total, so that it follows a cable that is moved.
+constexpr uint32_t kNarrowMemory = 32;
+constexpr uint32_t kHighestCount = 1000;
+// One could be a trace from before the move.
+constexpr uint8_t kFirstHopsToMove = 3;
+// Twice the ports of the largest fabric. Beyond that somebody is making addresses up.
+constexpr size_t kMostNodes = 4 << 20;
+
+}  // namespace
+
+TraceGraph::TraceGraph(const stored::Sightings& sightings) {
+  const auto exists = [&](int64_t id) { return id >= 0 && id < sightings.nodes_size(); };
+  for (const stored::Sightings::Node& kept : sightings.nodes()) {
+    const auto id = static_cast<Id>(nodes_.size());
+    Node& node = nodes_.emplace_back(Node{.address = IpAddress::from_bytes(kept.address()),
+                                          .nic = kept.nic(),
+                                          .seen = kept.seen_s(),
+                                          .anycast = kept.anycast(),
+                                          .narrow = !kept.nic().empty(),
+                                          .switch_name = kept.switch_name()});
+    if (kept.has_first_hop() && exists(kept.first_hop())) node.first_hop = kept.first_hop();
+    const int edges =
+        std::min({kept.before_size(), kept.before_counts_size(), kept.before_seen_s_size()});
+    for (int at = 0; at < edges; ++at) {
+      node.before.push_back({exists(kept.before(at)) ? static_cast<Id>(kept.before(at)) : kSilence,
+                             kept.before_counts(at), kept.before_seen_s(at)});
+    }
+    if (node.address) {
+      by_address_.emplace(*node.address, id);
+    } else {
+      by_nic_.emplace(node.nic, id);
+    }
+  }
+}
+
+void TraceGraph::save(Stamp oldest, stored::Sightings& sightings) const {
+  std::vector<Id> positions(nodes_.size(), kSilence);
+  for (Id id = 0, next = 0; id < nodes_.size(); ++id) {
+    if (nodes_[id].seen >= oldest) positions[id] = next++;
+  }
+  for (const Node& node : nodes_) {
+    if (node.seen < oldest) continue;
+    stored::Sightings::Node& kept = *sightings.add_nodes();
+    if (node.address) kept.set_address(node.address->bytes());
+    kept.set_nic(node.nic);
+    kept.set_seen_s(node.seen);
+    kept.set_anycast(node.anycast);
+    kept.set_switch_name(node.switch_name);
+    if (node.first_hop != kSilence && positions[node.first_hop] != kSilence)
+      kept.set_first_hop(positions[node.first_hop]);
+    for (const Edge& edge : node.before) {
+      if (edge.seen < oldest || (edge.from != kSilence && positions[edge.from] == kSilence))
+        continue;
+      kept.add_before(edge.from == kSilence ? -1 : static_cast<int32_t>(positions[edge.from]));
+      kept.add_before_counts(edge.count);
+      kept.add_before_seen_s(edge.seen);
+    }
+  }
+}
+
+std::optional<TraceGraph::Id> TraceGraph::find(const IpAddress& address) const {
+  const auto found = by_address_.find(address);
+  return found == by_address_.end() ? std::nullopt : std::optional(found->second);
+}
+
+TraceGraph::Id TraceGraph::add_nic(Stamp now, const std::string& name) {
+  const auto [entry, fresh] = by_nic_.try_emplace(name, static_cast<Id>(nodes_.size()));
+  if (fresh) nodes_.push_back({.nic = name, .narrow = true});
+  nodes_[entry->second].seen = now;
+  return entry->second;
+}
+
+TraceGraph::Id TraceGraph::add_address(Stamp now, const IpAddress& address) {
+  const auto [entry, fresh] = by_address_.try_emplace(address, static_cast<Id>(nodes_.size()));
+  if (fresh) nodes_.push_back({.address = address});
+  nodes_[entry->second].seen = now;
+  return entry->second;
+}
+
+bool TraceGraph::set_first_hop(Id nic, Id hop) {
+  Node& node = nodes_[nic];
+  node.other_first_hops = node.first_hop == hop ? 0 : node.other_first_hops + 1;
+  if (node.first_hop != kSilence && node.other_first_hops < kFirstHopsToMove) return false;
+  if (node.first_hop != kSilence) node.before.clear();
+  node.first_hop = hop;
+  node.other_first_hops = 0;
+  return true;
+}
+
+void TraceGraph::add_edge(Stamp now, Id from, Id to) {
+  if (from == to) return;
+  Node& node = nodes_[to];
+  std::vector<Edge>& edges = node.before;
+  // They are kept in the order in which they were last seen.
+  const auto known =
+      std::find_if(edges.begin(), edges.end(), [&](const Edge& it) { return it.from == from; });
+  const uint32_t count = known == edges.end() ? 1 : std::min(known->count + 1, kHighestCount);
+  if (known != edges.end()) edges.erase(known);
+  const size_t room = node.narrow ? kMostNarrowEdges : kMostEdges;
+  if (edges.size() >= room) {
+    edges.erase(edges.begin(), edges.end() - static_cast<ptrdiff_t>(room - 1));
+    if (edges.capacity() > 2 * room) edges.shrink_to_fit();
+  }
+  uint32_t total = count;
+  for (const Edge& it : edges) total += it.count;
+  const bool fading = node.narrow && total > kNarrowMemory;
+  if (fading) {
+    for (Edge& it : edges) it.count /= 2;
+    std::erase_if(edges, [](const Edge& it) { return it.count == 0; });
+  }
+  edges.push_back({from, fading ? (count + 1) / 2 : count, now});
+}
+
+bool TraceGraph::add(Stamp now, const std::string& src, const std::string& dst,
+                     std::span<const std::optional<IpAddress>> hops, bool whole) {
+  if (nodes_.size() >= kMostNodes ||
+      std::none_of(hops.begin(), hops.end(), [](const auto& it) { return it.has_value(); }))
+    return false;
+  const Id from = add_nic(now, src);
+  const Id to = add_nic(now, dst);
+  const size_t known = nodes_.size();
+  bool moved = false;
+  Id previous = kSilence;
+  for (size_t hop = 0; hop < hops.size(); ++hop) {
+    const auto& address = hops[hop];
+    const Id here = address ? add_address(now, *address) : kSilence;
+    if (here != kSilence && hop > 0) add_edge(now, previous, here);
+    previous = here;
+    if (here == kSilence || hop > 0) continue;
+    moved = set_first_hop(from, here);
+    // Two NICs with one gateway, and yet several switches between them.
+    if (whole && hops.size() > 1 && nodes_[to].first_hop == here) nodes_[here].anycast = true;
+    if (nodes_[here].anycast) previous = from;
+  }
+  if (whole && previous != kSilence) add_edge(now, previous, to);
+  return moved || nodes_.size() > known;
+}
+
+}  // namespace fabricscope::collector
