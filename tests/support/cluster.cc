@@ -10,11 +10,9 @@ constexpr Duration kStep = 20ms;
 }  // namespace
 
 Cluster::Cluster(const ClusterOptions& options)
-    : topology(make_topology(options.clos)),
+    : topology(options.fabric ? *options.fabric : make_topology(options.clos)),
       network(topology, options.seed),
-      seed_(options.seed),
-      probes_(options.probes),
-      follow_up_(options.follow_up) {
+      options_(options) {
   spdlog::set_level(spdlog::level::err);
   network.rule = options.rule;
   network.hash_seed = options.seed;
@@ -50,8 +48,11 @@ void Cluster::adopt(Host& host, const wire::Plan& plan) {
   host.plan = plan;
   host.agent->set_plan(now_ + host.skew, plan);
   std::vector<agent::NicChoice> choices;
-  for (const wire::Plan::Port& port : plan.ports()) {
-    choices.push_back({.port = port.name(), .transport = wire::TRANSPORT_UDP});
+  for (const PortId nic : topology.device(host.device).ports) {
+    const std::string& name = topology.port(nic).name;
+    if (plan.discovering() || std::any_of(plan.ports().begin(), plan.ports().end(),
+                                          [&](const auto& it) { return it.name() == name; }))
+      choices.push_back({.port = name, .transport = wire::TRANSPORT_UDP});
   }
   host.agent->set_nics(now_ + host.skew, choices);
 }
@@ -59,11 +60,26 @@ void Cluster::adopt(Host& host, const wire::Plan& plan) {
 void Cluster::start_collector() {
   wire::ProbeKey key;
   key.set_secret("0123456789abcdef");
-  collector_ = std::make_unique<collector::Collector>(topology, probes_, key, seed_++);
+  collector_ = std::make_unique<collector::Collector>(
+      options_.plan.value_or(topology), options_.probes, key, options_.seed++, sightings_);
   for (int at = partition_start_; at < log_.records_size(); ++at)
     collector_->restore(log_.records(at));
+  begin_partition();
+}
+
+void Cluster::begin_partition() {
+  sightings_ = collector_->discovery().sightings();
   partition_start_ = log_.records_size();
   append(collector_->restate(now_));
+}
+
+void Cluster::survey(const wire::Survey& survey) {
+  wire::ReportBatch batch;
+  batch.set_sent_at_us(to_micros(now_));
+  wire::Report& report = *batch.add_reports();
+  report.set_agent("poller");
+  *report.add_counters()->add_surveys() = survey;
+  collector_->ingest(now_, std::move(batch));
 }
 
 void Cluster::restart_analyzer() {
@@ -94,7 +110,10 @@ void Cluster::talk_to_collector(Host& host) {
     *host.spool.add_reports() = std::move(report);
   if (!collector_ || host.cut_off) return;
   if (now_.time_since_epoch() % 500ms == Duration()) {
-    must(collector_->enrol(now_, host.agent->registration()));
+    wire::Registration registration = host.agent->registration();
+    if (options_.labels.contains(registration.agent()))
+      registration.add_labels(options_.labels.at(registration.agent()));
+    must(collector_->enrol(now_, registration));
     fetch_plan(host);
   }
   if (host.spool.reports().empty()) return;
@@ -118,7 +137,11 @@ void Cluster::step() {
   collector_->tick(now_);
   append(collector_->take_records());
   const auto asked = engine_->take_follow_up();
-  request(asked && follow_up_ ? *asked : wire::ProbeRequest());
+  request(asked && options_.follow_up ? *asked : wire::ProbeRequest());
+  if (auto next = options_.plan ? collector_->follow_discovery(now_) : nullptr) {
+    collector_ = std::move(next);
+    begin_partition();
+  }
 }
 
 void Cluster::request(const wire::ProbeRequest& request) {

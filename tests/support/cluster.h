@@ -19,7 +19,11 @@ struct ClusterOptions {
   wire::SourcePorts::Rule rule = wire::SourcePorts::RULE_SOCKET;
   uint64_t seed = 1;
   collector::ProbeOptions probes;
-  bool follow_up = true;  // whether the analyzer's requests reach the collector
+  bool follow_up = true;           // whether the analyzer's requests reach the collector
+  std::optional<Topology> fabric;  // in place of `clos`
+  // What the collector is given in place of the true fabric. It then follows its discoveries.
+  std::optional<Topology> plan;
+  std::map<std::string, std::string> labels;  // by host
 };
 
 // The logic of the agents, the collector and the analyzer, joined in virtual time by a Network.
@@ -46,6 +50,8 @@ class Cluster {
   void start_collector();
   void kill_collector() { collector_.reset(); }
   void restart_analyzer();
+  // As if a poller had sent it.
+  void survey(const wire::Survey& survey);
   // As if the analyzer had asked.
   void request(const wire::ProbeRequest& request);
 
@@ -79,11 +85,11 @@ class Cluster {
   void fetch_plan(Host& host);
   void talk_to_collector(Host& host);
   void pass_on_news();
+  void begin_partition();
   void append(std::vector<wire::Record> records);
 
-  uint64_t seed_;
-  collector::ProbeOptions probes_;
-  bool follow_up_;
+  ClusterOptions options_;
+  stored::Sightings sightings_;  // as in the store
   Time now_ = kStart;
   std::map<std::string, Host> hosts_;
   std::unique_ptr<collector::Collector> collector_;
