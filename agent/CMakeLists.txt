@@ -50,9 +50,15 @@ configure_file(switches/built_in_profiles.h.in
                ${PROJECT_BINARY_DIR}/generated/agent/switches/built_in_profiles.h @ONLY)
 
 add_library(fabricscope_switches STATIC
+  surveys/command.cc
+  surveys/findings.cc
+  surveys/gnmi_surveyor.cc
+  surveys/host_lldp.cc
+  surveys/snmp_surveyor.cc
   switches/field.cc
   switches/gnmi_source.cc
   switches/gnmi_tree.cc
+  switches/gnmi_walker.cc
   switches/infiniband_source.cc
   switches/mad_port.cc
   switches/profile.cc
@@ -65,7 +71,7 @@ add_library(fabricscope_switches STATIC
 # net-snmp's headers define common words as macros.
 set_source_files_properties(switches/snmp_session.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(fabricscope_switches
-  PUBLIC fabricscope_agent
+  PUBLIC fabricscope_agent fabricscope_lldp
   PRIVATE fabricscope_infiniband_names PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson
           ${CMAKE_DL_LIBS})
 

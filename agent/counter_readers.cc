@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/counters/nic_source.h"
+#include "agent/surveys/host_lldp.h"
 #include "agent/switches/sources.h"
 #include "common/base/text.h"
 
@@ -41,6 +42,17 @@ void CounterReaders::set_nics(const std::vector<NicTarget>& targets) {
                                       make_nic_source(config_.sysfs_root, it), clock_,
                                       config_.counter_interval, Duration())});
   }
+}
+
+void CounterReaders::set_lldp_nics(const std::vector<NicTarget>& targets) {
+  if (std::exchange(lldp_nics_, targets) == targets) return;
+  dismiss(lldp_, [](const std::string& /*name*/, const Reader& /*it*/) { return false; });
+  if (targets.empty()) return;
+  lldp_.emplace("lldp", Reader{{},
+                               Ledger("", "lldp"),
+                               std::make_unique<SourceThread>(
+                                   make_host_lldp_source(config_.name, targets, config_.sysfs_root),
+                                   clock_, config_.counter_interval, Duration())});
 }
 
 void CounterReaders::set_switches(const std::vector<std::string>& names) {
@@ -97,7 +109,7 @@ std::vector<Ledger::News> CounterReaders::collect() {
   std::erase_if(leaving_, [](const auto& it) { return it->has_stopped(); });
   std::vector<Ledger::News> news;
   size_t survey_room = Ledger::kSurveyRoom;
-  for (Readers* readers : {&nics_, &switches_}) {
+  for (Readers* readers : {&nics_, &lldp_, &switches_}) {
     for (auto& [name, reader] : *readers) collect(reader, news, survey_room);
   }
   return news;
@@ -113,6 +125,7 @@ std::vector<const Ledger*> CounterReaders::ledgers() const {
 
 void CounterReaders::stop(Duration limit) {
   set_nics({});
+  set_lldp_nics({});
   set_switches({});
   for (const Time deadline = clock_.now() + limit; !leaving_.empty() && clock_.now() < deadline;) {
     std::this_thread::sleep_for(1ms);

@@ -20,8 +20,10 @@ class CounterReaders {
   CounterReaders(const Config& config, SmoothClock clock, bool spread)
       : config_(config), clock_(clock), spread_(spread) {}
 
-  // These two leave running what is unchanged.
+  // These three leave running what is unchanged.
   void set_nics(const std::vector<NicTarget>& targets);
+  // Asks lldpd what these NICs hear.
+  void set_lldp_nics(const std::vector<NicTarget>& targets);
   // Names that the config lacks are ignored.
   void set_switches(const std::vector<std::string>& names);
 
@@ -50,6 +52,8 @@ class CounterReaders {
   bool spread_;
   Readers nics_;
   Readers switches_;
+  Readers lldp_;  // at most one
+  std::vector<NicTarget> lldp_nics_;
   std::vector<std::unique_ptr<SourceThread>> leaving_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "agent/surveys/gnmi_surveyor.h"
 #include "agent/switches/gnmi_tree.h"
 #include "agent/switches/grpc_streams.h"
 #include "agent/switches/sources.h"
@@ -95,11 +96,16 @@ class GnmiSource : public Source {
   GnmiSource(SwitchConfig config, Duration interval)
       : config_(std::move(config)),
         subscriptions_(config_.profile->subscriptions),
-        interval_(interval) {}
+        interval_(interval),
+        surveyor_(config_.profile, survey_streams()) {}
 
   Result<Reading> read(const std::stop_token& stop) override {
     auto reading = take_sample(stop);
-    if (!reading) connection_.reset();
+    if (!reading) {
+      connection_.reset();
+      surveyor_.abandon();
+      schedule_ = {};
+    }
     return reading;
   }
 
@@ -134,6 +140,18 @@ class GnmiSource : public Source {
     std::string failure;
   };
 
+  GnmiSurveyor::Streams survey_streams() {
+    return {subscriptions_.size(),
+            [this](size_t stream, const Subscription& it) { subscribe(stream, it, kSlowSamples); },
+            [this](size_t stream) { connection_->grpc->cancel(stream); }};
+  }
+
+  void subscribe(size_t stream, const Subscription& subscription, Duration interval) {
+    connection_->grpc->open(
+        stream, kSubscribeMethod,
+        subscribe_request(*config_.profile, subscription, interval).SerializeAsString());
+  }
+
   Duration interval_of(size_t stream) const {
     return subscriptions_[stream].slow ? kSlowSamples : interval_;
   }
@@ -141,10 +159,7 @@ class GnmiSource : public Source {
   void open(size_t stream) {
     connection_->streams[stream].problem.clear();
     connection_->streams[stream].heard_at = Clock::now();
-    connection_->grpc->open(
-        stream, kSubscribeMethod,
-        subscribe_request(*config_.profile, subscriptions_[stream], interval_of(stream))
-            .SerializeAsString());
+    subscribe(stream, subscriptions_[stream], interval_of(stream));
   }
 
   Result<> connect(const std::stop_token& stop) {
@@ -156,6 +171,7 @@ class GnmiSource : public Source {
     connection_->grpc.reset((*connect_grpc)(*target));
     if (!target->metadata.empty()) connection_->password = target->metadata.back().second;
     for (size_t stream = 0; stream < subscriptions_.size(); ++stream) open(stream);
+    survey_if_due();
     const std::vector<Stream>& streams = connection_->streams;
     const auto is_awaited = [](const Stream& it) { return !it.synced && it.problem.empty(); };
     while (connection_->failure.empty() && !stop.stop_requested() &&
@@ -167,6 +183,7 @@ class GnmiSource : public Source {
   }
 
   void on_end(size_t stream, int status, std::string message) {
+    if (stream >= subscriptions_.size()) return surveyor_.on_end(stream, status);
     // A switch may quote what it was sent.
     if (!connection_->password.empty()) boost::replace_all(message, connection_->password, "...");
     std::string cause =
@@ -196,9 +213,10 @@ class GnmiSource : public Source {
     // A message is dozens of small objects, which the heap is slow to give and take back.
     google::protobuf::Arena arena(room_.data(), room_.size());
     auto& response = *google::protobuf::Arena::CreateMessage<gnmi::SubscribeResponse>(&arena);
-    if (!response.ParseFromString(bytes)) {
-      return connection_->tree.complain("it sent a message that is not gNMI");
-    }
+    const bool parsed = response.ParseFromString(bytes);
+    if (from >= subscriptions_.size())
+      return surveyor_.on_message(from, parsed ? &response : nullptr);
+    if (!parsed) return connection_->tree.complain("it sent a message that is not gNMI");
     Stream& stream = connection_->streams[from];
     connection_->answered = true;
     stream.heard_at = Clock::now();
@@ -257,6 +275,20 @@ class GnmiSource : public Source {
     }
   }
 
+  void survey_if_due() {
+    if (!surveyor_.is_busy() && schedule_.start(Clock::now())) surveyor_.begin(Clock::now());
+  }
+
+  // A survey is begun at one reading and joins the next, so that the counters wait for nothing.
+  void add_survey(Reading& reading) {
+    if (auto findings = surveyor_.finish(Clock::now())) {
+      for (auto& [port, found] : *findings) found.aliases.insert(connection_->tree.alias_of(port));
+      reading.surveys.push_back(switch_survey(config_.name, std::move(*findings), reading.ports));
+    }
+    schedule_.observe(states_of(reading.ports));
+    survey_if_due();
+  }
+
   Result<Reading> take_sample(const std::stop_token& stop) {
     if (!connection_) FABRICSCOPE_TRY(connect(stop));
     await_round(stop);
@@ -272,6 +304,7 @@ class GnmiSource : public Source {
     }
     if (reading.problem.empty()) reading.problem = *problem;
     reading.uptime = std::chrono::floor<Duration>(Clock::now() - connection_->made_at);
+    add_survey(reading);
     return reading;
   }
 
@@ -279,6 +312,8 @@ class GnmiSource : public Source {
   const std::vector<Subscription>& subscriptions_;
   Duration interval_;
   std::unique_ptr<Connection> connection_;
+  SurveySchedule schedule_;
+  GnmiSurveyor surveyor_;
   std::vector<char> room_ = std::vector<char>(kMessageRoomBytes);
 };
 

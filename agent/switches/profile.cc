@@ -165,6 +165,15 @@ Subscription read_subscription(const YamlValue& entry) {
   return subscription;
 }
 
+std::vector<Subscription> read_survey(const YamlValue& list) {
+  std::vector<Subscription> survey;
+  for (const YamlValue& it : list.items("a subscription")) {
+    it.expect_keys({"path", "target", "origin"});
+    survey.push_back(read_subscription(it));
+  }
+  return survey;
+}
+
 void read_profile(const YamlValue& entry, Profile& profile) {
   std::vector<std::string> keys = {"name", profile.protocol.empty() ? "protocol" : "extends",
                                    "read"};
@@ -173,7 +182,7 @@ void read_profile(const YamlValue& entry, Profile& profile) {
     profile.protocol = entry.at("protocol").one_of({"snmp", "gnmi"});
   }
   if (profile.protocol == "infiniband") entry.refuse("InfiniBand has no paths or OIDs to extend");
-  if (profile.protocol == "gnmi") keys.insert(keys.end(), {"subscribe", "encoding"});
+  if (profile.protocol == "gnmi") keys.insert(keys.end(), {"subscribe", "survey", "encoding"});
   entry.expect_keys(keys);
   profile.name = entry.at("name").text();
   if (const auto list = entry.find("read")) {
@@ -186,6 +195,7 @@ void read_profile(const YamlValue& entry, Profile& profile) {
       profile.subscriptions.push_back(read_subscription(it));
     }
   }
+  if (const auto list = entry.find("survey")) profile.survey = read_survey(*list);
   if (const auto it = entry.find("encoding")) {
     profile.encoding = it->one_of({"json_ietf", "json", "proto"});
   }

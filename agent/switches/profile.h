@@ -64,6 +64,7 @@ struct Profile {
   std::string protocol;     // snmp, gnmi or infiniband
   std::vector<Rule> rules;  // best first
   std::vector<Subscription> subscriptions;
+  std::vector<Subscription> survey;  // for neighbours and addresses
   std::string encoding = "json_ietf";
   // The names of the keys in its paths, by which the entries of a list in JSON are known.
   std::vector<std::string> key_names;

@@ -117,12 +117,8 @@ Field field_of(const netsnmp_variable_list& variable) {
       return {uint64_t{static_cast<uint32_t>(*variable.val.integer)}, variable.type == ASN_COUNTER};
     case ASN_INTEGER:
       return {static_cast<double>(*variable.val.integer)};
-    case ASN_OCTET_STR: {
-      // Some agents count the terminator of a C string.
-      const std::string_view text(reinterpret_cast<const char*>(variable.val.string),
-                                  variable.val_len);
-      return {std::string(text.substr(0, text.find('\0')))};
-    }
+    case ASN_OCTET_STR:
+      return {std::string(variable.val.string, variable.val.string + variable.val_len)};
     default:
       return {fmt::format("a value of type {}", variable.type)};
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "agent/surveys/snmp_surveyor.h"
 #include "agent/switches/snmp_session.h"
 #include "agent/switches/sources.h"
 
@@ -15,7 +16,7 @@ constexpr std::array<uint32_t, 12> kEntPhysicalDescr = {1, 3, 6, 1, 2, 1, 47, 1,
 // Their replies fit an Ethernet frame.
 constexpr size_t kRowsAtATime = 44;
 // Names, optics and the columns that a switch lacks are asked for this often.
-constexpr Duration kSurveyInterval = 1min;
+constexpr Duration kStocktakingInterval = 1min;
 constexpr Duration kLongestSnmpReading = 45s;
 
 // The first five columns of a sensor table (RFC 3433): type, scale, precision, value and status.
@@ -35,7 +36,9 @@ constexpr Duration kShunFor = 5min;
 class SnmpSource : public Source {
  public:
   explicit SnmpSource(SwitchConfig config)
-      : config_(std::move(config)), rules_(config_.profile->rules) {}
+      : config_(std::move(config)),
+        rules_(config_.profile->rules),
+        surveyor_(std::bind_front(&SnmpSource::walk_quietly, this)) {}
 
   Result<Reading> read(const std::stop_token& stop) override {
     stop_ = stop;
@@ -44,7 +47,8 @@ class SnmpSource : public Source {
     auto reading = read_all(sorter);
     if (!reading) {
       session_.reset();
-      surveyed_at_.reset();
+      stock_taken_at_.reset();
+      schedule_ = {};
     }
     return reading;
   }
@@ -56,7 +60,7 @@ class SnmpSource : public Source {
     Field field;
   };
 
-  static bool is_surveyed(const Rule& rule) {
+  static bool changes_slowly(const Rule& rule) {
     return rule.entity || rule.role == Rule::Role::kTransceiver ||
            (rule.role == Rule::Role::kMetric && info_of(rule.metric).unit == MetricInfo::kDecibels);
   }
@@ -71,7 +75,13 @@ class SnmpSource : public Source {
       return fmt::format("{} gets no usable answer", fmt::join(oid, "."));
     };
     const bool shunned = shunned_until_.contains(oid) && Clock::now() < shunned_until_[oid];
-    Result<std::string> trouble = shunned ? silence() : session_->walk(column, rows, stop_, visit);
+    const auto take = [&](std::span<const uint32_t> row, Field field) {
+      // Some agents count the terminator of a C string.
+      if (auto* text = std::get_if<std::string>(&field.value))
+        text->resize(std::min(text->find('\0'), text->size()));
+      visit(row, std::move(field));
+    };
+    Result<std::string> trouble = shunned ? silence() : session_->walk(column, rows, stop_, take);
     // Some tables take a switch longer than any request waits, though it answers for the rest.
     if (!trouble && !std::ranges::equal(oid, kSysUpTime) &&
         session_->walk(kSysUpTime, 1, stop_, [](auto, const Field&) {})) {
@@ -84,6 +94,23 @@ class SnmpSource : public Source {
       sorter.complain(std::move(*trouble));
     }
     return {};
+  }
+
+  // For neighbours and addresses, whose lack is no problem and must cost no counters.
+  bool walk_quietly(std::span<const uint32_t> column, size_t rows,
+                    const SnmpSession::Visit& visit) {
+    Clock::time_point& shunned_until = shunned_until_[{column.begin(), column.end()}];
+    if (Clock::now() < shunned_until || Clock::now() - began_ > kLongestSnmpReading) return false;
+    const auto trouble = session_->walk(column, rows, stop_, visit);
+    if (!trouble) shunned_until = Clock::now() + kShunFor;
+    return trouble && trouble->empty();
+  }
+
+  void add_survey(Reading& reading) {
+    schedule_.observe(states_of(reading.ports));
+    if (!schedule_.start(began_)) return;
+    if (auto findings = surveyor_.survey(began_, names_))
+      reading.surveys.push_back(switch_survey(config_.name, std::move(*findings), reading.ports));
   }
 
   Result<> walk_rows(size_t rule, FieldSorter& sorter) {
@@ -122,7 +149,7 @@ class SnmpSource : public Source {
     return fields;
   }
 
-  Result<> survey_entities(FieldSorter& sorter) {
+  Result<> list_entities(FieldSorter& sorter) {
     if (std::none_of(rules_.begin(), rules_.end(),
                      [](const Rule& it) { return it.entity.has_value(); })) {
       return {};
@@ -148,7 +175,7 @@ class SnmpSource : public Source {
     return {};
   }
 
-  Result<> survey(FieldSorter& sorter) {
+  Result<> take_stock(FieldSorter& sorter) {
     const uint64_t troubles = troubles_;
     rows_.assign(rules_.size(), {});
     cut_short_.assign(rules_.size(), false);
@@ -161,9 +188,9 @@ class SnmpSource : public Source {
       }
     }
     if (names_.empty()) return fail("it lists no interfaces; check what its SNMP view allows");
-    FABRICSCOPE_TRY(survey_entities(sorter));
+    FABRICSCOPE_TRY(list_entities(sorter));
     // One that was cut short is made again, so that its problem lasts as long as its cause.
-    surveyed_at_ = troubles_ == troubles ? std::optional(began_) : std::nullopt;
+    stock_taken_at_ = troubles_ == troubles ? std::optional(began_) : std::nullopt;
     return {};
   }
 
@@ -186,10 +213,11 @@ class SnmpSource : public Source {
     return false;
   }
 
-  // Between surveys, a column that had no rows is not asked for, nor one that changes slowly.
-  bool is_due(size_t rule, bool surveying) const {
+  // Between stocktakings, a column that had no rows is not asked for, nor one that changes slowly.
+  bool is_due(size_t rule, bool taking_stock) const {
     if (rules_[rule].entity) return false;
-    return surveying || cut_short_[rule] || (!is_surveyed(rules_[rule]) && !rows_[rule].empty());
+    return taking_stock || cut_short_[rule] ||
+           (!changes_slowly(rules_[rule]) && !rows_[rule].empty());
   }
 
   Result<std::optional<Duration>> read_uptime(FieldSorter& sorter) {
@@ -211,8 +239,9 @@ class SnmpSource : public Source {
     FABRICSCOPE_TRY(uptime);
     // Interfaces may have other numbers after a restart.
     const bool restarted = *uptime < std::exchange(uptime_, *uptime);
-    const bool surveying = restarted || !surveyed_at_ || began_ - *surveyed_at_ >= kSurveyInterval;
-    if (surveying) FABRICSCOPE_TRY(survey(sorter));
+    const bool taking_stock =
+        restarted || !stock_taken_at_ || began_ - *stock_taken_at_ >= kStocktakingInterval;
+    if (taking_stock) FABRICSCOPE_TRY(take_stock(sorter));
 
     std::map<uint32_t, PortReading> ports;
     for (const auto& [interface, name] : names_) ports[interface].port = name;
@@ -221,8 +250,8 @@ class SnmpSource : public Source {
     for (size_t rule = 0; rule < rules_.size(); ++rule) {
       const Rule& it = rules_[rule];
       if (it.role == Rule::Role::kPortName) continue;
-      if (!surveying && is_superseded(rule)) continue;
-      if (is_due(rule, surveying)) FABRICSCOPE_TRY(walk_rows(rule, sorter));
+      if (!taking_stock && is_superseded(rule)) continue;
+      if (is_due(rule, taking_stock)) FABRICSCOPE_TRY(walk_rows(rule, sorter));
       if (it.metric == Metric::RX_BYTES && !rows_[rule].empty()) counted_at = Clock::now();
       for (const Row& row : rows_[rule]) {
         const auto port = ports.find(row.interface);
@@ -231,19 +260,23 @@ class SnmpSource : public Source {
     }
     std::vector<PortReading> all;
     all.reserve(ports.size());
-    const auto age = std::chrono::floor<Duration>(Clock::now() - counted_at);
-    for (auto& [interface, port] : ports) all.emplace_back(std::move(port)).age = age;
+    for (auto& [interface, port] : ports) all.push_back(std::move(port));
     Reading reading = sorter.finish(std::move(all));
+    add_survey(reading);
+    const auto age = std::chrono::floor<Duration>(Clock::now() - counted_at);
+    for (PortReading& port : reading.ports) port.age = age;
     reading.uptime = uptime_;
     return reading;
   }
 
   SwitchConfig config_;
   const std::vector<Rule>& rules_;
+  SnmpSurveyor surveyor_;
+  SurveySchedule schedule_;
   std::unique_ptr<SnmpSession> session_;
   std::stop_token stop_;
   Clock::time_point began_;  // the reading in progress
-  std::optional<Clock::time_point> surveyed_at_;
+  std::optional<Clock::time_point> stock_taken_at_;
   std::optional<Duration> uptime_;
   std::map<uint32_t, std::string> names_;                             // by ifIndex
   std::vector<std::vector<Row>> rows_;                                // by rule, as last walked

@@ -9,6 +9,7 @@ from .gnmi_server import Script
 from .gnmi_switch import PASSWORD, GnmiSwitch, make_identity
 from .gnmi_wire import notification
 from .poller import PollerTest, sample
+from .survey_tap import SurveyTap
 
 STATE = "/interfaces/interface/state"
 ETHERNET = "/interfaces/interface/ethernet/state"
@@ -110,6 +111,50 @@ class Captures(PollerTest):
         self.assertEqual(polled.port("leaf", "Ethernet1")["rx_pfc_frames[7]"], 1)
         self.assertNotIn(alias, polled.ports("leaf"))
         self.assertEqual(polled.log, "")
+
+
+class Surveys(PollerTest):
+    def test_openconfig_leaves_and_json_and_a_neighbour_that_goes(self) -> None:
+        lldp = "/lldp/interfaces/interface/neighbors"
+        unit = "/interfaces/interface/subinterfaces/subinterface"
+        script = counting(1) | {
+            lldp: [[notification({f"lldp/{SWP1}/neighbors": {"openconfig-lldp:neighbor": [{
+                "id": "7", "state": {"system-name": "spine-0", "port-id": "444c.a831.3edf",
+                                     "port-id-type": "MAC_ADDRESS", "port-description": "Et2/1"},
+                "capabilities": {"capability": [{"name": "openconfig-lldp-types:ROUTER",
+                                                 "state": {"enabled": True}}]}}]}})]],
+            f"{unit}/ipv4/addresses": [[notification(
+                {"ipv4/addresses/address[ip=192.0.2.1]/state/prefix-length": 31},
+                f"{SWP1}/subinterfaces/subinterface[index=0]")]],
+            f"{unit}/ipv6/addresses": [[notification({f"{SWP1}/subinterfaces": {"subinterface": [{
+                "index": 0, "ipv6": {"addresses": {"address": [
+                    {"ip": "2001:db8::1"}, {"ip": "fe80::1"}]}}}]}})]]}
+        switch = GnmiSwitch(self, script)
+        tap = SurveyTap(self, switch.entry())
+        addresses = {"addresses": ["192.0.2.1", "2001:db8::1"]}
+        self.assertEqual(tap.await_survey("leaf"), {
+            "swp1": {**addresses, "switch": ["spine-0", "Et2/1", "44:4c:a8:31:3e:df"]}})
+        switch.play(script | {lldp: [[]], STATE: [[notification(
+            {f"{SWP1}/state/oper-status": "DOWN"})]]})
+        self.assertEqual(tap.await_survey("leaf", 2), {"swp1": addresses})
+        self.assertEqual(tap.poller.scrape().problem("leaf"), "")
+
+    def test_sonics_tables(self) -> None:
+        tables = {
+            "COUNTERS_DB/COUNTERS/Ethernet*": {"etp1": {"SAI_PORT_STAT_IF_IN_OCTETS": "1"}},
+            "APPL_DB/PORT_TABLE": {"Ethernet0": {"alias": "etp1"}},
+            "APPL_DB/LLDP_ENTRY_TABLE": {"Ethernet0": {
+                "lldp_rem_sys_name": "spine-0", "lldp_rem_port_id": "Ethernet1",
+                "lldp_rem_port_id_subtype": "5", "lldp_rem_sys_cap_enabled": "28 00"}},
+            "APPL_DB/INTF_TABLE": {
+                "Ethernet0": {"NULL": "NULL"}, "Ethernet0:fc00::71/126": {"family": "IPv6"},
+                "Loopback0:10.1.0.32/32": {"family": "IPv4"}}}
+        switch = GnmiSwitch(self, {path: [[notification({path.split("/", 1)[1]: table})]]
+                                   for path, table in tables.items()})
+        self.assertEqual(SurveyTap(self, switch.entry(profile="sonic")).await_survey("leaf"), {
+            "Ethernet0": {"aliases": ["etp1"], "addresses": ["fc00::71"],
+                          "switch": ["spine-0", "Ethernet1"]},
+            "Loopback0": {"addresses": ["10.1.0.32"]}})
 
 
 class Connections(PollerTest):

@@ -11,6 +11,7 @@ from .poller import PollerTest, Switch, need_server, need_tools, sample
 from .snmp_responder import (COUNTER32, COUNTER64, GAUGE, GENERAL_ERROR, IF_TABLE, IF_X_TABLE,
                              INTEGER, STRING, TICKS, TOO_BIG, UPTIME, Oid, Responder, Table,
                              Value, interface)
+from .survey_tap import SurveyTap
 
 # Every secret of these tests has this in it.
 SECRET = "s3cr3t"
@@ -177,7 +178,8 @@ class Recordings(SnmpTest):
         return self.v2c("leaf", address, "public", profile)
 
     def test_arista(self) -> None:
-        polled = self.once(self.replay("arista-7150s.snmprec", "snmp-arista"))
+        switch = self.replay("arista-7150s.snmprec", "snmp-arista")
+        polled = self.once(switch)
         self.assertEqual(len(polled.ports("leaf")), 59, polled.log)
         self.assert_has(polled.port("leaf", "Ethernet25"), {
             "up": 1, "speed_gbps": 0.1, "mtu_bytes": 1500, "rx_bytes": 19292610285,
@@ -188,6 +190,11 @@ class Recordings(SnmpTest):
         self.assert_has(polled.port("leaf", "Ethernet5"), {
             "rx_power_dbm[0]": -3.95, "tx_power_dbm[0]": -2.21})  # 0.4025 and 0.6015 mW
         self.assertEqual(polled.log, "")
+        self.assertEqual(SurveyTap(self, switch).await_survey("leaf"), {
+            "Ethernet47": {"aliases": ["00:1c:73:b4:fd:98"],
+                           "switch": ["ZJ-BP-Bak-Arista", "Ethernet23"]},
+            "Ethernet48": {"aliases": ["00:1c:73:b4:fd:99"],
+                           "switch": ["ZJ-BP-Bak-Arista", "Ethernet24"]}})
 
     def test_onyx(self) -> None:
         polled = self.once(self.replay("onyx-sn2100.snmpwalk", "snmp-onyx"))
@@ -327,6 +334,30 @@ class Misbehaviour(SnmpTest):
         poller = self.start_poller(self.v2c("leaf", switch.address))
         poller.await_value("leaf", "swp1", "rx_errors", 9)
         self.assertIn("genError", poller.scrape().problem("leaf"))
+
+
+class Surveys(SnmpTest):
+    LOCAL, REMOTE = "1.0.8802.1.1.2.1.3.7.1", "1.0.8802.1.1.2.1.4.1.1"
+
+    def hearing(self, host: str, changed_at: int) -> dict[str, Value]:
+        return {f"{self.LOCAL}.2.9": (INTEGER, 5), f"{self.LOCAL}.3.9": (STRING, "swp1\0"),
+                f"{self.REMOTE}.6.0.9.1": (INTEGER, 3),
+                f"{self.REMOTE}.7.0.9.1": (STRING, "\x0c\0\0\0\0\x01"),
+                f"{self.REMOTE}.9.0.9.1": (STRING, host), f"{IF_TABLE}.9.1": (TICKS, changed_at),
+                "1.3.6.1.2.1.4.20.1.2.192.0.2.1": (INTEGER, 1)}
+
+    def test_a_new_neighbour_is_reported_and_broken_tables_are_no_problem(self) -> None:
+        good = self.respond(self.hearing("gpu-01", 1), self.hearing("gpu-02", 2))
+        broken = self.respond(self.hearing("gpu-03", 1))
+        broken.answer = lambda oid, count: (
+            GENERAL_ERROR if oid[:2] == (1, 0) and oid[-1] == 9 else broken.table.after(oid, count))
+        tap = SurveyTap(self, self.v2c("good", good.address), self.v2c("broken", broken.address))
+        for number, host in enumerate(["gpu-01", "gpu-02"], start=1):
+            self.assertEqual(tap.await_survey("good", number), {
+                "swp1": {"addresses": ["192.0.2.1"], "host": [host, "0c:00:00:00:00:01"]}})
+        polled = tap.poller.await_sources({"good": 1, "broken": 1})
+        self.assertEqual((tap.surveys["broken"], polled.problem("broken")), ([], ""))
+        self.assertEqual(polled.port("broken", "swp1")["up"], 1)
 
 
 class Counting(SnmpTest):

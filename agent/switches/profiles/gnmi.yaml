@@ -10,6 +10,12 @@ profiles:
       - path: "/qos/interfaces/interface[interface-id=*]/output/queues/queue[name=*]/state"
         optional: true
       - {path: "/components/component[name=*]/transceiver", optional: true, slow: true}
+    survey:
+      - {path: "/lldp/interfaces/interface[name=*]/neighbors"}
+      - {path: "/interfaces/interface[name=*]/subinterfaces/subinterface[index=*]/ipv4/addresses"}
+      - {path: "/interfaces/interface[name=*]/subinterfaces/subinterface[index=*]/ipv6/addresses"}
+      - {path: "/interfaces/interface[name=*]/routed-vlan/ipv4/addresses"}
+      - {path: "/interfaces/interface[name=*]/routed-vlan/ipv6/addresses"}
     read:
       - {metric: up, path: "/interfaces/interface[name={port}]/state/oper-status", true_if: [UP]}
       - metric: enabled
@@ -94,6 +100,9 @@ profiles:
       - {target: STATE_DB, path: TRANSCEIVER_INFO, optional: true, slow: true}
       - {target: STATE_DB, path: TRANSCEIVER_DOM_SENSOR, optional: true, slow: true}
       - {target: STATE_DB, path: TRANSCEIVER_DOM_THRESHOLD, optional: true, slow: true}
+    survey:
+      - {target: APPL_DB, path: LLDP_ENTRY_TABLE}
+      - {target: APPL_DB, path: INTF_TABLE}
     read:
       - {metric: rx_bytes, path: "COUNTERS/{any}/{port}/SAI_PORT_STAT_IF_IN_OCTETS"}
       - {metric: tx_bytes, path: "COUNTERS/{any}/{port}/SAI_PORT_STAT_IF_OUT_OCTETS"}

@@ -29,45 +29,10 @@ std::string device_in_file_name(std::string_view path) {
   return std::string(name);
 }
 
-bool runs_switch_linux(const LldpChassis& chassis) {
-  return scanning::mentions(chassis.description, {"Cumulus", "SONiC"});
-}
-
-// A Linux host calls itself a bridge and a router as soon as it runs containers.
-std::optional<bool> is_host(const LldpChassis& chassis) {
-  if (runs_switch_linux(chassis)) return false;
-  if (chassis.is_station) return true;
-  if (chassis.forwards && !scanning::mentions(chassis.description, {" Linux "})) return false;
-  return std::nullopt;
-}
-
-bool is_switch_port(std::string_view name) {
-  return name.starts_with("swp") || name.starts_with("Ethernet");
-}
-
-bool looks_like_port(std::string_view text) {
-  return text.find(' ') == std::string_view::npos && !port_name_problem(text) &&
-         text.find_first_of("0123456789") != std::string_view::npos;
-}
-
-// lldpd's own default is a MAC address and Junos's an index. The port's name is then in its
-// description, unless someone has written another.
-bool id_is_name(const LldpNeighbor& neighbor) {
-  if (neighbor.port_id_type == "local") {
-    return !parse_number<int>(neighbor.port_id) || !looks_like_port(neighbor.port_description);
-  }
-  return neighbor.port_id_type != "mac" && neighbor.port_id_type != "ip";
-}
-
-bool id_is_sonic_alias(const LldpNeighbor& neighbor) {
-  return neighbor.port_id_type == "local" && neighbor.port_id != "eth0" &&
-         scanning::mentions(neighbor.chassis.description, {"SONiC"});
-}
-
 Survey::End far_end(const LldpNeighbor& neighbor, uint32_t device) {
   if (id_is_sonic_alias(neighbor)) {
     for (const std::string& name : {neighbor.port_id, neighbor.port_description}) {
-      if (!name.starts_with("Ethernet") || !parse_number<uint32_t>(name.substr(8))) continue;
+      if (!is_sonic_port(name)) continue;
       return {.device = device,
               .port = name,
               .alias = name == neighbor.port_id ? "" : neighbor.port_id};
@@ -192,11 +157,11 @@ Result<Survey> survey_of_lldp(const LldpDump& dump, const std::string& file_name
                               "'{}', after the file",
                               name));
   }
-  const bool from_switch = dump.from_sonic || lldp::runs_switch_linux(dump.local) ||
+  const bool from_switch = dump.from_sonic || runs_switch_linux(dump.local) ||
                            std::ranges::any_of(dump.neighbors, [](const LldpNeighbor& neighbor) {
-                             return lldp::is_switch_port(neighbor.local_port);
+                             return is_switch_port(neighbor.local_port);
                            });
-  const uint32_t local = draft.device(name, 0, from_switch ? false : lldp::is_host(dump.local));
+  const uint32_t local = draft.device(name, 0, from_switch ? false : is_host(dump.local));
   const lldp::Neighbors neighbors = lldp::one_for_each_port(dump.neighbors, draft);
   const lldp::NamesById names = lldp::names_by_id(neighbors);
   for (const LldpNeighbor* const heard : neighbors) {
