@@ -44,6 +44,26 @@ TEST(SwitchConfig, GuidsAsTheToolsPrintThem) {
   }
 }
 
+TEST(SwitchConfig, ASubnetIsSweptOnlyOnRequest) {
+  EXPECT_FALSE(testing::must(switches_in("name: a, profile: infiniband")).at(0).is_subnet);
+  const SwitchConfig subnet =
+      testing::must(switches_in("name: a, profile: infiniband, subnet: true, m_key_file: key, "
+                                "adaptive_routing: false"))
+          .at(0);
+  EXPECT_TRUE(subnet.is_subnet);
+  EXPECT_EQ(subnet.adaptive_routing, false);
+  EXPECT_EQ(subnet.m_key_file, "/etc/poller/key");
+}
+
+TEST(SwitchConfig, AnMKeyIsHexadecimalAndIsNeverQuoted) {
+  const testing::Scratch scratch;
+  EXPECT_EQ(testing::must(read_m_key(scratch.write("key", "0x00000000c0ffee01\n"))), 0xc0ffee01);
+  const std::filesystem::path file = scratch.write("key", "s3cr3t\n");
+  const std::string error = testing::error_of(check_files({.m_key_file = file}));
+  EXPECT_THAT(error, ::testing::HasSubstr("must hold an M_Key"));
+  EXPECT_THAT(error, ::testing::Not(::testing::HasSubstr("s3cr3t")));
+}
+
 TEST(SwitchConfig, AMistakeIsRefusedWithItsLineAndCause) {
   const std::vector<std::pair<std::string, std::string>> mistakes = {
       {"name: a, profile: snmp", "needs community_file (v2c) or username (v3)"},
@@ -60,6 +80,9 @@ TEST(SwitchConfig, AMistakeIsRefusedWithItsLineAndCause) {
       {"name: a1, profile: sonic}\n- {name: 'a[1-2]', profile: sonic", "listed twice"},
       {"name: 'a[1-2]', profile: infiniband, guid: '0x1'", "for one switch alone"},
       {"name: a, profile: infiniband, guid: '0x12345678123456789'", "is not a GUID"},
+      {"name: a, profile: infiniband, subnet: true, guid: '0x1'", "not for a subnet"},
+      {"name: 'a[1-2]', profile: infiniband, subnet: true", "a subnet has one name"},
+      {"name: a, profile: infiniband, adaptive_routing: false", "needs subnet: true"},
   };
   for (const auto& [keys, cause] : mistakes) {
     const std::string error = testing::error_of(switches_in(keys));
