@@ -1,10 +1,15 @@
-"""Polling by management datagrams, in a fabric that ibsim simulates and opensm routes."""
+"""Polling and discovery, in a fabric that ibsim simulates and opensm routes."""
 
+import json
 import os
 import re
 import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from .poller import PollerTest, Switch, need_server, need_tools, sample
+from .poller import Poller, PollerTest, Switch, need_server, need_tools, sample
+from .programs import Daemon
 
 # As ibnetdiscover writes it. The poller is on the first node.
 FABRIC = """\
@@ -28,9 +33,39 @@ Switch 2 "twin" # "unnamed" enhanced port 0 lid 4 lmc 0
 """
 LEAF = {"name": "leaf-0", "profile": "infiniband"}
 SPINE = {"name": "spine-0", "profile": "infiniband", "guid": "0x200"}
+SUBNET = {"name": "compute", "profile": "infiniband", "subnet": True, "adaptive_routing": False}
+RECORDED = "ibnetdiscover/ndr-dgx-2025.txt"
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+# Both ends, as DEVICE:PORT.
+Cable = frozenset[str]
 
 
-class Infiniband(PollerTest):
+def clos() -> str:
+    """Two leaves of two hosts, each with two cables to each of two spines."""
+    cables = [(f"gpu-{host}", 1, f"leaf-{host // 2}", 1 + host % 2) for host in range(4)]
+    cables += [(f"leaf-{leaf}", 3 + up, f"spine-{up // 2}", 1 + 2 * leaf + up % 2)
+               for leaf in range(2) for up in range(4)]
+    cables += [(far, far_port, near, port) for near, port, far, far_port in cables]
+    return "\n".join(
+        (f'Ca 1 "{node}" # "{node} mlx5_0"\n' if node.startswith("gpu") else f'Switch 6 "{node}"\n')
+        + "".join(f'[{port}] "{far}"[{far_port}]\n'
+                  for near, port, far, far_port in cables if near == node)
+        for node in sorted({cable[0] for cable in cables}))
+
+
+def port_names(topology: dict[str, Any]) -> list[str]:
+    """By port id."""
+    return [f'{topology["devices"][end["device"]]["name"]}:{end["name"]}'
+            for cable in topology["cables"] for end in (cable["a"], cable["b"])]
+
+
+def cables_of(topology: dict[str, Any]) -> set[Cable]:
+    names = port_names(topology)
+    return {frozenset(ends) for ends in zip(names[::2], names[1::2])}
+
+
+class SimulatedFabric(PollerTest):
     def simulate(self, fabric: str = FABRIC) -> None:
         need_tools("ibsim", "ibsim-run", "stdbuf")
         socket_name = f"IBSIM_SOCKNAME=fabricscope-{os.getpid()}-{self.directory.name}"
@@ -55,6 +90,8 @@ class Infiniband(PollerTest):
             self.ibsim.stdin.flush()
             self.eventually(command, lambda: self.log_of("ibsim").count("sim> ") > prompts)
 
+
+class Infiniband(SimulatedFabric):
     def set_counters(self, port: int, attribute: str = "PortCounters", **values: int) -> None:
         self.console(*(f'PerformanceSet "leaf"[{port}] {attribute}.{name}={value}'
                        for name, value in values.items()))
@@ -131,7 +168,7 @@ class Infiniband(PollerTest):
         poller.await_sources({"leaf-0": 1, "spine-0": 1})
 
     def test_every_switch_of_a_recorded_fabric(self) -> None:
-        fabric = sample("ibnetdiscover/ndr-dgx-2025.txt").read_text()
+        fabric = sample(RECORDED).read_text()
         names = re.findall(r'^Switch.*# "MF0;(.*?):', fabric, re.MULTILINE)
         self.simulate(fabric)
         self.route()
@@ -142,3 +179,195 @@ class Infiniband(PollerTest):
                      for node in fabric.split("\n\n") if "\nSwitch" in node)
         self.assertEqual(len(re.findall(r"^fabricscope_switch_up\{.* 1$", polled.text,
                                         re.MULTILINE)), cabled)
+
+
+class Subnet(SimulatedFabric):
+    def required_flags(self, role: str, collector_url: str | None = None) -> list[str]:
+        if role == "collector" and not self.topology:
+            return ["--data-dir", str(self.directory / role)]
+        return super().required_flags(role, collector_url)
+
+    def agent_flags(self, name: str, switches: Sequence[Switch], **more: Any) -> list[str]:
+        """With no topology file, an agent would otherwise take up this machine's own NICs."""
+        return super().agent_flags(name, switches, nics=["absent0"], **more)
+
+    def tool(self, name: str, *arguments: str) -> str:
+        need_tools(name)
+        return subprocess.run([*self.inside, name, *arguments], capture_output=True, text=True,
+                              check=True, timeout=60, cwd=self.directory).stdout
+
+    def plan_from(self, dump: str) -> Daemon:
+        """A collector whose topology file is an import of `dump`."""
+        imported = self.run_program("fabricscope", "topology", "import", self.write("dump", dump))
+        self.assertEqual(imported.returncode, 0, imported.stderr)
+        self.write("topology.yaml", imported.stdout)
+        return self.start("collector")
+
+    def sweep_for(self, collector: Daemon) -> Poller:
+        poller = self.start_poller(SUBNET, collector=collector, wrapper=self.inside)
+        poller.await_sources({"compute": 1})
+        return poller
+
+    def get(self, daemon: Daemon, path: str) -> dict[str, Any]:
+        status, body = daemon.request("GET", path)
+        self.assertEqual(status, 200, body)
+        return dict(json.loads(body))
+
+    def spooled_surveys(self) -> dict[str, str]:
+        """The text of each switch's."""
+        reports = b"".join(path.read_bytes()
+                           for path in sorted((self.directory / "poller/spool").glob("*.report")))
+        text = subprocess.run(
+            ["protoc", "--decode=fabricscope.wire.Report", "proto/agent.proto"], input=reports,
+            capture_output=True, check=True, cwd=REPOSITORY).stdout.decode()
+        return dict(re.findall(r'^  surveys \{\n +device: "(.*?)"(.*?)^  \}', text,
+                               re.MULTILINE | re.DOTALL))
+
+    def register_hosts(self, collector: Daemon, dump: str, most: int) -> dict[str, str]:
+        """Plays the agents, since ibsim carries no probes. Returns each NIC's LID."""
+        nics = re.findall(r'^\[.*# "(\S+) (mlx5_\d+)" lid (\d+)', dump, re.MULTILINE)
+        hosts = sorted({host for host, _, _ in nics})
+        for host in hosts[::max(len(hosts) // most, 1)]:
+            registration = {"agent": host, "epoch": 1, "nics": [
+                {"port": port, "transport": "TRANSPORT_INFINIBAND", "max_payload_bytes": 1024,
+                 "endpoint": {"address": "/oAAAAAAAAAAAAAAAAAAAQ==", "lid": lid, "epoch": 1}}
+                for owner, port, lid in nics if owner == host]}
+            status, body = collector.request(
+                "POST", "/v1/plan", json.dumps({"registration": registration}).encode(),
+                {"Content-Type": "application/json"})
+            self.assertEqual(status, 200, body)
+        return {f"{host}:{port}": lid for host, port, lid in nics}
+
+    def logged_paths(self, collector: Daemon) -> dict[tuple[str, str], list[str | None]]:
+        """For each sender and receiver, the ports by which switches are entered."""
+        names: list[str] = []
+        plans: dict[str, list[dict[str, Any]]] = {}
+        hops: dict[tuple[str, bool], list[int]] = {}
+        cursor, head = 0, 1
+        while cursor < head:
+            batch = self.get(collector, f"/v1/log?after={cursor}")
+            cursor, head = int(batch["records"][-1]["cursor"]), int(batch["head"])
+            for record in batch["records"]:
+                if "topology" in record:
+                    names, plans, hops = port_names(record["topology"]), {}, {}
+                elif "plan" in record:
+                    plans[record["plan"]["agent"]] = record["plan"]["flows"]
+                elif "path" in record:
+                    hops[record["path"]["flow"], record["path"]["reverse"]] = record["path"]["hops"]
+        return {(names[flow[sender]], names[flow[receiver]]):
+                [names[hop] if hop >= 0 else None
+                 for hop in hops.get((flow["id"], sender == "dst"), [-1])]
+                for flows in plans.values() for flow in flows
+                for sender, receiver in [("src", "dst"), ("dst", "src")]}
+
+    def paths_agree_with_ibtracert(self, collector: Daemon, lids: dict[str, str]) -> bool:
+        self.paths = self.logged_paths(collector)
+        if not self.paths or not all(all(hops) for hops in self.paths.values()):
+            return False
+        pairs = self.write("pairs", "".join(f"{lids[a]} {lids[b]}\n" for a, b in self.paths))
+        traces = self.tool("ibtracert", "--ports-file", pairs).split("From ")[1:]
+        return list(self.paths.values()) == [
+            [f"{name}:{port}" for port, name in re.findall(
+                r'-> switch port \S+\[(\d+)\] lid \S+ "(?:MF0;)?([^:"]*)', trace)]
+            for trace in traces]
+
+    def test_a_recorded_fabric_is_surveyed_as_it_is_imported(self) -> None:
+        dump = sample(RECORDED).read_text()
+        self.simulate(dump)
+        self.route()
+        collector = self.plan_from(dump)
+        planned = self.get(collector, "/v1/topology")
+        # Restarted with no collector, a poller keeps its share, and its reports can be read.
+        for process in (self.sweep_for(collector).daemon.process, collector.process):
+            process.kill()
+            process.wait()
+        self.assertEqual(self.sweep_for(collector).scrape().problem("compute"), "")
+        self.eventually("40 surveys", lambda: len(self.spooled_surveys()) == 40)
+        cables = set()
+        for switch, survey in self.spooled_surveys().items():
+            self.assertRegex(survey, r'infiniband: true(?s:.*)forwarding \{\s+ports: "')
+            cables |= {frozenset([f"{switch}:{port}", f"{far}:{far_port or '?1'}"])
+                       for port, far, far_port in re.findall(
+                           r'name: "(\d+)"\s+neighbour \{\s+device: "(.*)"\s+'
+                           r'(?:port_names: "(.*)"\s+)?port_names: "0x[0-9a-f]{16}"', survey)}
+        self.assertEqual(len(cables), 1074)
+        self.assertEqual(cables, cables_of(planned))
+
+    def test_paths_in_a_recorded_fabric_are_those_of_ibtracert(self) -> None:
+        self.simulate(sample(RECORDED).read_text())
+        self.route()
+        dump = self.tool("ibnetdiscover")
+        collector = self.plan_from(dump)
+        planned = self.get(collector, "/v1/topology")
+        self.sweep_for(collector)
+        lids = self.register_hosts(collector, dump, 3)
+        self.eventually("the paths", lambda: self.paths_agree_with_ibtracert(collector, lids))
+        self.assertGreater(sum(len(hops) == 3 for hops in self.paths.values()), 50)
+        working = self.get(collector, "/v1/topology")
+        self.assertEqual((cables_of(working), working["displaced"]), (cables_of(planned), []))
+
+    def test_paths_follow_the_subnet_manager_round_a_failed_cable(self) -> None:
+        self.simulate(clos())
+        self.route()
+        dump = self.tool("ibnetdiscover")
+        collector = self.plan_from(dump)
+        self.sweep_for(collector)
+        lids = self.register_hosts(collector, dump, 4)
+        self.eventually("the paths", lambda: self.paths_agree_with_ibtracert(collector, lids))
+        used = str(self.paths["gpu-0:mlx5_0", "gpu-2:mlx5_0"][1])
+        self.console('Unlink "{}"[{}]'.format(*used.split(":")))
+        self.route()
+        self.eventually("new paths", lambda: self.paths_agree_with_ibtracert(collector, lids))
+        self.assertNotIn(used, [hop for hops in self.paths.values() for hop in hops])
+
+    def test_with_no_file_the_switches_and_their_cables_are_the_topology(self) -> None:
+        self.simulate(clos())
+        self.route()
+        self.topology = ""
+        collector = self.start("collector")
+        self.sweep_for(collector)
+        self.eventually("the cables", lambda: cables_of(self.get(collector, "/v1/topology")) == {
+            frozenset([f"leaf-{leaf}:{3 + up}", f"spine-{up // 2}:{1 + 2 * leaf + up % 2}"])
+            for leaf in range(2) for up in range(4)})
+        shown = self.run_program("fabricscope", "topology", "show", "--collector", collector.url)
+        self.assertIn("4 switches", shown.stdout)
+
+    def test_two_swapped_cables_are_one_incident(self) -> None:
+        self.simulate(clos())
+        collector = self.plan_from(self.tool("ibnetdiscover"))
+        self.console('Unlink "leaf-0"[3]', 'Unlink "leaf-0"[5]',
+                     'Link "leaf-0"[3] "spine-1"[1]', 'Link "leaf-0"[5] "spine-0"[1]')
+        self.route()
+        analyzer = self.start("analyzer", collector_url=collector.url)
+        self.sweep_for(collector)
+        self.eventually("an incident",
+                        lambda: bool(self.get(analyzer, "/v1/incidents")["incidents"]))
+        incidents = self.get(analyzer, "/v1/incidents")["incidents"]
+        self.assertEqual([incident["kind"] for incident in incidents], ["miscabling"])
+        for plug in ("leaf-0:3", "leaf-0:5"):
+            self.assertIn(plug, incidents[0]["summary"])
+
+    def test_a_partial_or_failed_sweep_names_its_cause(self) -> None:
+        self.simulate(clos())
+        self.route()
+        self.assertEqual(self.once(SUBNET, wrapper=self.inside).problem("compute"), "")
+        for commands, up, cause in [
+                (['Error "gpu-3" 100 17'], 1, "no answer about what is on leaf-1:2"),
+                (['Error "gpu-3" 100 16'], 1, "no answer about the node 0x"),
+                (['Error "gpu-3" 0', 'Error "spine-1" 100 25'], 1, "forwarding table of spine-1"),
+                (['Unlink "gpu-0"'], 0, "the sweep found no switch")]:
+            self.console(*commands)
+            polled = self.once(SUBNET, wrapper=self.inside)
+            self.assertEqual(polled.sources(), {"compute": up})
+            self.assertIn(cause, polled.problem("compute"))
+
+    def test_only_an_entry_that_asks_for_them_sends_datagrams(self) -> None:
+        self.simulate(clos())
+        self.console("Verbose 2")
+        collector = self.start("collector")
+        idle = self.start_poller(name="gpu-01", collector=collector, wrapper=self.inside)
+        self.await_log("gpu-01", idle.daemon.process, "plan")
+        self.once(wrapper=self.inside)
+        self.assertNotIn("reached host", self.log_of("ibsim"))
+        self.once(SUBNET, wrapper=self.inside)
+        self.assertIn("reached host", self.log_of("ibsim"))
