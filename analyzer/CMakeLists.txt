@@ -1,6 +1,7 @@
 add_library(fabricscope_analyzer STATIC
   api/counter_sources.cc
   api/coverage.cc
+  api/discovery.cc
   api/paths.cc
   api/ports.cc
   api/status.cc
@@ -28,6 +29,8 @@ add_library(fabricscope_analyzer STATIC
   detect/loss_advice.cc
   detect/loss_breakdown.cc
   detect/loss_cause.cc
+  detect/miscabling.cc
+  detect/miscabling_account.cc
   detect/misconfiguration.cc
   detect/odd_settings.cc
   detect/pause_account.cc
@@ -47,6 +50,8 @@ add_library(fabricscope_analyzer STATIC
   evidence/port_table.cc
   incidents/companions.cc
   incidents/places.cc
+  incidents/renaming.cc
+  incidents/stand_ins.cc
   incidents/store.cc
   incidents/tracker.cc
   localize/background.cc
@@ -65,7 +70,10 @@ add_library(fabricscope_analyzer STATIC
   probing/burst_plan.cc
   probing/check.cc
   probing/follow_up.cc
-  probing/suspicion.cc)
+  probing/suspicion.cc
+  topology/diff.cc
+  topology/recabling.cc
+  topology/shape.cc)
 fabricscope_expose(fabricscope_analyzer analyzer)
 target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_sqlite)
 
@@ -81,9 +89,7 @@ add_library(fabricscope_cli STATIC
   cli/render_topology.cc
   cli/replay.cc
   cli/table.cc
-  topology/diff.cc
-  topology/export.cc
-  topology/shape.cc)
+  topology/export.cc)
 target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import)
 
 add_executable(fabricscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/timestamp.h"
+#include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -26,7 +27,9 @@ api::CounterSource describe_source(const Evidence& evidence, std::string name,
     return source;
   }
   const auto unread = std::find_if(ports.begin(), ports.end(), [&](PortId port) {
-    return evidence.ports().current(port) == nullptr;
+    return evidence.ports().current(port) == nullptr &&
+           !has_made_up_name(evidence.topology(), port) &&
+           !joins_stand_in(evidence.topology(), port);
   });
   if (state.problem.empty() && unread != ports.end()) {
     source.set_problem(fmt::format(
@@ -36,6 +39,28 @@ api::CounterSource describe_source(const Evidence& evidence, std::string name,
             : fmt::format("; it names its ports like '{}'", state.stray_port)));
   }
   source.set_state(state.failed ? "failing" : source.problem().empty() ? "ok" : "partial");
+  return source;
+}
+
+// A switch or a subnet that has no counters in the topology, or none yet.
+api::CounterSource describe_unread(const Evidence& evidence, const std::string& poller,
+                                   const AgentHistory& agent, const std::string& name) {
+  const Topology& topology = evidence.topology();
+  const auto device = topology.find_device(name);
+  const auto& subnets = agent.registration.subnets();
+  const bool may_be_unplaced =
+      topology.discovered() || std::find(subnets.begin(), subnets.end(), name) != subnets.end();
+  const auto news = agent.unplaced_sources.find(name);
+  if (!device && may_be_unplaced && news != agent.unplaced_sources.end()) {
+    SourceState state = news->second;
+    state.reader = poller;
+    return describe_source(evidence, name, state, {});
+  }
+  const bool known = device ? !topology.device(*device).is_host : may_be_unplaced;
+  api::CounterSource source;
+  source.set_name(name);
+  source.set_state(known ? "waiting" : "failing");
+  if (!known) source.set_problem("the topology has no switch of that name");
   return source;
 }
 
@@ -50,14 +75,12 @@ void add_counter_sources(const Evidence& evidence, api::Status& status) {
 
   std::map<std::string, api::CounterSource> switches;
   for (const auto& [name, agent] : evidence.agents()) {
+    if (agent.stopped) continue;
     for (const std::string& it : agent.registration.switches()) {
-      if (agent.stopped) continue;
-      const auto device = topology.find_device(it);
-      const bool known = device && !topology.device(*device).is_host;
-      api::CounterSource& source = switches[it];
-      source.set_name(it);
-      source.set_state(known ? "waiting" : "failing");
-      if (!known) source.set_problem("the topology has no switch of that name");
+      api::CounterSource source = describe_unread(evidence, name, agent, it);
+      // Of the agents that could poll it, the one that does has most to say.
+      if (!switches.contains(it) || (!source.reader().empty() && source.state() != "stale"))
+        switches[it] = std::move(source);
     }
   }
   for (const auto& [device, state] : ports.switches()) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "analyzer/api/discovery.h"
 #include "analyzer/localize/component.h"
 #include "common/base/text.h"
+#include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -38,6 +40,10 @@ std::string why_uncovered(const Evidence& evidence, LinkId link, const Crossed& 
     if (const auto reason = why_idle(evidence, end)) return *reason;
   }
   if (crossing.possible_flows > 0) {
+    if (is_on_stand_in(topology, to_port(link)))
+      return "it leads to switches that answer no trace, and is not the only way there";
+    if (!topology.port(to_port(link)).address && topology.discovered())
+      return fmt::format("no trace has been answered from {}", topology.port_name(to_port(link)));
     if (!topology.port(to_port(link)).address) {
       return fmt::format("the topology gives no address for {}, so no trace can name it",
                          topology.port_name(to_port(link)));
@@ -47,6 +53,7 @@ std::string why_uncovered(const Evidence& evidence, LinkId link, const Crossed& 
   }
   if (crossing.planned) return "its flows have had no probe with a known fate";
   if (of_host) return "no NIC of another host can be reached with the same transport";
+  if (joins_stand_in(topology, from_port(link))) return "no flow joins NICs on its two sides";
   return "no flow has been routed over it: it is down, unused, or not between two running agents";
 }
 
@@ -131,6 +138,7 @@ api::Coverage describe_coverage(const Evidence& evidence) {
     group.add_links(topology.link_name(LinkId{signatures[at].second}));
   }
   for (auto& [first, group] : twins) *coverage.add_indistinguishable() = std::move(group);
+  for (std::string& note : notes_on_topology(evidence)) coverage.add_notes(std::move(note));
   return coverage;
 }
 

@@ -124,7 +124,7 @@ void describe_metrics(const Sources& sources, Scrape& scrape) {
   std::map<std::string, double> open;
   for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
                            "corruption", "congestion", "pfc_storm", "degraded_port",
-                           "misconfiguration", "agent_silent", "host_stall"}) {
+                           "misconfiguration", "miscabling", "agent_silent", "host_stall"}) {
     open[kind] = 0;
   }
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];

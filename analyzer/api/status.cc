@@ -4,7 +4,9 @@
 
 #include "analyzer/api/counter_sources.h"
 #include "analyzer/api/coverage.h"
+#include "analyzer/api/discovery.h"
 #include "analyzer/api/warnings.h"
+#include "analyzer/topology/shape.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -24,9 +26,11 @@ std::string plain(const std::string& enumerator) {
 }
 
 const char* state_of(const Evidence& evidence, const AgentHistory& agent) {
-  if (!agent.host && agent.registration.switches().empty()) return "not_in_topology";
+  const bool idle = !agent.host && agent.registration.switches().empty();
+  if (idle && !evidence.topology().discovered()) return "not_in_topology";
   if (agent.stopped) return "stopped";
-  return evidence.is_heard(agent) ? "reporting" : "silent";
+  if (!evidence.is_heard(agent)) return "silent";
+  return idle ? "no_peer_yet" : "reporting";
 }
 
 api::NicStatus describe_nic(const wire::Nic& nic) {
@@ -113,6 +117,9 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   add_agents(evidence, status);
   add_flows(evidence, status);
   add_counter_sources(evidence, status);
+  *status.mutable_makeup() = makeup_of(topology);
+  status.set_nics_without_peer(static_cast<uint32_t>(find_peerless_nics(evidence).size()));
+  for (std::string& note : notes_on_topology(evidence)) status.add_notes(std::move(note));
 
   // Bursts on the flows that are well would otherwise hide the loss of one that is not.
   const double routine_probes =

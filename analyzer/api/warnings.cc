@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/api/discovery.h"
 #include "common/base/text.h"
+#include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -40,7 +42,8 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
   }
   const auto recent = [&](Time time) { return time >= evidence.view_window().from; };
   for (const auto& [name, agent] : evidence.agents()) {
-    if (!agent.host && !agent.stopped && agent.registration.switches().empty()) {
+    if (!agent.host && !agent.stopped && agent.registration.switches().empty() &&
+        !evidence.topology().discovered()) {
       const std::string hint = suggestion(name, absent);
       warnings.add("The topology has no host for the agent on {}, so it does not probe" +
                        (hint.empty() ? "; add the host, or give the agent --name." : hint),
@@ -57,11 +60,40 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
   for (const std::string& name : absent) warnings.add("No agent has registered for {}.", name);
 }
 
+void check_discovery(const Evidence& evidence, Warnings& warnings) {
+  if (!evidence.topology().discovered()) return;
+  size_t probers = 0;
+  for (const auto& [name, agent] : evidence.agents()) {
+    if (agent.stopped || !evidence.is_heard(agent)) continue;
+    if (!agent.registration.nics().empty()) {
+      ++probers;
+    } else if (agent.registration.switches().empty() &&
+               evidence.now() - agent.nics_since >= kFindsAPeerWithin) {
+      warnings.add("The agent on {} has found no fabric NIC; list them under `nics` in its config.",
+                   name);
+    }
+  }
+  for (const PeerlessNic& it : find_peerless_nics(evidence)) {
+    if (!it.problem.empty()) {
+      warnings.add("Not probing from {}: " + it.problem + ".", it.name);
+    } else if (it.is_overdue && probers == 1) {
+      warnings.add("There is no peer for {} to probe; start an agent on a second host.", it.name);
+    } else if (it.is_overdue) {
+      warnings.add(
+          "No peer has been reached from {}. Check the routes to the other hosts' NICs, that "
+          "firewalls pass the probe port, and that `nics` in the agent's config has only the "
+          "fabric's.",
+          it.name);
+    }
+  }
+}
+
 void check_nic(const Evidence& evidence, const std::string& host, const api::NicStatus& nic,
                Warnings& warnings) {
   const Topology& topology = evidence.topology();
   const std::string name = host + ":" + nic.port();
   const auto port = topology.find_port(*topology.find_host(host), nic.port());
+  if (!port && topology.discovered()) return;
   if (!port) return warnings.add("The topology has no link for {}, so it is not probed.", name);
   if (!nic.up()) return warnings.add("Not probing from {}: " + nic.problem() + ".", name);
   if (nic.traffic_class_guessed()) {
@@ -71,7 +103,7 @@ void check_nic(const Evidence& evidence, const std::string& host, const api::Nic
                              infiniband ? "service_level" : "traffic_class"),
                  name);
   }
-  if (nic.source_port_rule() == "unknown") {
+  if (nic.source_port_rule() == "unknown" && !is_on_stand_in(topology, far_end(*port))) {
     warnings.add(
         "Paths from {} cannot be pinned or traced, so loss between switches is only "
         "narrowed to a set of links.",
@@ -121,9 +153,13 @@ void check_traces(const Evidence& evidence, Warnings& warnings) {
     }
   });
   for (const std::string& name : contradicted) {
-    warnings.add("Traces from {} contradict the topology; check its links and addresses.", name);
+    warnings.add(topology.discovered()
+                     ? "Traces from {} do not fit what has been discovered so far."
+                     : "Traces from {} contradict the topology; check its links and addresses.",
+                 name);
   }
   for (const auto& [device, seen_at] : evidence.vague_switches()) {
+    if (topology.device(device).is_stand_in()) continue;
     warnings.add(
         "Parallel cables into {} cannot be told apart, as traces are not answered from the ingress "
         "port; on Linux, set net.ipv4.icmp_errors_use_inbound_ifaddr=1.",
@@ -179,9 +215,12 @@ std::string worst_pairs(const Evidence& evidence) {
 }  // namespace
 
 void add_warnings(const Evidence& evidence, api::Status& status) {
-  if (status.nics() == 0) {
+  if (status.nics() == 0 && !evidence.topology().discovered()) {
     status.add_warnings(
-        "The topology has no NIC to probe; give the collector one with --topology.");
+        "The topology has no NIC to probe; add some, or leave out --topology to have them "
+        "discovered.");
+  } else if (status.nics() == 0 && status.agents().empty()) {
+    status.add_warnings("No agent has registered; start fabricscope-agent on two hosts or more.");
   }
   if (const std::string& problem = evidence.last_tick().topology_problem(); !problem.empty()) {
     status.add_warnings(fmt::format(
@@ -190,6 +229,7 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
   }
   Warnings warnings;
   check_hosts(evidence, warnings);
+  check_discovery(evidence, warnings);
   check_nics(evidence, status, warnings);
   check_traces(evidence, warnings);
   check_counters(evidence, status, warnings);

@@ -71,6 +71,9 @@ int run_topology_export(const Arguments& arguments) {
   }
   Topology topology;
   if (const int status = load(arguments, arguments.sources, topology); status != 0) return status;
+  if (arguments.export_as != "slurm") {
+    for (const std::string& it : analyzer::export_caveats(topology)) fmt::print(stderr, "{}\n", it);
+  }
   if (arguments.json || arguments.export_as == "json")
     return print_answer(topology_as_json(topology));
   if (arguments.export_as == "yaml") return print_answer(topology_as_yaml(topology));

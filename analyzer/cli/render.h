@@ -29,6 +29,8 @@ std::string render_check(const api::Check& check, Time now);
 std::string render_analysis(const api::Incidents& found);
 std::string render_replay(const api::Incidents& found);
 
+// "2 named switches, 4 known from traces and 1 group of NICs"
+std::string makeup_text(const api::TopologyMakeup& makeup);
 std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
                            Time now);
 

@@ -56,13 +56,16 @@ std::string flow_table(const api::Paths& paths) {
 }  // namespace
 
 std::string render_coverage(const api::Coverage& coverage, bool list_all) {
-  if (coverage.links() == 0) return "No links are known.\n";
+  std::string notes;
+  for (const std::string& note : coverage.notes()) notes += wrap(note, "");
+  if (coverage.links() == 0) return "No links are known.\n" + notes;
   std::string text = fmt::format(
       "Probes crossed {} of {} in the last {} s.\n", format_count(coverage.links_covered()),
       count_of(coverage.links(), "directed link"), coverage.window_seconds());
   if (coverage.links_covered() > 0 && coverage.indistinguishable().empty()) {
     text += "Each of those can be told from every other.\n";
   }
+  text += notes;
   if (list_all || coverage.links_covered() < coverage.links()) {
     text += "\n" + link_table(coverage.details(), [&](const api::LinkCoverage& link) {
               return list_all || link.state() != "covered";

@@ -18,6 +18,11 @@ std::string headline(const api::Status& status) {
   if (status.verdict() == "unexplained_loss")
     return "Probes are being lost, and no fault is located.";
   if (status.verdict() == "unknown") return "Unknown: there are no current probe results.";
+  if (status.links_covered() == status.links() && status.nics_without_peer() > 0) {
+    return fmt::format("No fault found, but only {} of {} have reached a peer.",
+                       format_count(status.nics()),
+                       count_of(status.nics() + status.nics_without_peer(), "NIC"));
+  }
   if (status.links_covered() == status.links()) return "No fault found.";
   return fmt::format("No fault found, but only {} of {} are covered.",
                      format_count(status.links_covered()), count_of(status.links(), "link"));
@@ -44,6 +49,8 @@ std::string figures(const api::Status& status) {
     return fmt::format("{} of {}", format_count(some), format_count(all));
   };
   Table table({"", ""});
+  if (status.makeup().discovered())
+    table.add({"Topology", "discovered: " + makeup_text(status.makeup())});
   table.add({"Hosts", part(status.hosts_reporting(), status.hosts()) + " reporting"});
   table.add({"NICs", part(status.nics_probing(), status.nics()) + " probing" + transports(status)});
   table.add({"Links",
@@ -108,6 +115,8 @@ std::string render_status(const api::Status& status, StatusLists lists, Time now
   }
   if (lists.nics && !status.agents().empty()) text += "\n" + nic_table(status);
   if (lists.counters) text += "\n" + source_table(status, now);
+  if (!status.notes().empty()) text += "\nNotes\n";
+  for (const std::string& note : status.notes()) text += wrap(note, "  - ");
   if (!status.warnings().empty()) text += "\nWarnings\n";
   for (const std::string& warning : status.warnings()) text += wrap(warning, "  - ");
   return text;

@@ -2,6 +2,7 @@
 
 #include "common/base/majority.h"
 #include "common/base/text.h"
+#include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -16,6 +17,8 @@ constexpr double kSameSpeed = 0.9;
 std::optional<double> DefectFinder::usual_speed(PortId port) {
   const Topology& topology = evidence_.topology();
   if (topology.is_nic(port)) port = far_end(port);
+  // A group may hold hosts of several kinds, and NICs of several networks.
+  if (joins_stand_in(topology, port)) return std::nullopt;
   const bool to_hosts = topology.is_nic(far_end(port));
   const auto [entry, fresh] = usual_speeds_.try_emplace({topology.owner(port), to_hosts});
   if (!fresh) return entry->second;

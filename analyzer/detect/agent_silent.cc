@@ -50,10 +50,11 @@ Finding describe(const Evidence& evidence, const AgentHistory& agent) {
   }
   if (agent.stopped) {
     incident.set_summary(fmt::format("The agent on {} was stopped and has not come back", host));
-    incident.set_advice(fmt::format(
-        "Start fabricscope-agent on {}, or take the host out of the topology if it is gone for "
-        "good. Until then its links are not probed.",
-        host));
+    incident.set_advice(
+        fmt::format("Start fabricscope-agent on {}{}. Until then its links are not probed.", host,
+                    evidence.topology().discovered()
+                        ? ", unless it is gone for good"
+                        : ", or take the host out of the topology if it is gone for good"));
   } else if (answers) {
     incident.set_summary(fmt::format("The agent on {} answers probes but does not report", host));
     incident.set_advice(fmt::format(

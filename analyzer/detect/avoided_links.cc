@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/fabric/provisional.h"
+
 namespace fabricscope::analyzer {
 namespace {
 
@@ -60,7 +62,8 @@ std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double mar
   const Routes& routes = evidence.routes();
   std::map<DeviceId, std::vector<AvoidedLink>> empty;
   for (const auto& [link, since] : evidence.links().vacated()) {
-    if (!is_traced_since(evidence, link, Time()))
+    // Legs leave a stand-in's link when they are understood better, not when it fails.
+    if (!joins_stand_in(topology, from_port(link)) && !is_traced_since(evidence, link, Time()))
       empty[topology.from_device(link)].push_back({link, since});
   }
   std::vector<AvoidedLink> avoided;

@@ -123,14 +123,14 @@ void CorruptionDetector::recall(const Evidence& evidence, const Memory& memory) 
     const api::Incident& incident = it.incident();
     const bool unexplained = incident.kind() == "packet_loss" &&
                              !has_evidence(incident, kCleanCounters) && !gives_way(it);
-    if (!incident.id().empty() && incident.suspects(0).type() == "link" &&
+    if (!incident.id().empty() && is_on_a_link(incident.suspects(0)) &&
         (incident.kind() == "corruption" || unexplained))
       lossy_cable_ = incident.id();
   }
 }
 
 std::optional<std::string> CorruptionDetector::part_of(const stored::Tracked& tracked) const {
-  return tracked.incident().suspects(0).type() == "link" ? std::nullopt : lossy_cable_;
+  return is_on_a_link(tracked.incident().suspects(0)) ? std::nullopt : lossy_cable_;
 }
 
 std::optional<std::string> CorruptionDetector::why_over(const Evidence& evidence,

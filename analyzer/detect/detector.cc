@@ -10,6 +10,7 @@
 #include "analyzer/detect/host_stall.h"
 #include "analyzer/detect/latency.h"
 #include "analyzer/detect/link_state.h"
+#include "analyzer/detect/miscabling.h"
 #include "analyzer/detect/misconfiguration.h"
 #include "analyzer/detect/odd_settings.h"
 #include "analyzer/detect/pfc_storm.h"
@@ -38,6 +39,7 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
   detectors.push_back(std::make_unique<LatencyDetector>());
   detectors.push_back(std::make_unique<AgentSilentDetector>());
   detectors.push_back(std::make_unique<HostStallDetector>());
+  detectors.push_back(std::make_unique<MiscablingDetector>());
   return detectors;
 }
 
@@ -46,8 +48,24 @@ std::string incident_id(std::string_view facts) {
   return fmt::format("inc-{:08x}", (hash ^ (hash >> 32)) & 0xffffffff);
 }
 
+double stated_confidence(double confidence) {
+  // No model is the fabric itself, so none is ever certain.
+  constexpr double kMostConfidence = 0.999;
+  return std::min(std::round(confidence * 1e4) / 1e4, kMostConfidence);
+}
+
+std::optional<Component> place_of(const Topology& topology, const api::Suspect& suspect) {
+  const auto link =
+      suspect.has_link() ? Component::find(topology, "link", suspect.link()) : std::nullopt;
+  return link ? link : Component::find(topology, suspect.type(), suspect.name());
+}
+
+bool is_on_a_link(const api::Suspect& suspect) {
+  return suspect.type() == "link" || suspect.has_link();
+}
+
 std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident) {
-  return Component::find(topology, incident.suspects(0).type(), incident.suspects(0).name());
+  return place_of(topology, incident.suspects(0));
 }
 
 bool has_evidence(const api::Incident& incident, std::string_view type) {
@@ -104,12 +122,10 @@ void Finding::add_suspect(const Topology& topology, const Component& component, 
 }
 
 void Finding::add_suspect(const std::string& type, const std::string& name, double confidence) {
-  // No model is the fabric itself, so none is ever certain.
-  constexpr double kMostConfidence = 0.999;
   api::Suspect& suspect = *description.add_suspects();
   suspect.set_type(type);
   suspect.set_name(name);
-  suspect.set_confidence(std::min(std::round(confidence * 1e4) / 1e4, kMostConfidence));
+  suspect.set_confidence(stated_confidence(confidence));
 }
 
 void Finding::add_evidence(const std::string& type, const std::string& text,

@@ -23,6 +23,8 @@ struct Finding {
   std::vector<std::string> covers;
   // How long it must keep being found before an incident opens.
   Duration confirm_for{};
+  // Its summary holds no running figure, so that any change in it belongs on the timeline.
+  bool summary_is_steady = false;
   // Kept for the detector's `recovered`.
   double latency_level_us = 0;
   std::map<std::string, stored::PortBest> bests;
@@ -42,9 +44,15 @@ struct Finding {
 // Made from the evidence alone, so that reading it again gives the same ids.
 std::string incident_id(std::string_view facts);
 
-// The first suspect of an incident; nothing if it has left the topology.
+// As incidents give it: with four decimals, and never certain.
+double stated_confidence(double confidence);
+
+// Where probes place it, which for a NIC under a stand-in may be one direction of its link. Nothing
+// if it has left the topology.
+std::optional<Component> place_of(const Topology& topology, const api::Suspect& suspect);
 std::optional<Component> first_suspect(const Topology& topology, const api::Incident& incident);
 
+bool is_on_a_link(const api::Suspect& suspect);
 bool has_evidence(const api::Incident& incident, std::string_view type);
 void remove_notes(api::Incident& incident, std::initializer_list<std::string_view> types);
 // Says, as its last evidence, why an incident that is no longer seen stays open.
@@ -78,7 +86,7 @@ class LossSearch;
 class Detector {
  public:
   // Detectors of one family see different sides of the same faults, and hand an incident on.
-  enum class Family : uint8_t { kFabric, kAgent, kMtu, kSettings };
+  enum class Family : uint8_t { kFabric, kAgent, kMtu, kSettings, kCabling };
 
   virtual ~Detector() = default;
 

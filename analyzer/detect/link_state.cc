@@ -318,6 +318,9 @@ std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence
   const bool flapped = tracked.incident().kind() == "link_flap";
   const Duration up_for = flapped ? LinkHistory::kMemory : options_.up_for;
   if (evidence.now() - last_seen < up_for) return std::nullopt;
+  // Outages from before a change of topology are forgotten.
+  if (flapped && evidence.now() - from_micros(tracked.evidence_since_us()) < up_for)
+    return std::nullopt;
 
   // A flap need not have moved any path, so no new trace may come.
   const Time traced_since = flapped ? Time() : last_seen - kTraceLag;

@@ -5,6 +5,7 @@
 #include <boost/range/adaptor/reversed.hpp>
 
 #include "common/base/text.h"
+#include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -35,13 +36,15 @@ std::optional<Mistake> missing_route(const Evidence& evidence, PortId port,
 }
 
 // A plane or a leaf may have an MTU of its own on purpose, so a NIC whose neighbours all agree with
-// it is not odd.
+// it is not odd. A stand-in may hold several planes, and there its neighbours are its namesakes.
 bool is_like_its_leaf(const Evidence& evidence, PortId port) {
   const Topology& topology = evidence.topology();
+  const bool by_name = is_on_stand_in(topology, far_end(port));
   bool any = false;
   for (const PortId at_leaf : topology.device(topology.owner(far_end(port))).ports) {
     const PortId other = far_end(at_leaf);
     if (other == port || !topology.is_nic(other) || !evidence.nic(other).open) continue;
+    if (by_name && topology.port(other).name != topology.port(port).name) continue;
     if (evidence.nic(other).max_payload_bytes != evidence.nic(port).max_payload_bytes) return false;
     any = true;
   }

@@ -134,7 +134,7 @@ void RetransmitDetector::recall(const Evidence& evidence, const Memory& memory) 
     for (const stored::Tracked& it : *list) {
       const std::string& kind = it.incident().kind();
       if (gives_way(it) || it.incident().id().empty() || kind == "misconfiguration" ||
-          kind == "agent_silent" || kind == "host_stall")
+          kind == "miscabling" || kind == "agent_silent" || kind == "host_stall")
         continue;
       for (const auto* names : {&it.subjects(), &it.covers(), &it.companions()}) {
         for (const std::string& place : *names) faulty_[place] = it.incident().id();

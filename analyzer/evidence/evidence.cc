@@ -4,6 +4,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/base/text.h"
+
 namespace fabricscope::analyzer {
 namespace {
 
@@ -16,6 +18,22 @@ constexpr double kFirstPace = 3;
 constexpr double kSlowestPace = 0.01;
 // The longest interval between readings of a counter, and time to read and report it.
 constexpr Duration kLongestReadingLag = 20s;
+
+// Discovery learns of a switch by polling it, so one that cannot be polled is in no topology.
+void note_unplaced_source(Time at, const Topology& topology, const wire::CounterReport& report,
+                          AgentHistory& agent) {
+  const std::string& name = report.switch_name();
+  const auto& polled = agent.registration.switches();
+  if (name.empty() || topology.find_device(name) ||
+      std::find(polled.begin(), polled.end(), name) == polled.end())
+    return;
+  SourceState& source = agent.unplaced_sources[name];
+  source.protocol = printable(report.source());
+  source.problem = printable(report.problem());
+  source.failed = report.failed();
+  source.heard_at = at;
+  if (!report.failed()) source.read_at = at;
+}
 
 }  // namespace
 
@@ -33,7 +51,7 @@ Evidence::Evidence() : fabric_(std::make_unique<Fabric>(0, Topology())), pace_(k
 
 void Evidence::apply(const wire::Record& record) {
   const Time at = from_micros(record.at_us());
-  if (record.has_topology()) set_topology(record.topology());
+  if (record.has_topology()) set_topology(at, record.topology());
   if (record.has_agent()) set_agent(at, record.agent());
   if (record.has_path()) set_path(at, record.path());
   if (record.has_report()) add_report(at, record.report());
@@ -54,13 +72,16 @@ void Evidence::prefetch_for(const wire::Record& record) const {
   for (const PortId port : topology().device(*host).ports) prefetch(nic(port));
 }
 
-void Evidence::set_topology(const wire::Topology& message) {
+void Evidence::set_topology(Time at, const wire::Topology& message) {
   if (message.version() == fabric_->version) return;
   auto topology = Topology::from_message(message);
   if (!topology) spdlog::error("{}; carrying on without a topology", topology.error().message);
   // Ids have changed their meaning. The agents are restated next.
   PortTable::ByName counters = std::move(fabric_->ports).release();
+  if (generation_ > 0 && (!earlier_ || earlier_->ticked))
+    earlier_ = std::make_unique<Earlier>(Earlier{std::move(fabric_->topology), std::move(agents_)});
   fabric_.reset();
+  topology_since_ = at;
   ++generation_;
   fabric_ =
       std::make_unique<Fabric>(message.version(), topology ? std::move(*topology) : Topology());
@@ -69,10 +90,24 @@ void Evidence::set_topology(const wire::Topology& message) {
   strangers_.clear();
 }
 
+// An agent's stalls and its time of starting outlast a change of topology.
+AgentHistory& Evidence::agent_named(const std::string& name, const std::string& registered_as) {
+  const auto [entry, fresh] = agents_.try_emplace(name);
+  if (fresh && earlier_) {
+    auto known = earlier_->agents.extract(earlier_->topology.host_name(registered_as));
+    if (known) entry->second = std::move(known.mapped());
+  }
+  return entry->second;
+}
+
 void Evidence::set_agent(Time at, const wire::AgentRecord& record) {
   const std::string name = topology().host_name(record.registration().agent());
-  AgentHistory& agent = agents_[name];
-  if (agent.registration.epoch() != record.registration().epoch()) agent.started_at = at;
+  AgentHistory& agent = agent_named(name, record.registration().agent());
+  if (agent.registration.epoch() != record.registration().epoch()) {
+    agent.started_at = agent.nics_since = at;
+    agent.unplaced_sources.clear();
+  }
+  if (agent.registration.nics_size() != record.registration().nics_size()) agent.nics_since = at;
   agent.registration = record.registration();
   agent.host = topology().find_host(name);
   agent.last_heard = std::max(agent.last_heard, from_micros(record.last_heard_us()));
@@ -138,6 +173,7 @@ void Evidence::add_report(Time at, const wire::ReportRecord& record) {
   const Duration offset(record.clock_offset_us());
   for (const wire::CounterReport& it : report.counters()) {
     fabric_->ports.add(at, topology().host_name(report.agent()), host, offset, it);
+    note_unplaced_source(at, topology(), it, *agent);
   }
   if (!host) return;
   const Time end = from_micros(report.end_us()) + offset;
@@ -193,6 +229,7 @@ void Evidence::add_nic_report(DeviceId host, const wire::NicReport& report, Inte
 void Evidence::tick(Time at, const wire::Tick& tick) {
   now_ = at;
   tick_ = tick;
+  if (earlier_ && std::exchange(earlier_->ticked, true)) earlier_.reset();
   fabric_->ports.on_tick(at);
   FlowTable& flows = fabric_->flows;
   flows.judge_unanswered([&](PortId port) {

@@ -28,12 +28,15 @@ struct AgentHistory {
 
   std::optional<DeviceId> host;
   Time started_at;  // or later, if that was before the evidence begins
+  Time nics_since;  // when it started, or last registered more or fewer NICs
   Time last_heard;
   bool stopped = false;
   std::vector<Stalls> stalls;  // by report
   // When a report last came too late to be used, or did not fit its plan.
   Time unusable_report_at;
   wire::Registration registration;
+  // How its polling goes of the switches and subnets that the topology lacks, by name.
+  std::map<std::string, SourceState> unplaced_sources;
 };
 
 struct NicHistory {
@@ -89,6 +92,11 @@ class Evidence {
   // Changes whenever the ids of links, flows and legs lose their meaning.
   uint64_t generation() const { return generation_; }
   const Topology& topology() const { return fabric_->topology; }
+  // When it came into force, or later if that was before the evidence begins.
+  Time topology_since() const { return topology_since_; }
+  bool topology_has_changed() const { return generation_ > 1; }
+  // The one before it, during the first tick after a change. Otherwise null.
+  const Topology* earlier_topology() const { return earlier_ ? &earlier_->topology : nullptr; }
   const Routes& routes() const { return fabric_->routes; }
   const FlowTable& flows() const { return fabric_->flows; }
   const LegTable& legs() const { return flows().legs(); }
@@ -147,9 +155,17 @@ class Evidence {
     std::vector<FreshLoss> fresh_losses;
   };
 
+  // What a change of topology leaves for the records that restate the rest.
+  struct Earlier {
+    Topology topology;
+    std::map<std::string, AgentHistory> agents;
+    bool ticked = false;
+  };
+
   NicHistory& history_of(PortId port) { return fabric_->nics[fabric_->nic_numbers[index(port)]]; }
-  void set_topology(const wire::Topology& message);
+  void set_topology(Time at, const wire::Topology& message);
   void set_agent(Time at, const wire::AgentRecord& record);
+  AgentHistory& agent_named(const std::string& name, const std::string& registered_as);
   void set_nic(Time at, PortId port, const wire::Nic& registered);
   void set_path(Time at, const wire::PathRecord& record);
   void add_report(Time at, const wire::ReportRecord& record);
@@ -158,10 +174,12 @@ class Evidence {
   void tick(Time at, const wire::Tick& tick);
 
   std::unique_ptr<Fabric> fabric_;
+  std::unique_ptr<Earlier> earlier_;
   std::map<std::string, AgentHistory> agents_;
   std::set<std::string> strangers_;  // agents that the topology lacks
 
   Time now_;
+  Time topology_since_;
   uint64_t generation_ = 0;
   wire::Tick tick_;
   double pace_;

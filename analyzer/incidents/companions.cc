@@ -24,7 +24,7 @@ std::optional<LinkId> failing_cable(const Topology& topology, const api::Inciden
       kind == "degraded_port" ||
       ((kind == "packet_loss" || kind == "black_hole") && !has_evidence(incident, kCleanCounters) &&
        !has_evidence(incident, "discards"));
-  if (!of_hardware || incident.suspects(0).type() != "link" ||
+  if (!of_hardware || !is_on_a_link(incident.suspects(0)) ||
       incident.suspects(0).confidence() < kLeastPlaceConfidence)
     return std::nullopt;
   const auto suspect = first_suspect(topology, incident);

@@ -17,7 +17,8 @@ void place_suspect(const Topology& topology, const Component& component, api::Su
     ends.emplace_back(topology.owner(first), topology.port(first).name);
     if (component.kind != Component::Kind::kNic)
       ends.emplace_back(topology.owner(far_end(first)), topology.port(far_end(first)).name);
-    if (const std::string_view label = topology.label(first); !label.empty())
+    if (const std::string_view label = topology.label(first);
+        !label.empty() && !suspect.has_label())
       suspect.set_label(std::string(label));
   }
   suspect.clear_places();
@@ -60,7 +61,7 @@ void follow_cable_names(const Topology& topology, stored::Tracked& tracked) {
     for (std::string& name : *names) follow_cable_name(topology, name);
   }
   for (api::Suspect& it : *tracked.mutable_incident()->mutable_suspects())
-    follow_cable_name(topology, *it.mutable_name());
+    follow_cable_name(topology, it.has_link() ? *it.mutable_link() : *it.mutable_name());
 }
 
 }  // namespace fabricscope::analyzer

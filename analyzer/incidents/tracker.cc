@@ -8,6 +8,8 @@
 
 #include "analyzer/incidents/companions.h"
 #include "analyzer/incidents/places.h"
+#include "analyzer/incidents/renaming.h"
+#include "analyzer/incidents/stand_ins.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -76,6 +78,7 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
     *incident.mutable_opened_at() = before.opened_at();
     *incident.mutable_detected_at() = before.detected_at();
     if (incident.kind() != before.kind() ||
+        (finding.summary_is_steady && incident.summary() != before.summary()) ||
         incident.suspects(0).name() != before.suspects(0).name()) {
       add_event(incident, now, "Changed: " + incident.summary());
     }
@@ -86,6 +89,28 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
     *incident.mutable_detected_at() = to_timestamp(now);
     add_event(incident, now, "Opened: " + incident.summary());
   }
+}
+
+void carry_over(const Evidence& evidence, stored::Tracked& tracked) {
+  follow_cable_names(evidence.topology(), tracked);
+  const Topology* earlier = evidence.earlier_topology();
+  if (earlier == nullptr) return;
+  tracked.set_evidence_since_us(to_micros(evidence.now()));
+  api::Incident& incident = *tracked.mutable_incident();
+  const std::string was = incident.suspects(0).name();
+  follow_renames(*earlier, evidence.topology(), tracked);
+  if (incident.suspects(0).name() == was) return;
+  add_places(evidence.topology(), incident);
+  incident.set_topology(topology_version_text(evidence.topology_version()));
+  if (is_open(tracked)) {
+    add_event(incident, evidence.now(),
+              fmt::format("Renamed: {} is now {}", was, incident.suspects(0).name()));
+  }
+}
+
+bool has_stand_ins(const Topology& topology) {
+  return std::any_of(topology.devices().begin(), topology.devices().end(),
+                     [](const Device& it) { return it.is_stand_in(); });
 }
 
 }  // namespace
@@ -100,7 +125,8 @@ IncidentTracker::IncidentTracker(std::vector<std::unique_ptr<Detector>> detector
 
 void IncidentTracker::step(const Evidence& evidence) {
   if (std::exchange(generation_, evidence.generation()) != evidence.generation()) {
-    for (stored::Tracked& it : memory_.tracked) follow_cable_names(evidence.topology(), it);
+    for (stored::Tracked& it : memory_.tracked) carry_over(evidence, it);
+    has_stand_ins_ = has_stand_ins(evidence.topology());
   }
   follow(evidence, gather(evidence));
   look_for_recoveries(evidence);
@@ -129,7 +155,9 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
   std::map<Place, size_t> covered;
   for (const auto& detector : detectors_) {
     detector->recall(evidence, memory_);
-    for (Finding& finding : detector->detect(evidence)) {
+    std::vector<Finding> detected = detector->detect(evidence);
+    if (has_stand_ins_) join_at_groups(evidence.topology(), detected);
+    for (Finding& finding : detected) {
       const Place place(detector->family(), finding.subjects[0]);
       if (const auto by = covered.find(place); by != covered.end()) {
         const Found& whole = findings[by->second];
@@ -140,6 +168,8 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
       if (!claimed.insert(place).second) continue;
       for (const std::string& it : finding.covers)
         covered.try_emplace({detector->family(), it}, findings.size());
+      if (has_stand_ins_) retell_for_stand_ins(evidence.topology(), finding);
+      note_address_names(evidence.topology(), finding);
       findings.push_back({detector.get(), std::move(finding)});
     }
   }

@@ -39,6 +39,7 @@ class IncidentTracker {
   std::vector<std::unique_ptr<Detector>> detectors_;
   Memory memory_;
   uint64_t generation_ = 0;  // of the evidence that its names are those of
+  bool has_stand_ins_ = false;
   std::vector<api::Incident> resolved_;
 };
 

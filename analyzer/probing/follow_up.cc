@@ -184,7 +184,7 @@ class Round {
     std::vector<Component> suspects;
     for (const api::Suspect& it : incident.suspects()) {
       if (suspects.size() == options_.suspects_separated) break;
-      const auto found = Component::find(evidence_.topology(), it.type(), it.name());
+      const auto found = place_of(evidence_.topology(), it);
       if (found && found->kind != Component::Kind::kNic) suspects.push_back(*found);
     }
     for (const Component& suspect : suspects) {

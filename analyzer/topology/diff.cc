@@ -161,6 +161,8 @@ class Comparison {
         {new_cable(*now), new_cable(*other_fixed)},
         fmt::format("The plugs in {} and {} have changed places.", before_.port_name(plugs.first),
                     before_.port_name(plugs.second)));
+    for (const PortId plug : {plugs.first, plugs.second})
+      diff_.mutable_changes()->rbegin()->add_plugs(before_.port_name(plug));
     pair_off(fixed, *now);
     pair_off(*other_plug, *other_fixed);
     return true;

@@ -6,7 +6,9 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
+#include "analyzer/topology/shape.h"
 #include "common/base/text.h"
+#include "common/fabric/provisional.h"
 #include "common/fabric/tiers.h"
 #include "common/formats/host_list.h"
 
@@ -22,7 +24,7 @@ Result<std::string> dot_quoted(std::string_view text) {
 
 Result<std::string> dot_end(const Topology& topology, PortId port) {
   auto device = dot_quoted(topology.device(topology.owner(port)).name);
-  if (!device || !topology.has_name(port)) return device;
+  if (!device || !topology.has_name(port) || has_made_up_name(topology, port)) return device;
   return dot_quoted(topology.port(port).name).map([&](const std::string& name) {
     return *device + ":" + name;
   });
@@ -58,6 +60,19 @@ std::set<std::string> names_below(const Topology& topology, const Tiers& tiers,
                       compress_host_list({own_hosts.begin(), own_hosts.end()}));
   below.insert(name);
   return below;
+}
+
+std::set<std::string> meshed_groups(const Topology& topology,
+                                    const std::vector<std::string>& listed_as) {
+  const auto is_group = [&](PortId port) {
+    return topology.device(topology.owner(port)).standing == Standing::kGroup;
+  };
+  std::set<std::string> groups;
+  for (uint32_t id = 0; id < topology.link_count(); ++id) {
+    if (is_group(PortId{id}) && is_group(far_end(PortId{id})))
+      groups.insert(listed_as[index(topology.owner(PortId{id}))]);
+  }
+  return groups;
 }
 
 }  // namespace
@@ -106,7 +121,40 @@ Result<std::string> topology_as_slurm(const Topology& topology) {
                           compress_host_list({below.begin(), below.end()}));
     }
   }
+  // Slurm runs a job only on nodes with a switch above them all, and a mesh of groups has none.
+  const std::set<std::string> meshed = meshed_groups(topology, listed_as);
+  if (meshed.size() > 1) {
+    text += fmt::format("SwitchName=provider Switches={}\n",
+                        compress_host_list({meshed.begin(), meshed.end()}));
+  }
   return text;
+}
+
+std::vector<std::string> export_caveats(const Topology& topology) {
+  const api::TopologyMakeup makeup = makeup_of(topology);
+  std::vector<std::string> caveats;
+  if (makeup.groups() > 0 || makeup.unseen_switches()) {
+    caveats.emplace_back(
+        "Stand-ins for switches that do not show are written as switches. With this file as its "
+        "topology, the collector probes the same NICs, but takes their links for real cables.");
+  }
+  if (makeup.traced_switches() > 0) {
+    caveats.emplace_back(
+        "Switches that are known only from traces are named after an address, and their ports have "
+        "no names. Give them their own names before you poll them or run LLDP.");
+  }
+  size_t loose = 0;
+  for (uint32_t id = 0; id < topology.link_count(); ++id)
+    loose += topology.port(PortId{id}).loose ? 1 : 0;
+  if (loose > 0) {
+    caveats.push_back(fmt::format("{} no address, as the one that answers may be another port's.",
+                                  count_of(loose, "port") + (loose == 1 ? " has" : " have")));
+  }
+  if (!topology.displaced().empty()) {
+    caveats.push_back(fmt::format("The cables are as they are seen, in place of {} of the file's.",
+                                  format_count(topology.displaced().size())));
+  }
+  return caveats;
 }
 
 }  // namespace fabricscope::analyzer

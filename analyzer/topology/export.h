@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "common/fabric/topology.h"
 
@@ -13,5 +14,8 @@ Result<std::string> topology_as_dot(const Topology& topology);
 // switches with the same ones below them are listed as one. It fails for a name that Slurm would
 // read as something else.
 Result<std::string> topology_as_slurm(const Topology& topology);
+
+// What a file cannot say of a working topology, and what is written in its place.
+std::vector<std::string> export_caveats(const Topology& topology);
 
 }  // namespace fabricscope::analyzer

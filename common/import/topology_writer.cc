@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/format.h>
+
+#include "common/fabric/provisional.h"
 
 namespace fabricscope {
 namespace {
@@ -22,10 +25,23 @@ bool is_plain_word(std::string_view text) {
           }));
 }
 
+// A file lets only the ports of one switch share an address, and an anycast gateway is on many.
+std::set<IpAddress> addresses_of_several_devices(const Topology& topology) {
+  std::set<IpAddress> addresses;
+  for (uint32_t id = 0; id < topology.link_count(); ++id) {
+    const Port& port = topology.port(PortId{id});
+    if (!port.address || !topology.shares_address(PortId{id})) continue;
+    const PortId first = topology.find_address(*port.address).value_or(PortId{id});
+    if (topology.owner(first) != port.device) addresses.insert(*port.address);
+  }
+  return addresses;
+}
+
 // JSON is YAML's flow style with every string in quotes.
 class TopologyText {
  public:
-  TopologyText(const Topology& topology, bool json) : topology_(topology), json_(json) {}
+  TopologyText(const Topology& topology, bool json)
+      : topology_(topology), json_(json), contested_(addresses_of_several_devices(topology)) {}
 
   std::string write() && {
     text_ = json_ ? "{\n \"version\": 1," : "version: 1";
@@ -89,13 +105,15 @@ class TopologyText {
       add_key(id == first ? "a" : "b");
       text_ += '{';
       add_text("device", topology_.device(port.device).name);
-      if (topology_.has_name(id)) {
+      // A made-up name in a plan would be at odds with the real one, once that is seen.
+      if (topology_.has_name(id) && !has_made_up_name(topology_, id)) {
         add_text("port", port.name);
       } else {
         add_key("port");
         text_ += "null";
       }
-      if (port.address) add_text("address", port.address->text());
+      if (port.address && !port.loose && !contested_.contains(*port.address))
+        add_text("address", port.address->text());
       text_ += '}';
     }
     if (const auto speed = topology_.speed_gbps(first)) {
@@ -107,6 +125,7 @@ class TopologyText {
 
   const Topology& topology_;
   bool json_;
+  std::set<IpAddress> contested_;
   std::string text_;
 };
 
