@@ -49,13 +49,22 @@ void renumber(const Topology& from, const Topology& to, std::vector<wire::Record
     const auto& address = to.port(PortId{id}).address;
     knows_more = address && !from.find_address(*address);
   }
+  // Their paths are from forwarding tables, and are simply worked out again.
+  std::unordered_set<uint64_t> untraceable;
+  for (const wire::Record& record : records) {
+    for (const wire::PlanRecord::Flow& flow : record.plan().flows()) {
+      if (flow.forward_port() == 0 && flow.reverse_port() == 0) untraceable.insert(flow.id());
+    }
+  }
   std::unordered_set<uint64_t> lost;
   for (wire::Record& record : records) {
-    if (record.has_path() && !renumber_hops(from, to, knows_more, *record.mutable_path()))
+    if (record.has_path() && !untraceable.contains(record.path().flow()) &&
+        !renumber_hops(from, to, knows_more, *record.mutable_path()))
       lost.insert(record.path().flow());
   }
   std::erase_if(records, [&](const wire::Record& it) {
-    return it.has_path() && lost.contains(it.path().flow());
+    return it.has_path() &&
+           (lost.contains(it.path().flow()) || untraceable.contains(it.path().flow()));
   });
   for (wire::Record& record : records) {
     if (record.has_topology()) *record.mutable_topology() = to.to_message();

@@ -20,6 +20,7 @@ add_library(fabricscope_sim STATIC
   sim/routing.cc
   sim/simulation.cc
   sim/storm.cc
+  sim/trace_feed.cc
   sim/tracers.cc
   sim/traffic.cc
   sim/traffic_probes.cc)
@@ -47,6 +48,7 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(localization_bench
   bench/causes.cc
+  bench/discovery.cc
   bench/healthy.cc
   bench/heap_meter.cc
   bench/localization.cc

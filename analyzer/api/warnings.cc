@@ -103,7 +103,14 @@ void check_nic(const Evidence& evidence, const std::string& host, const api::Nic
                              infiniband ? "service_level" : "traffic_class"),
                  name);
   }
-  if (nic.source_port_rule() == "unknown" && !is_on_stand_in(topology, far_end(*port))) {
+  const auto has_exact_paths = [&] {
+    const auto& legs = evidence.legs().on(link_from(*port));
+    return std::any_of(legs.begin(), legs.end(), [&](LegId leg) {
+      return evidence.flows().state(leg).traced_at != Time() && evidence.legs().path(leg).exact();
+    });
+  };
+  if (nic.source_port_rule() == "unknown" && !is_on_stand_in(topology, far_end(*port)) &&
+      !has_exact_paths()) {
     warnings.add(
         "Paths from {} cannot be pinned or traced, so loss between switches is only "
         "narrowed to a set of links.",

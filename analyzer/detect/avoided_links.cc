@@ -24,7 +24,8 @@ std::map<DeviceId, uint32_t> fresh_legs_from(const Evidence& evidence, DeviceId 
   for (const PortId port : topology.device(device).ports) {
     if (topology.is_nic(far_end(port))) continue;
     for (const LegId leg : flows.legs().on(link_from(port))) {
-      if (flows.state(leg).traced_at >= since)
+      // With no source port its path is a subnet manager's choice, and not a hash's.
+      if (flows.state(leg).source_port != 0 && flows.state(leg).traced_at >= since)
         ++counts[topology.owner(far_end(flows.receiver(leg)))];
     }
   }

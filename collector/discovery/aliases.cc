@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
+
+#include <boost/container/flat_map.hpp>
+#include <boost/container/small_vector.hpp>
 
 namespace fabricscope::collector {
 namespace {
@@ -14,10 +16,13 @@ constexpr Label kNoLabel = ~0U;
 constexpr std::string_view kTracedPrefix = "switch-";
 // An address is a port's if at least this share of what comes before it is one switch.
 constexpr double kOneSwitchShare = 0.75;
-// Two switches that were told apart become one if this share of the places that either comes before
-// has both before it, the lesser with at least the next share.
-constexpr double kMergingShare = 1.0 / 3;
-constexpr double kNoticeableShare = 0.2;
+// Two switches that were told apart become one if the lesser is seen this often in the other's
+// place.
+constexpr double kMergingShare = 0.25;
+// So many addresses, linked by pairs that have been seen in so many places, are the core of a
+// switch.
+constexpr uint32_t kSmallestCore = 3;
+constexpr uint32_t kPlacesInCommon = 3;
 constexpr uint32_t kFirstHopWeight = 4;
 constexpr uint32_t kOverwhelmingWeight = 1 << 20;
 // Enough for three tiers.
@@ -26,8 +31,10 @@ constexpr int kWidthRounds = 4;
 // Nodes that ought to be on one switch, and how often each has been seen so.
 using Siblings = std::vector<std::pair<Id, uint32_t>>;
 
-template <class Key>
-std::pair<Key, uint32_t> heaviest(const std::map<Key, uint32_t>& weights) {
+// By label, or by root. There are seldom more than two.
+using Weights = boost::container::small_flat_map<uint32_t, uint32_t, 4>;
+
+std::pair<uint32_t, uint32_t> heaviest(const Weights& weights) {
   return *std::max_element(weights.begin(), weights.end(),
                            [](const auto& a, const auto& b) { return a.second < b.second; });
 }
@@ -97,15 +104,17 @@ class Resolver {
   }
   State& set_of(Id id) { return states_[root(id)]; }
 
-  // A known switch's label wins, and otherwise that of `anchor`.
+  // A known switch's label wins, then a name from an earlier time, and then that of `anchor`.
   void join(Id anchor, Id member) {
     State& ours = set_of(anchor);
     State& theirs = set_of(member);
+    if (&ours == &theirs) return;
     const bool theirs_is_known = known_.contains(theirs.label);
-    if (&ours == &theirs ||
-        (theirs_is_known && known_.contains(ours.label) && ours.label != theirs.label))
-      return;
-    if (ours.label == kNoLabel || theirs_is_known) ours.label = theirs.label;
+    if (theirs_is_known && known_.contains(ours.label) && ours.label != theirs.label) return;
+    const auto is_lasting = [&](Label it) { return it != kNoLabel && !names_[it].ends_with(':'); };
+    if (ours.label == kNoLabel || theirs_is_known ||
+        (is_lasting(theirs.label) && !is_lasting(ours.label)))
+      ours.label = theirs.label;
     ours.identified |= theirs.identified;
     ours.size += theirs.size;
     theirs.parent = ours.parent;
@@ -114,10 +123,8 @@ class Resolver {
   // Joins those that agree with the most of them, and keeps the rest for `settle`.
   void weigh(const Siblings& siblings) {
     if (siblings.empty()) return;
-    std::map<Label, uint32_t> weights;
-    double total = 0;
+    Weights weights;
     for (const auto& [id, weight] : siblings) {
-      total += weight;
       if (set_of(id).label != kNoLabel) weights[set_of(id).label] += weight;
     }
     const Label leading = weights.empty() ? kNoLabel : heaviest(weights).first;
@@ -134,9 +141,8 @@ class Resolver {
       }
     }
     for (const auto& [label, weight] : weights) {
-      ++appearances_[label];
-      if (label != leading && weight >= kNoticeableShare * total)
-        ++together_[std::minmax(label, leading)];
+      appearances_[label] += weight;
+      if (label != leading) together_[std::minmax(label, leading)] += weight;
     }
   }
 
@@ -177,8 +183,8 @@ class Resolver {
   }
 
   // How often each identified switch has come before the node.
-  std::map<Id, uint32_t> switches_before(Id id) {
-    std::map<Id, uint32_t> weights;
+  Weights switches_before(Id id) {
+    Weights weights;
     for (const TraceGraph::Edge& it : nodes_[id].before) {
       if (graph_.is_usable(it.from) && set_of(it.from).identified)
         weights[root(it.from)] += it.count;
@@ -201,6 +207,27 @@ class Resolver {
     return found;
   }
 
+  // New addresses have no label to keep them apart, so those that surely belong together get one.
+  // It ends in a colon, which no switch's name holds.
+  void label_cores(std::vector<Siblings>& lists) {
+    boost::unordered_flat_map<uint64_t, uint32_t> pairs;
+    for (Siblings& siblings : lists) {
+      std::sort(siblings.begin(), siblings.end());
+      for (size_t at = 1; at < siblings.size(); ++at) {
+        const Id a = siblings[at - 1].first;
+        const Id b = siblings[at].first;
+        if (set_of(a).label == kNoLabel && set_of(b).label == kNoLabel &&
+            ++pairs[uint64_t{a} << 32 | b] >= kPlacesInCommon)
+          join(a, b);
+      }
+    }
+    for (Id id = 0; id < nodes_.size(); ++id) {
+      State& set = states_[id];
+      if (set.parent == id && set.label == kNoLabel && !set.identified && set.size >= kSmallestCore)
+        set.label = label_for(std::to_string(id) + ":");
+    }
+  }
+
   // What comes before a wide address may be on several switches, but nothing tells them apart.
   void gather_by_successor() {
     std::vector<Siblings> lists;
@@ -215,6 +242,7 @@ class Resolver {
           siblings.emplace_back(it.from, it.count);
       }
     }
+    label_cores(lists);
     for (const Siblings& it : lists) weigh(it);
     settle();
   }
@@ -317,8 +345,8 @@ class Resolver {
   boost::unordered_flat_map<Label, DeviceId> known_;
   // Of the siblings weighed since they were last settled.
   std::vector<Dissent> dissents_;
-  std::map<Label, uint32_t> appearances_;
-  std::map<std::pair<Label, Label>, uint32_t> together_;
+  boost::unordered_flat_map<Label, double> appearances_;
+  std::map<std::pair<Label, Label>, double> together_;
 };
 
 }  // namespace

@@ -12,6 +12,8 @@ namespace fabricscope::collector {
 namespace {
 
 constexpr size_t kVersionsRemembered = 4;
+// A drawing takes seconds at the largest size, and mostly for nothing.
+constexpr int kGapsWithoutNews = 10;
 
 }  // namespace
 
@@ -132,9 +134,10 @@ Topology Discovery::draw() {
 
 std::optional<Topology> Discovery::review(Time now) {
   forget(now);
-  const bool is_due = first_news_at_ ? now - last_news_at_ >= options_.pause ||
-                                           now - *first_news_at_ >= options_.longest_wait
-                                     : has_evidence_ && now - drawn_at_ >= gap_;
+  const bool is_due =
+      first_news_at_
+          ? now - last_news_at_ >= options_.pause || now - *first_news_at_ >= options_.longest_wait
+          : has_evidence_ && now - drawn_at_ >= std::max(gap_, kGapsWithoutNews * least_gap_);
   if (!is_due || now - drawn_at_ < least_gap_) return std::nullopt;
   if (!first_news_at_) gap_ = std::min(2 * gap_, options_.last_gap);
   drawn_at_ = now;

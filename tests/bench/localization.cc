@@ -7,6 +7,7 @@
 
 #include "common/base/text.h"
 #include "tests/bench/causes.h"
+#include "tests/bench/discovery.h"
 #include "tests/bench/healthy.h"
 #include "tests/bench/offline.h"
 #include "tests/bench/tables.h"
@@ -44,6 +45,7 @@ void list_scenarios(const std::vector<Scenario>& scenarios) {
   fmt::print(kRow, "suite", "scenario", "faults", "");
   for (const Scenario& it : scenarios) fmt::print(kRow, it.suite, it.name, it.faults, it.summary);
   fmt::print(kRow, "causes", "", 5 * kFaultsPerCause, "loss and pause storms, with counters");
+  fmt::print(kRow, "discovery", "", 0, "fabrics drawn from traces alone");
   fmt::print(kRow, "healthy", "", 0, "a day of noise, stalls and restarts");
   fmt::print(kRow, "offline", "", 5, "`fabricscope analyze` on 260,000 paths");
 }
@@ -84,7 +86,7 @@ std::vector<Scenario> choose_scenarios(const Arguments& arguments) {
   std::vector<Scenario> scenarios = all_scenarios();
   for (const std::string& name : arguments.names) {
     const auto has_name = [&](const Scenario& it) { return it.name == name || it.suite == name; };
-    if (name != "healthy" && name != "offline" && name != "causes" &&
+    if (name != "healthy" && name != "offline" && name != "causes" && name != "discovery" &&
         std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
       throw std::invalid_argument("there is no suite or scenario " + name + "; see --list");
     }
@@ -124,6 +126,7 @@ void run_benchmark(const Arguments& arguments) {
     run_causes(arguments.nics, arguments.faults.value_or(kFaultsPerCause), arguments.seed,
                arguments.verbose);
   }
+  if (arguments.wants("discovery")) run_discovery(arguments.seed, arguments.verbose);
   if (arguments.wants("healthy")) {
     run_healthy(arguments.nics, arguments.hours, arguments.times_noise, arguments.seed,
                 arguments.verbose);
