@@ -99,7 +99,8 @@ class Wiring(unittest.TestCase):
 
     def test_swapped_plugs_lead_elsewhere_and_still_carry_traffic(self) -> None:
         uplinks, nics = ("leaf-0:swp49", "leaf-0:swp51"), ("gpu-01:eth0", "gpu-01:eth1")
-        for spec in (Spec(snmp=False, swaps=[nics]), Spec(snmp=False, ipv6=True, swaps=[nics])):
+        at_start = [nics, ("leaf-3:swp49", "leaf-3:swp51")]
+        for spec in (Spec(snmp=False, swaps=at_start), Spec(snmp=False, ipv6=True, swaps=at_start)):
             with self.subTest(spec), Lab.start(spec, daemons=False) as lab:
                 plan = lab.fabric.topology()
                 for swap, leaf, spine in ((uplinks, "leaf-1", "spine-1"),

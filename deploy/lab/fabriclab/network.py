@@ -163,6 +163,9 @@ class Network:
         for link in (link for cable in cables for link in (cable, cable.reverse)):
             batch = lines[self.namespace(link.source.device)]
             batch += [self._address(link, "add"), f"link set {link.source.interface} up"]
+            if self._fabric.spec.ipv6 and not self._fabric.is_planned(link):
+                # IPv6 adds its own route to a peer only a while after carrier.
+                batch.append(f"route replace {link.target.address} dev {link.source.interface}")
             if link.source.device in self._fabric.hosts:
                 batch += self._nic_routes(link)
         return lines
