@@ -112,6 +112,7 @@ Program describe_program(Config& config) {
   const auto nic_counters = [&config](const YamlValue& value) {
     config.reads_nic_counters = value.boolean();
   };
+  const auto lldp = [&config](const YamlValue& value) { config.asks_lldpd = value.boolean(); };
   Program program{
       .name = "fabricscope-agent",
       .description =
@@ -137,6 +138,7 @@ Program describe_program(Config& config) {
               yaml_setting("udp_port", udp_port),
               yaml_setting("counter_interval_s", counter_interval),
               yaml_setting("nic_counters", nic_counters),
+              yaml_setting("lldp", lldp),
           },
       .modes = {{"--once", &config.once, "Print the counters as Prometheus text, and exit"}}};
   for (Setting& it : switch_settings(config)) program.settings.push_back(std::move(it));

@@ -21,6 +21,7 @@ struct Config {
   bool once = false;
   Duration counter_interval = 10s;
   bool reads_nic_counters = true;
+  bool asks_lldpd = true;
   std::vector<SwitchConfig> switches;  // that it may be asked to poll
 
   std::vector<std::string> switch_names() const;

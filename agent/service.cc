@@ -172,6 +172,7 @@ class AgentService : public Service {
     if (had_nics && !has_nics_ && config_.switches.empty()) spdlog::warn(kNoNics);
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
     if (config_.reads_nic_counters) counters_.set_nics(nic_targets(choices));
+    if (config_.asks_lldpd) counters_.set_lldp_nics(nic_targets(choices));
 
     const wire::Registration current = registration();
     troubled_ =

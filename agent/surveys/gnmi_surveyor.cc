@@ -9,6 +9,7 @@ namespace {
 namespace lldp_leaves {
 
 constexpr Duration kFirstSampleWithin = 30s;
+constexpr Duration kShunRefusedFor = 5min;
 // A switch that makes names up must not use up the memory.
 constexpr size_t kMostRows = 16'384;
 constexpr size_t kLongestText = 255;
@@ -74,6 +75,7 @@ GnmiSurveyor::GnmiSurveyor(std::shared_ptr<const Profile> profile, Streams strea
       streams_(std::move(streams)),
       walker_({"name", "id", "index", "ip"}, *this),
       tables_(profile_->survey.size()),
+      shunned_until_(tables_.size()),
       first_stream_(streams_.first_stream) {}
 
 void GnmiSurveyor::begin(Moment now) {
@@ -82,8 +84,13 @@ void GnmiSurveyor::begin(Moment now) {
   parts_.assign(profile_->survey.size(), {});
   if (parts_.empty()) return;
   began_at_ = now;
-  for (size_t at = 0; at < parts_.size(); ++at)
-    streams_.open(first_stream_ + at, profile_->survey[at]);
+  for (size_t at = 0; at < parts_.size(); ++at) {
+    if (now < shunned_until_[at]) {
+      parts_[at].state = Part::State::kShunned;
+    } else {
+      streams_.open(first_stream_ + at, profile_->survey[at]);
+    }
+  }
 }
 
 GnmiSurveyor::Part* GnmiSurveyor::open_part(size_t stream) {
@@ -157,7 +164,11 @@ std::optional<Findings> GnmiSurveyor::finish(Moment now) {
   for (size_t at = 0; at < parts_.size(); ++at) {
     Part part = std::exchange(parts_[at], {});
     if (is_open(part)) close(first_stream_ + at, part, Part::State::kFailed);
-    if (part.state == Part::State::kRefused) usable &= tables_[at].missing(now);
+    if (part.state == Part::State::kRefused) {
+      const bool gone = tables_[at].missing(now);
+      if (gone) shunned_until_[at] = now + lldp_leaves::kShunRefusedFor;
+      usable &= gone;
+    }
     if (part.state == Part::State::kFailed) usable &= tables_[at].failed(now);
     if (part.state != Part::State::kWhole) continue;
     tables_[at].succeeded(!part.heard.empty() || !part.addresses.empty());

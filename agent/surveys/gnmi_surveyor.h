@@ -40,7 +40,7 @@ class GnmiSurveyor : private GnmiWalker::Sink {
  private:
   using Path = std::span<const std::string_view>;
   struct Part {
-    enum class State : uint8_t { kOpen, kWhole, kRefused, kFailed };
+    enum class State : uint8_t { kOpen, kWhole, kRefused, kFailed, kShunned };
 
     State state = State::kOpen;
     std::map<std::pair<std::string, std::string>, LldpNeighbor> heard;  // by port and id
@@ -58,8 +58,9 @@ class GnmiSurveyor : private GnmiWalker::Sink {
   std::shared_ptr<const Profile> profile_;
   Streams streams_;
   GnmiWalker walker_;
-  // These two are by subscription.
+  // These three are by subscription.
   std::vector<SurveyTable> tables_;
+  std::vector<Moment> shunned_until_;
   std::vector<Part> parts_;
   size_t first_stream_;  // of this survey
   std::optional<Moment> began_at_;

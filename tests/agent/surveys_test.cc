@@ -268,6 +268,13 @@ TEST_F(SurveyByGnmi, GoesOnWithoutAPathThatIsRefusedFromTheStart) {
   surveyor.on_end(opened[0], kNotFound);
   send(opened[1], kAddresses);
   EXPECT_THAT(lines_of(surveyor.finish(now)), ElementsAre("Ethernet0 fc00::1"));
+  begin();
+  ASSERT_EQ(opened.size(), 1);
+  send(opened[0], kAddresses);
+  EXPECT_THAT(lines_of(surveyor.finish(now)), ElementsAre("Ethernet0 fc00::1"));
+  now += 5min;
+  begin();
+  EXPECT_EQ(opened.size(), 2);
 }
 
 class SurveyOfAHost : public ::testing::Test {

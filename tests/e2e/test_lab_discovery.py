@@ -46,6 +46,15 @@ class NoFileButLldp(Discovery):
                                 "packet_loss")
 
 
+class LldpOnHostsAlone(Discovery):
+    def test_leaves_and_their_host_ports_get_their_real_names(self) -> None:
+        self.start_lab(Spec(topology="none", snmp=False, lldp=True))
+        wanted = {frozenset(map(str, (it.source, it.target))) for it in self.lab.fabric.nic_links()}
+        self.expect("each NIC's cable is known by name", lambda: wanted <= {
+            frozenset(f"{it[end]['device']}:{it[end]['port']}" for end in "ab")
+            for it in self.topology()["links"]}, LEARNING_S)
+
+
 class NothingButTraces(Discovery):
     def test_a_lossy_link_is_named_by_its_addresses(self) -> None:
         self.start_lab(Spec(topology="none", snmp=False))
