@@ -1,5 +1,7 @@
 #include "collector/log_keeper.h"
 
+#include <spdlog/spdlog.h>
+
 namespace fabricscope::collector {
 
 Result<Time> LogKeeper::restore() {
@@ -31,7 +33,9 @@ Result<> LogKeeper::commit(Time now) {
   if (partition_started_at_ && now - *partition_started_at_ < kPartitionLength) return {};
   partition_started_at_.reset();
   FABRICSCOPE_TRY(store_.drop_before(now - retention_));
-  FABRICSCOPE_TRY(store_.keep_sightings(collector_->discovery().sightings()));
+  // They can be seen again, and the evidence cannot.
+  if (const auto kept = store_.keep_sightings(collector_->discovery().sightings()); !kept)
+    spdlog::warn("what discovery has seen is not saved: {}", kept.error().message);
   FABRICSCOPE_TRY(store_.begin_partition(now, collector_->restate(now)));
   partition_started_at_ = now;
   return {};

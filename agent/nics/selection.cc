@@ -321,6 +321,10 @@ NicChoice choose(const Wanted& port, const Inventory& inventory, const Selection
     choice.may_fall_back = !port.rdma->infiniband && port.interface != nullptr;
     choose_verbs(port, choice);
   }
+  // The GID may be a VLAN's.
+  if (const Interface* used = find_one(
+          inventory.interfaces, [&](const Interface& it) { return it.name == choice.interface; }))
+    choice.interface_index = used->index;
   choose_traffic_class(port, inventory, options, choice);
   if (choice.transport == wire::TRANSPORT_INFINIBAND && choice.problem.empty()) {
     choose_partition(port, inventory.nccl, options, choice);
@@ -356,22 +360,22 @@ std::vector<Wanted> fabric_candidates(const Inventory& inventory, const Selectio
   return candidates;
 }
 
-// A NIC stays in the plan once it is there. So the management NIC is taken only if no other has so
-// much as a link, and none is in the plan.
-std::vector<Wanted> find_fabric_ports(const Inventory& inventory, const wire::Plan& plan,
-                                      const SelectionOptions& options) {
-  std::vector<Wanted> ports = fabric_candidates(inventory, options);
+bool is_management(const Inventory& inventory, const Wanted& port) {
   const std::string& management = inventory.management_interface;
-  const auto is_management = [&](const Wanted& it) {
-    return (it.interface != nullptr && it.interface->name == management) ||
-           (it.rdma != nullptr && holds(it.rdma->interfaces, management));
-  };
+  return (port.interface != nullptr && port.interface->name == management) ||
+         (port.rdma != nullptr && holds(port.rdma->interfaces, management));
+}
+
+// The management NIC is taken only while no other has so much as a link, or is in the plan.
+bool can_spare_management(const Inventory& inventory, const wire::Plan& plan,
+                          const SelectionOptions& options) {
   const auto is_better = [&](const Wanted& it) {
-    return !is_management(it) && (it.rdma == nullptr || it.rdma->state != "DOWN");
+    return !is_management(inventory, it) && (it.rdma == nullptr || it.rdma->state != "DOWN");
   };
-  if (!plan.ports().empty() || find_one(ports, is_better) != nullptr)
-    std::erase_if(ports, is_management);
-  return ports;
+  return find_one(fabric_candidates(inventory, options), is_better) != nullptr ||
+         std::any_of(plan.ports().begin(), plan.ports().end(), [&](const wire::Plan::Port& it) {
+           return !is_management(inventory, locate(inventory, options.mode, {it.name()}));
+         });
 }
 
 std::vector<Wanted> find_matching_ports(const Inventory& inventory,
@@ -409,18 +413,23 @@ std::vector<NicChoice> select_nics(const Inventory& inventory, const wire::Plan&
     ports.push_back(port);
     choices.push_back(std::move(choice));
   };
+  const bool guessing = plan.discovering() && options.only.empty();
+  const bool sparing = guessing && can_spare_management(inventory, plan, options);
+  const auto is_spared = [&](const Wanted& port) {
+    return sparing && is_management(inventory, port);
+  };
   for (const wire::Plan::Port& planned : plan.ports()) {
     const Wanted port =
         locate(inventory, options.mode, {planned.name(), IpAddress::from_bytes(planned.address())});
-    add(port, choose(port, inventory, options));
+    if (!is_spared(port)) add(port, choose(port, inventory, options));
   }
-  const bool guessing = plan.discovering() && options.only.empty();
-  for (const Wanted& port : guessing ? find_fabric_ports(inventory, plan, options)
-                                     : find_matching_ports(inventory, options)) {
+  for (const Wanted& port :
+       guessing ? fabric_candidates(inventory, options) : find_matching_ports(inventory, options)) {
     const auto same = [&](const Wanted& other) {
       return port.rdma != nullptr ? other.rdma == port.rdma : other.interface == port.interface;
     };
-    if (find_one(ports, same) != nullptr || printable(port.name) != port.name) continue;
+    if (is_spared(port) || find_one(ports, same) != nullptr || printable(port.name) != port.name)
+      continue;
     NicChoice choice = choose(port, inventory, options);
     if (!plan.discovering() || !is_unused(port, choice)) add(port, std::move(choice));
   }

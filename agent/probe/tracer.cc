@@ -16,6 +16,7 @@ void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Dura
     trace = {.target = target,
              .due = target.scout && !length ? Time::max() : now,
              .length = length,
+             .heard_at = same_way ? trace.heard_at : Time(),
              .goal = length ? *length : target.switches,
              .asked = !fresh && target.serial != trace.target.serial};
   }
@@ -32,8 +33,14 @@ void Tracer::retrace(Time now, FlowId flow) {
 
 void Tracer::on_length(Time now, FlowId flow, uint8_t routers) {
   const auto found = traces_.find(flow);
-  if (found == traces_.end() || found->second.length == routers) return;
+  if (found == traces_.end()) return;
   Trace& trace = found->second;
+  trace.heard_at = now;
+  if (trace.length == routers) {
+    if (!trace.whole && now - trace.finished_at <= options_.vouched_within)
+      compare_length(now, trace);
+    return;
+  }
   const bool first = !std::exchange(trace.length, routers).has_value();
   if (trace.under_way() && !first) return;
   trace.goal = routers;
@@ -138,11 +145,13 @@ void Tracer::finish(Time now, Trace& trace) {
   trace.asked = false;
   trace.lossy = false;
   trace.resized = false;
-  trace.whole = trace.length == trace.goal;
+  // With the peer gone, packets may follow a default route to some other switch.
+  const bool peer_is_there = now - trace.heard_at <= options_.heard_within;
+  trace.whole = peer_is_there && trace.length == trace.goal;
   trace.last_result = std::exchange(trace.hops, {});
   trace.unreported = true;
-  if (trace.length) trace.goal = *trace.length;
-  compare_length(now, trace);
+  if (trace.length && std::exchange(trace.goal, *trace.length) != *trace.length)
+    compare_length(now, trace);
 }
 
 Time Tracer::next_wakeup() const {

@@ -24,6 +24,9 @@ struct TracerOptions {
   // Where a trace takes longer, a NIC spends minutes on its first ones. They wait for its routine
   // reports, or a large fabric would send ten times as many meanwhile.
   Duration quick_trace = 1s;
+  // A trace is whole only if the peer is heard this soon before it ends, or that soon after.
+  Duration heard_within = 1s;
+  Duration vouched_within = 5s;
 };
 
 // Learns the paths that leave one NIC, by packets that expire at each switch in turn. They stop
@@ -74,6 +77,7 @@ class Tracer {
     Time finished_at;
     Duration retry_after{};
     std::optional<uint8_t> length;  // as last measured
+    Time heard_at;
     uint32_t goal = 0;  // hops; fixed for the trace under way, so that it ends however lengths flap
     Hops hops;          // so far
     std::optional<Hops> last_result;

@@ -107,8 +107,11 @@ class SnmpSource : public Source {
   }
 
   void add_survey(Reading& reading) {
+    // A port that has gone down is urgent news, so the survey that it calls for is the next
+    // reading's.
+    const bool is_due = schedule_.start(began_);
     schedule_.observe(states_of(reading.ports));
-    if (!schedule_.start(began_)) return;
+    if (!is_due) return;
     if (auto findings = surveyor_.survey(began_, names_))
       reading.surveys.push_back(switch_survey(config_.name, std::move(*findings), reading.ports));
   }

@@ -210,6 +210,13 @@ size_t count_links_to_groups(const Topology& topology, DeviceId group) {
                        [&](PortId port) { return is_between_stand_ins(topology, port); });
 }
 
+// The two directions of one may be found apart.
+size_t count_cables(const std::vector<const Finding*>& findings) {
+  std::set<std::string> cables;
+  for (const Finding* it : findings) cables.insert(it->subjects[0]);
+  return cables.size();
+}
+
 // The one that loses most gives its account.
 Finding join_findings(const Topology& topology, DeviceId group,
                       const std::vector<const Finding*>& parts) {
@@ -238,7 +245,7 @@ Finding join_findings(const Topology& topology, DeviceId group,
   whole.description.set_summary(
       fmt::format("{} in the provider's fabric between {} and {}",
                   place == std::string::npos ? "Trouble" : summary.substr(0, place), name,
-                  count_of(parts.size(), "other group")));
+                  count_of(count_cables(parts), "other group")));
   whole.add_evidence(kJoinedEvidence,
                      fmt::format("The counts above are those of {}. Together at fault: {}.", first,
                                  list_of(links)));
@@ -266,7 +273,7 @@ void join_at_groups(const Topology& topology, std::vector<Finding>& findings) {
   std::set<const Finding*> taken;
   for (auto& [group, parts] : by_group) {
     std::erase_if(parts, [&](const Finding* it) { return taken.contains(it); });
-    if (2 * parts.size() <= count_links_to_groups(topology, group)) continue;
+    if (2 * count_cables(parts) <= count_links_to_groups(topology, group)) continue;
     joined.push_back(join_findings(topology, group, parts));
     taken.insert(parts.begin(), parts.end());
   }

@@ -74,9 +74,15 @@ bool note_hosts(const Evidence& evidence, const std::vector<DeviceId>& hosts,
 }
 
 void conclude(api::Check& check, bool notable_loss, bool all_probed) {
+  // A cable in the wrong port still carries traffic, so any other fault is told first.
+  const auto gravity = [](const api::Incident& it) {
+    if (it.kind() == "miscabling") return it.severity() == "info" ? 0 : 1;
+    return is_about_the_agent(it) ? 0 : 2;
+  };
   const auto fault =
-      std::find_if_not(check.incidents().begin(), check.incidents().end(), is_about_the_agent);
-  if (fault != check.incidents().end()) {
+      std::max_element(check.incidents().begin(), check.incidents().end(),
+                       [&](const auto& a, const auto& b) { return gravity(a) < gravity(b); });
+  if (fault != check.incidents().end() && gravity(*fault) > 0) {
     check.set_verdict("fault_found");
     check.set_summary(fmt::format("Fault found: {}.", fault->summary()));
   } else if (notable_loss) {

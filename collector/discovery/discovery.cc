@@ -15,6 +15,16 @@ constexpr size_t kVersionsRemembered = 4;
 // A drawing takes seconds at the largest size, and mostly for nothing.
 constexpr int kGapsWithoutNews = 10;
 
+std::vector<std::string> leaves_of(const NicBook& book, const Draft& draft) {
+  std::vector<std::string> leaves;
+  leaves.reserve(book.nics().size());
+  for (const NicBook::Nic& it : book.nics()) {
+    const auto nic = draft.find_nic(it.name);
+    leaves.push_back(nic ? draft.device(draft.neighbour(*nic)).name : "");
+  }
+  return leaves;
+}
+
 }  // namespace
 
 Discovery::Discovery(Topology plan, const stored::Sightings& sightings, uint64_t seed,
@@ -87,6 +97,13 @@ void Discovery::place(Time now, const std::string& nic) {
   if (id && nics_.place(*id)) on_news(now);
 }
 
+void Discovery::review_scouts(Time now) {
+  for (const std::string& nic : scouts_.review(now)) place(now, nic);
+  if (!plan_.discovered()) return;
+  scouts_.bridge_islands(
+      now, [&](const std::string& nic) { return nics_.island(nics_.find(nic).value_or(0)); });
+}
+
 Topology Discovery::known_devices() const {
   std::map<std::string, bool> devices;  // whether each is a host
   for (const NicBook::Nic& nic : nics_.nics()) devices.emplace(host_of(nic.name), true);
@@ -111,6 +128,7 @@ Topology Discovery::draw() {
     SwitchMatch match = match_switches(traced, book, draft);
     if (draft.has_file()) move_cables(traced, match, book, draft);
     add_traced_cables(traced, std::move(match), book, nics_, surveys_, draft);
+    if (!draft.has_file()) nics_.set_leaves(leaves_of(nics_, draft));
     add_stand_ins(nics_, draft);
   }
   for (const NicBook::Nic& it : nics_.nics()) {

@@ -47,6 +47,8 @@ class Discovery {
   // From now on the NIC is in the topology.
   void place(Time now, const std::string& nic);
 
+  // Call every second.
+  void review_scouts(Time now);
   Scouts& scouts() { return scouts_; }
   const Scouts& scouts() const { return scouts_; }
 

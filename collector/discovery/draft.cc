@@ -1,5 +1,7 @@
 #include "collector/discovery/draft.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "collector/discovery/nic_book.h"
@@ -100,42 +102,65 @@ PortId Draft::rewire(Port a, Port b, Witness witness) {
   return added;
 }
 
-Topology Draft::finish() && {
+// The file's come first, as it has them. The rest are in an order that does not depend on when they
+// were seen, or the same cables would make another version.
+std::vector<DeviceId> Draft::devices_in_order() const {
   std::vector<bool> wanted(devices_.size());
-  for (size_t at = 0; at < devices_.size(); ++at) {
-    wanted[at] = !devices_[at].ports.empty() ||
-                 (has_file() && at < base_.devices().size() && base_.devices()[at].ports.empty());
-  }
   for (uint32_t id = 0; id < base_.link_count(); ++id) {
     if (cables_[id / 2].displaced) wanted[index(owner(PortId{id}))] = true;
   }
+  const size_t filed = has_file() ? base_.devices().size() : 0;
+  std::vector<DeviceId> order;
+  for (uint32_t at = 0; at < devices_.size(); ++at) {
+    if (wanted[at] || !devices_[at].ports.empty() ||
+        (at < filed && base_.devices()[at].ports.empty()))
+      order.push_back(DeviceId{at});
+  }
+  std::sort(std::partition_point(order.begin(), order.end(),
+                                 [&](DeviceId it) { return index(it) < filed; }),
+            order.end(), [&](DeviceId a, DeviceId b) {
+              return std::forward_as_tuple(!device(a).is_host, device(a).name) <
+                     std::forward_as_tuple(!device(b).is_host, device(b).name);
+            });
+  return order;
+}
+
+// A path is found by going through a switch's ports, and a group may have thousands of NICs, so
+// trunks go before those.
+std::vector<PortId> Draft::cables_in_order(const std::vector<DeviceId>& ids) const {
+  std::vector<PortId> order;
+  order.reserve(cables_.size());
+  for (uint32_t id = 0; id < port_count(); id += 2) order.push_back(PortId{id});
+  const auto rank = [&](PortId it) {
+    return std::tuple<bool, DeviceId, const std::string&>(!is_trunk(it), ids[index(owner(it))],
+                                                          port(it).name);
+  };
+  std::sort(order.begin() + base_.link_count() / 2, order.end(),
+            [&](PortId a, PortId b) { return rank(a) < rank(b); });
+  return order;
+}
+
+Topology Draft::finish() && {
   Topology topology;
   if (!has_file()) topology.mark_discovered();
   std::vector<DeviceId> ids(devices_.size());
-  for (size_t at = 0; at < devices_.size(); ++at) {
-    const Device& it = devices_[at];
-    if (wanted[at]) ids[at] = topology.add_device(it.name, it.is_host, it.location, it.standing);
+  for (const DeviceId id : devices_in_order()) {
+    const Device& it = device(id);
+    ids[index(id)] = topology.add_device(it.name, it.is_host, it.location, it.standing);
   }
   const auto renumbered = [&](Port port) {
     port.device = ids[index(port.device)];
     return port;
   };
-  // A path is found by going through a switch's ports, and a group may have thousands of NICs, so
-  // those of the NICs that the file lacks go last.
-  for (const bool last : {false, true}) {
-    for (uint32_t id = 0; id < port_count(); id += 2) {
-      const PortId a{id};
-      const Cable& cable = cables_[id / 2];
-      const bool planned = id < base_.link_count();
-      if (last != (!planned && !is_trunk(a))) continue;
-      std::string label(planned ? base_.label(a) : "");
-      if (cable.displaced) {
-        topology.add_displaced(
-            {renumbered(base_.port(a)), renumbered(base_.port(far_end(a))), std::move(label)});
-      } else if (!cable.removed) {
-        topology.add_cable(renumbered(port(a)), renumbered(port(far_end(a))), cable.speed_gbps,
-                           std::move(label), cable.witness);
-      }
+  for (const PortId a : cables_in_order(ids)) {
+    const Cable& cable = cables_[index(a) / 2];
+    std::string label(number(a) < base_.link_count() ? base_.label(a) : "");
+    if (cable.displaced) {
+      topology.add_displaced(
+          {renumbered(base_.port(a)), renumbered(base_.port(far_end(a))), std::move(label)});
+    } else if (!cable.removed) {
+      topology.add_cable(renumbered(port(a)), renumbered(port(far_end(a))), cable.speed_gbps,
+                         std::move(label), cable.witness);
     }
   }
   return topology;

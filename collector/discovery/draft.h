@@ -65,6 +65,10 @@ class Draft {
     bool displaced = false;
   };
 
+  std::vector<DeviceId> devices_in_order() const;
+  // `ids` has each device's new id.
+  std::vector<PortId> cables_in_order(const std::vector<DeviceId>& ids) const;
+
   const Topology& base_;
   std::vector<Device> devices_;
   std::vector<Port> ports_;

@@ -82,7 +82,7 @@ void Lookout::on_scout_trace(Time now, const std::string& agent, const wire::Tra
     discovery_.on_trace(now, ends->src, ends->dst, trace);
 }
 
-bool Lookout::is_as_planned(const Leg& leg, const std::vector<TraceHop>& hops) const {
+bool Lookout::is_as_planned(const Leg& leg, std::span<const TraceHop> hops) const {
   for (size_t hop = 0; hop < hops.size(); ++hop) {
     const TraceHop& port = hops[hop];
     if (!port) continue;
@@ -104,7 +104,11 @@ bool Lookout::is_as_planned(const Leg& leg, const std::vector<TraceHop>& hops) c
 // fabric 100,000 traces a second.
 void Lookout::on_trace(Time now, const Leg& leg, const wire::Trace& trace,
                        const std::vector<TraceHop>& hops, bool all_known) {
-  if (discovery_.wants_every_trace() || !all_known || !is_as_planned(leg, hops))
+  if (!discovery_.wants_every_trace() && !hops.empty() &&
+      !is_as_planned(leg, std::span(hops).first(1)))
+    watched_.insert(leg.from);
+  if (discovery_.wants_every_trace() || !all_known || watched_.contains(leg.from) ||
+      !is_as_planned(leg, hops))
     discovery_.on_trace(now, topology_.port_name(leg.from), topology_.port_name(leg.to), trace);
 }
 
@@ -116,7 +120,7 @@ std::set<std::string> Lookout::review(Time now) {
         discovery_.on_registration(now, agent, entry.record.registration());
     }
   }
-  for (const std::string& nic : discovery_.scouts().review(now)) discovery_.place(now, nic);
+  discovery_.review_scouts(now);
   return discovery_.scouts().take_touched();
 }
 

@@ -29,7 +29,7 @@ class Lookout {
  private:
   bool has_scouts() const { return topology_.discovered() || !topology_.displaced().empty(); }
   bool is_under_group(DeviceId host) const;
-  bool is_as_planned(const Leg& leg, const std::vector<TraceHop>& hops) const;
+  bool is_as_planned(const Leg& leg, std::span<const TraceHop> hops) const;
   // The host's NICs that belong in the topology and are not in it.
   std::set<std::string> ports_without_place(const std::string& agent) const;
 
@@ -37,6 +37,9 @@ class Lookout {
   const Topology& topology_;
   const Registry& registry_;
   Time noted_at_;
+  // NICs whose first hop has been odd. Their ordinary traces count too, or it would seem always to
+  // be.
+  std::set<PortId> watched_;
 };
 
 // A stand-in is one hop, however many switches it stands for, and a bridge is a switch that no

@@ -8,6 +8,9 @@ namespace {
 
 // Fewer could all have straddled one change of routes.
 constexpr uint32_t kFewestTracesToMove = 3;
+// A bond has two leaves, and the file gives it one. Where hosts are cabled so, a first hop proves
+// nothing.
+constexpr ptrdiff_t kBondsOfAHabit = 3;
 
 struct NicMove {
   Port nic;
@@ -27,10 +30,13 @@ std::vector<NicMove> find_nic_moves(const TracedFabric& traced, const SwitchMatc
                                     const AddressBook& book, const Draft& draft) {
   const std::set<std::optional<DeviceId>> answering(match.begin(), match.end());
   std::vector<NicMove> moves;
+  const auto bonds = std::count_if(traced.drops.begin(), traced.drops.end(),
+                                   [](const auto& it) { return it.bonded; });
+  if (bonds >= kBondsOfAHabit) return moves;
   for (const TracedFabric::Drop& it : traced.drops) {
     const auto nic = draft.find_nic(it.nic);
     const auto leaf = match[it.leaf.at];
-    if (!nic || !leaf || !it.leaf.address || draft.is_settled(*nic)) continue;
+    if (!nic || !leaf || !it.leaf.address || !it.steady || draft.is_settled(*nic)) continue;
     const Port& planned = draft.port(far_end(*nic));
     const auto port = port_with_address(it.leaf, book, draft);
     if (port && planned.address && draft.is_nic(far_end(*port))) {

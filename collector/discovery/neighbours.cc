@@ -69,9 +69,14 @@ class PlanChecker {
  public:
   PlanChecker(const std::vector<Claim>& claims, Draft& draft) : draft_(draft), plan_(draft.base()) {
     for (const Claim& it : claims) {
-      if (it.far.device) heard_of_.insert(*it.far.device);
-      for (const Plug* plug : {&it.own, &it.far}) {
-        if (plug->planned) spelled_alike_.insert(plan_.owner(*plug->planned));
+      // A host's own survey is in the file's words, whatever it tells its neighbours.
+      if (it.own.planned && !plan_.is_nic(*it.own.planned))
+        spelled_alike_.insert(plan_.owner(*it.own.planned));
+      const auto named = plan_.match_device(it.heard->device());
+      if (!named) continue;
+      heard_of_.insert(*named);
+      for (const std::string& name : it.heard->port_names()) {
+        if (plan_.match_port(*named, name)) spelled_alike_.insert(*named);
       }
     }
   }

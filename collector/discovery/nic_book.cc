@@ -1,6 +1,8 @@
 #include "collector/discovery/nic_book.h"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -9,6 +11,8 @@ namespace {
 
 constexpr size_t kMostDistances = 24;
 constexpr size_t kNearestKept = 8;
+// Eight times the largest fabric.
+constexpr size_t kMostKnownNics = 1 << 20;
 
 // The oldest that is not among the nearest.
 auto least_needed(const std::vector<NicBook::Distance>& distances) {
@@ -34,7 +38,8 @@ NicBook::NicBook(const stored::Sightings& sightings) {
                                       {kept.aliases().begin(), kept.aliases().end()},
                                       kept.labels(),
                                       kept.seen_s(),
-                                      kept.placed()});
+                                      kept.placed(),
+                                      kept.leaf()});
     islands_.push_back(firsts.try_emplace(kept.island(), id).first->second);
     by_name_.emplace(nic.name, id);
     const int peers = std::min(
@@ -62,6 +67,7 @@ void NicBook::save(Stamp oldest, stored::Sightings& sightings) const {
     kept.set_labels(nic.labels);
     kept.set_seen_s(nic.seen);
     kept.set_placed(nic.placed);
+    kept.set_leaf(nic.leaf);
     kept.set_island(island(id));
     for (const Distance& it : nic.distances) {
       if (nics_[it.peer].seen < oldest) continue;
@@ -76,8 +82,9 @@ bool NicBook::note(Stamp now, const std::string& host, const wire::Registration&
   const std::string labels = fmt::format("{}", fmt::join(registration.labels(), "/"));
   bool news = false;
   for (const wire::Nic& registered : registration.nics()) {
-    const auto [entry, fresh] =
-        by_name_.try_emplace(nic_name(host, registered.port()), static_cast<Id>(nics_.size()));
+    const std::string name = nic_name(host, registered.port());
+    if (nics_.size() >= kMostKnownNics && !by_name_.contains(name)) continue;
+    const auto [entry, fresh] = by_name_.try_emplace(name, static_cast<Id>(nics_.size()));
     if (fresh) {
       nics_.push_back({.name = entry->first});
       islands_.push_back(entry->second);
@@ -112,8 +119,30 @@ bool NicBook::on_delivery(Id from, const Distance& distance) {
   if (distance.round_trip_ns != 0 &&
       (known->round_trip_ns == 0 || distance.round_trip_ns < known->round_trip_ns))
     known->round_trip_ns = distance.round_trip_ns;
-  const Id ours = island(from);
-  const Id theirs = island(distance.peer);
+  return join(from, distance.peer);
+}
+
+void NicBook::set_leaves(const std::vector<std::string>& leaves) {
+  const std::set<std::string_view> present(leaves.begin(), leaves.end());
+  std::vector<bool> moved(nics_.size());
+  for (Id id = 0; id < nics_.size(); ++id) {
+    if (leaves[id].empty()) continue;
+    const std::string was = std::exchange(nics_[id].leaf, leaves[id]);
+    // A leaf that is gone has only been renamed.
+    moved[id] = !was.empty() && was != leaves[id] && present.contains(was);
+  }
+  if (std::count(moved.begin(), moved.end(), true) == 0) return;
+  std::iota(islands_.begin(), islands_.end(), 0);
+  for (Id id = 0; id < nics_.size(); ++id) {
+    std::erase_if(nics_[id].distances,
+                  [&](const Distance& it) { return moved[id] || moved[it.peer]; });
+    for (const Distance& it : nics_[id].distances) join(id, it.peer);
+  }
+}
+
+bool NicBook::join(Id a, Id b) {
+  const Id ours = island(a);
+  const Id theirs = island(b);
   islands_[std::max(ours, theirs)] = std::min(ours, theirs);
   return ours != theirs;
 }

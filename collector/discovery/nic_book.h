@@ -41,6 +41,7 @@ class NicBook {
     Stamp seen = 0;
     // It has reached a peer and been traced, so that there is a place for it in the topology.
     bool placed = false;
+    std::string leaf;  // that it was last drawn under
     // To the nearest peers that it has had, and to the latest.
     std::vector<Distance> distances;
   };
@@ -57,12 +58,16 @@ class NicBook {
   // A probe has gone from one to the other. Returns whether that joins two islands.
   bool on_delivery(Id from, const Distance& distance);
 
+  // By NIC, and empty where none shows. What a NIC reached from another leaf no longer holds.
+  void set_leaves(const std::vector<std::string>& leaves);
+
   const std::vector<Nic>& nics() const { return nics_; }
   std::optional<Id> find(const std::string& name) const;
   // The same for all NICs that reach each other, even by way of others.
   Id island(Id nic) const;
 
  private:
+  bool join(Id a, Id b);
   std::vector<Nic> nics_;
   mutable std::vector<Id> islands_;  // by NIC: an earlier one of its island, or itself
   boost::unordered_flat_map<std::string, Id> by_name_;

@@ -136,12 +136,7 @@ void Scouts::fill(Time now, const std::string& name, const Waiting& waiting, Pee
   const size_t wanted =
       waiting.rounds < options_.eager_rounds ? options_.flows_per_nic : options_.flows_when_alone;
   if (own.flows.size() - own.answered >= wanted) return;
-  if (peers.empty()) {
-    for (const auto& [peer, known] : nics_) {
-      for (const std::string& port : {known.nic.port(), std::string()})
-        peers[kind_of(known.nic, port)].push_back(&peer);
-    }
-  }
+  if (peers.empty()) peers = list_peers();
   const std::string host = host_of(name);
   for (size_t attempt = 0; attempt < 4 * wanted && own.flows.size() - own.answered < wanted;
        ++attempt) {
@@ -152,7 +147,41 @@ void Scouts::fill(Time now, const std::string& name, const Waiting& waiting, Pee
   }
 }
 
-void Scouts::add(Time now, const std::string& src, const std::string& dst) {
+Scouts::Peers Scouts::list_peers() const {
+  Peers peers;
+  for (const auto& [peer, known] : nics_) {
+    for (const std::string& port : {known.nic.port(), std::string()})
+      peers[kind_of(known.nic, port)].push_back(&peer);
+  }
+  return peers;
+}
+
+void Scouts::bridge_islands(Time now,
+                            const std::function<uint32_t(const std::string&)>& island_of) {
+  if (now - bridged_at_ < options_.bridging_round) return;
+  bridged_at_ = now;
+  std::map<uint32_t, std::vector<const std::string*>> islands;
+  for (const auto& [name, known] : nics_) {
+    retire(name, [](const Scout& it) { return it.bridging; });
+    if (!waiting_.contains(name)) islands[island_of(name)].push_back(&name);
+  }
+  if (islands.size() < 2) return;
+  Peers peers = list_peers();
+  for (const auto& [island, members] : islands) {
+    for (uint32_t attempt = 0, added = 0;
+         attempt < 4 * options_.flows_per_island && added < options_.flows_per_island; ++attempt) {
+      const std::string& name = *members[random_() % members.size()];
+      const wire::Nic& own = nics_.at(name).nic;
+      const auto& among = peers[kind_of(own, attempt % 2 == 0 ? own.port() : "")];
+      const std::string& peer = *among[random_() % among.size()];
+      if (island_of(peer) == island || host_of(peer) == host_of(name)) continue;
+      add(now, name, peer).bridging = true;
+      ++added;
+    }
+  }
+}
+
+Scouts::Scout& Scouts::add(Time now, const std::string& src, const std::string& dst) {
   // Starting from the clock keeps ids fresh after a restart.
   last_id_ = std::max(last_id_ + 1, static_cast<uint64_t>(to_micros(now)));
   const FlowId id{last_id_ | kScoutBit};
@@ -165,6 +194,7 @@ void Scouts::add(Time now, const std::string& src, const std::string& dst) {
     flows_by_host_[host_of(scout.nics[side])].insert(id);
     touched_.insert(host_of(scout.nics[side]));
   }
+  return scout;
 }
 
 void Scouts::add_to_plan(const std::string& host, wire::Plan& plan) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
@@ -26,6 +27,10 @@ struct ScoutOptions {
   // A NIC is placed once this many of its legs are traced, or all that can be, or after `patience`.
   uint32_t enough_traces = 12;
   Duration patience = 60s;
+  // Parts of the fabric that have not reached each other may only have been waiting for their
+  // spines.
+  Duration bridging_round = 1min;
+  uint32_t flows_per_island = 4;
   // Nothing is known of the switches yet. This many NICs under one is the usual worst.
   uint32_t nics_per_switch = 64;
   double trace_packets_per_switch = 100;
@@ -53,6 +58,9 @@ class Scouts {
   // Call every second. Returns the NICs that have become ready to be placed.
   std::vector<std::string> review(Time now);
 
+  // The same. While placed NICs are on several islands, a few scouts go from each to the others.
+  void bridge_islands(Time now, const std::function<uint32_t(const std::string&)>& island_of);
+
   // The hosts whose scouts have changed since the last call.
   std::set<std::string> take_touched() { return std::exchange(touched_, {}); }
   bool involves(const std::string& host) const { return flows_by_host_.contains(host); }
@@ -66,6 +74,7 @@ class Scouts {
   struct Scout {
     std::array<std::string, 2> nics;  // the prober, and the responder
     std::array<uint16_t, 2> source_ports;
+    bool bridging = false;
     bool delivered = false;
     std::array<bool, 2> traced{};
   };
@@ -87,7 +96,8 @@ class Scouts {
   void mark_delivered(Time now, Scout& scout);
   bool is_ready(Time now, const std::string& name, const Waiting& waiting) const;
   void fill(Time now, const std::string& name, const Waiting& waiting, Peers& peers);
-  void add(Time now, const std::string& src, const std::string& dst);
+  Peers list_peers() const;
+  Scout& add(Time now, const std::string& src, const std::string& dst);
   // Those of a NIC's flows for which `goes(scout)`.
   template <class Goes>
   void retire(const std::string& name, Goes goes);
@@ -100,6 +110,7 @@ class Scouts {
   std::map<std::string, std::set<FlowId>> flows_by_host_;
   std::set<std::string> touched_;
   uint64_t last_id_ = 0;
+  Time bridged_at_;
 };
 
 }  // namespace fabricscope::collector

@@ -9,6 +9,9 @@ namespace {
 
 // Far above a chassis switch with every port split and every VLAN routed.
 constexpr int kMostSurveyedPorts = 16384;
+constexpr size_t kMostSurveyBytes = 1 << 20;
+// Ten times the hosts and switches of the largest fabric.
+constexpr size_t kMostSurveyedDevices = 1 << 18;
 
 void add_port(SurveyBook::Entry& entry, const wire::Survey::Port& port, Stamp since, Stamp listed) {
   *entry.mutable_survey()->add_ports() = port;
@@ -31,6 +34,8 @@ std::optional<std::string> survey_problem(const wire::Survey& survey) {
   if (const auto problem = device_name_problem(survey.device())) return "its name " + *problem;
   if (survey.ports_size() > kMostSurveyedPorts)
     return fmt::format("it has over {} ports", kMostSurveyedPorts);
+  if (survey.ByteSizeLong() > kMostSurveyBytes)
+    return fmt::format("it is over {} bytes", kMostSurveyBytes);
   return std::nullopt;
 }
 
@@ -53,7 +58,12 @@ void SurveyBook::save(Stamp oldest, stored::Sightings& sightings) const {
   }
 }
 
+bool SurveyBook::has_room_for(const std::string& device) const {
+  return entries_.size() < kMostSurveyedDevices || entries_.contains(device);
+}
+
 bool SurveyBook::add(Stamp now, const wire::Survey& survey) {
+  if (!has_room_for(survey.device())) return false;
   Entry& old = entries_[survey.device()];
   std::map<std::string, int> earlier;
   for (int at = 0; at < old.survey().ports_size(); ++at)
@@ -65,7 +75,9 @@ bool SurveyBook::add(Stamp now, const wire::Survey& survey) {
   for (const wire::Survey::Port& port : survey.ports()) {
     if (!port_name_problem(port.name())) ports[port.name()] = port;
   }
-  for (const auto& [name, at] : earlier) ports.try_emplace(name);
+  if (old.ByteSizeLong() <= kMostSurveyBytes) {
+    for (const auto& [name, at] : earlier) ports.try_emplace(name);
+  }
   bool news = false;
   for (auto& [name, port] : ports) {
     const auto known = earlier.find(name);
@@ -91,6 +103,7 @@ bool SurveyBook::add(Stamp now, const wire::Survey& survey) {
 }
 
 bool SurveyBook::note_polled(Stamp now, const std::string& switch_name) {
+  if (!has_room_for(switch_name)) return false;
   Entry& entry = entries_[switch_name];
   const bool fresh = !entry.has_survey();
   entry.mutable_survey()->set_device(switch_name);

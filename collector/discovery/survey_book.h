@@ -32,6 +32,7 @@ class SurveyBook {
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
  private:
+  bool has_room_for(const std::string& device) const;
   std::map<std::string, Entry> entries_;
 };
 

@@ -40,14 +40,22 @@ class TraceGraph {
     Stamp seen = 0;
     std::vector<Edge> before;
     Id first_hop = kSilence;
-    uint8_t other_first_hops = 0;  // in a row
+    // Traces in a row that began with it, or with another, and how often it has come back.
+    uint8_t first_hop_run = 0;
+    uint8_t other_first_hops = 0;
+    uint8_t first_hop_returns = 0;
     // Several leaves answer from it, so it tells nothing.
     bool anycast = false;
+    Id anycast_witness = kSilence;
 
     // These two are what was last made of it. Only one switch leads to a narrow node, so a few
     // recent edges say all that there is to say.
     bool narrow = false;
     std::string switch_name;
+
+    // Its packets take turns between two leaves, as a bond's do.
+    bool is_bonded() const;
+    bool has_steady_first_hop() const;
   };
 
   TraceGraph() = default;
@@ -69,6 +77,7 @@ class TraceGraph {
   Id add_nic(Stamp now, const std::string& name);
   Id add_address(Stamp now, const IpAddress& address);
   bool set_first_hop(Id nic, Id hop);
+  void suspect_anycast(Id hop, Id witness);
   void add_edge(Stamp now, Id from, Id to);
 
   std::vector<Node> nodes_;

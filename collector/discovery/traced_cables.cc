@@ -31,7 +31,8 @@ class CableLayer {
       if (!nics.nics()[*id].placed || (draft_.has_file() && (!planned || !matched(it.leaf))))
         continue;
       draft_.add_cable(planned ? draft_.port(*planned) : Port{*host, port_of(it.nic)},
-                       make_port(it.leaf, draft_.device(*host).name), Witness::kTraces);
+                       make_port(it.leaf, {}, std::string(draft_.device(*host).name)),
+                       Witness::kTraces);
     }
   }
 
@@ -53,7 +54,8 @@ class CableLayer {
         left.insert(left.end(), trunks.begin(), trunks.end());
     }
     if (left.empty()) return;
-    const std::vector<PortId> bare = bare_trunks();
+    std::vector<PortId> bare = bare_trunks();
+    if (!draft_.has_file() && !bare.empty()) lay_unrivalled(left, bare);
     if (bare.empty() ? !draft_.has_file() : may_replace(bare, left, surveys)) {
       for (const PortId port : bare) draft_.remove_cable(port);
       for (const Trunk& it : left) lay(it);
@@ -76,26 +78,65 @@ class CableLayer {
     return device;
   }
 
-  // Named as its switch names it, or else by its address, or else by what it faces.
-  Port make_port(const End& end, std::string facing) {
+  // Named as its switch names it, or else by its address, or else by what it faces. A name that is
+  // an address is not looked for among the switch's, which may be those of a whole tier.
+  Port make_port(const End& end, const End& far, const std::string& far_name) {
     const DeviceId device = device_of(end);
-    std::string name = (end.at == TracedFabric::kUnseen ? "" : "to-") + std::move(facing);
+    Port port{device, "", end.address, end.loose};
+    const bool unseen = end.at == TracedFabric::kUnseen;
     if (end.address && !end.loose) {
       const auto owner = book_.find(*end.address);
-      name = owner == book_.end() || owner->second.port.empty() ? end.address->text()
-                                                                : owner->second.port;
+      const bool is_named = owner != book_.end() && !owner->second.port.empty();
+      port.name =
+          is_named ? draft_.free_port_name(device, owner->second.port) : end.address->text();
+    } else if (unseen && far.address && !far.loose) {
+      port.name = far.address->text();
+    } else {
+      port.name = draft_.free_port_name(device, (unseen ? "" : "to-") + far_name);
     }
-    return {device, draft_.free_port_name(device, name), end.address, end.loose};
+    return port;
   }
 
   void lay(const Trunk& trunk) {
-    const auto face_of = [&](const End& end, const End& from) {
-      return from.at == TracedFabric::kUnseen && end.address && !end.loose
-                 ? end.address->text()
-                 : draft_.device(device_of(end)).name;
+    const std::string a = draft_.device(device_of(trunk.a)).name;
+    const std::string b = draft_.device(device_of(trunk.b)).name;
+    // As one that a device has seen is, it is written from the lesser name.
+    Port from = make_port(trunk.a, trunk.b, b);
+    Port to = make_port(trunk.b, trunk.a, a);
+    if (b < a) std::swap(from, to);
+    draft_.add_cable(std::move(from), std::move(to), Witness::kTraces);
+  }
+
+  // Lays the trunks that no bare cable could be, working outwards from the switches that are known.
+  // Leaves the rest, and the bare cables that they could be.
+  void lay_unrivalled(std::vector<Trunk>& trunks, std::vector<PortId>& bare) {
+    using Key = std::pair<std::optional<DeviceId>, std::optional<DeviceId>>;
+    const std::set<std::optional<DeviceId>> known(match_.begin(), match_.end());
+    const auto if_known = [&](DeviceId it) {
+      return known.contains(it) ? std::optional(it) : std::nullopt;
     };
-    Port a = make_port(trunk.a, face_of(trunk.b, trunk.a));
-    draft_.add_cable(std::move(a), make_port(trunk.b, face_of(trunk.a, trunk.b)), Witness::kTraces);
+    const auto key_of_cable = [&](PortId it) -> Key {
+      return std::minmax({if_known(draft_.owner(it)), if_known(draft_.neighbour(it))});
+    };
+    std::set<Key> cable_keys;
+    for (const PortId port : bare) cable_keys.insert(key_of_cable(port));
+    std::set<Key> trunk_keys;
+    std::vector<Trunk> free;
+    std::erase_if(trunks, [&](const Trunk& it) {
+      const Key key = std::minmax({matched(it.a), matched(it.b)});
+      trunk_keys.insert(key);
+      if (!cable_keys.contains(key)) free.push_back(it);
+      return !cable_keys.contains(key);
+    });
+    std::erase_if(bare, [&](PortId it) { return !trunk_keys.contains(key_of_cable(it)); });
+    const auto lay_if_joined = [&](const Trunk& it) {
+      const bool joined = matched(it.a) || matched(it.b);
+      if (joined) lay(it);
+      return joined;
+    };
+    while (std::erase_if(free, lay_if_joined) > 0) {
+    }
+    trunks.insert(trunks.end(), free.begin(), free.end());
   }
 
   // A port keeps an address of its own, unless its switch answers from another.

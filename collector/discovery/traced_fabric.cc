@@ -13,6 +13,8 @@ constexpr uint32_t kFewestSilences = 2;
 constexpr uint32_t kOften = 16;
 // The host bits of a /30.
 constexpr int kPointToPointBits = 2;
+// Enough for eight parallel cables whose ends are numbered switch by switch.
+constexpr size_t kPairedWithin = 16;
 
 // How one switch is reached from another.
 struct Arrivals {
@@ -55,20 +57,37 @@ int differing_bits(const IpAddress& a, const IpAddress& b) {
   return 0;
 }
 
+// Pairs of positions in the two lists whose addresses are near in order, the nearest first.
+std::vector<std::tuple<int, size_t, size_t>> likely_pairs(const Arrivals& at_a,
+                                                          const Arrivals& at_b) {
+  std::vector<std::tuple<IpAddress, bool, size_t>> sorted;
+  sorted.reserve(at_a.ports.size() + at_b.ports.size());
+  for (const bool is_b : {false, true}) {
+    const auto& ports = (is_b ? at_b : at_a).ports;
+    for (size_t at = 0; at < ports.size(); ++at) sorted.emplace_back(ports[at].first, is_b, at);
+  }
+  std::sort(sorted.begin(), sorted.end());
+  std::vector<std::tuple<int, size_t, size_t>> pairs;
+  for (size_t first = 0; first < sorted.size(); ++first) {
+    const auto& [address, is_b, at] = sorted[first];
+    for (size_t next = first + 1; next < std::min(first + kPairedWithin, sorted.size()); ++next) {
+      const auto& [other, other_is_b, other_at] = sorted[next];
+      if (is_b != other_is_b)
+        pairs.emplace_back(differing_bits(address, other), is_b ? other_at : at,
+                           is_b ? at : other_at);
+    }
+  }
+  std::sort(pairs.begin(), pairs.end());
+  return pairs;
+}
+
 // The two ends of a cable share a subnet, and so are nearer each other than to any other address.
 // Until both ends of every cable have answered, only neighbouring addresses are taken for a pair.
 void add_trunks(uint32_t a, const Arrivals& at_a, uint32_t b, const Arrivals& at_b,
                 std::vector<TracedFabric::Trunk>& trunks) {
-  std::vector<std::tuple<int, size_t, size_t>> pairs;
-  for (size_t ours = 0; ours < at_a.ports.size(); ++ours) {
-    for (size_t theirs = 0; theirs < at_b.ports.size(); ++theirs)
-      pairs.emplace_back(differing_bits(at_a.ports[ours].first, at_b.ports[theirs].first), ours,
-                         theirs);
-  }
-  std::sort(pairs.begin(), pairs.end());
   std::vector<bool> paired_a(at_a.ports.size());
   std::vector<bool> paired_b(at_b.ports.size());
-  for (const auto& [bits, ours, theirs] : pairs) {
+  for (const auto& [bits, ours, theirs] : likely_pairs(at_a, at_b)) {
     if (paired_a[ours] || paired_b[theirs] ||
         (bits > kPointToPointBits && paired_a.size() != paired_b.size()))
       continue;
@@ -116,9 +135,10 @@ TracedFabric trace_fabric(const TraceGraph& graph, Aliases aliases) {
     if (const TraceGraph::Id hop = nodes[id].first_hop;
         graph.is_usable(hop) && aliases.switch_of[hop] == leaf.at) {
       leaf.address = nodes[hop].address;
-      leaf.loose = nics_behind[hop] > 1 || aliases.wide[hop];
+      leaf.loose = nics_behind[hop] > 1 || nodes[id].is_bonded() || aliases.wide[hop];
     }
-    fabric.drops.push_back({nodes[id].nic, leaf});
+    fabric.drops.push_back(
+        {nodes[id].nic, leaf, nodes[id].has_steady_first_hop(), nodes[id].is_bonded()});
   }
   fabric.switches = std::move(aliases.switches);
   return fabric;

@@ -22,6 +22,8 @@ struct TracedFabric {
   struct Drop {
     std::string nic;
     End leaf;
+    bool steady = false;  // many traces in a row have begun there
+    bool bonded = false;
   };
 
   std::vector<Aliases::Switch> switches;

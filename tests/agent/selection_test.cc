@@ -183,6 +183,7 @@ TEST_F(Selection, AnUnusedPortIsNoTroubleUntilItHasBeenInThePlan) {
 TEST_F(Selection, TheManagementNicIsALastResort) {
   management = "eth1";
   EXPECT_THAT(discover(), ElementsAre("mlx5_1"));
+  EXPECT_THAT(discover({"mlx5_0"}), ElementsAre("mlx5_1")) << "it was taken while the host booted";
   write("mlx5_1/ports/1/state", "2: INIT");
   EXPECT_THAT(discover(), ElementsAre()) << "the fabric only waits for its subnet manager";
   write("mlx5_1/ports/1/state", "1: DOWN");

@@ -169,7 +169,19 @@ TEST_F(Tracing, AScoutWaitsForItsLengthAndIsNewsAtAnyPace) {
   measure(3);
   EXPECT_THAT(run_for(3s), ElementsAre(1, 2, 3));
   EXPECT_TRUE(tracer.has_news());
+  measure(3);
   EXPECT_EQ(reported(), "3 whole");
+}
+
+TEST_F(Tracing, ATraceTowardsAPeerThatHasGoneIsNotWholeEvenWhenItReturns) {
+  measure(3);
+  run_for(20s);
+  EXPECT_EQ(reported(), "3 whole");
+  tracer.retrace(now, FlowId{1});
+  EXPECT_THAT(run_for(10s), ElementsAre(1, 2, 3));
+  EXPECT_EQ(reported(), "3");
+  measure(3);
+  EXPECT_EQ(reported(), "");
 }
 
 TEST_F(Tracing, AScoutWithNoSourcePortReportsItsLengthOnce) {

@@ -42,7 +42,7 @@ TEST_F(DrawnFromTraces, EveryShapeIsExactHoweverItsSwitchesAnswer) {
   for (const sim::Shape shape : sim::kShapes) {
     for (const sim::TraceFeed::Habits habits :
          {sim::TraceFeed::Habits{}, {.loopbacks = true}, {.silent_share = 0.02}}) {
-      start({shape, 128, 1, 4, 32}, habits);
+      start({shape, 256}, habits);
       const sim::DrawingScore score = trace(24);
       EXPECT_EQ(score.wrong + score.merged + score.split, 0U)
           << sim::name_of(shape) << ": " << score.text();
@@ -101,6 +101,21 @@ TEST_F(DrawnFromTraces, TheStoreKeepsWhatGivesTheSameTopologyAfterAnyOutage) {
   EXPECT_FALSE(again.review(kStart + 72h));
 }
 
+TEST_F(DrawnFromTraces, NicsThatAreBondedToTwoLeavesNeitherWaverNorSeemMiscabled) {
+  truth = sim::build({sim::Shape::kDualTor, 64});
+  for (const Topology& file : {testing::no_file(), truth}) {
+    discovery.emplace(file);
+    feed.emplace(truth, *discovery, sim::TraceFeed::Habits{.bonds = true}, 1);
+    trace(64);
+    const uint64_t version = version_of(drawn);
+    for (int round = 0; round < 10; ++round) {
+      trace(4);
+      EXPECT_EQ(version_of(drawn), version);
+    }
+    EXPECT_THAT(drawn.displaced(), IsEmpty());
+  }
+}
+
 struct DrawnFromSurveys : ::testing::Test {
   void hear(const wire::Survey& survey) { discovery.on_survey(now += 1min, survey); }
   void hear_all(const Topology& fabric, const std::function<void(wire::Survey::Port&)>& edit = {}) {
@@ -149,6 +164,38 @@ TEST_F(DrawnFromSurveys, AnUnpluggedCableIsNotTakenForARepair) {
   hear_all(swapped);
   hear_all(swapped, [](wire::Survey::Port& it) { it.clear_neighbour(); });
   EXPECT_EQ(cable_names(discovery.draw()), cable_names(swapped));
+}
+
+TEST_F(DrawnFromSurveys, ALinkThatFlapsLeavesTheVersionAlone) {
+  discovery = Discovery(testing::no_file());
+  hear_all(plan);
+  const uint64_t version = version_of(discovery.draw());
+  hear_all(plan, [](wire::Survey::Port& it) {
+    if (it.name() == "swp49" || it.neighbour().port_names(0) == "swp49") it.clear_neighbour();
+  });
+  EXPECT_EQ(version_of(discovery.draw()), version);
+  hear_all(plan);
+  EXPECT_EQ(version_of(discovery.draw()), version);
+}
+
+TEST_F(DrawnFromSurveys, ANicThatIsMovedToItsOwnPlaneDoesNotJoinThePlanes) {
+  discovery = Discovery(testing::no_file());
+  const Topology planes =
+      testing::without_addresses(testing::make_topology({.leaves_per_rail = 1, .spines = 0}));
+  for (const PortId nic : planes.nics()) {
+    register_nic(planes.device(planes.owner(nic)).name, planes.port(nic).name, "x");
+    discovery.place(now, planes.port_name(nic));
+  }
+  for (const Topology& fabric :
+       {testing::with_swap(planes, "gpu-02:eth0", "gpu-02:eth1"), planes}) {
+    hear_all(fabric);
+    EXPECT_EQ(cable_names(discovery.draw()), cable_names(fabric));
+    for (const PortId from : fabric.nics()) {
+      for (const PortId to : fabric.device(fabric.owner(far_end(from))).ports)
+        discovery.on_delivery(now, fabric.port_name(from), fabric.port_name(far_end(to)), 1000);
+    }
+    EXPECT_EQ(cable_names(discovery.draw()), cable_names(fabric));
+  }
 }
 
 TEST_F(DrawnFromSurveys, OtherWaysOfNamingAreNoMiscabling) {

@@ -90,6 +90,36 @@ TEST(WithNoFile, AHostJoinsLateAndANicThatReachesNobodyStaysOut) {
   EXPECT_THAT(cluster.all(), IsEmpty());
 }
 
+TEST(WithNoFile, LeavesThatStartedWithoutTheirSpinesAreJoinedLater) {
+  Cluster cluster({.fabric = numbered(), .plan = no_file()});
+  cluster.break_switch("spine-0", 1);
+  cluster.break_switch("spine-1", 1);
+  cluster.run_for(30s);
+  EXPECT_EQ(cluster.collector().topology().summary(), "4 hosts, 4 switches, 8 NICs and 8 cables");
+  cluster.heal();
+  cluster.run_for(110s);
+  EXPECT_EQ(wiring(cluster.collector().topology()), wiring(cluster.topology));
+  EXPECT_THAT(cluster.all(), IsEmpty());
+}
+
+TEST(WithNoFile, ABareCableElsewhereDoesNotKeepTracedTrunksOut) {
+  Cluster cluster({.fabric = numbered(), .plan = no_file()});
+  for (const auto& [device, far] : {std::pair("storage-0", "leaf-0"), {"leaf-0", "storage-0"}}) {
+    wire::Survey survey;
+    if (cluster.topology.find_device(device))
+      survey = survey_of(cluster.topology, device, false, true);
+    survey.set_device(device);
+    wire::Survey::Port& port = *survey.add_ports();
+    port.set_name("swp9");
+    port.mutable_neighbour()->set_device(far);
+    port.mutable_neighbour()->add_port_names("swp9");
+    cluster.survey(survey);
+  }
+  survey_switches(cluster, "spine", false, true);
+  cluster.run_for(20s);
+  EXPECT_EQ(cluster.collector().topology().summary(), "4 hosts, 7 switches, 8 NICs and 25 cables");
+}
+
 TEST(WithNoFile, SwitchesThatAnswerFromALoopbackAreToldApart) {
   Cluster cluster({.fabric = numbered({.cables = 1}), .plan = no_file()});
   for (uint32_t id = 4; id < 10; ++id)

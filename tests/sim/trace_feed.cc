@@ -51,10 +51,15 @@ void TraceFeed::trace(Time now, uint32_t legs_per_nic) {
   for (const PortId src : nics) {
     for (uint32_t legs = 0; legs < legs_per_nic;) {
       const PortId dst = nics[random_() % nics.size()];
-      Route route = routing.route(src, dst, random_());
+      const auto member = [&](PortId nic) {
+        return habits_.bonds && happens(0.5) ? PortId{number(nic) ^ 2U} : nic;
+      };
+      const PortId from = member(src);
+      const PortId to = member(dst);
+      const Route route = routing.route(from, to, random_());
       if (fabric_.owner(src) == fabric_.owner(dst) || !route.arrives) continue;
       const Route later =
-          happens(habits_.straddling_share) ? routing.route(src, dst, random_()) : route;
+          happens(habits_.straddling_share) ? routing.route(from, to, random_()) : route;
       const uint64_t torn_at = random_() % route.length;
       trace.clear_hops();
       for (uint8_t hop = 0; hop + 1 < route.length; ++hop) {

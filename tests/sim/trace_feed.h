@@ -24,9 +24,10 @@ struct DrawingScore {
 class TraceFeed {
  public:
   struct Habits {
-    bool loopbacks = false;       // a switch answers from one address
-    bool anycast = false;         // all leaves are one gateway to their hosts
-    double silent_share = 0;      // of the hops
+    bool loopbacks = false;   // a switch answers from one address
+    bool anycast = false;     // all leaves are one gateway to their hosts
+    bool bonds = false;       // a packet may leave by the next of its host's NICs, and arrive so
+    double silent_share = 0;  // of the hops
     double straddling_share = 0;  // of the traces: routes change half-way through
   };
 
