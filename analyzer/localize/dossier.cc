@@ -5,7 +5,7 @@
 namespace fabricscope::analyzer {
 namespace {
 
-constexpr size_t kMostAlternatives = 8;
+constexpr size_t kMostRivals = 8;
 constexpr size_t kParallelLinksShown = 2;
 constexpr size_t kMostLegsCounted = 512;
 constexpr double kLeastRelativeShare = 0.25;
@@ -28,7 +28,7 @@ std::vector<Component> questions_about(const Topology& topology, const Fault& fa
       others.push_back(it);
     }
   }
-  others.resize(std::min(others.size(), kMostAlternatives));
+  others.resize(std::min(others.size(), kMostRivals));
   return others;
 }
 

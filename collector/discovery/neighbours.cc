@@ -104,15 +104,15 @@ class PlanChecker {
 
   // If it is a cable of the file. That may have left its ports unnamed.
   bool confirm(const Claim& claim, DeviceId own) {
-    for (const PortId port : plan_.device(own).ports) {
-      if (draft_.is_settled(port) || !may_be(port, claim.own) || !may_be(far_end(port), claim.far))
-        continue;
-      draft_.settle(port);
-      draft_.port(port).name = claim.own.port;
-      if (!claim.far.port.empty()) draft_.port(far_end(port)).name = claim.far.port;
-      return true;
-    }
-    return false;
+    const std::vector<PortId>& ports = plan_.device(own).ports;
+    const auto port = std::find_if(ports.begin(), ports.end(), [&](PortId it) {
+      return !draft_.is_settled(it) && may_be(it, claim.own) && may_be(far_end(it), claim.far);
+    });
+    if (port == ports.end()) return false;
+    draft_.settle(*port);
+    draft_.port(*port).name = claim.own.port;
+    if (!claim.far.port.empty()) draft_.port(far_end(*port)).name = claim.far.port;
+    return true;
   }
 
   Draft& draft_;

@@ -128,9 +128,9 @@ std::vector<NicGroup> group_nics(const NicBook& book, const std::vector<NicBook:
       // The first to have registered stays the first as others join.
       const std::string& member = book.nics()[groups[at].nics.front()].name;
       const bool alone = groups.size() == first + 1;
-      const std::string name = labelled ? (alone ? labels : labels + "-" + member)
-                                        : (alone && alike.size() == 1 ? "all" : member);
-      groups[at].name = as_device_name("group-" + name);
+      std::string name = labelled ? "group-" + labels : "group";
+      if (!labelled || !alone) name.append("-").append(alone && alike.size() == 1 ? "all" : member);
+      groups[at].name = as_device_name(name);
     }
   }
   return groups;

@@ -6,9 +6,10 @@ namespace {
 // A MAC address or a GUID, as surveys write them.
 bool is_hardware_name(std::string_view name) {
   constexpr std::string_view kDigits = "0123456789abcdefABCDEF:";
-  return (name.size() == 17 && name[2] == ':' && name.find_first_not_of(kDigits) == name.npos) ||
+  return (name.size() == 17 && name[2] == ':' &&
+          name.find_first_not_of(kDigits) == std::string_view::npos) ||
          (name.size() == 18 && name.starts_with("0x") &&
-          name.find_first_not_of(kDigits, 2) == name.npos);
+          name.find_first_not_of(kDigits, 2) == std::string_view::npos);
 }
 
 template <class Key>
