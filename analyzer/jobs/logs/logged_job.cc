@@ -1,0 +1,147 @@
+#include "analyzer/jobs/logs/logged_job.h"
+
+#include <algorithm>
+
+namespace fabricscope::jobs {
+namespace {
+
+constexpr size_t kMostLogged = 1 << 18;   // of processes, communicators, errors or ranks
+constexpr size_t kMostLoggedOfHost = 64;  // of addresses, devices or ranks
+
+void keep_first_text(std::string& kept, const std::string& text) {
+  if (kept.empty()) kept = text;
+}
+
+void add_logged_trouble(const NcclMessage::Event& event, LoggedHost& host) {
+  if (const auto* it = std::get_if<NcclAsyncEvent>(&event)) {
+    const std::string text = it->port.empty() ? it->text : it->text + " on " + it->port;
+    // As ibv_event_type_str words IBV_EVENT_PORT_ERR and IBV_EVENT_DEVICE_FATAL. The likes of "port
+    // active" and "client reregistration" are routine.
+    if (it->text == "port error" || it->text == "local catastrophic error") {
+      keep_first_text(host.port_fault, text);
+    }
+    if (it->fatal) keep_first_text(host.fatal, text);
+  } else if (const auto* warning = std::get_if<NcclWarning>(&event)) {
+    const bool fatal = warning->text.starts_with("Cuda failure");
+    keep_first_text(fatal ? host.fatal : host.warning, warning->text);
+  }
+}
+
+}  // namespace
+
+void LoggedJob::add(const NcclMessage& message) {
+  if (const auto* it = std::get_if<WatchdogTimeout>(&message.event)) {
+    if (!first_timeout) first_timeout = *it;
+    if (it->rank && timed_out_ranks.size() < kMostLogged) timed_out_ranks.insert(*it->rank);
+    operations = std::max(operations, it->sequence);
+    return;
+  }
+  const auto* error = std::get_if<CompletionError>(&message.event);
+  if (message.host.empty()) {
+    if (error != nullptr) add_error({*error, std::nullopt, false});
+    return;
+  }
+  if (processes_ >= kMostLogged) {
+    overflowed = true;
+    return;
+  }
+  LoggedHost& host = hosts[message.host];
+  const auto [place, is_new] = host.processes.try_emplace(message.pid);
+  processes_ += is_new ? 1 : 0;
+  LoggedProcess& process = place->second;
+  if (error != nullptr) {
+    LoggedError logged{*error, std::nullopt, just_set_up_};
+    if (message.time && process.set_up_at) logged.after_set_up = *message.time - *process.set_up_at;
+    add_error(std::move(logged));
+  } else if (const auto* call = std::get_if<NcclCall>(&message.event)) {
+    operations = std::max(operations, call->count);
+  } else {
+    add_set_up(message, host, process);
+    add_logged_trouble(message.event, host);
+  }
+}
+
+void LoggedJob::add_set_up(const NcclMessage& message, LoggedHost& host, LoggedProcess& process) {
+  const auto add_address = [&host](const std::string& it) {
+    if (!it.empty() && host.addresses.size() < kMostLoggedOfHost) host.addresses.insert(it);
+  };
+  if (const auto* bootstrap = std::get_if<NcclBootstrap>(&message.event)) {
+    for (const std::string& address : bootstrap->addresses) add_address(address);
+  } else if (const auto* devices = std::get_if<NcclDevices>(&message.event)) {
+    process.ports = devices->ports;
+    add_address(devices->address);
+  } else if (const auto* network = std::get_if<NcclNetwork>(&message.event)) {
+    process.network = network->name;
+  } else if (const auto* identity = std::get_if<NcclIdentity>(&message.event)) {
+    if (identity->ranks > process.size) process.ranks.clear();
+    process.size = std::max(process.size, identity->ranks);
+    if (identity->ranks == process.size && process.ranks.size() < kMostLoggedOfHost) {
+      process.ranks.insert(identity->rank);
+    }
+    process.initialized |= identity->complete;
+    process.nodes = std::max(process.nodes, identity->nodes);
+    if (!identity->id.empty() && communicators.size() < kMostLogged) {
+      communicators.insert(identity->id);
+    }
+  } else if (const auto* it = std::get_if<NcclConnection>(&message.event)) {
+    const unsigned direction = it->sends ? LoggedProcess::kSend : LoggedProcess::kReceive;
+    process.network = it->network;
+    ++process.connections;
+    process.directions |= direction;
+    if (it->gpu_direct) process.gpu_direct |= direction;
+    if (it->device < kMostLoggedOfHost) process.devices_used.insert(it->device);
+  } else {
+    return;
+  }
+  process.set_up_at = message.time;
+  just_set_up_ = true;
+}
+
+void LoggedJob::add_error(LoggedError error) {
+  if (errors.size() >= kMostLogged) {
+    overflowed = true;
+    return;
+  }
+  const ConnectionKey key{error.error.peer, error.error.peer_port, error.error.host};
+  if (failed_connections_.insert(key).second) errors.push_back(std::move(error));
+}
+
+void LoggedJob::merge(LoggedJob&& other) {
+  for (auto& [name, theirs] : other.hosts) {
+    LoggedHost& host = hosts[name];
+    host.processes.merge(theirs.processes);
+    host.addresses.merge(theirs.addresses);
+    keep_first_text(host.port_fault, theirs.port_fault);
+    keep_first_text(host.fatal, theirs.fatal);
+    keep_first_text(host.warning, theirs.warning);
+  }
+  communicators.merge(other.communicators);
+  for (LoggedError& error : other.errors) add_error(std::move(error));
+  if (!first_timeout) first_timeout = other.first_timeout;
+  timed_out_ranks.merge(other.timed_out_ranks);
+  operations = std::max(operations, other.operations);
+  cut_files += other.cut_files;
+  overflowed |= other.overflowed;
+}
+
+LoggedJob::Ranks LoggedJob::ranks() const {
+  std::vector<const LoggedHost*> all;
+  all.reserve(hosts.size());
+  for (const auto& [name, host] : hosts) all.push_back(&host);
+  return ranks_of(all);
+}
+
+LoggedJob::Ranks LoggedJob::ranks_of(const std::vector<const LoggedHost*>& hosts) {
+  uint32_t size = 0;
+  std::set<uint32_t> seen;
+  for (const LoggedHost* host : hosts) {
+    for (const auto& [pid, process] : host->processes) {
+      if (process.size > size) seen.clear();
+      size = std::max(size, process.size);
+      if (process.size == size) seen.insert(process.ranks.begin(), process.ranks.end());
+    }
+  }
+  return {size, seen.size()};
+}
+
+}  // namespace fabricscope::jobs
