@@ -10,7 +10,6 @@ namespace fabricscope::agent {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::Field;
 using ::testing::HasSubstr;
 
 // eth0 is the front end, eth1 is mlx5_0 (RoCE), eth2 has no RDMA, and ib0 is mlx5_1 (InfiniBand).
@@ -143,8 +142,8 @@ TEST_F(Selection, OnlyTheTopologyOrAPatternBringsANicIn) {
   EXPECT_THAT(select({}), ElementsAre());
   options.only = {"mlx5_*", "eth[12]"};
   options.excluded = {"mlx5_1"};
-  EXPECT_THAT(select({}),
-              ElementsAre(Field(&NicChoice::port, "mlx5_0"), Field(&NicChoice::port, "eth2")));
+  EXPECT_THAT(select({}), ElementsAre(::testing::Field(&NicChoice::port, "mlx5_0"),
+                                      ::testing::Field(&NicChoice::port, "eth2")));
   EXPECT_THAT(choose("eth0").problem, HasSubstr("matches none of the patterns"));
   EXPECT_THAT(choose("mlx5_1").problem, HasSubstr("exclude_nics"));
 }
