@@ -80,9 +80,12 @@ target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope
 add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
 target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
 
+add_subdirectory(jobs)
+
 add_library(fabricscope_cli STATIC
   cli/render_check.cc
   cli/render_incidents.cc
+  cli/render_job.cc
   cli/render_links.cc
   cli/render_ports.cc
   cli/render_status.cc
@@ -90,12 +93,13 @@ add_library(fabricscope_cli STATIC
   cli/replay.cc
   cli/table.cc
   topology/export.cc)
-target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import)
+target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import fabricscope_jobs)
 
 add_executable(fabricscope
   cli/command_analyze.cc
   cli/command_check.cc
   cli/command_import.cc
+  cli/command_job.cc
   cli/command_queries.cc
   cli/command_replay.cc
   cli/command_topology.cc

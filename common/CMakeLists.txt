@@ -26,6 +26,7 @@ target_link_libraries(fabricscope_common
   PRIVATE PkgConfig::yaml simdjson::simdjson)
 
 add_subdirectory(import)
+add_subdirectory(jobs)
 
 add_library(fabricscope_sqlite STATIC sqlite/database.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)

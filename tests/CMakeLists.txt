@@ -38,6 +38,14 @@ add_library(bench_scoring STATIC
 target_link_libraries(bench_scoring PUBLIC fabricscope_sim)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+file(GLOB job_sources CONFIGURE_DEPENDS jobs/*_test.cc)
+list(REMOVE_ITEM sources ${job_sources})
+add_executable(job_tests ${job_sources})
+fabricscope_expose(job_tests tests)
+target_compile_options(job_tests PRIVATE -O0)
+target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB::ZLIB)
+gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
+
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.
 target_compile_options(unit_tests PRIVATE -O0)
@@ -45,6 +53,10 @@ target_link_libraries(unit_tests
   PRIVATE test_support bench_scoring fabricscope_cli fabricscope_daemon fabricscope_switches
           GTest::gmock_main PkgConfig::ibverbs)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(straggler_bench bench/stragglers.cc)
+fabricscope_expose(straggler_bench tests)
+target_link_libraries(straggler_bench PRIVATE fabricscope_jobs)
 
 add_executable(localization_bench
   bench/causes.cc

@@ -47,6 +47,8 @@ struct Arguments {
   std::string before;
   std::string after = "@current";
   std::string export_as = "yaml";
+
+  std::vector<std::string> job_files;
 };
 
 // Each prints its answer, or why there is none, and returns the exit status.
@@ -60,6 +62,7 @@ int run_top(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);
+int run_job_diagnose(const Arguments& arguments);
 int run_topology_import(const Arguments& arguments);
 int run_topology_show(const Arguments& arguments);
 int run_topology_diff(const Arguments& arguments);

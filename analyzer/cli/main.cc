@@ -33,6 +33,13 @@ constexpr const char* kAnalyzeFooter = R"(Each line of evidence is one flow in o
   {"src": "gpu-01", "dst": "gpu-09", "sent": 100, "lost": 0}
 The second form means any shortest path. DEVICE:PORT chooses among parallel links or NICs.)";
 
+constexpr const char* kJobFooter = R"(Examples:
+  fabricscope job diagnose /tmp/nccl_trace_rank_*
+  fabricscope job diagnose inspector/ slurm-4711.out
+
+It reads PyTorch flight recorder dumps, NCCL Inspector, RAS and NCCL_DEBUG output, nccl-tests output,
+Kineto traces and tables of operations, plain or gzipped. Other files are passed over.)";
+
 constexpr const char* kReplayFooter =
     "A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), an age such as 10m or 2h, or now.";
 
@@ -105,6 +112,16 @@ void add_topology_commands(CLI::App& topology, Arguments& arguments, Actions& ac
              "The versions that the collector has used, newest first");
 }
 
+void add_job_commands(CLI::App& job, Arguments& arguments, Actions& actions) {
+  job.require_subcommand(0, 1);
+  CLI::App* command = command_adder(job, arguments, actions)(
+      "diagnose", run_job_diagnose,
+      "Why a job was slow, stuck or failed, from its files, with no daemon");
+  command->add_option("PATH", arguments.job_files, "Files or folders; their formats are detected")
+      ->required();
+  command->footer(kJobFooter);
+}
+
 Actions add_commands(CLI::App& app, Arguments& arguments) {
   Actions actions;
   const auto add = command_adder(app, arguments, actions);
@@ -159,6 +176,7 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   add_collector_option(*command, arguments);
   command->footer(kReplayFooter);
 
+  add_job_commands(*add("job", nullptr, "Diagnose a training job"), arguments, actions);
   add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),
                         arguments, actions);
   return actions;

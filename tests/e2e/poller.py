@@ -25,12 +25,12 @@ def lacking(reason: str) -> NoReturn:
     raise unittest.SkipTest(reason)
 
 
-def sample(name: str) -> Path:
-    """A recording of a real switch."""
+def sample(name: str, kind: str = "net") -> Path:
+    """A recording of a real switch, or of a real job."""
     folder = os.environ.get("FABRICSCOPE_SAMPLES")
-    if not folder or not (Path(folder) / "net" / name).exists():
-        lacking(f"FABRICSCOPE_SAMPLES names no folder with net/{name}")
-    return Path(folder).resolve() / "net" / name
+    if not folder or not (Path(folder) / kind / name).exists():
+        lacking(f"FABRICSCOPE_SAMPLES names no folder with {kind}/{name}")
+    return Path(folder).resolve() / kind / name
 
 
 def need_tools(*tools: str) -> None:

@@ -1,0 +1,40 @@
+#include "analyzer/jobs/examiners.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+
+namespace fabricscope::jobs {
+
+std::vector<std::unique_ptr<Examiner>> make_examiners() {
+  std::vector<std::unique_ptr<Examiner>> examiners;
+  examiners.push_back(make_flight_recorder_examiner());
+  examiners.push_back(make_ras_examiner());
+  examiners.push_back(make_inspector_examiner());
+  examiners.push_back(make_kineto_examiner());
+  examiners.push_back(make_operation_table_examiner());
+  examiners.push_back(make_nccl_log_examiner());
+  examiners.push_back(make_nccl_tests_examiner());
+  return examiners;
+}
+
+std::string ranks_text(std::vector<uint32_t> ranks) {
+  constexpr size_t kMostRuns = 8;
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  if (ranks.empty()) return "no rank";
+  std::vector<std::string> runs;
+  size_t first = 0;
+  while (first < ranks.size() && runs.size() < kMostRuns) {
+    size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last - first < 2) last = first;
+    runs.push_back(last == first ? std::to_string(ranks[first])
+                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
+    first = last + 1;
+  }
+  if (first < ranks.size()) runs.push_back(format_count(ranks.size() - first) + " more");
+  return (ranks.size() == 1 ? "rank " : "ranks ") + list_of(runs, runs.size());
+}
+
+}  // namespace fabricscope::jobs
