@@ -1,0 +1,45 @@
+#pragma once
+
+#include "analyzer/jobs/examiner.h"
+#include "analyzer/jobs/stragglers/collective_series.h"
+
+namespace fabricscope::jobs {
+
+enum class TimingCause : uint8_t {
+  kTooLittle,    // too few operations that two members both reported
+  kUnseenRanks,  // nothing wrong among those that were heard from
+  kUntraced,     // some are late, but may be waiting for something that is not reported
+  kNone,
+  kPauses,
+  kMovingWork,
+  kHeavyPart,  // the same many ranks are always late, as a heavy pipeline stage is
+  kSlowTransfer,
+  kSlowProcess,
+};
+
+struct TimingVerdict {
+  struct Late {
+    uint32_t process = 0;
+    double share = 0;  // of the time that its peers spend waiting for it
+  };
+  struct SlowTransfer {
+    CompletedOperation operation;  // its group, type, size and present duration
+    double usual_s = 0;
+    double share = 0;  // of the job's time that it costs
+    std::vector<uint32_t> processes;
+  };
+
+  Verdict verdict() const;
+
+  TimingCause cause = TimingCause::kTooLittle;
+  // Worst first. Only with kSlowProcess are they to blame.
+  std::vector<Late> late;
+  size_t held_up = 0;  // late only because they wait elsewhere
+  std::vector<SlowTransfer> slow_transfers;
+  // The time taken over what it would be with the cause removed.
+  std::optional<double> slowdown;
+};
+
+TimingVerdict judge_timings(const std::vector<SeriesSummary>& series, const TimingOptions& options);
+
+}  // namespace fabricscope::jobs
