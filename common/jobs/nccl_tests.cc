@@ -128,6 +128,7 @@ class TextReader {
     if (!runs_.empty() && part_ != Part::kFooter && (cut_short || !ended_whole_)) {
       runs_.back().end = NcclTestRun::End::kCut;
     }
+    drop_unconfirmed();
     return std::move(runs_);
   }
 
@@ -136,9 +137,19 @@ class TextReader {
   enum class Part : uint8_t { kVersion, kName, kSettings, kDevices, kTable, kFooter };
 
   NcclTestRun& enter(Part part) {
-    if (part <= part_) runs_.emplace_back();
+    if (part <= part_) {
+      drop_unconfirmed();
+      runs_.emplace_back();
+      confirmed_ = false;
+    }
+    confirmed_ |= part != Part::kName && part != Part::kTable;
     part_ = part;
     return runs_.back();
+  }
+
+  // Notes and scripts quote headings, which would pass for a run that died.
+  void drop_unconfirmed() {
+    if (!runs_.empty() && !confirmed_) runs_.pop_back();
   }
 
   bool read_failure(std::string_view line) {
@@ -152,6 +163,7 @@ class TextReader {
       return false;
     }
     if (part_ == Part::kFooter) enter(Part::kSettings);  // a run that died before its first line
+    confirmed_ = true;
     std::string& error = runs_.back().error;
     if (error.empty()) error = fmt::format("{}: {}", host, until(text, ""));
     return true;
@@ -162,7 +174,7 @@ class TextReader {
       enter(Part::kVersion);
     } else if (text.starts_with("Collective test starting: ")) {
       enter(Part::kName).test = until(after(text, ": "));
-    } else if (text.starts_with("nThread ")) {
+    } else if (text.starts_with("nThread ") && has(text, " nGpus ") && has(text, " minBytes ")) {
       enter(Part::kSettings);
     } else if (text.starts_with("Rank ") && has(text, " Pid ") && has(text, " device ")) {
       add_gpu(part_ == Part::kDevices ? runs_.back() : enter(Part::kDevices),
@@ -187,6 +199,7 @@ class TextReader {
     for (size_t first = 0; first + 3 < words.size(); ++first) {
       if (const auto it = measurement(columns_, std::span(words).subspan(first))) {
         add_row(runs_.back(), *it);
+        confirmed_ = true;
         return;
       }
     }
@@ -195,6 +208,7 @@ class TextReader {
   std::vector<NcclTestRun> runs_;
   Part part_ = Part::kFooter;
   Words columns_;
+  bool confirmed_ = false;  // the last run has more than headings
   bool ended_whole_ = true;
 };
 

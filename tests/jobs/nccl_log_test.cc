@@ -215,6 +215,43 @@ TEST(NcclLog, KeepsJobsApartAndJoinsTheFilesOfOne) {
   EXPECT_THAT(examine_all({"grep for NCCL WARN lines\n", ""}), IsEmpty());
 }
 
+TEST(NcclLog, ARotatedOrTailedLogAccusesNoSoundHost) {
+  const std::string second = "Channel 01/0 : 0[0] -> 1[0] [send] via NET/IB/";
+  const Host one_rail{.routes = {"IB/0/GDRDMA", "IB/0/GDRDMA"}};
+  const std::string sound = start_up(0, {.routes = {"IB/1/GDRDMA", "IB/0/GDRDMA", "IB/0/GDRDMA"}}) +
+                            start_up(1) + start_up(2) + start_up(3);
+  const std::string faulty = job(one_rail);
+  for (size_t at = 0; (at = sound.find('\n', at) + 1) < sound.size();) {
+    for (const JobFinding& it : examine_all({sound.substr(at), sound.substr(0, at)})) {
+      EXPECT_THAT(it.warnings, IsEmpty()) << at;
+    }
+    EXPECT_THAT(examine(sound.substr(at)).warnings, IsEmpty()) << at;
+  }
+  const size_t at = faulty.rfind("h3:");
+  EXPECT_EQ(examine_all({faulty.substr(at), faulty.substr(0, at)}).at(0).culprits.size(), 1);
+  // A port's name and its number are not two rails.
+  const auto twice = [&](int host) { return info(host, second + "0/GDRDMA", 8); };
+  const std::string whole = start_up(3, one_rail) + info(3, "Bootstrap : Using a:b<0>", 8) +
+                            info(3, "NET/IB : Using [0]mlx5_0:1/IB ; OOB a:<0>", 8) + twice(3) +
+                            info(3, "comm 0x1 rank 2 nranks 4 cudaDev 1 - Init COMPLETE", 8);
+  EXPECT_EQ(blamed(start_up(0, one_rail) + twice(0) + whole), "");
+}
+
+TEST(NcclLog, DoesNotCompareTheHostsOfJobsInOneFile) {
+  const auto other = [](const std::string& place) {
+    return info(8, "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0") +
+           info(8, "comm 0x1 rank " + place + " - Init COMPLETE");
+  };
+  for (const char* place : {"0 nranks 4", "7 nranks 8"}) {
+    EXPECT_EQ(blamed(job() + other(place)), "");
+    EXPECT_THAT(examine(job() + other(place)).coverage, HasSubstr("several jobs"));
+  }
+  // A shared communicator shows that they are groups of one job.
+  EXPECT_EQ(blamed(start_up(0, {}, " commId 0xa") + other("0 nranks 4 commId 0xb") +
+                   other("1 nranks 2 commId 0xa")),
+            "h8");
+}
+
 }  // namespace
 }  // namespace nccl_log_test
 }  // namespace fabricscope::jobs

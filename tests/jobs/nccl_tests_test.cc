@@ -18,7 +18,8 @@ const std::string kFooter = "# Out of bounds values : 0 OK\n# Avg bus bandwidth 
 
 // It dies after its header if it has no speed.
 std::string run(const std::vector<int>& hosts, double speed, const char* test = "all_reduce_perf") {
-  std::string text = fmt::format("# Collective test starting: {}\n# nThread 1 nGpus 1\n", test);
+  std::string text =
+      fmt::format("# Collective test starting: {}\n# nThread 1 nGpus 1 minBytes 8\n", test);
   for (const int host : hosts) {
     text += fmt::format("#  Rank  0 Group  0 Pid 7 on     n{} device  0 [0x1b] H100\n", host);
   }
@@ -28,10 +29,10 @@ std::string run(const std::vector<int>& hosts, double speed, const char* test = 
          kFooter;
 }
 
-std::string pairs(int hosts, const std::function<double(int, int)>& speed) {
+std::string pairs(int hosts, const std::function<double(int, int)>& speed, int first = 0) {
   std::string text;
   for (int a = 0; a < hosts; ++a) {
-    for (int b = a + 1; b < hosts; ++b) text += run({a, b}, speed(a, b));
+    for (int b = a + 1; b < hosts; ++b) text += run({first + a, first + b}, speed(a, b));
   }
   return text;
 }
@@ -147,10 +148,40 @@ TEST(NcclTests, WeighsFailuresByHowOftenAHostTookPart) {
 
 TEST(NcclTests, TakesHostsFromAFileNameOnlyAsALastResort) {
   const std::string log = run({0, 1}, 40) + run({1, 2}, 40) + run({1, 10}, 0);
-  const JobFinding died = examine(log, "d/n2_n10.log", "# nThread 1 nGpus 1\n");
+  const JobFinding died = examine(log, "d/n2_n10.log", "# nThread 1 nGpus 1 minBytes 8\n");
   EXPECT_EQ(blamed(died), "n10");
   EXPECT_THAT(died.coverage, HasSubstr("file's name"));
   EXPECT_EQ(blamed(examine(log, "d/n2_n10.log", run({0, 2}, 0))), "");
+}
+
+TEST(NcclTests, AQuotedHeadingIsNoRun) {
+  for (const std::string& notes :
+       {kColumns, kColumns + kColumns, std::string("# nThread is 1\n")}) {
+    EXPECT_EQ(testing::offer(*make_nccl_tests_examiner(), "notes", notes).value(), nullptr);
+    EXPECT_EQ(examine(notes + pairs(4, even) + notes).verdict, Verdict::kHealthy);
+  }
+}
+
+TEST(NcclTests, JudgesEachClusterByItself) {
+  const std::string fast = pairs(
+      8, [](int, int) { return 400; }, 10);
+  EXPECT_EQ(examine(fast + pairs(4, even)).verdict, Verdict::kHealthy);
+  EXPECT_EQ(blamed(examine(fast + pairs(4, [](int a, int) { return a == 0 ? 20 : 40; }))), "n0");
+  // Three failures in a cluster where half of the runs fail are no sign, however good another is.
+  EXPECT_EQ(blamed(examine(fast + pairs(5, [](int a, int b) { return b - a < 3 ? 0 : 40; }))), "");
+}
+
+TEST(NcclTests, ComparesHostsThatAreTooFewToStandAlone) {
+  std::string round;
+  std::string star;
+  for (int a = 0; a < 12; a += 2) {
+    round += run({a, a + 1}, a == 2 ? 20 : 40);
+    star += run({20, 21 + a}, 20);
+  }
+  const JobFinding it = examine(round + round + round);
+  EXPECT_THAT(it.summary, HasSubstr("3 ran slowly"));
+  EXPECT_THAT(it.evidence.back(), HasSubstr("on n2 and n3"));
+  EXPECT_EQ(blamed(examine(pairs(6, even) + star)), "n20");
 }
 
 }  // namespace

@@ -6,6 +6,9 @@
 #include <optional>
 #include <set>
 
+#include "analyzer/jobs/logs/disjoint_sets.h"
+#include "analyzer/jobs/logs/host_census.h"
+
 namespace fabricscope::jobs {
 namespace host_blame {
 namespace {
@@ -150,24 +153,61 @@ Table table_of(const HostSets& sets, const std::vector<HostTally>& culprits) {
   return table;
 }
 
-}  // namespace
-}  // namespace host_blame
-
-HostBlame blame_hosts(const HostSets& sets, const HostBlameOptions& options) {
-  HostBlame blame{host_blame::bad_alone(sets), {}};
-  host_blame::Table table = host_blame::table_of(sets, blame.culprits);
+HostBlame blame_among(const HostSets& sets, const HostBlameOptions& options) {
+  HostBlame blame{bad_alone(sets), {}};
+  Table table = table_of(sets, blame.culprits);
   const auto convict = [&](size_t host) {
     blame.culprits.push_back(table.hosts[host]);
     table.remove(host);
   };
   while (blame.culprits.size() < options.most_hosts) {
-    const std::optional<size_t> host = host_blame::beyond_chance(table, options);
+    const std::optional<size_t> host = beyond_chance(table, options);
     if (!host) break;
     convict(*host);
   }
-  for (const size_t host : host_blame::by_elimination(table, options)) convict(host);
+  for (const size_t host : by_elimination(table, options)) convict(host);
   blame.others = std::move(table.hosts);
   std::erase_if(blame.others, [](const HostTally& it) { return it.bad == 0; });
+  return blame;
+}
+
+std::map<size_t, HostSets> clusters_of(const HostSets& sets) {
+  DisjointSets<std::string_view> linked;
+  for (const auto& set : sets) linked.add(set.first);
+  std::map<size_t, HostSets> clusters;
+  size_t number = 0;
+  for (const auto& set : sets) clusters[linked.root(number++)].insert(set);
+  return clusters;
+}
+
+}  // namespace
+}  // namespace host_blame
+
+HostBlame blame_hosts(const HostSets& sets, const HostBlameOptions& options) {
+  HostBlame blame;
+  std::set<std::string> judged;
+  const auto judge = [&](const HostSets& among) {
+    const HostBlame found = host_blame::blame_among(among, options);
+    const auto is_new = [&judged](const HostTally& it) { return !judged.contains(it.host); };
+    std::copy_if(found.culprits.begin(), found.culprits.end(), std::back_inserter(blame.culprits),
+                 is_new);
+    std::copy_if(found.others.begin(), found.others.end(), std::back_inserter(blame.others),
+                 is_new);
+    for (const auto& set : among) judged.insert(set.first.begin(), set.first.end());
+  };
+  HostSets rest;
+  HostCensus rest_census;
+  for (const auto& [number, cluster] : host_blame::clusters_of(sets)) {
+    HostCensus census;
+    for (const auto& set : cluster) census.add(set.first);
+    if (census.stands_alone()) {
+      judge(cluster);
+      continue;
+    }
+    rest.insert(cluster.begin(), cluster.end());
+    for (const auto& set : cluster) rest_census.add(set.first);
+  }
+  if (!rest.empty()) judge(rest_census.stands_alone() ? rest : sets);
   std::stable_sort(blame.others.begin(), blame.others.end(),
                    [](const auto& a, const auto& b) { return a.bad * b.sets > b.bad * a.sets; });
   return blame;

@@ -36,7 +36,8 @@ struct HostBlame {
   std::vector<HostTally> others;  // in the bad sets that are left, by their share of bad sets
 };
 
-// The hosts that best explain the bad sets, if any do.
+// The hosts that best explain the bad sets, if any do. Hosts that sets link into a cluster are
+// judged by its sets only, if it has enough.
 HostBlame blame_hosts(const HostSets& sets, const HostBlameOptions& options = {});
 
 }  // namespace fabricscope::jobs

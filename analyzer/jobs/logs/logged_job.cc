@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "analyzer/jobs/logs/disjoint_sets.h"
+
 namespace fabricscope::jobs {
 namespace {
 
 constexpr size_t kMostLogged = 1 << 18;   // of processes, communicators, errors or ranks
-constexpr size_t kMostLoggedOfHost = 64;  // of addresses, devices or ranks
+constexpr size_t kMostLoggedOfHost = 64;  // of addresses, devices, ranks or communicators
 
 void keep_first_text(std::string& kept, const std::string& text) {
   if (kept.empty()) kept = text;
@@ -25,6 +27,26 @@ void add_logged_trouble(const NcclMessage::Event& event, LoggedHost& host) {
     const bool fatal = warning->text.starts_with("Cuda failure");
     keep_first_text(fatal ? host.fatal : host.warning, warning->text);
   }
+}
+
+// The parts of a rotated log come in any order.
+void merge_logged_process(LoggedProcess& kept, LoggedProcess& other) {
+  keep_first_text(kept.network, other.network);
+  if (kept.ports.empty()) kept.ports = std::move(other.ports);
+  kept.devices_used.merge(other.devices_used);
+  // Two starts are two copies of the same lines, or have no connection between them.
+  kept.connections = kept.started && other.started ? std::max(kept.connections, other.connections)
+                                                   : kept.connections + other.connections;
+  kept.directions |= other.directions;
+  kept.gpu_direct |= other.gpu_direct;
+  if (other.size > kept.size) kept.ranks.clear();
+  kept.size = std::max(kept.size, other.size);
+  if (other.size == kept.size) kept.ranks.merge(other.ranks);
+  kept.communicators.merge(other.communicators);
+  kept.started |= other.started;
+  kept.initialized |= other.initialized;
+  kept.nodes = std::max(kept.nodes, other.nodes);
+  kept.set_up_at = std::max(kept.set_up_at, other.set_up_at);
 }
 
 }  // namespace
@@ -66,8 +88,10 @@ void LoggedJob::add_set_up(const NcclMessage& message, LoggedHost& host, LoggedP
     if (!it.empty() && host.addresses.size() < kMostLoggedOfHost) host.addresses.insert(it);
   };
   if (const auto* bootstrap = std::get_if<NcclBootstrap>(&message.event)) {
+    process.started = true;
     for (const std::string& address : bootstrap->addresses) add_address(address);
   } else if (const auto* devices = std::get_if<NcclDevices>(&message.event)) {
+    process.started = true;
     process.ports = devices->ports;
     add_address(devices->address);
   } else if (const auto* network = std::get_if<NcclNetwork>(&message.event)) {
@@ -82,6 +106,9 @@ void LoggedJob::add_set_up(const NcclMessage& message, LoggedHost& host, LoggedP
     process.nodes = std::max(process.nodes, identity->nodes);
     if (!identity->id.empty() && communicators.size() < kMostLogged) {
       communicators.insert(identity->id);
+    }
+    if (!identity->id.empty() && process.communicators.size() < kMostLoggedOfHost) {
+      process.communicators.insert(std::hash<std::string>()(identity->id));
     }
   } else if (const auto* it = std::get_if<NcclConnection>(&message.event)) {
     const unsigned direction = it->sends ? LoggedProcess::kSend : LoggedProcess::kReceive;
@@ -109,7 +136,7 @@ void LoggedJob::add_error(LoggedError error) {
 void LoggedJob::merge(LoggedJob&& other) {
   for (auto& [name, theirs] : other.hosts) {
     LoggedHost& host = hosts[name];
-    host.processes.merge(theirs.processes);
+    for (auto& [pid, it] : theirs.processes) merge_logged_process(host.processes[pid], it);
     host.addresses.merge(theirs.addresses);
     keep_first_text(host.port_fault, theirs.port_fault);
     keep_first_text(host.fatal, theirs.fatal);
@@ -142,6 +169,25 @@ LoggedJob::Ranks LoggedJob::ranks_of(const std::vector<const LoggedHost*>& hosts
     }
   }
   return {size, seen.size()};
+}
+
+bool LoggedJob::may_be_several_jobs() const {
+  DisjointSets<size_t> linked;
+  std::set<uint32_t> sizes;
+  std::map<uint32_t, const LoggedHost*> host_of_rank;
+  bool shared_rank = false;
+  for (const auto& [name, host] : hosts) {
+    for (const auto& [pid, process] : host.processes) {
+      if (process.size < 2) continue;
+      linked.add(process.communicators);
+      sizes.insert(process.size);
+      for (const uint32_t rank : process.ranks) {
+        shared_rank |= host_of_rank.try_emplace(rank, &host).first->second != &host;
+      }
+    }
+  }
+  // A job need not have a communicator of all its ranks, and then its groups repeat ranks too.
+  return (shared_rank || sizes.size() > 1) && linked.groups() > 1;
 }
 
 }  // namespace fabricscope::jobs

@@ -26,6 +26,9 @@ struct LoggedProcess {
   // Of its largest communicator. A process that drives several GPUs has several ranks.
   uint32_t size = 0;
   std::set<uint32_t> ranks;
+  std::set<size_t> communicators;  // hashes of their ids
+  // "Using network" is no sign of a start: it is repeated for each communicator.
+  bool started = false;  // its "Bootstrap" or "NET/IB : Using" line was seen
   bool initialized = false;
   uint32_t nodes = 0;  // 0 if not logged
   std::optional<std::chrono::seconds> set_up_at;
@@ -63,6 +66,8 @@ class LoggedJob {
   };
   Ranks ranks() const;
   static Ranks ranks_of(const std::vector<const LoggedHost*>& hosts);
+  // Its processes differ on the job's size or on a rank's host, and no communicators link them all.
+  bool may_be_several_jobs() const;
 
   std::map<std::string, LoggedHost> hosts;
   std::set<std::string> communicators;

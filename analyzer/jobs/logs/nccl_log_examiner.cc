@@ -1,7 +1,6 @@
-#include <numeric>
-
 #include "analyzer/jobs/examiner.h"
 #include "analyzer/jobs/logs/completion_errors.h"
+#include "analyzer/jobs/logs/disjoint_sets.h"
 #include "analyzer/jobs/logs/logged_job.h"
 #include "analyzer/jobs/logs/slow_hosts.h"
 #include "common/base/text.h"
@@ -23,34 +22,24 @@ struct NcclLogFiles {
 // Files are of one job if they share a communicator. Where the version prints no id, a file with
 // every rank is a job, and the others go by the job's size.
 std::vector<NcclLogFiles> nccl_logs_by_job(std::vector<NcclLogFiles> files) {
-  std::vector<size_t> parent(files.size());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&parent](size_t i) {
-    while (parent[i] != i) i = parent[i] = parent[parent[i]];
-    return i;
-  };
-  std::map<std::string, size_t> first_with;
-  for (size_t i = 0; i < files.size(); ++i) {
-    const LoggedJob::Ranks ranks = files[i].job.ranks();
-    std::set<std::string> marks = files[i].job.communicators;
+  DisjointSets<std::string> linked;
+  for (const NcclLogFiles& file : files) {
+    const LoggedJob::Ranks ranks = file.job.ranks();
+    std::set<std::string> marks = file.job.communicators;
     if (marks.empty() && (ranks.size == 0 || ranks.seen < ranks.size)) {
       marks.insert(std::to_string(ranks.size));
     }
-    for (const std::string& mark : marks) {
-      const size_t a = root(first_with.try_emplace(mark, i).first->second);
-      const size_t b = root(i);
-      parent[std::max(a, b)] = std::min(a, b);
-    }
+    linked.add(marks);
   }
   for (size_t i = 0; i < files.size(); ++i) {
-    if (root(i) != i) files[root(i)].merge(std::move(files[i]));
+    if (linked.root(i) != i) files[linked.root(i)].merge(std::move(files[i]));
   }
   std::vector<NcclLogFiles> jobs;
   for (size_t i = 0; i < files.size(); ++i) {
-    if (root(i) == i) jobs.push_back(std::move(files[i]));
+    if (linked.root(i) == i) jobs.push_back(std::move(files[i]));
   }
   // Files that give no rank, such as standard error, belong to the job if there is only one.
-  if (jobs.size() == 2 && first_with.contains("0")) {
+  if (jobs.size() == 2 && linked.has("0")) {
     if (jobs[0].job.ranks().size == 0) std::swap(jobs[0], jobs[1]);
     jobs[0].merge(std::move(jobs[1]));
     jobs.pop_back();
@@ -90,6 +79,9 @@ std::string nccl_log_coverage(const NcclLogFiles& files) {
                           : fmt::format("{} of {} ranks.", ranks.seen, ranks.size);
   if (files.job.cut_files > 0)
     text += fmt::format(" {} cut short.", count_of(files.job.cut_files, "file"));
+  if (files.job.may_be_several_jobs()) {
+    text += " The ranks look like those of several jobs, so hosts' set-ups are not compared.";
+  }
   if (files.job.overflowed) text += " There were more processes or errors than are kept.";
   return text;
 }
@@ -129,7 +121,7 @@ JobFinding diagnose_nccl_log(const NcclLogFiles& files) {
              "for whom.");
   } else if (finding.verdict == Verdict::kInconclusive) {
     finding.summary =
-        "NCCL's log shows no failure and no host unlike the others, but a log of "
+        "NCCL's log shows no failure and singles out no host, but a log of "
         "start-up cannot show that a job ran well.";
     finding.advice = "Do not drain anything on this evidence.";
   }

@@ -214,7 +214,8 @@ JobFinding explain_good_runs(const Outcomes& outcomes, bool all_read) {
         "All {} of nccl-tests finished, and none fell below {} of the usual bandwidth of its like.",
         count_of(outcomes.size(), "run"), format_percent(least));
     finding.evidence.emplace_back(
-        "Hosts are compared with each other, so a fault that all share would not show.");
+        "Hosts are compared with each other, so a fault that a whole cluster shares would not "
+        "show.");
   }
   return finding;
 }

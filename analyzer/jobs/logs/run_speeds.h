@@ -21,7 +21,8 @@ struct RunSpeedOptions {
   double uneven = 0.8;
 };
 
-// A run beside its like: the same test, message, model and numbers of GPUs and hosts.
+// A run beside its like: the same test, message, model and numbers of GPUs and hosts, and
+// among the hosts that runs link to its own if they have enough of those.
 struct RunSpeed {
   uint64_t bytes = 0;  // the largest message that enough of them share; 0 if there is none
   double gb_per_s = 0;

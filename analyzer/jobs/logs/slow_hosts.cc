@@ -28,11 +28,12 @@ std::optional<Setup> setup_of(const std::string& name, const LoggedHost& host, b
   setup.name = name;
   setup.processes = host.processes.size();
   bool says = false;
+  std::set<std::string> unnamed;
   for (const auto& [pid, it] : host.processes) {
     says |= !it.network.empty() || !it.ports.empty();
     has_company |= it.connections > 0 || it.nodes > 1;
     setup.sockets |= it.network == "Socket";
-    setup.complete &= it.initialized;
+    setup.complete &= it.started && it.initialized;
     setup.directions |= it.directions;
     setup.gpu_direct |= it.gpu_direct;
     setup.connections += it.connections;
@@ -43,10 +44,16 @@ std::optional<Setup> setup_of(const std::string& name, const LoggedHost& host, b
     }
     setup.listed = std::max(setup.listed, listed);
     for (const uint32_t device : it.devices_used) {
-      setup.used.insert(device < it.ports.size() ? it.ports[device]
-                                                 : fmt::format("device {}", device));
+      if (device < it.ports.size()) {
+        setup.used.insert(it.ports[device]);
+      } else {
+        unnamed.insert(fmt::format("device {}", device));
+      }
     }
   }
+  // A number may stand for a port that another process names, so the two cannot be added up.
+  setup.complete &= setup.used.empty() || unnamed.empty();
+  if (setup.used.empty()) setup.used = std::move(unnamed);
   const LoggedJob::Ranks ranks = LoggedJob::ranks_of({&host});
   if (!says || !has_company || (ranks.size > 0 && ranks.seen == ranks.size)) return std::nullopt;
   return setup;
@@ -128,9 +135,12 @@ JobFinding find_slow_hosts(const LoggedJob& job, const SlowHostOptions& options)
     gpu_direct |= setup->gpu_direct;
     setups.push_back(std::move(*setup));
   }
+  // Hosts of different jobs have every right to differ.
+  const bool one_job = !job.may_be_several_jobs();
+  if (!one_job) gpu_direct = 0;
   JobFinding finding;
   slow_hosts::report(
-      setups, [](const Setup& it) { return it.sockets; }, any_rdma,
+      setups, [](const Setup& it) { return it.sockets; }, any_rdma && one_job,
       "uses TCP sockets in place of RDMA",
       "that RDMA devices and their libraries are there, and NCCL_IB_DISABLE and NCCL_NET", finding);
   if (!setups.empty() && setups.front().connections > 0) {
@@ -144,13 +154,13 @@ JobFinding find_slow_hosts(const LoggedJob& job, const SlowHostOptions& options)
   std::vector<Setup> with_rails = setups;
   // Some machines use it only to receive, so a direction is compared with the same direction.
   const auto lacks_gpu_direct = [gpu_direct](const Setup& it) {
-    if (gpu_direct == 0) return it.mellanox && it.connections > 0;
+    if (gpu_direct == 0) return it.mellanox && it.connections > 0 && it.gpu_direct == 0;
     return it.gpu_direct == 0 && (it.directions & gpu_direct) != 0;
   };
   slow_hosts::report(setups, lacks_gpu_direct, gpu_direct != 0, "connects without GPUDirect RDMA",
                      "nvidia-peermem or DMA-BUF, and NCCL_NET_GDR_LEVEL", finding);
   // No host is blamed twice.
-  slow_hosts::check_rails(gpu_direct != 0 ? setups : with_rails, options, finding);
+  if (one_job) slow_hosts::check_rails(gpu_direct != 0 ? setups : with_rails, options, finding);
   if (finding.culprits.empty()) return finding;
   finding.verdict = Verdict::kSlowNetwork;
   finding.summary = fmt::format(
