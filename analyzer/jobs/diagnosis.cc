@@ -52,7 +52,9 @@ void offer(const JobFile& file, const std::vector<std::unique_ptr<Examiner>>& ex
 auto weight_of(const JobFinding& finding) {
   const bool blames = !finding.culprits.empty();
   const bool is_aftermath = finding.verdict == Verdict::kFailed && !blames;
-  return std::tuple(is_aftermath ? Verdict::kHang : finding.verdict, blames, finding.verdict);
+  Verdict rank = is_aftermath ? Verdict::kHang : finding.verdict;
+  if (finding.troubling) rank = std::max(rank, Verdict::kHealthy);
+  return std::tuple(rank, blames, finding.troubling, finding.verdict);
 }
 
 // What stands first when no finding may.
@@ -65,7 +67,7 @@ std::optional<JobFinding> doubt_of(const std::vector<JobFinding>& findings, cons
             "Give flight recorder dumps, NCCL Inspector, RAS or debug output, nccl-tests output, "
             "Kineto traces or a table of operations."};
   }
-  const size_t lost = intake.spoiled.size() + intake.cut_short.size();
+  const size_t lost = intake.spoiled.size() + intake.unreadable.size() + intake.cut_short.size();
   if (findings.front().verdict != Verdict::kHealthy || lost == 0) return std::nullopt;
   return JobFinding{
       .summary =
@@ -136,7 +138,7 @@ Result<api::JobDiagnosis> diagnose_files(const std::vector<std::string>& paths,
                                          std::vector<std::unique_ptr<Examiner>> examiners) {
   auto listing = list_job_files(paths);
   FABRICSCOPE_TRY(listing);
-  Intake intake{.unreadable = std::move(listing->skipped)};
+  Intake intake{.unrelated = std::move(listing->skipped)};
   JobFileReader reader;
   for (const std::string& path : listing->files) {
     if (const auto file = reader.read(path)) {

@@ -41,6 +41,8 @@ struct JobFinding {
   std::vector<std::string> warnings;
   // What it rests on and what is missing: "Dumps of 15 of 16 ranks; none of rank 3."
   std::string coverage;
+  // It is inconclusive, and yet shows enough that nothing else can call the job healthy.
+  bool troubling = false;
 };
 
 // Reads the files of its formats one by one, keeps little of each, and draws its conclusions.

@@ -116,6 +116,8 @@ Result<std::optional<KinetoTrace>> read_kineto_trace(const JobFile& file) {
       marked = marked || key == "schemaVersion" || key == "distributedInfo";
       if (key == "distributedInfo") {
         read_distributed_info(field.value(), trace);
+      } else if (key == "baseTimeNanoseconds") {
+        trace.origin_s = std::max(0.0, trace_number(field.value(), 1e19)) / 1e9;
       } else if (key == "host_name") {
         trace.host = trace_text(field.value());
       } else if (key == "traceEvents") {

@@ -26,6 +26,7 @@ struct KinetoTrace {
     double duration_us = 0;
   };
 
+  double origin_s = 0;  // since 1970, on its host's clock
   std::optional<uint32_t> rank;
   uint32_t world_size = 0;      // 0 if it is not given
   std::string host;             // in newer traces

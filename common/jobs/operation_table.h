@@ -49,7 +49,7 @@ struct OperationTable {
   size_t unread_rows = 0;  // damaged, or of an unknown type
 };
 
-// Looks at the first line only.
+// Looks at the first few lines only.
 bool is_operation_table(std::string_view text);
 Result<OperationTable> read_operation_table(std::string_view text);
 

@@ -252,9 +252,12 @@ void add_ras_object(RasJson root, RasOutput& out) {
 bool looks_like_ras_output(std::string_view content) {
   const std::string_view head = content.substr(0, 4096);
   const auto has = [&](std::string_view word) { return head.find(word) != std::string_view::npos; };
-  return (has("\"communicators") && has("\"nccl_version\"")) || has("Communicators... (") ||
-         (has("Job summary") && has("CUDA runtime version")) || has("RAS Monitor Mode") ||
-         has("] PEER_DEAD: ") || has("] PEER_NEW: ") || (has("\"PEER_") && has("\"event\""));
+  // With its keys sorted, a long list of communicators comes before the version.
+  return (has("\"communicators") &&
+          (has("\"nccl_version\"") || has("\"missing_ranks") || has("\"collective_counts\""))) ||
+         has("Communicators... (") || (has("Job summary") && has("CUDA runtime version")) ||
+         has("RAS Monitor Mode") || has("] PEER_DEAD: ") || has("] PEER_NEW: ") ||
+         (has("\"PEER_") && has("\"event\""));
 }
 
 RasOutput read_ras_output(std::string_view content) {

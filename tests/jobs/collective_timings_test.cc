@@ -169,6 +169,32 @@ TEST(InspectorDiagnosis, OutputAtTeardownGivesNoSlowdownAndNoCleanBill) {
   EXPECT_EQ(diagnose_inspector({.hosts = 4, .gpus = 1}, 1, true).verdict, Verdict::kInconclusive);
 }
 
+// Four ranks and 240 operations, in which the others wait for rank 3 while `late(operation)`.
+JobFinding diagnose_waits(bool (*late)(int), int rank_3_reports) {
+  std::string lines;
+  for (int sn = 0; sn < 240; ++sn) {
+    for (int rank = 0; rank < (sn < rank_3_reports ? 4 : 3); ++rank) {
+      lines += fmt::format(
+          R"({{"header":{{"id":"0x1","rank":{0},"n_ranks":4,"nnodes":4}},"metadata":{{"dump_timestamp_us":{1},)"
+          R"("hostname":"gpu{0}","pid":7}},"coll_perf":{{"coll":"AllReduce","coll_sn":{2},)"
+          R"("coll_msg_size_bytes":1000000,"coll_exec_time_us":{3}}}}})"
+          "\n",
+          rank, 1'000'000 + sn * 100'000, sn, 10'000 + (late(sn) && rank != 3 ? 40'000 : 0));
+    }
+  }
+  const auto examiner = make_inspector_examiner();
+  EXPECT_TRUE(testing::offer(*examiner, "a.log", lines));
+  return examiner->conclude().at(0);
+}
+
+TEST(InspectorDiagnosis, ARankThatRecoversIsStillNamedAndOneThatFallsSilentBlamesNoLink) {
+  EXPECT_THAT(testing::culprit_ranks(diagnose_waits([](int sn) { return sn < 160; }, 240)),
+              ElementsAre(3));
+  EXPECT_EQ(diagnose_waits([](int sn) { return sn >= 120; }, 110).verdict, Verdict::kInconclusive);
+  EXPECT_EQ(diagnose_waits([](int) { return false; }, 110).verdict, Verdict::kInconclusive);
+  EXPECT_EQ(diagnose_waits([](int) { return false; }, 240).verdict, Verdict::kHealthy);
+}
+
 TEST(InspectorDiagnosis, RefusesWhatIsNoRecord) {
   const auto examiner = make_inspector_examiner();
   EXPECT_EQ(testing::offer(*examiner, "a.json", R"({"header":{}})").value(), nullptr);
@@ -222,6 +248,21 @@ TEST(KinetoDiagnosis, SomeOfTheRanksClearNobody) {
     EXPECT_EQ(finding.verdict, Verdict::kInconclusive) << traces;
     EXPECT_THAT(finding.coverage, HasSubstr(fmt::format("{} of 8 ranks", traces)));
   }
+}
+
+TEST(KinetoDiagnosis, TwoRunsOfTheSameStepsAreKeptApart) {
+  const auto examiner = make_kineto_examiner();
+  for (const auto& [rank, hour] : {std::pair(0, 1), {0, 2}, {1, 1}, {2, 2}, {2, 1}}) {
+    EXPECT_TRUE(testing::offer(
+        *examiner, "t.json",
+        fmt::format(
+            R"({{"distributedInfo":{{"rank":{},"world_size":3}},"traceEvents":[],"baseTimeNanoseconds":{}}})",
+            rank, hour * 3'600'000'000'000)));
+  }
+  const std::vector<JobFinding> findings = examiner->conclude();
+  ASSERT_EQ(findings.size(), 2);
+  EXPECT_THAT(findings[0].coverage, HasSubstr("3 of 3 ranks"));
+  EXPECT_THAT(findings[1].coverage, HasSubstr("2 of 3 ranks"));
 }
 
 TEST(KinetoDiagnosis, TellsForeignDamagedAndRanklessTracesApart) {

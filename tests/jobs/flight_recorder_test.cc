@@ -104,8 +104,8 @@ TEST_F(FlightRecorder, ARankWithNoDumpIsASuspectUnlessMostHaveNoneOrItIsNotNeede
   EXPECT_THAT(finding.culprits.at(0).reason, HasSubstr("cause unknown"));
   EXPECT_THAT(finding.coverage, HasSubstr("3 of 4 ranks; none of rank 2"));
 
-  dump(0, {open_});
-  expect(Verdict::kInconclusive, {});
+  for (const int rank : {0, 1}) dump(rank, {open_});
+  EXPECT_TRUE(expect(Verdict::kInconclusive, {}).troubling);
 
   dump(1, {{"3", "recv 0<-1", 7}, {"1", "all_reduce", 5}});
   dump(2, {{"2", "all_gather", 3}});

@@ -94,6 +94,9 @@ TEST_F(JobVerdict, IsNeverHealthyForWantOfEvidence) {
   EXPECT_EQ(diagnose({}).verdict(), "inconclusive");
   scratch.write("good", "!");
   EXPECT_EQ(diagnose({{Verdict::kInconclusive}, {Verdict::kHealthy}}).verdict(), "healthy");
+  EXPECT_EQ(diagnose({{Verdict::kHealthy}, {.troubling = true}}).verdict(), "inconclusive");
+  scratch.write("spoiled", "\x1f\x8b damaged");
+  EXPECT_EQ(diagnose({{Verdict::kHealthy}}).verdict(), "inconclusive");
   scratch.write("spoiled", "!!");
   const api::JobDiagnosis found = diagnose({{Verdict::kHealthy}});
   EXPECT_EQ(found.verdict(), "inconclusive");

@@ -82,9 +82,11 @@ class HangDiagnosis {
       out_.advice += " Set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 to turn it on.";
       return;
     }
-    if (absent_.empty()) out_.verdict = Verdict::kHealthy;
+    const bool all_there = absent_.empty() && graph_.size_is_stated;
+    if (all_there) out_.verdict = Verdict::kHealthy;
+    if (!graph_.size_is_stated) out_.coverage += " They do not say how many ranks the job has.";
     out_.summary = fmt::format("No rank{} was waiting in a collective, a send or a receive.",
-                               absent_.empty() ? "" : " that left a dump");
+                               all_there ? "" : " that left a dump");
     out_.evidence.emplace_back(
         "Every recorded operation finished. A job that is slow, or stuck on all ranks outside "
         "communication, looks the same.");
@@ -109,7 +111,8 @@ class HangDiagnosis {
           "No rank is to blame on this evidence, so do not drain anything yet. It points to the "
           "network or to a GPU: look for NCCL completion errors and Xid errors on their hosts.";
     } else if (!explain_cycle()) {
-      if (timed_out_.empty()) out_.verdict = Verdict::kInconclusive;
+      out_.troubling = timed_out_.empty();
+      if (out_.troubling) out_.verdict = Verdict::kInconclusive;
       out_.summary = fmt::format(
           "Operations are unfinished on {}, but these dumps do not show why.", ranks_text(busy_));
       out_.advice = "Do not drain anything. Collect the dumps of all ranks, taken at one time.";
@@ -224,7 +227,8 @@ class HangDiagnosis {
                            std::any_of(graph_.waits.begin(), graph_.waits.end(), is_stuck);
     if (!explained && suspects.empty()) suspect([](const Wait& it) { return !it.inside.empty(); });
     if (!explained && suspects.empty()) suspect([](const Wait&) { return true; });
-    if (static_cast<double>(absent_.size()) > options_.most_absent_share * graph_.world_size ||
+    if ((absent_.size() > 1 &&
+         static_cast<double>(absent_.size()) >= options_.too_absent_share * graph_.world_size) ||
         suspects.size() > options_.most_absent_suspects) {
       out_.warnings.emplace_back(
           "Too many dumps are missing to suspect a rank for that. Any of those ranks may be at the "
@@ -280,6 +284,7 @@ class HangDiagnosis {
     }
     if (std::any_of(blamed_.begin(), blamed_.end(),
                     [&](auto it) { return !dumps_.contains(it); })) {
+      out_.summary += " A rank that left no dump is only a suspect.";
       out_.advice +=
           " A missing dump is no sign of a network fault: see first that it was "
           "collected, then how that rank's log ends.";

@@ -6,10 +6,10 @@
 namespace fabricscope::jobs {
 
 struct HangOptions {
-  // Ranks without a dump are suspects only if they are no more than this share of the job, which
-  // is one host of two, and the suspects no more than this many, which is above a rack of 72.
-  // Beyond that it is likelier that the dumps were not all collected.
-  double most_absent_share = 0.5;
+  // Several ranks without a dump are suspects only if they are less than this share of the job, and
+  // the suspects no more than this many, which is above a rack of 72. Beyond that it is likelier
+  // that the dumps were not all collected.
+  double too_absent_share = 0.5;
   size_t most_absent_suspects = 128;
   // When so many times more ranks stayed out of a collective than wait, those who wait are the odd.
   size_t odd_one_out = 3;

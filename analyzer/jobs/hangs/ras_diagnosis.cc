@@ -202,6 +202,7 @@ class RasDiagnosis {
       conclude(Verdict::kInconclusive, "The snapshots of RAS that can be read show no hang.",
                again);
     } else {
+      out_.troubling = true;
       conclude(
           Verdict::kInconclusive,
           fmt::format("A hang is possible: RAS shows no progress{} {}.",

@@ -48,6 +48,9 @@ class WaitFinder {
         graph_.world_size = std::max(graph_.world_size, rank + 1);
       }
     }
+    graph_.size_is_stated = std::any_of(listed.begin(), listed.end(), [&](uint32_t group) {
+      return groups_[group].members.size() == graph_.world_size;
+    });
     std::map<uint32_t, std::vector<GroupMember>> members;
     for (const auto& [group, recorded] : recorded_) {
       std::vector<GroupMember> all = members_of(group);

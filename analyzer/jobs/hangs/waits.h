@@ -41,6 +41,7 @@ struct WaitGraph {
   // Ranks that have not entered a collective that others have finished: their dumps are older.
   std::vector<uint32_t> outdated;
   uint32_t world_size = 0;
+  bool size_is_stated = false;  // by a group that lists every rank
 };
 
 // Takes time in proportion to the memberships of groups, however many ranks wait for how many.

@@ -141,7 +141,8 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
   for (const Round& round : rounds_) waits.push_back(round.wait_s.value() * per_second);
   summary.usual_wait_share = median_of(waits);
   summary.mean_wait_share = mean_of(waits);
-  if (members_.size() < first_.group_size) return summary;
+  summary.all_heard = has_heard_all(options);
+  if (!summary.all_heard) return summary;
   for (const auto& [bytes, size] : sizes_) {
     if (size.least_s.size() < options.least_rounds ||
         size.last_round < round_number(rounds_.front().at, options))
@@ -151,6 +152,19 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
          per_second * static_cast<double>(size.operations) / static_cast<double>(transfers_)});
   }
   return summary;
+}
+
+bool CollectiveSeries::has_heard_all(const TimingOptions& options) const {
+  const auto recent =
+      rounds_.end() - static_cast<long>(std::min(rounds_.size(), options.least_rounds));
+  size_t heard = 0;
+  for (size_t slot = 0; slot < members_.size(); ++slot) {
+    const auto has_it = [&](const Round& it) {
+      return slot < it.shorter_s.size() && it.shorter_s[slot].count > 0;
+    };
+    heard += std::any_of(recent, rounds_.end(), has_it) ? 1 : 0;
+  }
+  return heard >= first_.group_size;
 }
 
 double CollectiveSeries::mean_saving_s(size_t slot, const TimingOptions& options) const {

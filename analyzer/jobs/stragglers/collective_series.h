@@ -72,7 +72,9 @@ struct SeriesSummary {
 
   CompletedOperation first;  // says which series it is, with the largest size seen
   std::vector<Member> members;
-  std::vector<Transfer> transfers;  // none if a member is unheard of, as all may be waiting for it
+  bool all_heard = false;  // of late
+  std::vector<Transfer>
+      transfers;  // none unless all are heard, as they may be waiting for the rest
   // Of the typical member.
   double usual_wait_share = 0;
   double mean_wait_share = 0;
@@ -123,6 +125,7 @@ class CollectiveSeries {
 
   void close(uint64_t sequence, const Open& open, const TimingOptions& options);
   void note_transfer(const Open& open, double seconds, const TimingOptions& options);
+  bool has_heard_all(const TimingOptions& options) const;
   double mean_saving_s(size_t slot, const TimingOptions& options) const;
   void summarize_members(double per_second, const TimingOptions& options,
                          SeriesSummary& summary) const;

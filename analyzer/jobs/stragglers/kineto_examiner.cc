@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <set>
 
 #include "analyzer/jobs/stragglers/quantile.h"
@@ -18,6 +20,38 @@ bool belongs_to_profile(const KinetoTrace& trace, uint32_t rank, const Profile& 
   if (trace.steps.empty() || other.steps.empty()) return trace.steps.empty() == other.steps.empty();
   return trace.steps.front().number <= other.steps.back().number &&
          other.steps.front().number <= trace.steps.back().number;
+}
+
+double began_s(const KinetoTrace& trace) {
+  const double first_kernel_us = trace.kernels.empty() ? 0 : trace.kernels.front().start_us;
+  return trace.origin_s +
+         (trace.steps.empty() ? first_kernel_us : trace.steps.front().start_us) / 1e6;
+}
+
+// Two runs of a job profile the same steps. Only then are the hosts' clocks trusted, and only to
+// tell the runs apart.
+std::vector<Profile> sort_into_profiles(std::vector<KinetoTrace> traces) {
+  constexpr double kSameRunWithinS = 60;
+  std::set<std::tuple<uint32_t, uint32_t, uint32_t>> seen;
+  bool several_runs = false;
+  for (const KinetoTrace& it : traces)
+    several_runs |=
+        !seen.emplace(it.world_size, it.rank.value_or(0), it.steps.empty() ? 0 : it.steps[0].number)
+             .second;
+  std::vector<Profile> profiles;
+  for (KinetoTrace& trace : traces) {
+    const uint32_t rank = trace.rank.value_or(0);
+    Profile* nearest = nullptr;
+    double least_s = several_runs ? kSameRunWithinS : std::numeric_limits<double>::infinity();
+    for (Profile& it : profiles) {
+      const double apart_s = std::abs(began_s(trace) - began_s(it.begin()->second));
+      if (apart_s >= least_s || !belongs_to_profile(trace, rank, it)) continue;
+      nearest = &it;
+      least_s = apart_s;
+    }
+    (nearest == nullptr ? profiles.emplace_back() : *nearest).emplace(rank, std::move(trace));
+  }
+  return profiles;
 }
 
 // Kernels have no sequence numbers, so they are matched by their order: through the whole trace if
@@ -131,12 +165,8 @@ class KinetoExaminer : public Examiner {
     FABRICSCOPE_TRY(read);
     std::optional<KinetoTrace>& trace = *read;
     if (!trace) return nullptr;
-    if (const std::optional<uint32_t> rank = trace->rank) {
-      auto profile = std::find_if(profiles_.rbegin(), profiles_.rend(), [&](const Profile& it) {
-        return belongs_to_profile(*trace, *rank, it);
-      });
-      (profile == profiles_.rend() ? profiles_.emplace_back() : *profile)
-          .emplace(*rank, std::move(*trace));
+    if (trace->rank) {
+      traces_.push_back(std::move(*trace));
     } else {
       ++rankless_;
     }
@@ -145,8 +175,9 @@ class KinetoExaminer : public Examiner {
 
   std::vector<JobFinding> conclude() override {
     std::vector<JobFinding> findings;
-    findings.reserve(profiles_.size() + 1);
-    for (const Profile& profile : profiles_) findings.push_back(explain_profile(profile));
+    const std::vector<Profile> profiles = sort_into_profiles(std::move(traces_));
+    findings.reserve(profiles.size() + 1);
+    for (const Profile& profile : profiles) findings.push_back(explain_profile(profile));
     if (rankless_ > 0)
       findings.push_back(
           {.summary =
@@ -157,7 +188,7 @@ class KinetoExaminer : public Examiner {
   }
 
  private:
-  std::vector<Profile> profiles_;
+  std::vector<KinetoTrace> traces_;
   size_t rankless_ = 0;
 };
 

@@ -82,7 +82,7 @@ std::pair<TimingVerdict, bool> play(const Recording& recording, const Playlist& 
   TimingVerdict gravest;
   bool lasted = true;
   auto next = list.order.begin();
-  for (size_t round = std::min(rounds, options.kept_rounds); round <= rounds; ++round) {
+  for (size_t round = std::min(rounds, options.lasting_rounds); round <= rounds; ++round) {
     const Time end(options.round * static_cast<int64_t>(round));
     for (; next != list.order.end(); ++next) {
       const Time at(
@@ -91,7 +91,12 @@ std::pair<TimingVerdict, bool> play(const Recording& recording, const Playlist& 
       timings.add(recording.operations[next->second], at);
     }
     TimingVerdict verdict = timings.verdict(end);
-    lasted = verdict.cause >= gravest.cause;
+    // A few rounds can show a slow rank or link, but not what is usual.
+    if (round < std::min(rounds, options.kept_rounds) && verdict.cause < TimingCause::kSlowTransfer)
+      continue;
+    // That all was well earlier does not clear ranks that have since fallen silent.
+    lasted = verdict.cause >= gravest.cause ||
+             (gravest.cause == TimingCause::kNone && verdict.cause != TimingCause::kTooLittle);
     if (lasted) gravest = std::move(verdict);
   }
   return {gravest, lasted};

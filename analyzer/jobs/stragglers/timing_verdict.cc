@@ -54,7 +54,7 @@ TimingJudge::TimingJudge(const std::vector<SeriesSummary>& series, const TimingO
   for (const SeriesSummary& it : series) {
     compared_ = compared_ || it.members.size() > 1;
     exchanges_ = exchanges_ || it.first.point_to_point;
-    whole_ = whole_ && (!it.first.synchronizing || it.members.size() >= it.first.group_size);
+    whole_ = whole_ && (!it.first.synchronizing || it.all_heard);
     for (const SeriesSummary::Member& member : it.members) {
       Process& process = processes_[member.process];
       process.host = member.host;
