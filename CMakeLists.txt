@@ -6,6 +6,8 @@ option(FABRICSCOPE_WERROR "Treat warnings as errors" OFF)
 # Most of a file's compile time is its headers, so compiling eight at once halves a clean build. The
 # price is that file-local names must be unique within a target.
 option(CMAKE_UNITY_BUILD "Compile source files in batches" ON)
+# Most of a batch's time goes on its headers.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24 CACHE STRING "Source files in a batch")
 set(FABRICSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,6 +1,7 @@
 #include "common/jobs/flight_dump.h"
 
 #include <algorithm>
+#include <array>
 
 #include <simdjson.h>
 
@@ -124,15 +125,16 @@ class DumpWalk {
   }
 
   void read_field(std::string_view key, Node value, FlightEntry& entry) {
-    static constexpr std::pair<std::string_view, int64_t FlightEntry::*> kNumbers[] = {
-        {"record_id", &FlightEntry::record_id},
-        {"pg_id", &FlightEntry::pg_id},
-        {"collective_seq_id", &FlightEntry::collective_seq},
-        {"seq_id", &FlightEntry::collective_seq},  // before PyTorch 2.4
-        {"p2p_seq_id", &FlightEntry::p2p_seq},
-        {"time_created_ns", &FlightEntry::created_ns},
-        {"time_discovered_completed_ns", &FlightEntry::completed_ns},
-        {"timeout_ms", &FlightEntry::timeout_ms}};
+    static constexpr auto kNumbers =
+        std::to_array<std::pair<std::string_view, int64_t FlightEntry::*>>(
+            {{"record_id", &FlightEntry::record_id},
+             {"pg_id", &FlightEntry::pg_id},
+             {"collective_seq_id", &FlightEntry::collective_seq},
+             {"seq_id", &FlightEntry::collective_seq},  // before PyTorch 2.4
+             {"p2p_seq_id", &FlightEntry::p2p_seq},
+             {"time_created_ns", &FlightEntry::created_ns},
+             {"time_discovered_completed_ns", &FlightEntry::completed_ns},
+             {"timeout_ms", &FlightEntry::timeout_ms}});
     for (const auto& [name, member] : kNumbers) {
       if (key != name) continue;
       entry.*member = std::max<int64_t>(number(value), 0);

@@ -33,7 +33,7 @@ InspectorLineParser::~InspectorLineParser() = default;
 
 Result<InspectorRecord> InspectorLineParser::parse(std::string_view line) {
   simdjson::dom::object root;
-  if (line.empty() || json_->parser.parse(line.data(), line.size()).get(root))
+  if (line.empty() || json_->parser.parse(line.data(), line.size()).get(root) != simdjson::SUCCESS)
     return fail("not a whole JSON object");
   InspectorRecord record;
   record.point_to_point = root["coll_perf"].error() != simdjson::SUCCESS;
@@ -45,11 +45,13 @@ Result<InspectorRecord> InspectorLineParser::parse(std::string_view line) {
   const auto perf = root[key("coll_perf", "p2p_perf")];
   uint64_t rank = 0;
   uint64_t micros = 0;
-  if (header["id"].get(record.communicator) || header["rank"].get(rank) ||
-      metadata["hostname"].get(record.host) || metadata["pid"].get(record.pid) ||
-      perf[key("coll", "p2p")].get(record.operation) ||
-      perf[key("coll_sn", "p2p_sn")].get(record.sequence) ||
-      perf[key("coll_exec_time_us", "p2p_exec_time_us")].get(micros))
+  if (header["id"].get(record.communicator) != simdjson::SUCCESS ||
+      header["rank"].get(rank) != simdjson::SUCCESS ||
+      metadata["hostname"].get(record.host) != simdjson::SUCCESS ||
+      metadata["pid"].get(record.pid) != simdjson::SUCCESS ||
+      perf[key("coll", "p2p")].get(record.operation) != simdjson::SUCCESS ||
+      perf[key("coll_sn", "p2p_sn")].get(record.sequence) != simdjson::SUCCESS ||
+      perf[key("coll_exec_time_us", "p2p_exec_time_us")].get(micros) != simdjson::SUCCESS)
     return fail("not a record of an operation with its communicator, process and duration");
   const uint64_t ranks = inspector_count(header["n_ranks"]);
   if (rank >= ranks || ranks > kMostInspectorRanks || micros > kLongestInspectorOperationUs)
@@ -59,7 +61,7 @@ Result<InspectorRecord> InspectorLineParser::parse(std::string_view line) {
   record.hosts = static_cast<uint32_t>(std::min(inspector_count(header["nnodes"]), ranks));
   record.bytes = inspector_count(perf[key("coll_msg_size_bytes", "p2p_msg_size_bytes")]);
   std::string_view source;
-  if (perf[key("coll_timing_source", "p2p_timing_source")].get(source) ||
+  if (perf[key("coll_timing_source", "p2p_timing_source")].get(source) != simdjson::SUCCESS ||
       source != "collective_cpu")
     record.duration = Duration(micros);
   uint64_t time = inspector_count(perf["event_trace_ts"][key("coll_start_ts", "p2p_start_ts")]);

@@ -60,8 +60,11 @@ class OperationColumns {
     split(row.substr(0, kLongestRowBytes));
     if (cells_.size() != width_) return std::nullopt;
     const auto* type = std::find(kOperationNames.begin(), kOperationNames.end(), cell(kType));
-    const auto step = whole(kStep), replica = whole(kReplica), stage = whole(kStage);
-    const auto rank = whole(kRank), sequence = whole(kSequence);
+    const auto step = whole(kStep);
+    const auto replica = whole(kReplica);
+    const auto stage = whole(kStage);
+    const auto rank = whole(kRank);
+    const auto sequence = whole(kSequence);
     const auto start = parse_number<double>(cell(kStart));
     const auto duration = parse_number<double>(cell(kDuration));
     if (type == kOperationNames.end() || !step || !replica || !stage || !rank || !sequence ||

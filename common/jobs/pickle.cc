@@ -1,6 +1,7 @@
 #include "common/jobs/pickle.h"
 
 #include <algorithm>
+#include <array>
 
 namespace fabricscope::jobs {
 namespace {
@@ -9,11 +10,22 @@ namespace {
 constexpr size_t kMostPickleOpcodes = 6'000'000;
 
 const char* calling_opcode(uint8_t opcode) {
-  static constexpr std::pair<uint8_t, const char*> kNames[] = {
-      {'c', "GLOBAL"},    {0x93, "STACK_GLOBAL"}, {'R', "REDUCE"},          {'b', "BUILD"},
-      {'i', "INST"},      {'o', "OBJ"},           {0x81, "NEWOBJ"},         {0x92, "NEWOBJ_EX"},
-      {0x82, "EXT1"},     {0x83, "EXT2"},         {0x84, "EXT4"},           {'P', "PERSID"},
-      {'Q', "BINPERSID"}, {0x97, "NEXT_BUFFER"},  {0x98, "READONLY_BUFFER"}};
+  static constexpr auto kNames =
+      std::to_array<std::pair<uint8_t, const char*>>({{'c', "GLOBAL"},
+                                                      {0x93, "STACK_GLOBAL"},
+                                                      {'R', "REDUCE"},
+                                                      {'b', "BUILD"},
+                                                      {'i', "INST"},
+                                                      {'o', "OBJ"},
+                                                      {0x81, "NEWOBJ"},
+                                                      {0x92, "NEWOBJ_EX"},
+                                                      {0x82, "EXT1"},
+                                                      {0x83, "EXT2"},
+                                                      {0x84, "EXT4"},
+                                                      {'P', "PERSID"},
+                                                      {'Q', "BINPERSID"},
+                                                      {0x97, "NEXT_BUFFER"},
+                                                      {0x98, "READONLY_BUFFER"}});
   for (const auto& [code, name] : kNames) {
     if (code == opcode) return name;
   }

@@ -2,8 +2,7 @@
 
 #include "tests/jobs/examining.h"
 
-namespace fabricscope::jobs {
-namespace nccl_log_test {
+namespace fabricscope::jobs::nccl_log_test {
 namespace {
 
 using ::testing::Contains;
@@ -196,7 +195,7 @@ TEST(NcclLog, OrdinaryStartUpsRaiseNothingAndProveNothing) {
        {job(), job(omni_path, omni_path), job(efa, efa), job({.routes = {"IB/0/GDRDMA"}}),
         job({.routes = {}}) + cut, job({"[0]mlx5_1:1/IB [1]mlx5_0:1/IB [2]mlx5_9:1/RoCE"}),
         job({.routes = {"IB/0/GDRDMA", "IB/0/GDRDMA"}}) + info(3, "Using network IB", 8),
-        info(0, "Using network Socket") + call + call}) {
+        info(0, "Using network Socket").append(call).append(call)}) {
     const JobFinding it = examine(log);
     EXPECT_EQ(it.verdict, Verdict::kInconclusive) << log;
     EXPECT_THAT(it.warnings, IsEmpty()) << log;
@@ -253,5 +252,4 @@ TEST(NcclLog, DoesNotCompareTheHostsOfJobsInOneFile) {
 }
 
 }  // namespace
-}  // namespace nccl_log_test
-}  // namespace fabricscope::jobs
+}  // namespace fabricscope::jobs::nccl_log_test

@@ -4,8 +4,7 @@
 
 #include "tests/jobs/examining.h"
 
-namespace fabricscope::jobs {
-namespace nccl_tests_test {
+namespace fabricscope::jobs::nccl_tests_test {
 namespace {
 
 using ::testing::ElementsAre;
@@ -70,7 +69,7 @@ TEST(NcclTests, ReadsEachLayoutByItsHeader) {
         "[1,0]<stdout>:# size count type root " + old +
             "[1,0]<stdout>:64 16 int8 0 5 1 2 0e+00 5 3 4 0e+00\n",
         "0: " + kColumns + "0: h:1:1 [0] NCCL INFO 1 2 x\n0: 64 16 half sum -1 5 1 2 0 5 3 4 N/A\n",
-        "# size count type redop root " + block + block + "timestamp\n" +
+        fmt::format("# size count type redop root {0}{0}timestamp\n", block) +
             "64 16 float sum -1 5 1 2 0 9 9 9 9 5 3 4 0 9 9 9 9 2026-06-01 10:00:00\n"}) {
     const NcclTestRun it = first_run(table + kFooter);
     ASSERT_EQ(it.rows.size(), 1) << table;
@@ -100,7 +99,7 @@ TEST(NcclTests, OneRunCanFailButCannotBeHealthy) {
   EXPECT_EQ(examine(run({0, 1}, 40)).verdict, Verdict::kInconclusive);
   EXPECT_EQ(examine(head + "64 16 flo").verdict, Verdict::kInconclusive);
   for (const std::string& log :
-       {head, head + "64 16 float sum -1 5 1 2 3 5 3 4 0\n" + kFooter,
+       {head, fmt::format("{}64 16 float sum -1 5 1 2 3 5 3 4 0\n{}", head, kFooter),
         head + "# Out of bounds values : 2 FAILED\n", head + "n1: Test NCCL failure a.cu:1 'x'",
         head + kFooter + "# Avg bus bandwidth : 1 FAILED\n"}) {
     EXPECT_EQ(examine(log).verdict, Verdict::kFailed) << log;
@@ -158,7 +157,7 @@ TEST(NcclTests, AQuotedHeadingIsNoRun) {
   for (const std::string& notes :
        {kColumns, kColumns + kColumns, std::string("# nThread is 1\n")}) {
     EXPECT_EQ(testing::offer(*make_nccl_tests_examiner(), "notes", notes).value(), nullptr);
-    EXPECT_EQ(examine(notes + pairs(4, even) + notes).verdict, Verdict::kHealthy);
+    EXPECT_EQ(examine(fmt::format("{0}{1}{0}", notes, pairs(4, even))).verdict, Verdict::kHealthy);
   }
 }
 
@@ -185,5 +184,4 @@ TEST(NcclTests, ComparesHostsThatAreTooFewToStandAlone) {
 }
 
 }  // namespace
-}  // namespace nccl_tests_test
-}  // namespace fabricscope::jobs
+}  // namespace fabricscope::jobs::nccl_tests_test

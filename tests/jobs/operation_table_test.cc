@@ -33,7 +33,9 @@ struct PipelineTable {
         start = end;
       };
       for (int i = 0; i < replicas * 4; ++i) {
-        const int replica = i / 4, from = i / 2 % 2, batch = i % 2;
+        const int replica = i / 4;
+        const int from = i / 2 % 2;
+        const int batch = i % 2;
         const std::string way = from == 1 ? "backward" : "forward";
         const auto compute = [&](int stage) {
           put(way + "-compute", replica, stage, batch,
@@ -84,7 +86,7 @@ TEST(OperationTableDiagnosis, NamesTheSlowRankAndNotThoseThatWaitForIt) {
 }
 
 TEST(OperationTableDiagnosis, UnevenWorkAndPausesHaveNoCulprit) {
-  const std::pair<PipelineTable, const char*> cases[] = {
+  const std::vector<std::pair<PipelineTable, const char*>> cases = {
       {{[](int, int, int stage, bool, int) { return 1.0 + stage; }}, "Stage 1 has more work"},
       {{[](int step, int replica, int, bool, int) { return replica == step % 4 ? 2 : 1; }},
        "moves from rank to rank"},
@@ -110,7 +112,7 @@ TEST(OperationTableDiagnosis, ASlowLinkIsNotASlowRank) {
 }
 
 TEST(OperationTableDiagnosis, TooLittleEvidenceIsInconclusive) {
-  const PipelineTable cases[] = {
+  const std::vector<PipelineTable> cases = {
       {.work = rank_5_takes_double, .absent_rank = 5},
       {.work = [](int, int, int stage, bool, int) { return 2.0 - stage; }, .replicas = 1},
       {.steps = 1}};

@@ -12,7 +12,7 @@ using RasCounts = std::vector<std::pair<int, int>>;
 std::string ras_json(int second, const std::vector<RasCounts>& communicators, int first_hash = 1) {
   std::string list;
   for (const RasCounts& counts : communicators) {
-    std::string ranks[2];
+    std::array<std::string, 2> ranks;
     int rank = 0;
     for (const auto& [process, count] : counts) {
       std::string& to = ranks[count < 0 ? 1 : 0];

@@ -1,6 +1,7 @@
 #include "analyzer/jobs/hangs/rank_progress.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "common/base/text.h"
@@ -233,9 +234,10 @@ Result<RankProgress> summarize_dump(uint32_t rank, const FlightDump& dump, Proce
 }
 
 std::string_view collective_family(std::string_view name) {
-  char letters[kLongestDumpWord];
+  std::array<char, kLongestDumpWord> letters;
   name = name.substr(0, kLongestDumpWord);
-  const std::string_view joined(letters, std::remove_copy(name.begin(), name.end(), letters, '_'));
+  const std::string_view joined(letters.data(),
+                                std::remove_copy(name.begin(), name.end(), letters.data(), '_'));
   for (const std::string_view family : {"allreduce", "allgather", "reducescatter", "alltoall",
                                         "broadcast", "reduce", "gather", "scatter"}) {
     if (joined.starts_with(family)) return family;

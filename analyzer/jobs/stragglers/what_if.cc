@@ -114,7 +114,8 @@ void WhatIf::compare_paces(Steps step) {
     for (const TimedOperation& it : operations) {
       if (is_pass(it.type)) passes[static_cast<size_t>(it.type)].push_back(it.duration_s);
     }
-    const double forward = median_of(passes[0]), backward = median_of(passes[1]);
+    const double forward = median_of(passes[0]);
+    const double backward = median_of(passes[1]);
     if (forward <= 0 || backward <= 0) return;
     ++present;
     const double pace = paces[place_of(operations[0])] = std::log(forward + backward);
@@ -309,8 +310,10 @@ void WhatIf::blame_work(JobFinding& finding) const {
   });
   const double even_s =
       replay([&](const Task& task) { return is_pass(task.type) ? ideal(task) : unpaused(task); });
-  const double pauses = measured_s_ - unpaused_s, moving = unpaused_s - steady_s;
-  const double stages = steady_s - even_s, rest = even_s - ideal_s_;
+  const double pauses = measured_s_ - unpaused_s;
+  const double moving = unpaused_s - steady_s;
+  const double stages = steady_s - even_s;
+  const double rest = even_s - ideal_s_;
   finding.evidence.push_back(fmt::format(
       "Of each step, {:.3g} s go to unequal stages, {:.3g} s to work that varies between "
       "microbatches and {:.3g} s to pauses.",
