@@ -22,7 +22,7 @@ constexpr double kMergingShare = 0.25;
 // So many addresses, linked by pairs that have been seen in so many places, are the core of a
 // switch.
 constexpr uint32_t kSmallestCore = 3;
-constexpr uint32_t kPlacesInCommon = 3;
+constexpr uint32_t kPlacesInCommon = 2;
 constexpr uint32_t kFirstHopWeight = 4;
 constexpr uint32_t kOverwhelmingWeight = 1 << 20;
 // Enough for three tiers.

@@ -154,9 +154,18 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
   return summary;
 }
 
+// Where records are lost, it takes more rounds to tell a member that has fallen silent from chance.
 bool CollectiveSeries::has_heard_all(const TimingOptions& options) const {
-  const auto recent =
-      rounds_.end() - static_cast<long>(std::min(rounds_.size(), options.least_rounds));
+  constexpr double kByChance = 1e-5;
+  const auto members = static_cast<double>(members_.size());
+  const Round& sample = rounds_[rounds_.size() - 2];
+  const auto reported = std::count_if(sample.shorter_s.begin(), sample.shorter_s.end(),
+                                      [](const Mean& it) { return it.count > 0; });
+  // One that is missing may be the silent one.
+  const double lost = std::max(0.0, members - 1 - static_cast<double>(reported)) / members;
+  size_t rounds = options.least_rounds;
+  while (rounds < rounds_.size() && members * std::pow(lost, rounds) > kByChance) ++rounds;
+  const auto recent = rounds_.end() - static_cast<long>(std::min(rounds_.size(), rounds));
   size_t heard = 0;
   for (size_t slot = 0; slot < members_.size(); ++slot) {
     const auto has_it = [&](const Round& it) {
