@@ -54,6 +54,8 @@ add_library(fabricscope_analyzer STATIC
   incidents/stand_ins.cc
   incidents/store.cc
   incidents/tracker.cc
+  job_paths/job_fabric.cc
+  live_jobs/job_book.cc
   localize/background.cc
   localize/component.cc
   localize/dossier.cc
@@ -75,7 +77,7 @@ add_library(fabricscope_analyzer STATIC
   topology/recabling.cc
   topology/shape.cc)
 fabricscope_expose(fabricscope_analyzer analyzer)
-target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_sqlite)
+target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_jobs fabricscope_sqlite)
 
 add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
 target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)

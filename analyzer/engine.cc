@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/job_paths/job_fabric.h"
+
 namespace fabricscope::analyzer {
 
 namespace {
@@ -20,7 +22,8 @@ google::protobuf::ArenaOptions arena_for_batches() {
 Engine::Engine(const stored::Progress& progress)
     : log_id_(progress.log_id()),
       judged_(progress.cursor()),
-      tracker_(make_detectors(loss_search_),
+      job_fabric_(std::make_shared<JobFabric>()),
+      tracker_(make_detectors(loss_search_, job_fabric_),
                {{progress.tracked().begin(), progress.tracked().end()},
                 {progress.ended().begin(), progress.ended().end()}}) {}
 
@@ -49,10 +52,16 @@ bool Engine::apply(const wire::LogBatch& batch) {
     if (applied_ <= judged_) continue;
     judged_ = applied_;
     if (!record.has_tick()) continue;
-    tracker_.step(evidence_);
+    judge();
     if (following_up_) follow_up();
   }
   return true;
+}
+
+void Engine::judge() {
+  job_fabric_->update(evidence_, loss_search_->background(), tracker_.tracked());
+  tracker_.step(evidence_);
+  tracker_.amend_open([&](api::Incident& it) { job_fabric_->add_affected_jobs(evidence_, it); });
 }
 
 void Engine::follow_up() {
@@ -64,10 +73,12 @@ void Engine::follow_up() {
         check.lock()->step(evidence_, loss_search_->background(), tracker_.tracked(), request);
     if (!slots.empty()) checked.push_back(std::move(slots));
   }
+  for (auto& slots : job_fabric_->ask(evidence_, request)) checked.push_back(std::move(slots));
   request.MergeFrom(
       follow_up_.plan(evidence_, loss_search_->background(), tracker_.tracked(), checked));
   request_.reset();
-  if (request.bursts_size() + request.widen_size() + request.meshes_size() > 0)
+  if (request.bursts_size() + request.widen_size() + request.meshes_size() + request.pins_size() >
+      0)
     request_ = std::move(request);
 }
 

@@ -32,6 +32,7 @@ class Engine {
 
   const Evidence& evidence() const { return evidence_; }
   const IncidentTracker& tracker() const { return tracker_; }
+  const JobFabric& job_fabric() const { return *job_fabric_; }
   std::vector<api::Incident> take_resolved() { return tracker_.take_resolved(); }
 
   // The probes that the last tick called for; nothing if none, or if they have been taken.
@@ -42,6 +43,7 @@ class Engine {
   Result<std::shared_ptr<const Check>> start_check(const api::CheckRequest& request);
 
  private:
+  void judge();
   void follow_up();
 
   std::string log_id_;
@@ -49,6 +51,7 @@ class Engine {
   uint64_t judged_;
   Evidence evidence_;
   std::shared_ptr<LossSearch> loss_search_ = std::make_shared<LossSearch>();
+  std::shared_ptr<JobFabric> job_fabric_;
   IncidentTracker tracker_;
   bool following_up_ = true;
   FollowUp follow_up_;

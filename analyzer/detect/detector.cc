@@ -21,7 +21,9 @@
 
 namespace fabricscope::analyzer {
 
-std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search) {
+std::vector<std::unique_ptr<Detector>> make_detectors(
+    std::shared_ptr<LossSearch> loss_search,
+    [[maybe_unused]] std::shared_ptr<const JobFabric> job_fabric) {
   std::vector<std::unique_ptr<Detector>> detectors;
   detectors.push_back(std::make_unique<LinkStateDetector>());
   for (const auto scope : {MisconfigurationDetector::Scope::kAddressesAndRoutes,

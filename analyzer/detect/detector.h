@@ -29,6 +29,7 @@ struct Finding {
   double latency_level_us = 0;
   std::map<std::string, stored::PortBest> bests;
   std::vector<stored::Gauge> gauges;
+  std::map<std::string, double> usual_transfers_s;
 
   void describe(const char* kind, const char* severity, std::string summary, std::string advice);
   // Also makes it a subject, and if it is the first and a device, covers its cables.
@@ -81,12 +82,13 @@ struct Memory {
   std::set<std::string> open_subjects(std::string_view detector) const;
 };
 
+class JobFabric;
 class LossSearch;
 
 class Detector {
  public:
   // Detectors of one family see different sides of the same faults, and hand an incident on.
-  enum class Family : uint8_t { kFabric, kAgent, kMtu, kSettings, kCabling };
+  enum class Family : uint8_t { kFabric, kAgent, kMtu, kSettings, kCabling, kJobs };
 
   virtual ~Detector() = default;
 
@@ -125,6 +127,7 @@ class Detector {
 
 // Every detector, with its default options. Where two of a family find the same subject, the
 // earlier knows the cause and the later only a symptom.
-std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search);
+std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search,
+                                                      std::shared_ptr<const JobFabric> job_fabric);
 
 }  // namespace fabricscope::analyzer

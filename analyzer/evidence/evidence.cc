@@ -4,6 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -47,7 +48,10 @@ Evidence::Fabric::Fabric(uint64_t topology_version, Topology described)
   for (const PortId nic : topology.nics()) nic_numbers[index(nic)] = next++;
 }
 
-Evidence::Evidence() : fabric_(std::make_unique<Fabric>(0, Topology())), pace_(kFirstPace) {}
+Evidence::Evidence()
+    : fabric_(std::make_unique<Fabric>(0, Topology())),
+      jobs_(std::make_shared<JobBook>()),
+      pace_(kFirstPace) {}
 
 void Evidence::apply(const wire::Record& record) {
   const Time at = from_micros(record.at_us());
@@ -56,6 +60,7 @@ void Evidence::apply(const wire::Record& record) {
   if (record.has_path()) set_path(at, record.path());
   if (record.has_report()) add_report(at, record.report());
   if (record.has_tick()) tick(at, record.tick());
+  jobs_->apply(record, topology());
   if (const auto host =
           record.has_plan() ? topology().find_host(record.plan().agent()) : std::nullopt) {
     fabric_->flows.add_plan(at, *host, record.plan());

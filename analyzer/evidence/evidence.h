@@ -16,6 +16,8 @@ namespace fabricscope::analyzer {
 // Agents report every 10 s. This is three missed reports and some grace.
 inline constexpr Duration kSilentAfter = 35s;
 
+class JobBook;
+
 struct AgentHistory {
   // Stalls are counted over this.
   static constexpr Duration kStallMemory = 5min;
@@ -133,6 +135,8 @@ class Evidence {
   // Changes whenever a NIC's `changed_at` does, and with the topology.
   uint64_t nic_changes() const { return fabric_->nic_changes; }
 
+  const JobBook& jobs() const { return *jobs_; }
+
  private:
   // All that is kept by id, and so lives as long as one version of the topology.
   struct Fabric {
@@ -177,6 +181,7 @@ class Evidence {
   std::unique_ptr<Earlier> earlier_;
   std::map<std::string, AgentHistory> agents_;
   std::set<std::string> strangers_;  // agents that the topology lacks
+  std::shared_ptr<JobBook> jobs_;
 
   Time now_;
   Time topology_since_;

@@ -62,6 +62,7 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   incident.set_id(before.id());
   incident.set_state(before.state());
   *incident.mutable_timeline() = before.timeline();
+  if (incident.affected_jobs().empty()) *incident.mutable_affected_jobs() = before.affected_jobs();
   *incident.mutable_opened_at() = to_timestamp(finding.seen.from);
   *incident.mutable_last_seen_at() = to_timestamp(finding.seen.to);
   tracked.mutable_subjects()->Assign(finding.subjects.begin(), finding.subjects.end());
@@ -71,6 +72,8 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   tracked.set_latency_level_us(finding.latency_level_us);
   for (const auto& [port, best] : finding.bests) (*tracked.mutable_bests())[port] = best;
   tracked.mutable_gauges()->Assign(finding.gauges.begin(), finding.gauges.end());
+  for (const auto& [transfer, seconds] : finding.usual_transfers_s)
+    (*tracked.mutable_usual_transfers_s())[transfer] = seconds;
   describe_companions(tracked);
 
   if (is_open(tracked)) {

@@ -15,6 +15,14 @@ class IncidentTracker {
 
   void step(const Evidence& evidence);
 
+  // `amend(incident)` for each that is open, to add what no detector knows.
+  template <class Amend>
+  void amend_open(Amend amend) {
+    for (stored::Tracked& it : memory_.tracked) {
+      if (it.incident().state() == "open") amend(*it.mutable_incident());
+    }
+  }
+
   // Oldest first.
   std::vector<api::Incident> open() const;
   std::vector<api::Incident> take_resolved() { return std::exchange(resolved_, {}); }

@@ -1,6 +1,7 @@
 add_library(fabricscope_jobs STATIC
   diagnosis.cc
   examiners.cc
+  finding_text.cc
   hangs/flight_recorder_examiner.cc
   hangs/hang_diagnosis.cc
   hangs/rank_progress.cc

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include "analyzer/evidence/evidence.h"
+#include "analyzer/live_jobs/live_job.h"
+#include "proto/analyzer.pb.h"
+#include "proto/jobs.pb.h"
+
+namespace fabricscope::analyzer {
+
+// Joins jobs with the fabric: where their traffic goes, which incidents are in its way, and whether
+// the network is to blame.
+class JobFabric {
+ public:
+  JobFabric();
+  ~JobFabric();
+
+  // Call on each tick, before the detectors, with the faults of the tick before.
+  void update(const Evidence& evidence, double background,
+              std::span<const stored::Tracked> tracked);
+  // Adds to `affected_jobs` those that the incident is in the way of now. Any that are there stay.
+  void add_affected_jobs(const Evidence& evidence, api::Incident& incident) const;
+  // Adds the flows that jobs need to `request`, and returns those to probe hard.
+  std::vector<std::vector<FlowSlot>> ask(const Evidence& evidence, wire::ProbeRequest& request);
+
+  // For a job of `evidence.jobs()`, as of the last update. It is cheap: nothing is worked out here.
+  const api::JobNetwork& network_of(const LiveJob& job) const;
+};
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "analyzer/live_jobs/live_job.h"
+#include "common/fabric/topology.h"
+#include "proto/log.pb.h"
+
+namespace fabricscope::analyzer {
+
+// The jobs that are running or have just ended, as the evidence log tells them.
+class JobBook {
+ public:
+  // Errors are written as a job dies, and incidents open a little after they begin.
+  static constexpr Duration kKeepEnded = 2min;
+
+  JobBook();
+  ~JobBook();
+
+  // Takes the records of jobs and their reports, and judges them at each tick.
+  void apply(const wire::Record& record, const Topology& topology);
+
+  const std::map<std::string, LiveJob>& jobs() const { return jobs_; }  // by id
+  // What keeps jobs from being followed: failing sources, and signals that belong to no job.
+  std::vector<std::string> warnings() const;
+
+ private:
+  std::map<std::string, LiveJob> jobs_;
+};
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analyzer/jobs/examiner.h"
+#include "common/base/time.h"
+#include "common/jobs/nccl_log.h"
+#include "proto/job_signals.pb.h"
+
+namespace fabricscope::analyzer {
+
+// A job, and what its own signals show, as of the last tick. It holds names and no ids, so it
+// outlasts a change of topology. Hosts are spelt as `Topology::host_name` has them.
+struct LiveJob {
+  struct Error {
+    Time at;
+    jobs::CompletionError error;
+    std::string peer_host;  // empty if its logs do not tell
+  };
+
+  const std::string& id() const { return declared.id(); }
+  bool has_ended() const { return declared.ended_us() != 0; }
+  // What its signals show at their gravest.
+  jobs::Verdict verdict() const {
+    return findings.empty() ? jobs::Verdict::kInconclusive : findings.front().verdict;
+  }
+
+  wire::Job declared;
+  std::vector<std::string> hosts;                                   // in order
+  std::map<std::string, std::vector<wire::QueuePair>> queue_pairs;  // by host
+  uint64_t changes = 0;  // of those two. No two jobs, or states of one, share a value
+
+  std::vector<Error> errors;  // the first of each connection, oldest first
+  // The gravest first; none for a job that gives no signal.
+  std::vector<jobs::JobFinding> findings;
+  // The hosts of the groups whose transfers are slow, in order, and since when they have been.
+  std::vector<std::string> slow_hosts;
+  Time slow_since;
+  // Its transfers are timed on every rank, and are as fast as they have been.
+  bool transfers_as_usual = false;
+};
+
+}  // namespace fabricscope::analyzer
