@@ -3,6 +3,7 @@ add_library(fabricscope_job_formats STATIC
   flight_dump.cc
   inspector_line.cc
   job_file.h
+  log_event.cc
   nccl_log.cc
   nccl_tests.cc
   kineto_trace.cc
