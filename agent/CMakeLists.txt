@@ -15,6 +15,7 @@ add_library(fabricscope_agent STATIC
   counters/source_thread.cc
   counters/survey_outbox.cc
   counters/transceiver.cc
+  jobs/queue_pairs.cc
   labels.cc
   nics/inventory.cc
   nics/management.cc

@@ -11,13 +11,14 @@
 
 namespace fabricscope::agent {
 
-// One small question to the kernel, with one reply.
+// One small question to the kernel.
 class NetlinkRequest {
  public:
   // `header` is the protocol's own, which the reply has too.
   template <class Header>
   NetlinkRequest(int protocol, uint16_t type, const Header& header)
       : NetlinkRequest(protocol, type, &header, sizeof header) {}
+  NetlinkRequest(int protocol, uint16_t type) : NetlinkRequest(protocol, type, "", 0) {}
 
   template <class Number>
   void add(uint16_t type, Number value) {
@@ -28,6 +29,8 @@ class NetlinkRequest {
 
   // The reply's attributes, or an errno.
   tl::expected<std::string, int> send();
+  // Asks for a list. The attributes of each message of the reply, or an errno.
+  tl::expected<std::vector<std::string>, int> dump();
 
  private:
   NetlinkRequest(int protocol, uint16_t type, const void* header, size_t header_bytes);
@@ -40,6 +43,7 @@ class NetlinkRequest {
 
 // The content of the first attribute of this type; empty if there is none.
 std::string_view attribute(std::string_view attributes, uint16_t type);
+std::vector<std::string_view> all_attributes(std::string_view attributes, uint16_t type);
 
 template <class T>
 std::optional<T> value_of(std::string_view bytes) {
