@@ -78,9 +78,12 @@ def status(options: Namespace) -> int:
         print(f"{name:<10} {lab.daemons.address(name):<17} {state}")
     faults = [f"{link} {fault}" for link, fault in lab.faults.active().items()]
     faults += [f"{link} is congested" for link in lab.congestion.active()]
+    faults += [f"{link} {_throttled(rate)}" for link, rate in lab.throttles.active().items()]
     faults += [f"{cable.cable_name} is down" for cable in lab.network.cables_down()]
     faults += [f"{cable.cable_name} is not as planned" for cable in lab.fabric.cables
                if not lab.fabric.is_planned(cable)]
+    if job := lab.job.running():
+        print(f"\nThe job {job} is running.")
     print("\n" + "\n".join(faults or ["No link is broken."]))
     return 0
 
@@ -89,12 +92,15 @@ def links(options: Namespace) -> int:
     lab = _attach(options)
     faults = lab.faults.active()
     congested = lab.congestion.active()
+    throttled = lab.throttles.active()
     down = lab.network.cables_down()
     width = max(len(str(link)) for link in lab.fabric.links)
     for link in lab.fabric.links:
         loss = f"  {faults[str(link)]}" if str(link) in faults else ""
         if link in congested:
             loss += "  is congested"
+        if str(link) in throttled:
+            loss += f"  {_throttled(throttled[str(link)])}"
         if link in down or link.reverse in down:
             loss = "  is down"
         print(f"{link!s:<{width}}  {link.source.address} -> {link.target.address}{loss}")
@@ -110,14 +116,24 @@ def break_links(options: Namespace) -> int:
 
 def congest(options: Namespace) -> int:
     load = Load(options.load, options.seconds)
-    link = _attach(options).congestion.start(options.link, load)
+    lab = _attach(options)
+    if len(lab.fabric.select(options.link)) == 1:
+        lab.throttles.stop(options.link)
+    link = lab.congestion.start(options.link, load)
     print(f"{link} is offered {load.percent:g}% of what it can carry, for {load.seconds:g} s")
+    return 0
+
+
+def throttle(options: Namespace) -> int:
+    link = _attach(options).throttles.start(options.link, options.rate)
+    print(f"{link} {_throttled(options.rate)}")
     return 0
 
 
 def heal(options: Namespace) -> int:
     lab = _attach(options)
-    links = [*lab.faults.heal(options.link), *lab.congestion.stop(options.link)]
+    links = [*lab.faults.heal(options.link), *lab.throttles.stop(options.link),
+             *lab.congestion.stop(options.link)]
     healed = [f"{link} is healed" for link in dict.fromkeys(links)]
     print("\n".join(healed or ["Nothing to heal."]))
     return 0
@@ -137,6 +153,32 @@ def swap(options: Namespace) -> int:
 
 def nic(options: Namespace) -> int:
     _attach(options).network.set_nic_up(options.nic, options.state == "up")
+    return 0
+
+
+def start_job(options: Namespace) -> int:
+    lab = _attach(options)
+    lab.job.start(options.id)
+    print(f"The job {options.id} is running.")
+    for rank, host in enumerate(lab.fabric.hosts):
+        path = "" if lab.spec.ipv6 else f", and sends over {' '.join(map(str, lab.job.path(rank)))}"
+        print(f"Rank {rank} is on {host}{path}")
+    return 0
+
+
+def slow_rank(options: Namespace) -> int:
+    _attach(options).job.slow(options.rank, options.factor)
+    print(f"Rank {options.rank} computes for {options.factor:g} times as long as it did at first.")
+    return 0
+
+
+def signal_rank(options: Namespace) -> int:
+    getattr(_attach(options).job, options.action)(options.rank)
+    return 0
+
+
+def stop_job(options: Namespace) -> int:
+    print(f"The job {_attach(options).job.stop()} has ended.")
     return 0
 
 
@@ -162,6 +204,10 @@ def cli(options: Namespace) -> int:
 
 def execute(options: Namespace) -> int:
     return _execute(_attach(options), options.node, _command(options))
+
+
+def _throttled(megabits: float) -> str:
+    return f"is throttled to {megabits:g} Mb/s"
 
 
 def _spec(options: Namespace) -> Spec:

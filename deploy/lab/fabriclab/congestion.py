@@ -63,7 +63,8 @@ class Congestion:
                 continue
             self._sandbox.send_signal(_sender(link), signal.SIGKILL)
             self._sandbox.wait(_sender(link), 20)
-            removal = ["tc", "qdisc", "delete", "dev", link.source.interface, "root"]
+            removal = ["tc", "qdisc", "delete", "dev", link.source.interface, "root",
+                       "handle", "1:"]
             if self._sandbox.run(link.source.device, removal).code == 0:
                 stopped.append(link)
         return stopped

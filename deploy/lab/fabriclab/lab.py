@@ -14,10 +14,12 @@ from .daemons import Daemons, program, require_programs
 from .errors import LabError, UsageError
 from .fabric import Fabric, Link
 from .faults import Faults
+from .job import Job
 from .network import Network
 from .sandbox import Outcome, Sandbox
 from .spec import Spec
 from .supervisor import DIRECTORY
+from .throttle import Throttles
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -46,7 +48,9 @@ class Lab:
         self.network = Network(self.fabric, self.sandbox)
         self.faults = Faults(self.fabric, self.network, self.sandbox)
         self.congestion = Congestion(self.fabric, self.sandbox)
+        self.throttles = Throttles(self.fabric, self.congestion, self.sandbox)
         self.daemons = Daemons(self.fabric, self.network, self.sandbox)
+        self.job = Job(self.fabric, self.daemons, self.sandbox)
 
     @staticmethod
     @contextmanager
@@ -93,7 +97,7 @@ class Lab:
         pulled = [link for it in self.fabric.cables if it not in cables
                   for link in (it, it.reverse)]
         impaired = {*self.faults.active(), *map(str, self.congestion.active()),
-                    *map(str, self.network.cables_down())}
+                    *self.throttles.active(), *map(str, self.network.cables_down())}
         for link in pulled:
             if str(link) in impaired:
                 raise UsageError(f"{link} is broken, congested or down; mend it first")

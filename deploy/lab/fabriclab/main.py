@@ -12,6 +12,7 @@ from .daemons import SERVERS
 from .errors import LabError, UsageError
 from .lab import SERVER_NODE
 from .spec import TOPOLOGIES, Spec
+from .throttle import DEFAULT_MEGABITS
 
 _ACTIONS = ["start", "stop", "restart", "kill", "freeze", "thaw"]
 _LINK_HELP = "'a:p->b:q', both directions as 'a:p<->b:q' or a:p, or every link of a device"
@@ -100,7 +101,11 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
                          help="traffic offered, in percent of what fits (default: %(default)s)")
     command.add_argument("--seconds", type=float, default=Load.seconds, metavar="N",
                          help="how long it lasts (default: %(default)s)")
-    command = add("heal", commands.heal, "stop dropping packets, by default everywhere")
+    command = add("throttle", commands.throttle, "silently limit a link's rate, behind a queue")
+    command.add_argument("link", metavar="LINK", help="'a:p->b:q'")
+    command.add_argument("--rate", type=float, default=DEFAULT_MEGABITS, metavar="MBPS",
+                         help="megabits a second (default: %(default)g)")
+    command = add("heal", commands.heal, "mend links, by default all of them")
     command.add_argument("link", nargs="?", metavar="LINK", help=_LINK_HELP)
     command = add("cable", commands.cable, "take a cable down or up, with routing following")
     command.add_argument("state", choices=["down", "up"])
@@ -111,6 +116,9 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("nic", metavar="HOST:PORT")
 
+    summary = "run a ring all-reduce across the hosts, and disturb it"
+    _add_job_actions(subparsers.add_parser("job", help=summary, description=summary))
+
     command = add("agent", commands.control, "start, stop or disturb a host's agent or a poller")
     command.add_argument("action", choices=_ACTIONS)
     command.add_argument("daemon", metavar="HOST")
@@ -120,7 +128,7 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
         command.set_defaults(daemon=server)
     command = add("logs", commands.logs, "print the daemons' logs")
     command.add_argument("daemons", nargs="*", metavar="NAME",
-                         help="collector, analyzer, a host or a poller")
+                         help="collector, analyzer, a host, a poller or rank-N")
 
     add("cli", commands.cli, "run `fabricscope` with the arguments that follow")
     command = add("exec", commands.execute, f"run a command on a host, a switch or {SERVER_NODE}")
@@ -128,6 +136,23 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND...")
     add("check", commands.check, "exit 1 with the reason if this machine cannot run the lab")
     return parser
+
+
+def _add_job_actions(command: argparse.ArgumentParser) -> None:
+    actions = command.add_subparsers(dest="action", required=True, metavar="ACTION")
+    action = actions.add_parser("start", help="start a rank on each host, and declare the job")
+    action.add_argument("--id", default="ring", help="the job's id (default: %(default)s)")
+    action.set_defaults(handler=commands.start_job)
+    action = actions.add_parser("slow", help="make one rank compute for longer")
+    action.add_argument("rank", type=int, metavar="RANK")
+    action.add_argument("--factor", type=float, default=2, metavar="N",
+                        help="how many times as long; 1 restores it (default: %(default)s)")
+    action.set_defaults(handler=commands.slow_rank)
+    for name, summary in (("freeze", "stop one rank with SIGSTOP"), ("thaw", "let it go on")):
+        action = actions.add_parser(name, help=summary)
+        action.add_argument("rank", type=int, metavar="RANK")
+        action.set_defaults(handler=commands.signal_rank)
+    actions.add_parser("stop", help="end the job").set_defaults(handler=commands.stop_job)
 
 
 def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:

@@ -75,5 +75,11 @@ class Sandbox:
 
     def get(self, address: str, path: str) -> tuple[int, str]:
         """An HTTP request from the bed's own namespace."""
-        status, body = self.channel.call("get", {"address": address, "path": path})
-        return status, body
+        return self._fetch(address, path, None)
+
+    def post(self, address: str, path: str, json_text: str) -> tuple[int, str]:
+        return self._fetch(address, path, json_text)
+
+    def _fetch(self, address: str, path: str, body: str | None) -> tuple[int, str]:
+        status, reply = self.channel.call("fetch", {"address": address, "path": path, "body": body})
+        return status, reply

@@ -75,10 +75,13 @@ def sysctl(namespace: str | None, values: dict[str, str]) -> None:
             file.write(value + "\n")
 
 
-def get(address: str, path: str) -> tuple[int, str]:
+def fetch(address: str, path: str, body: str | None) -> tuple[int, str]:
     connection = http.client.HTTPConnection(address, timeout=20)
     try:
-        connection.request("GET", path)
+        if body is None:
+            connection.request("GET", path)
+        else:
+            connection.request("POST", path, body.encode(), {"Content-Type": "application/json"})
         response = connection.getresponse()
         return response.status, response.read().decode()
     finally:
@@ -87,7 +90,7 @@ def get(address: str, path: str) -> tuple[int, str]:
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "run": run, "spawn": spawn, "send_signal": send_signal, "wait": wait, "daemons": daemons,
-    "read": read, "write": write, "sysctl": sysctl, "get": get, "exists": os.path.exists,
+    "read": read, "write": write, "sysctl": sysctl, "fetch": fetch, "exists": os.path.exists,
 }
 
 
