@@ -51,7 +51,6 @@ configure_file(switches/built_in_profiles.h.in
                ${PROJECT_BINARY_DIR}/generated/agent/switches/built_in_profiles.h @ONLY)
 
 add_library(fabricscope_switches STATIC
-  surveys/command.cc
   surveys/findings.cc
   surveys/gnmi_surveyor.cc
   surveys/host_lldp.cc
@@ -72,9 +71,21 @@ add_library(fabricscope_switches STATIC
 # net-snmp's headers define common words as macros.
 set_source_files_properties(switches/snmp_session.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(fabricscope_switches
-  PUBLIC fabricscope_agent fabricscope_lldp
+  PUBLIC fabricscope_agent fabricscope_lldp fabricscope_process
   PRIVATE fabricscope_infiniband_names PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson
           ${CMAKE_DL_LIBS})
+
+add_library(fabricscope_job_watch STATIC
+  jobs/dcgm.cc
+  jobs/file_follower.cc
+  jobs/file_pattern.cc
+  jobs/job_files.cc
+  jobs/job_watch.cc
+  jobs/process_info.cc
+  jobs/standing_events.cc
+  jobs/step.cc
+  jobs/timing_series.cc)
+target_link_libraries(fabricscope_job_watch PUBLIC fabricscope_agent fabricscope_job_formats)
 
 add_library(fabricscope_grpc MODULE switches/grpc_module.cc)
 set_target_properties(fabricscope_grpc PROPERTIES
@@ -87,9 +98,11 @@ add_executable(fabricscope-agent
   config.cc
   counter_metrics.cc
   counter_readers.cc
+  jobs/job_reporter.cc
   main.cc
   nics/link_watch.cc
   once.cc
   service.cc)
-target_link_libraries(fabricscope-agent PRIVATE fabricscope_switches fabricscope_daemon)
+target_link_libraries(fabricscope-agent
+  PRIVATE fabricscope_job_watch fabricscope_switches fabricscope_daemon)
 add_dependencies(fabricscope-agent fabricscope_grpc)

@@ -18,6 +18,11 @@ add_library(fabricscope_collector STATIC
   discovery/trace_graph.cc
   discovery/traced_cables.cc
   discovery/traced_fabric.cc
+  jobs/job_roster.cc
+  jobs/kubernetes.cc
+  jobs/marked_table.cc
+  jobs/scheduler_poller.cc
+  jobs/slurm.cc
   log_keeper.cc
   plan_shelf.cc
   planning/class_planner.cc
@@ -41,7 +46,7 @@ add_library(fabricscope_collector STATIC
 fabricscope_expose(fabricscope_collector collector)
 target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common
-  PRIVATE fabricscope_sqlite OpenSSL::Crypto)
+  PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto)
 
 add_executable(fabricscope-collector config.cc main.cc service.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

@@ -15,6 +15,7 @@ constexpr Duration kLongestTickGap = 5s;
 // Times beyond the year 2255 would overflow the sums that they go into.
 constexpr int64_t kLatestTimeUs = int64_t{1} << 53;
 constexpr int kMostHops = 32;
+constexpr uint32_t kLargestSourcePort = 65535;
 
 wire::Record& add_record(std::vector<wire::Record>& records, Time now) {
   wire::Record& record = records.emplace_back();
@@ -59,7 +60,45 @@ std::optional<std::string> report_problem(const wire::Report& report) {
   return std::nullopt;
 }
 
+bool has_whole_columns(const wire::Timings& timings) {
+  const int operations = timings.sequences_size();
+  return timings.bytes_size() == operations && timings.durations_us_size() == operations &&
+         timings.ages_ms_size() == operations &&
+         (timings.step_us().empty() || timings.step_us_size() == operations);
+}
+
+std::optional<std::string> requested_nic_problem(uint32_t nic, const Topology& topology) {
+  if (nic < topology.link_count() && topology.is_nic(PortId{nic})) return std::nullopt;
+  return fmt::format("port {} is not a NIC of the topology", nic);
+}
+
+std::optional<std::string> pin_problem(const wire::ProbeRequest::Pin& pin,
+                                       const Topology& topology) {
+  if (pin.seconds() == 0) return "a pin lacks its seconds";
+  if (const uint32_t port = std::max(pin.forward_port(), pin.reverse_port());
+      port > kLargestSourcePort) {
+    return fmt::format("there is no UDP port {}", port);
+  }
+  if (auto problem = requested_nic_problem(pin.src(), topology)) return problem;
+  return requested_nic_problem(pin.dst(), topology);
+}
+
 }  // namespace
+
+std::optional<std::string> job_report_problem(const wire::JobReport& report) {
+  if (const auto problem = device_name_problem(report.agent()))
+    return "its agent's name " + *problem;
+  bool sound = is_time(report.at_us()) && is_time(report.sent_at_us()) &&
+               is_time(report.following_since_us());
+  for (const wire::LogEvent& event : report.events()) sound &= is_time(event.at_us());
+  for (const wire::GpuReport& gpu : report.gpus()) sound &= is_time(gpu.xid_at_us());
+  if (!sound) return "its times are impossible";
+  for (const wire::ProcessReport& process : report.processes()) {
+    if (!std::all_of(process.timings().begin(), process.timings().end(), has_whole_columns))
+      return "its timings do not have one entry in each column for each operation";
+  }
+  return std::nullopt;
+}
 
 std::optional<std::string> batch_problem(const wire::ReportBatch& batch) {
   if (batch.reports().empty()) return "the batch holds no report";
@@ -82,10 +121,11 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
   for (const wire::ProbeRequest::Mesh& mesh : request.meshes()) {
     if (mesh.nics().empty() || mesh.seconds() == 0) return "a mesh lacks its NICs or its seconds";
     for (const uint32_t nic : mesh.nics()) {
-      if (nic >= topology.link_count() || !topology.is_nic(PortId{nic})) {
-        return fmt::format("port {} is not a NIC of the topology", nic);
-      }
+      if (auto problem = requested_nic_problem(nic, topology)) return problem;
     }
+  }
+  for (const wire::ProbeRequest::Pin& pin : request.pins()) {
+    if (auto problem = pin_problem(pin, topology)) return problem;
   }
   return std::nullopt;
 }
@@ -126,6 +166,8 @@ void Collector::restore(const wire::Record& record) {
     if (restoring_same_topology_) restore_plan(at, record.plan());
   } else if (record.has_path() && restoring_same_topology_) {
     planner_.table().set_path(record.path());
+  } else if (record.has_job()) {
+    jobs_.restore(record.job());
   } else if (record.has_tick()) {
     path_watch_.restore(record.tick());
   }
@@ -152,6 +194,7 @@ std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
   for (const wire::Record& record : records) next->restore(record);
   next->listening_since_ = listening_since_;
   next->topology_problem_ = topology_problem_;
+  next->jobs_ = jobs_;
   next->roster_.take_over(roster_);
   next->path_watch_.take_over(path_watch_);
   return next;
@@ -201,6 +244,31 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
   }
 }
 
+void Collector::ingest_jobs(Time now, wire::JobReport report) {
+  const Duration offset =
+      registry_.clock_offset(now, report.agent(), from_micros(report.sent_at_us()));
+  wire::JobReportRecord& record = *add_record(records_, now).mutable_job_report();
+  record.set_clock_offset_us(offset.count());
+  *record.mutable_report() = std::move(report);
+}
+
+Result<> Collector::declare(Time now, const api::JobDeclaration& declaration) {
+  FABRICSCOPE_TRY(jobs_.declare(now, declaration));
+  log_jobs(now);
+  return {};
+}
+
+void Collector::follow_scheduler(Time now, const std::string& source,
+                                 Result<std::vector<wire::Job>> listed) {
+  jobs_.follow(now, source, std::move(listed));
+  log_jobs(now);
+}
+
+void Collector::log_jobs(Time now) {
+  for (wire::Job& job : jobs_.take_changes())
+    *add_record(records_, now).mutable_job() = std::move(job);
+}
+
 // Takes the surveys out of the report: the log has the topology that comes of them.
 void Collector::note_counters(Time now, wire::Report& report) {
   if (report.counters().empty()) return;
@@ -235,7 +303,11 @@ void Collector::note_losses(Time now, const wire::Report& report) {
         path_watch_.on_dark(planned->flow);
     }
     // Another program holds one of its ports.
-    if (trouble.forward_unpinned() || trouble.reverse_unpinned()) planner_.table().retire(*id);
+    if (trouble.forward_unpinned() || trouble.reverse_unpinned()) {
+      planner_.temporary_flows().on_ports_taken(
+          planned->flow, {trouble.forward_unpinned(), trouble.reverse_unpinned()});
+      planner_.table().retire(*id);
+    }
   }
 }
 
@@ -291,6 +363,12 @@ void Collector::request(Time now, const wire::ProbeRequest& request) {
     for (const uint32_t nic : mesh.nics()) nics.push_back(PortId{nic});
     planner_.temporary_flows().mesh(now, std::move(nics), std::chrono::seconds(mesh.seconds()));
   }
+  for (const wire::ProbeRequest::Pin& pin : request.pins()) {
+    planner_.temporary_flows().pin(
+        now, PortId{pin.src()}, PortId{pin.dst()},
+        {static_cast<uint16_t>(pin.forward_port()), static_cast<uint16_t>(pin.reverse_port())},
+        std::chrono::seconds(pin.seconds()));
+  }
 }
 
 std::vector<wire::Burst> Collector::take_bursts(Time now, const std::string& agent) {
@@ -326,6 +404,7 @@ void Collector::tick(Time now) {
   tick.set_burst_rate(bursts_.rate());
   tick.set_sprayed(path_watch_.sprayed());
   tick.set_topology_problem(topology_problem_);
+  for (const auto& [source, problem] : jobs_.problems()) tick.add_scheduler_problems(problem);
 }
 
 void Collector::follow_registry(Time now) {
@@ -392,6 +471,8 @@ std::vector<wire::Record> Collector::restate(Time now) {
       *add_record(records, now).mutable_path() = planned.flow.path_record(direction);
     }
   }
+  for (wire::Job& job : jobs_.restate(now))
+    *add_record(records, now).mutable_job() = std::move(job);
   records.push_back(std::move(last_tick));
   return records;
 }

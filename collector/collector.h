@@ -7,6 +7,7 @@
 
 #include "collector/burst_queue.h"
 #include "collector/discovery/lookout.h"
+#include "collector/jobs/job_roster.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
@@ -18,6 +19,7 @@ namespace fabricscope::collector {
 
 // Why a batch is malformed; nothing when it is sound.
 std::optional<std::string> batch_problem(const wire::ReportBatch& batch);
+std::optional<std::string> job_report_problem(const wire::JobReport& report);
 // The same for a request whose ids are those of `topology`.
 std::optional<std::string> request_problem(const wire::ProbeRequest& request,
                                            const Topology& topology);
@@ -43,10 +45,14 @@ class Collector {
   // For ticks to tell; empty when there is none.
   void set_topology_problem(std::string problem) { topology_problem_ = std::move(problem); }
 
-  // These three require input with no problem.
+  // These five require input with no problem.
   Result<> enrol(Time now, const wire::Registration& registration);
   void ingest(Time now, wire::ReportBatch batch);
+  void ingest_jobs(Time now, wire::JobReport report);
+  Result<> declare(Time now, const api::JobDeclaration& declaration);
   void request(Time now, const wire::ProbeRequest& request);
+  // Takes all the jobs that a scheduler is running, or why it could not be asked.
+  void follow_scheduler(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
   // Call every second.
   void tick(Time now);
 
@@ -67,6 +73,7 @@ class Collector {
   bool sprayed() const { return path_watch_.sprayed(); }
   const BurstQueue& bursts() const { return bursts_; }
   const Registry& registry() const { return registry_; }
+  const JobRoster& jobs() const { return jobs_; }
   const Planner& planner() const { return planner_; }
   const Discovery& discovery() const { return *discovery_; }
 
@@ -83,6 +90,7 @@ class Collector {
   void renew_plan(Time now, const std::string& agent);
   void publish_plan(Time now, const std::string& agent);
   void log_paths(Time now, std::vector<wire::PathRecord> paths);
+  void log_jobs(Time now);
 
   std::shared_ptr<Discovery> discovery_;
   ProbeOptions probes_;
@@ -99,6 +107,7 @@ class Collector {
   PathWatch path_watch_;
   PlanShelf plans_;
   BurstQueue bursts_;
+  JobRoster jobs_;
   std::set<std::string> news_;
   std::string topology_problem_;
 

@@ -1,6 +1,9 @@
 #include "collector/config.h"
 
 #include <algorithm>
+#include <cctype>
+
+#include "common/base/text.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -68,6 +71,57 @@ void read_probes(const YamlValue& section, ProbeOptions& probes) {
   }
 }
 
+// It goes into kubectl's arguments, where other characters have a meaning.
+std::string read_kubernetes_name(const YamlValue& value) {
+  std::string name = value.text();
+  const auto is_allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (name.empty() || !std::all_of(name.begin(), name.end(), is_allowed)) {
+    value.refuse(fmt::format("'{}' is not a name that Kubernetes allows", printable(name)));
+  }
+  return name;
+}
+
+Scheduler read_kubernetes(const YamlValue& section) {
+  section.expect_keys({"command", "interval_seconds", "timeout_seconds", "namespace", "labels"});
+  std::vector<std::string> labels;
+  if (const auto list = section.find("labels")) {
+    for (const YamlValue& label : list->items("a label"))
+      labels.push_back(read_kubernetes_name(label));
+  }
+  const auto only = section.find("namespace");
+  return kubernetes_scheduler(std::move(labels), only ? read_kubernetes_name(*only) : "");
+}
+
+Scheduler read_polling(const YamlValue& section, Scheduler scheduler) {
+  if (const auto command = section.find("command")) {
+    scheduler.command.clear();
+    for (const YamlValue& word : command->items("a word of the command"))
+      scheduler.command.push_back(word.text());
+    if (scheduler.command.empty()) command->refuse("'command' must name a program");
+  }
+  if (const auto interval = section.find("interval_seconds")) {
+    scheduler.interval = std::chrono::seconds(interval->integer(1, 3600));
+  }
+  if (const auto timeout = section.find("timeout_seconds")) {
+    scheduler.timeout = std::chrono::seconds(timeout->integer(1, 600));
+  }
+  return scheduler;
+}
+
+void read_schedulers(const YamlValue& section, std::vector<Scheduler>& schedulers) {
+  section.expect_keys({"slurm", "kubernetes"});
+  if (const auto slurm = section.find("slurm")) {
+    slurm->expect_keys({"command", "interval_seconds", "timeout_seconds"});
+    schedulers.push_back(read_polling(*slurm, slurm_scheduler()));
+  }
+  if (const auto kubernetes = section.find("kubernetes")) {
+    schedulers.push_back(read_polling(*kubernetes, read_kubernetes(*kubernetes)));
+  }
+}
+
 }  // namespace
 
 Program describe_program(Config& config) {
@@ -84,6 +138,8 @@ Program describe_program(Config& config) {
           yaml_setting("retention_hours", retention),
           yaml_setting("probes",
                        [&config](const YamlValue& it) { read_probes(it, config.probes); }),
+          yaml_setting("jobs",
+                       [&config](const YamlValue& it) { read_schedulers(it, config.schedulers); }),
       }};
 }
 

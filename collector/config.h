@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "collector/jobs/scheduler.h"
 #include "collector/planning/options.h"
 #include "common/daemon/settings.h"
 
@@ -12,6 +13,7 @@ struct Config {
   std::filesystem::path topology;
   Duration retention = 6h;
   ProbeOptions probes;
+  std::vector<Scheduler> schedulers;
 };
 
 // The collector's flags and keys, which write into `config`.

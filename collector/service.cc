@@ -3,10 +3,12 @@
 #include <google/protobuf/empty.pb.h>
 #include <spdlog/spdlog.h>
 
+#include "collector/jobs/scheduler_poller.h"
 #include "collector/log_keeper.h"
 #include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
+#include "proto/jobs.pb.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -26,19 +28,30 @@ class CollectorService : public Service {
         watch_(std::move(watch)),
         store_(std::move(store)),
         collector_(std::move(collector)),
-        keeper_(*collector_, *store_, config.retention) {}
+        keeper_(*collector_, *store_, config.retention) {
+    for (const Scheduler& it : config.schedulers) schedulers_.try_emplace(it.source, it);
+  }
 
   Result<> restore() {
     const auto last_record = keeper_.restore();
     FABRICSCOPE_TRY(last_record);
     clock_ = ForwardClock(*last_record);
-    return keeper_.commit(clock_.now());
+    FABRICSCOPE_TRY(keeper_.commit(clock_.now()));
+    // Nothing would ever end the jobs of a scheduler that is no longer asked.
+    for (const char* source : {kSlurmSource, kKubernetesSource}) {
+      if (!schedulers_.contains(source)) collector_->follow_scheduler(clock_.now(), source, {});
+    }
+    return {};
   }
 
   void start(http::Server& server) override {
     server.route_waiting("POST", "/v1/plan", [this](const auto& request) { return plan(request); });
     server.route_waiting("POST", "/v1/reports",
                          [this](const auto& request) { return reports(request); });
+    server.route_waiting("POST", "/v1/job-reports",
+                         [this](const auto& request) { return job_reports(request); });
+    server.route_waiting("POST", "/v1/jobs",
+                         [this](const auto& request) { return declare(request); });
     server.route_waiting("GET", "/v1/log", [this](const auto& request) { return log(request); });
     server.route("POST", "/v1/probes", [this](const auto& request) { return probes(request); });
     add_topology_routes(server, *store_);
@@ -84,6 +97,7 @@ class CollectorService : public Service {
                    bursts.clipped);
     scrape.counter("collector_burst_probes_lapsed_total",
                    "Burst probes granted that no agent came for within a second.", bursts.lapsed);
+    describe_jobs(scrape);
   }
 
   void reload() override { follow_file(watch_.read()); }
@@ -95,6 +109,51 @@ class CollectorService : public Service {
 
  private:
   using Outcome = std::optional<Result<>>;
+
+  struct FollowedScheduler {
+    explicit FollowedScheduler(const Scheduler& scheduler)
+        : poller(scheduler), retry("list the jobs of " + scheduler.source) {}
+
+    SchedulerPoller poller;
+    Retry retry;
+    bool up = false;
+    Duration took{};
+  };
+
+  void follow_schedulers() {
+    for (auto& [source, scheduler] : schedulers_) {
+      auto poll = scheduler.poller.take();
+      if (!poll) continue;
+      scheduler.up = poll->listed.has_value();
+      scheduler.took = poll->took;
+      if (scheduler.up) {
+        scheduler.retry.succeeded();
+      } else {
+        scheduler.retry.failed(poll->listed.error().message);
+      }
+      collector_->follow_scheduler(clock_.now(), source, std::move(poll->listed));
+    }
+  }
+
+  void describe_jobs(Scrape& scrape) const {
+    std::map<std::string, double> jobs = {{kApiSource, 0}};
+    for (const auto& [source, scheduler] : schedulers_) {
+      jobs[source] = 0;
+      scrape.gauge("collector_scheduler_up",
+                   "Whether the scheduler listed its jobs when last asked.", scheduler.up ? 1 : 0,
+                   {{"source", source}});
+      scrape.gauge("collector_scheduler_poll_seconds", "How long that took.",
+                   to_seconds(scheduler.took), {{"source", source}});
+    }
+    for (const auto& [id, job] : collector_->jobs().running()) ++jobs[job.source()];
+    for (const auto& [source, count] : jobs) {
+      scrape.gauge("collector_jobs", "Jobs that are running or suspended.", count,
+                   {{"source", source}});
+    }
+    scrape.counter("collector_job_reports_total", "Agents' reports on jobs.", job_reports_);
+    scrape.gauge("collector_pinned_flows", "Flows that follow a job's connections.",
+                 static_cast<double>(collector_->planner().temporary_flows().pins()));
+  }
 
   void follow_file(std::optional<Topology> plan) {
     collector_->set_topology_problem(watch_.problem());
@@ -179,11 +238,44 @@ class CollectorService : public Service {
     }
     if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
     collector_->ingest(clock_.now(), std::move(batch));
+    co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
+  }
+
+  Task<http::Response> job_reports(const http::Request& request) {
+    wire::JobReport report;
+    if (const auto read = http::decode(request.content_type, request.body, report); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto problem = job_report_problem(report)) {
+      co_return http::refusal(400, "the job report is malformed: " + *problem);
+    }
+    collector_->ingest_jobs(clock_.now(), std::move(report));
+    ++job_reports_;
+    co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
+  }
+
+  Task<http::Response> declare(const http::Request& request) {
+    api::JobDeclaration declaration;
+    if (const auto read = http::decode(request.content_type, request.body, declaration); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto problem = declaration_problem(declaration)) {
+      co_return http::refusal(400, "the job is malformed: " + *problem);
+    }
+    if (const auto declared = collector_->declare(clock_.now(), declaration); !declared) {
+      co_return http::refusal(409, declared.error().message);
+    }
+    if (!declaration.ended())
+      *declaration.mutable_hosts() = collector_->jobs().running().at(declaration.id()).hosts();
+    co_return co_await once_stored(http::reply(request, declaration));
+  }
+
+  Task<http::Response> once_stored(http::Response response) {
     const std::shared_ptr<Outcome> outcome = next_commit_;
     commit_wanted_.notify();
     while (!outcome->has_value()) co_await committed_.wait(kLongPoll);
     if (!**outcome) co_return http::refusal(503, (*outcome)->error().message);
-    co_return http::reply(request, google::protobuf::Empty());
+    co_return response;
   }
 
   Task<http::Response> log(const http::Request& request) {
@@ -212,6 +304,7 @@ class CollectorService : public Service {
     for (;;) {
       co_await sleep_for(kTickInterval);
       follow_file(watch_.poll());
+      follow_schedulers();
       collector_->tick(clock_.now());
       commit();
       replace_collector(collector_->follow_discovery(clock_.now()));
@@ -258,6 +351,8 @@ class CollectorService : public Service {
   std::map<std::string, std::shared_ptr<Signal>> polls_;  // by agent
   Retry store_retry_{"write the evidence log"};
   uint64_t commit_failures_ = 0;
+  uint64_t job_reports_ = 0;
+  std::map<std::string, FollowedScheduler> schedulers_;  // by source
 };
 
 }  // namespace

@@ -28,6 +28,9 @@ target_link_libraries(fabricscope_common
 add_subdirectory(import)
 add_subdirectory(jobs)
 
+add_library(fabricscope_process STATIC process/command.cc)
+target_link_libraries(fabricscope_process PUBLIC fabricscope_common Threads::Threads)
+
 add_library(fabricscope_sqlite STATIC sqlite/database.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)
 

@@ -8,10 +8,10 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/nics/sysfs.h"
-#include "agent/surveys/command.h"
 #include "agent/surveys/findings.h"
 #include "agent/surveys/schedule.h"
 #include "common/base/text.h"
+#include "common/process/command.h"
 
 namespace fabricscope::agent {
 namespace {

@@ -43,11 +43,12 @@ FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_c
 }
 
 Planned& FlowTable::propose(Time now, PortId src, PortId dst, ClassIndex class_index,
-                            Random& random, bool temporary) {
+                            Random& random, bool temporary, PortPair ports) {
   // Starting from the clock keeps ids fresh even for a collector that has lost its store.
   const FlowId id{std::max(last_id_ + 1, static_cast<uint64_t>(to_micros(now)))};
-  const uint16_t forward_port = pool_.random_port(src, random);
-  Flow flow = Flow::between(id, src, dst, forward_port, pool_.random_port(dst, random));
+  if (ports[0] == 0) ports[0] = pool_.random_port(src, random);
+  if (ports[1] == 0) ports[1] = pool_.random_port(dst, random);
+  Flow flow = Flow::between(id, src, dst, ports[0], ports[1]);
   flow.traffic_class = classes_[class_index].traffic_class;
   return insert(now, std::move(flow), class_index, temporary);
 }
@@ -120,12 +121,15 @@ void FlowTable::retire(FlowId id) {
   by_id_.erase(found);
 }
 
-void FlowTable::make_routine(Planned& planned) {
-  if (!std::exchange(planned.temporary, false)) return;
+void FlowTable::set_temporary(Planned& planned, bool temporary) {
+  count_in(planned, -1);
+  planned.temporary = temporary;
   count_in(planned, 1);
   for (auto* ends :
        {&loads_[index(planned.flow.src())].probed, &loads_[index(planned.flow.dst())].answered}) {
-    for (End& end : *ends) end.temporary &= end.planned != &planned;
+    for (End& end : *ends) {
+      if (end.planned == &planned) end.temporary = temporary;
+    }
   }
 }
 

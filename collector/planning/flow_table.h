@@ -13,6 +13,9 @@
 
 namespace fabricscope::collector {
 
+// By direction. 0 stands for any.
+using PortPair = std::array<uint16_t, 2>;
+
 // A flow, and what the collector remembers of it.
 struct Planned {
   struct Tracing {
@@ -69,13 +72,13 @@ class FlowTable {
 
   FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes);
 
-  // Adds a flow with random source ports. Requires NICs that can pair.
+  // Adds a flow, with random source ports where none is given. Requires NICs that can pair.
   Planned& propose(Time now, PortId src, PortId dst, ClassIndex class_index, Random& random,
-                   bool temporary = false);
+                   bool temporary = false, PortPair ports = {});
   // Leaves out a flow that it has, or whose class is not planned for.
   void adopt(Time now, Flow flow);
   void retire(FlowId id);
-  void make_routine(Planned& planned);
+  void set_temporary(Planned& planned, bool temporary);
   void set_path(const wire::PathRecord& path);
   // The same, and returns the record that says so.
   wire::PathRecord set_path(LegRef leg, const std::vector<TraceHop>& hops, Time traced_at,

@@ -30,6 +30,7 @@ class Planner {
   FlowTable& table() { return table_; }
   const FlowTable& table() const { return table_; }
   TemporaryFlows& temporary_flows() { return temporary_; }
+  const TemporaryFlows& temporary_flows() const { return temporary_; }
   const NicPool& pool() const { return pool_; }
   const PlannerOptions& options() const { return options_; }
 

@@ -4,11 +4,13 @@
 
 namespace fabricscope::collector {
 
+bool TemporaryFlows::has_room(PortId src, PortId dst) const {
+  return table_.flows_from(src).size() < most_per_nic_ &&
+         table_.flows_to(dst).size() < most_per_nic_;
+}
+
 std::optional<FlowId> TemporaryFlows::propose(Time now, PortId src, PortId dst) {
-  if (table_.flows_from(src).size() >= most_per_nic_ ||
-      table_.flows_to(dst).size() >= most_per_nic_) {
-    return std::nullopt;
-  }
+  if (!has_room(src, dst)) return std::nullopt;
   // The extra classes get the share that they have among routine flows.
   ClassIndex class_index = 0;
   if (table_.classes() > 1 && random_() % (planner_.own_flows_per_extra + 1) == 0) {
@@ -120,11 +122,75 @@ std::optional<PortId> TemporaryFlows::peer_among(const Hosts& hosts, size_t firs
   return anywhere.empty() ? std::nullopt : std::optional(anywhere.front());
 }
 
+void TemporaryFlows::pin(Time now, PortId src, PortId dst, PortPair ports, Duration keep_for) {
+  if (!pool_.can_pair(src, dst)) return;
+  // Connections that differ only in ports that cannot be had share one flow.
+  if (!pool_.can_send_from(src, ports[0])) ports[0] = 0;
+  if (!pool_.can_send_from(dst, ports[1])) ports[1] = 0;
+  auto entry = pins_.find({src, dst, ports});
+  if (entry == pins_.end()) {
+    if (!has_room_for_pin(src, dst)) return;
+    entry = pins_.emplace(PinKey{src, dst, ports}, Pin{.ports = ports}).first;
+    ++pins_from_[src];
+    ++pins_to_[dst];
+  }
+  Pin& pin = entry->second;
+  pin.until = std::max(pin.until, now + std::min(keep_for, options_.longest_pin));
+  if (table_.find(pin.flow) == nullptr)
+    pin.flow = flow_for_pin(now, src, dst, pin.ports).value_or(FlowId{});
+}
+
+bool TemporaryFlows::has_room_for_pin(PortId src, PortId dst) const {
+  const auto is_full = [&](const std::map<PortId, uint32_t>& counts, PortId nic) {
+    const auto count = counts.find(nic);
+    return count != counts.end() && count->second >= options_.pins_per_nic;
+  };
+  return pins_.size() < options_.most_pins && !is_full(pins_from_, src) && !is_full(pins_to_, dst);
+}
+
+// The log does not say which flows were pinned, so a restart leaves them among the routine ones.
+std::optional<FlowId> TemporaryFlows::flow_for_pin(Time now, PortId src, PortId dst,
+                                                   PortPair ports) {
+  const auto fits = [](uint16_t wanted, const Leg& leg) {
+    return wanted == 0 || wanted == leg.source_port;
+  };
+  for (const FlowTable::End& end : table_.flows_from(src)) {
+    const Flow& flow = end.planned->flow;
+    if (ports != PortPair{} && end.peer == dst && end.class_index == 0 && !end.temporary &&
+        fits(ports[0], flow.legs[0]) && fits(ports[1], flow.legs[1])) {
+      table_.set_temporary(*end.planned, true);
+      return flow.id;
+    }
+  }
+  if (!has_room(src, dst)) return std::nullopt;
+  return table_.propose(now, src, dst, 0, random_, true, ports).flow.id;
+}
+
+void TemporaryFlows::on_ports_taken(const Flow& flow, std::array<bool, 2> taken) {
+  for (auto next = pins_.lower_bound({flow.src(), flow.dst(), {}});
+       next != pins_.end() && std::get<0>(next->first) == flow.src(); ++next) {
+    Pin& pin = next->second;
+    if (pin.flow != flow.id) continue;
+    if (taken[0]) pin.ports[0] = 0;
+    if (taken[1]) pin.ports[1] = 0;
+  }
+}
+
+void TemporaryFlows::expire_pins(Time now) {
+  for (const auto& [key, pin] : pins_) {
+    if (now < pin.until) continue;
+    release(now, {pin.flow});
+    --pins_from_[std::get<0>(key)];
+    --pins_to_[std::get<1>(key)];
+  }
+  std::erase_if(pins_, [&](const auto& entry) { return now >= entry.second.until; });
+}
+
 void TemporaryFlows::release(Time now, const std::vector<FlowId>& flows) {
   for (const FlowId id : flows) {
     Planned* planned = table_.find(id);
     if (planned != nullptr && is_lossy(now, *planned, planner_)) {
-      table_.make_routine(*planned);
+      table_.set_temporary(*planned, false);
     } else {
       table_.retire(id);
     }
@@ -143,6 +209,7 @@ void TemporaryFlows::review(Time now) {
     if (now >= mesh.until) release(now, mesh.flows);
   }
   std::erase_if(meshes_, [&](const auto& entry) { return now >= entry.second.until; });
+  expire_pins(now);
 }
 
 }  // namespace fabricscope::collector

@@ -24,6 +24,11 @@ struct TemporaryFlowOptions {
   size_t most_meshes = 16;
   size_t most_mesh_flows = 8192;
   Duration longest_mesh = 10min;
+
+  // From a NIC, and again to it. Half its routine flows, which keep two thirds of their pace.
+  uint32_t pins_per_nic = 8;
+  size_t most_pins = 16384;
+  Duration longest_pin = 10min;
 };
 
 // The flows that the analyzer asks for, on top of the routine ones and within the same budgets. One
@@ -44,8 +49,15 @@ class TemporaryFlows {
   void widen(Time now, LinkId link);
   // Sees to it that there are flows among these NICs for this long.
   void mesh(Time now, std::vector<PortId> nics, Duration keep_for);
+  // Sees to it that there is a flow between these NICs for this long, with those of the ports that
+  // they can send from.
+  void pin(Time now, PortId src, PortId dst, PortPair ports, Duration keep_for);
+  // Another program holds the flow's port in these directions, so its pin must do without.
+  void on_ports_taken(const Flow& flow, std::array<bool, 2> taken);
   // Retires what has missed its link or had its time.
   void review(Time now);
+
+  size_t pins() const { return pins_.size(); }
 
  private:
   struct Widening {
@@ -58,9 +70,19 @@ class TemporaryFlows {
     Time until;
     std::vector<FlowId> flows;
   };
+  struct Pin {
+    Time until;
+    FlowId flow{};
+    PortPair ports{};  // those asked for, less any that turned out to be taken
+  };
+  using PinKey = std::tuple<PortId, PortId, PortPair>;
   using Hosts = std::vector<std::vector<PortId>>;
 
+  bool has_room(PortId src, PortId dst) const;
   std::optional<FlowId> propose(Time now, PortId src, PortId dst);
+  bool has_room_for_pin(PortId src, PortId dst) const;
+  std::optional<FlowId> flow_for_pin(Time now, PortId src, PortId dst, PortPair ports);
+  void expire_pins(Time now);
   void sift(Time now, Widening& widening);
   void release(Time now, const std::vector<FlowId>& flows);
   void fill(Time now, const std::vector<PortId>& nics, Mesh& mesh, size_t room);
@@ -74,6 +96,9 @@ class TemporaryFlows {
   TemporaryFlowOptions options_;
   std::deque<Widening> widenings_;  // oldest first
   std::map<std::vector<PortId>, Mesh> meshes_;
+  std::map<PinKey, Pin> pins_;
+  std::map<PortId, uint32_t> pins_from_;
+  std::map<PortId, uint32_t> pins_to_;
 };
 
 }  // namespace fabricscope::collector

@@ -1,11 +1,11 @@
 #include <boost/algorithm/string/split.hpp>
 #include <fmt/format.h>
 
-#include "agent/surveys/command.h"
 #include "agent/surveys/gnmi_surveyor.h"
 #include "agent/surveys/host_lldp.h"
 #include "agent/surveys/snmp_surveyor.h"
 #include "common/base/text.h"
+#include "common/process/command.h"
 #include "tests/support/scratch.h"
 
 namespace fabricscope::agent {

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "collector/jobs/scheduler.h"
+
+namespace fabricscope::collector {
+
+// Asks a scheduler for its jobs again and again, on a thread of its own, one command at a time.
+class SchedulerPoller {
+ public:
+  struct Poll {
+    JobListing listed;
+    Duration took;
+  };
+
+  explicit SchedulerPoller(Scheduler scheduler);
+
+  // The newest, once.
+  std::optional<Poll> take();
+
+ private:
+  void run(const std::stop_token& stop);
+  JobListing ask(const std::stop_token& stop) const;
+
+  const Scheduler scheduler_;
+  std::mutex mutex_;
+  std::optional<Poll> newest_;
+  std::jthread thread_;  // last, so that it ends before what it uses
+};
+
+}  // namespace fabricscope::collector
