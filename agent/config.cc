@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include "agent/jobs/file_pattern.h"
 #include "agent/labels.h"
 #include "agent/transport/source_sockets.h"
 #include "common/base/text.h"
@@ -58,6 +59,34 @@ Setting labels_file_setting(std::vector<std::string>& labels) {
           .is_path = true};
 }
 
+Setting job_files_setting(std::string key, std::vector<std::string>& patterns) {
+  return yaml_setting(std::move(key), [&patterns](const YamlValue& list) {
+    for (const YamlValue& item : list.items("a pattern")) {
+      if (const auto valid = FilePattern::check(item.text()); !valid)
+        item.refuse(valid.error().message);
+      patterns.push_back(item.text());
+    }
+  });
+}
+
+std::vector<Setting> job_settings(JobOptions& jobs) {
+  const auto dcgm_exporter = [&jobs](std::string text) -> Result<> {
+    if (text.ends_with("/metrics")) text.resize(text.rfind('/'));
+    const auto url = http::Url::parse(text);
+    FABRICSCOPE_TRY(url);
+    jobs.dcgm_exporter = *url;
+    return {};
+  };
+  return {
+      yaml_setting("jobs", [&jobs](const YamlValue& value) { jobs.enabled = value.boolean(); }),
+      job_files_setting("nccl_inspector_files", jobs.inspector_files),
+      job_files_setting("nccl_log_files", jobs.log_files),
+      yaml_setting("job_files_shared",
+                   [&jobs](const YamlValue& value) { jobs.files_are_shared = value.boolean(); }),
+      {.key = "dcgm_exporter", .parse = dcgm_exporter},
+      path_setting("proc_root", jobs.proc_root)};
+}
+
 // `profiles` is read before `switches`, wherever it stands in the file. An agent that polls no
 // switch does not pay for reading the built-in ones.
 std::vector<Setting> switch_settings(Config& config) {
@@ -80,7 +109,8 @@ std::vector<std::string> Config::switch_names() const {
 }
 
 Program describe_program(Config& config) {
-  config.name = host_name();
+  config.system_name = host_name();
+  config.name = config.system_name;
   config.collector = *http::Url::parse(http::kDefaultCollectorUrl);
   SelectionOptions& selection = config.selection;
 
@@ -142,6 +172,7 @@ Program describe_program(Config& config) {
           },
       .modes = {{"--once", &config.once, "Print the counters as Prometheus text, and exit"}}};
   for (Setting& it : switch_settings(config)) program.settings.push_back(std::move(it));
+  for (Setting& it : job_settings(config.jobs)) program.settings.push_back(std::move(it));
   return program;
 }
 

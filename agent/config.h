@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "agent/jobs/job_options.h"
 #include "agent/nics/selection.h"
 #include "agent/switches/switch_config.h"
 #include "common/daemon/settings.h"
@@ -12,6 +13,7 @@ namespace fabricscope::agent {
 struct Config {
   DaemonSettings daemon;
   std::string name;
+  std::string system_name;  // the host name, by which jobs know it
   http::Url collector;
   std::string collector_token;
   std::filesystem::path sysfs_root = "/sys";
@@ -23,6 +25,7 @@ struct Config {
   bool reads_nic_counters = true;
   bool asks_lldpd = true;
   std::vector<SwitchConfig> switches;  // that it may be asked to poll
+  JobOptions jobs;
 
   std::vector<std::string> switch_names() const;
 };

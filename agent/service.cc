@@ -7,6 +7,7 @@
 #include "agent/agent_metrics.h"
 #include "agent/counter_metrics.h"
 #include "agent/counter_readers.h"
+#include "agent/jobs/job_reporter.h"
 #include "agent/nics/link_watch.h"
 #include "agent/nics/management.h"
 #include "agent/probe_thread.h"
@@ -57,9 +58,11 @@ class AgentService : public Service {
         plan_retry_(fmt::format("get a plan from the collector at {}", config.collector.text())),
         report_retry_(fmt::format("report to the collector at {}", config.collector.text())),
         probes_(config.name, state_.state().epoch(), callbacks()),
-        counters_(config, probes_.clock(), true) {}
+        counters_(config, probes_.clock(), true),
+        jobs_(io, config, probes_.clock()) {}
 
-  void start(http::Server& /*server*/) override {
+  void start(http::Server& server) override {
+    jobs_.start(server);
     if (const auto watching = watch_links(io_, [this] { ask_for_scan(); }); !watching) {
       spdlog::warn("{}; changes will be noticed within a minute", watching.error().message);
     }
@@ -88,6 +91,7 @@ class AgentService : public Service {
   void describe(Scrape& scrape) const override {
     probes_.with_agent([&](const Agent& agent, Time) { describe_agent(agent, scrape); });
     describe_counters(counters_.ledgers(), probes_.clock().now(), scrape);
+    jobs_.describe(scrape);
     scrape.gauge("agent_collector_reachable", "Whether the last plan request succeeded.",
                  plan_retry_.problem().empty() ? 1 : 0);
     scrape.gauge("agent_spooled_reports", "Reports that the collector has not yet committed.",
@@ -173,6 +177,7 @@ class AgentService : public Service {
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
     if (config_.reads_nic_counters) counters_.set_nics(nic_targets(choices));
     if (config_.asks_lldpd) counters_.set_lldp_nics(nic_targets(choices));
+    jobs_.set_nics(choices);
 
     const wire::Registration current = registration();
     troubled_ =
@@ -290,6 +295,7 @@ class AgentService : public Service {
   // After all that it calls back, so that its thread ends before those are destroyed.
   mutable ProbeThread probes_;
   CounterReaders counters_;
+  JobReporter jobs_;
 };
 
 }  // namespace

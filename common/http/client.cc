@@ -34,6 +34,7 @@ struct Client::State {
   Tcp::resolver resolver;
   beast::tcp_stream stream;
   bool cancelled = false;
+  size_t most_reply_bytes = kMaxReplyBytes;
 
   Task<beast::error_code> connect(Duration limit) {
     const std::string port = std::to_string(url.port);
@@ -54,7 +55,7 @@ struct Client::State {
     if (!error) error = std::get<0>(co_await beast::http::async_write(stream, request, kNoThrow));
     beast::flat_buffer buffer;
     beast::http::response_parser<beast::http::string_body> parser;
-    parser.body_limit(kMaxReplyBytes);
+    parser.body_limit(most_reply_bytes);
     if (!error) {
       error = std::get<0>(co_await beast::http::async_read(stream, buffer, parser, kNoThrow));
     }
@@ -67,32 +68,45 @@ struct Client::State {
     co_return error;
   }
 
-  Task<CallResult> call(Outgoing request, google::protobuf::Message& reply, Duration limit) {
+  Task<CallResult> fetch(Outgoing request, Response& response, Duration limit) {
     request.set(beast::http::field::host, url.authority());
-    request.set(beast::http::field::accept, kProtobuf);
     if (!token.empty()) request.set(beast::http::field::authorization, "Bearer " + token);
     request.prepare_payload();
 
     cancelled = false;
     const bool reused = stream.socket().is_open();
-    Response response;
     beast::error_code error = co_await exchange(request, response, limit);
     // The server may have closed the connection while it lay idle.
     if (error && reused && !cancelled && error != beast::error::timeout) {
       error = co_await exchange(request, response, limit);
     }
-    co_return conclude(error, response, reply);
+    co_return conclude(error, response);
   }
 
-  static CallResult conclude(const beast::error_code& error, const Response& response,
-                             google::protobuf::Message& reply) {
+  Task<CallResult> call(Outgoing request, google::protobuf::Message& reply, Duration limit) {
+    request.set(beast::http::field::accept, kProtobuf);
+    most_reply_bytes = kMaxReplyBytes;
+    Response response;
+    CallResult result = co_await fetch(std::move(request), response, limit);
+    if (result &&
+        (response.content_type != kProtobuf || !decode(kProtobuf, response.body, reply))) {
+      result = tl::unexpected(CallError{0, "the reply does not come from a fabricscope daemon"});
+    }
+    co_return result;
+  }
+
+  Task<CallResult> call_for_text(Outgoing request, std::string& reply, Duration limit) {
+    Response response;
+    CallResult result = co_await fetch(std::move(request), response, limit);
+    reply = std::move(response.body);
+    co_return result;
+  }
+
+  static CallResult conclude(const beast::error_code& error, const Response& response) {
     if (error == beast::error::timeout) return tl::unexpected(CallError{0, "no reply in time"});
     if (error) return tl::unexpected(CallError{0, error.message()});
     if (response.status != 200) {
       return tl::unexpected(CallError{response.status, cause_of(response)});
-    }
-    if (response.content_type != kProtobuf || !decode(kProtobuf, response.body, reply)) {
-      return tl::unexpected(CallError{0, "the reply does not come from a fabricscope daemon"});
     }
     return {};
   }
@@ -114,6 +128,12 @@ Task<CallResult> Client::post(const std::string& target, const google::protobuf:
   Outgoing request(beast::http::verb::post, target, 11, body.SerializeAsString());
   request.set(beast::http::field::content_type, kProtobuf);
   return state_->call(std::move(request), reply, limit);
+}
+
+Task<CallResult> Client::get_text(const std::string& target, std::string& reply, size_t most_bytes,
+                                  Duration limit) {
+  state_->most_reply_bytes = most_bytes;
+  return state_->call_for_text(Outgoing(beast::http::verb::get, target, 11), reply, limit);
 }
 
 void Client::cancel() {

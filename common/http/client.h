@@ -29,6 +29,10 @@ class Client {
   Task<CallResult> post(const std::string& target, const google::protobuf::Message& body,
                         google::protobuf::Message& reply, Duration limit);
 
+  // For a server that is not one of the daemons.
+  Task<CallResult> get_text(const std::string& target, std::string& reply, size_t most_bytes,
+                            Duration limit);
+
   // Makes the call in progress fail now.
   void cancel();
 

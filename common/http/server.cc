@@ -39,6 +39,14 @@ bool is_protocol_error(const beast::error_code& error) {
          error != beast::http::error::end_of_stream;
 }
 
+bool comes_from_this_host(const Tcp::socket& socket) {
+  beast::error_code error;
+  const asio::ip::address peer = socket.remote_endpoint(error).address();
+  if (error) return false;
+  const auto address = IpAddress::parse(peer.to_string());
+  return (address && address->is_loopback()) || peer == socket.local_endpoint(error).address();
+}
+
 Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive,
                 bool head_only = false) {
   beast::http::response<beast::http::string_body> message;
@@ -101,7 +109,7 @@ struct Server::State {
 
   // Decides from the header alone, so that a stranger's body is never buffered.
   tl::expected<const Route*, Response> admit(const Parser::value_type& header,
-                                             Request& request) const {
+                                             const Tcp::socket& socket, Request& request) const {
     auto target = Target::parse(header.target());
     if (!target) return tl::unexpected(reject("malformed", 400, "the URL is not valid"));
     request.method = header.method() == beast::http::verb::head ? "GET" : header.method_string();
@@ -114,6 +122,10 @@ struct Server::State {
       if (!route.matches(request.path)) continue;
       if (route.method != request.method) {
         miss = refusal(405, fmt::format("{} takes {}", request.path, route.method));
+      } else if (route.access == Access::kLocal) {
+        if (comes_from_this_host(socket)) return &route;
+        miss = reject("unauthorized", 403,
+                      fmt::format("{} takes requests from its own host only", request.path));
       } else if (route.access == Access::kOpen ||
                  authorized(header[beast::http::field::authorization])) {
         return &route;
@@ -150,7 +162,7 @@ struct Server::State {
     Request request;
     tl::expected<const Route*, Response> route;
     if (!error) {
-      route = admit(parser.get(), request);
+      route = admit(parser.get(), stream.socket(), request);
       if (!route) {
         co_await refuse_and_close(stream, std::move(route.error()));
         co_return false;

@@ -11,7 +11,8 @@
 
 namespace fabricscope::http {
 
-enum class Access { kToken, kOpen };
+// kLocal is for processes of this host alone, and asks for no token.
+enum class Access { kToken, kOpen, kLocal };
 
 struct ServerOptions {
   std::string token;  // the bearer token that kToken routes ask for; empty for none

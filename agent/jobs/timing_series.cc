@@ -1,0 +1,50 @@
+#include "agent/jobs/timing_series.h"
+
+#include <map>
+
+namespace fabricscope::agent {
+namespace {
+
+// SplitMix64's finalizer. Agents of different releases must agree on it. Unlike a stride, it cannot
+// fall in step with a loop and keep only one of its operations.
+uint64_t thinning_hash(uint64_t sequence) {
+  uint64_t bits = sequence + 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+bool is_kept_sooner(const TimedOperation& a, const TimedOperation& b) {
+  return thinning_hash(a.sequence) < thinning_hash(b.sequence);
+}
+
+}  // namespace
+
+void TimingSeries::add(const TimedOperation& operation) {
+  if (added_++ == 0 || operation.sequence >= latest_.sequence) latest_ = operation;
+  sample_.push_back(operation);
+  std::push_heap(sample_.begin(), sample_.end(), is_kept_sooner);
+  if (sample_.size() > kMostKept) {
+    std::pop_heap(sample_.begin(), sample_.end(), is_kept_sooner);
+    sample_.pop_back();
+  }
+}
+
+wire::Timings TimingSeries::report(Time now) const {
+  std::map<uint64_t, const TimedOperation*> kept;
+  for (const TimedOperation& it : sample_) kept[it.sequence] = &it;
+  if (added_ > 0) kept[latest_.sequence] = &latest_;
+  wire::Timings timings = heading_;
+  uint64_t previous = 0;
+  for (const auto& [sequence, it] : kept) {
+    timings.add_sequences(static_cast<int64_t>(sequence - std::exchange(previous, sequence)));
+    timings.add_bytes(it->bytes);
+    timings.add_durations_us(static_cast<uint64_t>(it->duration.count()));
+    timings.add_ages_ms(static_cast<uint32_t>(std::max(Duration(), now - it->seen_at) / 1ms));
+    if (it->whole_step) timings.add_step_us(static_cast<uint64_t>(it->whole_step->count()));
+  }
+  if (added_ > kMostKept) timings.set_thinned(added_ - static_cast<uint32_t>(kept.size()));
+  return timings;
+}
+
+}  // namespace fabricscope::agent
