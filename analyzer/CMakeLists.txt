@@ -23,6 +23,8 @@ add_library(fabricscope_analyzer STATIC
   detect/degraded_port.cc
   detect/detector.cc
   detect/host_stall.cc
+  detect/job_finding.cc
+  detect/job_hang.cc
   detect/latency.cc
   detect/link_state.cc
   detect/loss_account.cc
@@ -38,6 +40,7 @@ add_library(fabricscope_analyzer STATIC
   detect/probe_loss.cc
   detect/refusing_nic.cc
   detect/retransmits.cc
+  detect/straggler.cc
   detect/suspects.cc
   engine.cc
   evidence/evidence.cc
@@ -54,8 +57,26 @@ add_library(fabricscope_analyzer STATIC
   incidents/stand_ins.cc
   incidents/store.cc
   incidents/tracker.cc
+  job_history/hindsight.cc
+  job_history/job_history.cc
+  job_history/job_view.cc
+  job_paths/connections.cc
+  job_paths/error_paths.cc
+  job_paths/footprint.cc
   job_paths/job_fabric.cc
+  job_paths/job_probes.cc
+  job_paths/joined_job.cc
+  job_paths/link_survey.cc
+  job_paths/network_verdict.cc
+  job_paths/nic_signs.cc
+  job_paths/obstacles.cc
   live_jobs/job_book.cc
+  live_jobs/job_hosts.cc
+  live_jobs/job_log.cc
+  live_jobs/job_pace.cc
+  live_jobs/job_processes.cc
+  live_jobs/job_progress.cc
+  live_jobs/job_signals.cc
   localize/background.cc
   localize/component.cc
   localize/dossier.cc
@@ -72,6 +93,8 @@ add_library(fabricscope_analyzer STATIC
   probing/burst_plan.cc
   probing/check.cc
   probing/follow_up.cc
+  probing/leaf_groups.cc
+  probing/loss_limits.cc
   probing/suspicion.cc
   topology/diff.cc
   topology/recabling.cc

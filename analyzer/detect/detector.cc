@@ -8,6 +8,7 @@
 #include "analyzer/detect/corruption.h"
 #include "analyzer/detect/degraded_port.h"
 #include "analyzer/detect/host_stall.h"
+#include "analyzer/detect/job_hang.h"
 #include "analyzer/detect/latency.h"
 #include "analyzer/detect/link_state.h"
 #include "analyzer/detect/miscabling.h"
@@ -16,14 +17,14 @@
 #include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/probe_loss.h"
 #include "analyzer/detect/retransmits.h"
+#include "analyzer/detect/straggler.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
 namespace fabricscope::analyzer {
 
-std::vector<std::unique_ptr<Detector>> make_detectors(
-    std::shared_ptr<LossSearch> loss_search,
-    [[maybe_unused]] std::shared_ptr<const JobFabric> job_fabric) {
+std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch> loss_search,
+                                                      std::shared_ptr<const JobFabric> job_fabric) {
   std::vector<std::unique_ptr<Detector>> detectors;
   detectors.push_back(std::make_unique<LinkStateDetector>());
   for (const auto scope : {MisconfigurationDetector::Scope::kAddressesAndRoutes,
@@ -42,6 +43,8 @@ std::vector<std::unique_ptr<Detector>> make_detectors(
   detectors.push_back(std::make_unique<AgentSilentDetector>());
   detectors.push_back(std::make_unique<HostStallDetector>());
   detectors.push_back(std::make_unique<MiscablingDetector>());
+  detectors.push_back(std::make_unique<StragglerDetector>(job_fabric));
+  detectors.push_back(std::make_unique<JobHangDetector>(std::move(job_fabric)));
   return detectors;
 }
 

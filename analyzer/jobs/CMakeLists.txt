@@ -11,6 +11,7 @@ add_library(fabricscope_jobs STATIC
   job_folder.cc
   logs/completion_errors.cc
   logs/host_blame.cc
+  logs/log_finding.cc
   logs/logged_job.cc
   logs/nccl_log_examiner.cc
   logs/nccl_tests_examiner.cc

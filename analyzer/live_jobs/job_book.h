@@ -26,7 +26,10 @@ class JobBook {
   std::vector<std::string> warnings() const;
 
  private:
+  class Keeper;
+
   std::map<std::string, LiveJob> jobs_;
+  std::unique_ptr<Keeper> keeper_;
 };
 
 }  // namespace fabricscope::analyzer

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,17 @@ struct LiveJob {
   Time slow_since;
   // Its transfers are timed on every rank, and are as fast as they have been.
   bool transfers_as_usual = false;
+
+  // The two of `findings` that its timings give, and since when the first has shown its trouble.
+  std::optional<jobs::JobFinding> pace;
+  std::optional<jobs::JobFinding> hang;
+  Time trouble_since;
+  // By group, type and size: what transfers take now, and what those that are slow used to take.
+  std::map<std::string, double> transfers_s;
+  std::map<std::string, double> usual_transfers_s;
+  Time progress_at;  // when it last completed an operation; 0 if it has not been seen to
+  // Its processes have finished, or mostly exited, or are all stopped, so silence is no hang.
+  bool at_rest = false;
 };
 
 }  // namespace fabricscope::analyzer

@@ -168,6 +168,13 @@ const char* add_timing(const LoggedJob& job, const LoggedError& first,
 }  // namespace
 }  // namespace completion_errors
 
+std::map<size_t, std::string> failed_peers(const LoggedJob& job) {
+  std::map<size_t, std::string> peers;
+  for (const completion_errors::Failure& it : completion_errors::failures_of(job))
+    peers[it.logged - job.errors.data()] = it.peer == it.error().peer ? "" : it.peer;
+  return peers;
+}
+
 JobFinding explain_completion_errors(const LoggedJob& job, const CompletionErrorOptions& options) {
   namespace here = completion_errors;
   const std::vector<here::Failure> failures = here::failures_of(job);

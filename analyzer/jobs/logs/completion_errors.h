@@ -18,6 +18,10 @@ struct CompletionErrorOptions {
   uint64_t operations_under_way = 100;
 };
 
+// By position in `job.errors`: the host at the far end, or nothing if the logs do not name it.
+// PyTorch's repeats of NCCL's errors are left out.
+std::map<size_t, std::string> failed_peers(const LoggedJob& job);
+
 // The `failed` finding of a job that has completion errors.
 JobFinding explain_completion_errors(const LoggedJob& job,
                                      const CompletionErrorOptions& options = {});

@@ -133,6 +133,14 @@ void LoggedJob::add_error(LoggedError error) {
   if (failed_connections_.insert(key).second) errors.push_back(std::move(error));
 }
 
+void LoggedJob::forget_failures() {
+  errors.clear();
+  failed_connections_.clear();
+  first_timeout.reset();
+  timed_out_ranks.clear();
+  for (auto& [name, host] : hosts) host.fatal.clear();
+}
+
 void LoggedJob::merge(LoggedJob&& other) {
   for (auto& [name, theirs] : other.hosts) {
     LoggedHost& host = hosts[name];

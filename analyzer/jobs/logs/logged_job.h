@@ -56,6 +56,8 @@ class LoggedJob {
   void add(const NcclMessage& message);
   // A line that is not NCCL's.
   void add_other_line() { just_set_up_ = false; }
+  // For a job that has outlived them.
+  void forget_failures();
   // Takes in another file of the same job.
   void merge(LoggedJob&& other);
 

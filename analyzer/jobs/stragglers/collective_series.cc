@@ -52,7 +52,7 @@ void CollectiveSeries::add(const CompletedOperation& operation, Time now,
   const auto [slot, fresh] =
       slots_.try_emplace(operation.process, static_cast<uint32_t>(members_.size()));
   if (fresh) members_.emplace_back(operation.process, operation.host);
-  last_heard_ = now;
+  last_heard_ = std::max(last_heard_, now);
   first_.bytes = std::max(first_.bytes, operation.bytes);
   const uint64_t sequence = first_.synchronizing ? operation.sequence : next_sequence_;
   if (sequence < next_sequence_) return;
@@ -108,13 +108,12 @@ void CollectiveSeries::note_transfer(const Open& open, double seconds,
   const int64_t round = round_number(open.at, options);
   ++transfers_;
   if (sizes_.size() == kMostSizes && !sizes_.contains(open.bytes)) {
-    const int64_t oldest = round_number(rounds_.front().at, options);
-    std::erase_if(sizes_, [&](const auto& it) { return it.second.last_round < oldest; });
+    std::erase_if(sizes_, [&](const auto& it) { return is_stale(it.second, options); });
     if (sizes_.size() == kMostSizes) return;
   }
   Size& size = sizes_[open.bytes];
   ++size.operations;
-  if (!size.least_s.empty() && round <= size.last_round) {
+  if (!size.least_s.empty() && round <= round_number(size.last_round_at, options)) {
     size.least_s.back() = std::min(size.least_s.back(), seconds);
     return;
   }
@@ -124,7 +123,11 @@ void CollectiveSeries::note_transfer(const Open& open, double seconds,
   }
   if (size.least_s.size() == options.lasting_rounds) size.least_s.erase(size.least_s.begin());
   size.least_s.push_back(seconds);
-  size.last_round = round;
+  size.last_round_at = open.at;
+}
+
+bool CollectiveSeries::is_stale(const Size& size, const TimingOptions& options) const {
+  return round_number(size.last_round_at, options) < round_number(rounds_.front().at, options);
 }
 
 SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options) const {
@@ -144,9 +147,7 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
   summary.all_heard = has_heard_all(options);
   if (!summary.all_heard) return summary;
   for (const auto& [bytes, size] : sizes_) {
-    if (size.least_s.size() < options.least_rounds ||
-        size.last_round < round_number(rounds_.front().at, options))
-      continue;
+    if (size.least_s.size() < options.least_rounds || is_stale(size, options)) continue;
     summary.transfers.push_back(
         {bytes, quantile_of(size.least_s, 0), size.best_past_s,
          per_second * static_cast<double>(size.operations) / static_cast<double>(transfers_)});

@@ -118,13 +118,14 @@ class CollectiveSeries {
   };
   struct Size {
     uint64_t operations = 0;
-    int64_t last_round = 0;
+    Time last_round_at;
     std::vector<double> least_s;  // in each recent round
     double best_past_s = 0;
   };
 
   void close(uint64_t sequence, const Open& open, const TimingOptions& options);
   void note_transfer(const Open& open, double seconds, const TimingOptions& options);
+  bool is_stale(const Size& size, const TimingOptions& options) const;
   bool has_heard_all(const TimingOptions& options) const;
   double mean_saving_s(size_t slot, const TimingOptions& options) const;
   void summarize_members(double per_second, const TimingOptions& options,

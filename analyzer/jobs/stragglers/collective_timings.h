@@ -15,6 +15,11 @@ class CollectiveTimings {
   // Reports may be lost, repeated, or out of order by up to the options' patience.
   void add(const CompletedOperation& operation, Time now);
   TimingVerdict verdict(Time now);
+  // For a job whose step is learnt as it runs. Rounds already kept stay as they are.
+  void set_round(Duration round, Duration patience) {
+    options_.round = round;
+    options_.patience = patience;
+  }
   // Reports turned away by the bound on memory.
   uint64_t refused() const { return refused_; }
 

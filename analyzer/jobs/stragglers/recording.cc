@@ -127,28 +127,28 @@ constexpr std::array<std::pair<const char*, const char*>, 9> kTimingTexts = {{
      "than its peers. Drain the host if it stays slow."},
 }};
 
-void describe_transfers(const TimingVerdict& verdict, const Recording& recording,
+}  // namespace
+
+void describe_transfers(const TimingVerdict& verdict, const ProcessNamer& named,
                         const NameNumbers& names, JobFinding& finding) {
   constexpr size_t kMostListed = 5;
+  constexpr size_t kMostNamed = 4;
   for (size_t i = 0; i < std::min(verdict.slow_transfers.size(), kMostListed); ++i) {
     const TimingVerdict::SlowTransfer& slow = verdict.slow_transfers[i];
-    std::vector<std::string> members;
-    members.reserve(slow.processes.size());
-    for (const uint32_t process : slow.processes)
-      members.push_back(recording.processes.at(process).name);
+    std::vector<std::string> members(slow.processes.size());
+    for (size_t at = 0; at < std::min(members.size(), kMostNamed); ++at)
+      members[at] = named(slow.processes[at]).name;
     finding.evidence.push_back(
         fmt::format("{} of size {} in group {} ({}) takes at least {:.3g} ms, against {:.3g} ms in "
                     "like groups or earlier.{}",
                     names.name(slow.operation.type), format_count(slow.operation.bytes),
-                    names.name(slow.operation.group), list_of(members, 4),
+                    names.name(slow.operation.group), list_of(members, kMostNamed),
                     to_seconds(slow.operation.duration) * 1e3, slow.usual_s * 1e3,
                     slow.operation.group_hosts == 1
                         ? " It is within one host: look at NVLink and PCIe, not the fabric."
                         : ""));
   }
 }
-
-}  // namespace
 
 uint32_t NameNumbers::number(std::string_view name) {
   if (const auto it = numbers_.find(name); it != numbers_.end()) return it->second;
@@ -160,23 +160,17 @@ bool synchronizes(std::string_view operation) {
   return operation == "AllReduce" || operation == "AllGather" || operation == "ReduceScatter";
 }
 
-JobFinding explain_recording(Recording recording, const NameNumbers& names) {
-  const Playlist list = make_playlist(recording.operations);
-  auto [verdict, lasted] = play(recording, list);
-  if (verdict.cause == TimingCause::kNone && !(recording.whole && recording.elapsed))
-    verdict.cause = TimingCause::kUnseenRanks;
+JobFinding explain_timings(const TimingVerdict& verdict, const ProcessNamer& named, bool timed) {
   JobFinding finding{.verdict = verdict.verdict()};
-  if (recording.elapsed && finding.verdict != Verdict::kInconclusive)
-    finding.slowdown = verdict.slowdown;
+  if (timed && finding.verdict != Verdict::kInconclusive) finding.slowdown = verdict.slowdown;
   std::vector<std::string> late;
   late.reserve(verdict.late.size());
   for (const TimingVerdict::Late& it : verdict.late) {
-    const Recording::Process& process = recording.processes.at(it.process);
+    const Recording::Process process = named(it.process);
     late.push_back(process.name);
     if (finding.verdict != Verdict::kStraggler) continue;
     const std::string cost =
-        recording.elapsed ? " for " + format_percent(std::min(it.share, 0.99)) + " of the time"
-                          : "";
+        timed ? " for " + format_percent(std::min(it.share, 0.99)) + " of the time" : "";
     finding.culprits.push_back({process.rank, process.host,
                                 fmt::format("keeps its peers waiting{}{}", cost,
                                             process.rank ? "" : " (" + process.name + ")")});
@@ -192,7 +186,17 @@ JobFinding explain_recording(Recording recording, const NameNumbers& names) {
   if (verdict.held_up > 0)
     finding.evidence.push_back(fmt::format("Late after waiting elsewhere, and not to blame: {}.",
                                            count_of(verdict.held_up, "rank")));
-  describe_transfers(verdict, recording, names, finding);
+  return finding;
+}
+
+JobFinding explain_recording(Recording recording, const NameNumbers& names) {
+  const Playlist list = make_playlist(recording.operations);
+  auto [verdict, lasted] = play(recording, list);
+  if (verdict.cause == TimingCause::kNone && !(recording.whole && recording.elapsed))
+    verdict.cause = TimingCause::kUnseenRanks;
+  const auto named = [&](uint32_t process) { return recording.processes.at(process); };
+  JobFinding finding = explain_timings(verdict, named, recording.elapsed.has_value());
+  describe_transfers(verdict, named, names, finding);
   if (!lasted && finding.verdict > Verdict::kHealthy)
     finding.evidence.emplace_back("It had passed by the end of the record.");
   if (list.reports < list.expected_reports)

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analyzer/jobs/examiner.h"
-#include "analyzer/jobs/stragglers/collective_series.h"
+#include "analyzer/jobs/stragglers/timing_verdict.h"
 
 namespace fabricscope::jobs {
 
@@ -38,6 +39,14 @@ struct Recording {
   size_t steps = 0;   // 0 if it is not known
   bool whole = true;  // no process is known to be missing
 };
+
+using ProcessNamer = std::function<Recording::Process(uint32_t process)>;
+
+// A verdict in words, but for its slow transfers. Costs are given only if it is `timed`.
+JobFinding explain_timings(const TimingVerdict& verdict, const ProcessNamer& named, bool timed);
+// Adds the first few to its evidence.
+void describe_transfers(const TimingVerdict& verdict, const ProcessNamer& named,
+                        const NameNumbers& names, JobFinding& finding);
 
 // Plays it to a CollectiveTimings, and puts the gravest verdict in words. Groups and types are
 // numbered by `names`.

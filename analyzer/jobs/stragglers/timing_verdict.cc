@@ -175,6 +175,9 @@ void TimingJudge::find_slow_transfers() {
     for (const auto& transfer : series.transfers) {
       double usual_s = median_without(like[kind(series.first, transfer.bytes)], transfer.seconds);
       if (transfer.best_past_s > 0) usual_s = std::min(usual_s, transfer.best_past_s);
+      verdict_.transfers.push_back(
+          {series.first.group, series.first.type, transfer.bytes, transfer.seconds});
+      verdict_.transfers_compared |= whole_ && transfer.best_past_s > 0;
       if (transfer.seconds < options_.slow_transfer * usual_s) continue;
       TimingVerdict::SlowTransfer& slow = groups[series.first.group];
       slow.share += (transfer.seconds - usual_s) * transfer.per_second;

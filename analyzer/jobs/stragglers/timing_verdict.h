@@ -29,6 +29,13 @@ struct TimingVerdict {
     std::vector<uint32_t> processes;
   };
 
+  struct Transfer {
+    uint32_t group = 0;
+    uint32_t type = 0;
+    uint64_t bytes = 0;
+    double seconds = 0;
+  };
+
   Verdict verdict() const;
 
   TimingCause cause = TimingCause::kTooLittle;
@@ -36,6 +43,9 @@ struct TimingVerdict {
   std::vector<Late> late;
   size_t held_up = 0;  // late only because they wait elsewhere
   std::vector<SlowTransfer> slow_transfers;
+  std::vector<Transfer> transfers;  // slow or not
+  // Every group's members are all heard from, and some transfers have a past to compare with.
+  bool transfers_compared = false;
   // The time taken over what it would be with the cause removed.
   std::optional<double> slowdown;
 };

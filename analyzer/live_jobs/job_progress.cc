@@ -1,0 +1,144 @@
+#include "analyzer/live_jobs/job_progress.h"
+
+#include <set>
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+using HangRoots = std::map<uint32_t, std::string>;  // by process, with the reason
+
+// Rank 0 often goes on saving long after the others have exited.
+bool is_job_at_rest(const JobProcesses& processes) {
+  std::map<wire::ProcessReport::State, size_t> states;
+  for (const uint32_t it : processes.active()) ++states[processes[it].state];
+  const size_t all = processes.active().size();
+  return all > 0 && (states[wire::ProcessReport::STATE_FINISHED] > 0 ||
+                     2 * states[wire::ProcessReport::STATE_EXITED] >= all ||
+                     states[wire::ProcessReport::STATE_STOPPED] == all);
+}
+
+// Those that have not completed what most of a group has. A rank that only waits is level with its
+// group, as an operation ends for all its members or for none.
+void add_ranks_behind(const JobProcesses& processes, const std::vector<uint32_t>& witnesses,
+                      HangRoots& roots) {
+  std::map<std::pair<uint32_t, uint32_t>, std::vector<std::pair<uint64_t, uint32_t>>> series;
+  for (const uint32_t process : witnesses) {
+    for (const JobProcess::Place& it : processes[process].places) {
+      if (it.synchronizing && it.sequence)
+        series[{it.group, it.type}].emplace_back(*it.sequence, it.member);
+    }
+  }
+  for (auto& [key, members] : series) {
+    std::sort(members.begin(), members.end());
+    const uint64_t usual = members[members.size() / 2].first;
+    const std::string& group = processes.names().name(key.first);
+    for (const auto& [sequence, process] : members) {
+      if (sequence >= usual) break;
+      roots.try_emplace(process,
+                        fmt::format("is {} behind its peers{}",
+                                    count_of(usual - sequence, processes.names().name(key.second)),
+                                    group.empty() ? "" : " in group " + group));
+    }
+  }
+}
+
+jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& roots,
+                               Duration silence) {
+  jobs::JobFinding finding{.verdict = jobs::Verdict::kHang};
+  std::vector<std::string> causes;
+  causes.reserve(roots.size());
+  for (const auto& [process, reason] : roots) {
+    const jobs::Recording::Process it = processes.named(process);
+    finding.culprits.push_back(
+        {it.rank, it.host, it.rank ? reason : fmt::format("{} ({})", reason, it.name)});
+    causes.push_back(fmt::format("{} {}", it.name, reason));
+  }
+  finding.summary = fmt::format("The job has completed nothing for {}{}.", format_duration(silence),
+                                roots.empty() ? "" : ": " + list_of(causes, 3));
+  finding.advice =
+      roots.empty()
+          ? "No rank stands out, so do not drain anything yet. Unless it is in its first long "
+            "checkpoint, take flight recorder dumps and give them to `fabricscope job diagnose`."
+          : "The other ranks are only waiting. Look at those processes, and at their hosts' GPUs "
+            "and kernel logs, before the job is restarted.";
+  return finding;
+}
+
+}  // namespace
+
+void JobProgress::add(Time end, Time watched_since) {
+  if (end <= at_) return;
+  if (end - longest_since_ > options_.pauses_kept) {
+    longest_ = {Duration(), longest_[0]};
+    longest_since_ = end;
+  }
+  if (operations_++ > 0) longest_[0] = std::max(longest_[0], end - std::max(at_, watched_since));
+  at_ = end;
+}
+
+Time JobProgress::active_since() const {
+  return at_ - std::max(options_.least_with_cause, options_.times_longest * longest_pause());
+}
+
+Duration JobProgress::allowed_silence() const {
+  return std::max(options_.least_silence, options_.times_longest * longest_pause());
+}
+
+void JobProgress::judge(Time now, Time watched_since, const JobProcesses& processes,
+                        const JobHosts& hosts, LiveJob& job) const {
+  job.progress_at = at_;
+  job.hang.reset();
+  job.at_rest = is_job_at_rest(processes);
+  const Time since = std::max(at_, watched_since);
+  if (job.at_rest || operations_ < options_.least_operations ||
+      now - since < options_.least_with_cause)
+    return;
+
+  // For how long each process is known to have been silent.
+  const auto silence_of = [&](uint32_t process) {
+    const auto host = hosts.find(processes.host_of(process));
+    if (host == hosts.end()) return Duration();
+    return host->second.heard_at - std::max(since, host->second.watched_since());
+  };
+  HangRoots roots;
+  for (const uint32_t process : processes.active()) {
+    const JobProcess& it = processes[process];
+    const Duration lasted = std::min(now - it.state_since, silence_of(process));
+    if (it.state == wire::ProcessReport::STATE_STOPPED && lasted >= options_.least_with_cause)
+      roots[process] = "is stopped, by a signal or a debugger";
+    if (it.state == wire::ProcessReport::STATE_EXITED && lasted >= at_ - active_since())
+      roots[process] = "has exited";
+  }
+  const Duration needed = roots.empty() ? allowed_silence() : options_.least_with_cause;
+  std::vector<uint32_t> witnesses;
+  std::set<std::string> unheard;
+  for (const uint32_t process : processes.active()) {
+    if (silence_of(process) >= needed) {
+      witnesses.push_back(process);
+    } else if (now - since >= needed + options_.least_with_cause) {
+      unheard.insert(processes.host_of(process));
+    }
+  }
+  if (2 * witnesses.size() <= processes.active().size()) return;
+  // A cause explains why others are behind as well, as the later stages of a pipeline are.
+  if (roots.empty()) add_ranks_behind(processes, witnesses, roots);
+
+  job.hang = describe_hang(processes, roots, now - at_);
+  job.hang->evidence.push_back(
+      fmt::format("Its last operation ended at {}. Its longest pause before that was {:.1f} s.",
+                  format_time(at_), to_seconds(longest_pause())));
+  if (!unheard.empty()) {
+    job.hang->evidence.push_back(
+        fmt::format("What has happened since on {} is not known. A host that is down hangs a job.",
+                    list_of({unheard.begin(), unheard.end()})));
+  }
+  job.hang->coverage =
+      fmt::format("Agents have watched {} of at least {} stay silent.",
+                  format_count(witnesses.size()), count_of(processes.ranks(), "rank"));
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,96 @@
+#include "analyzer/live_jobs/job_signals.h"
+
+#include "analyzer/jobs/finding_text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// Agents say again every minute what still stands.
+constexpr Duration kRestatedWithin = 150s;
+// A job that runs on for so long has restarted its processes, or never needed the connection.
+constexpr Duration kOutlivesFailureBy = 60s;
+
+// As evidence where a finding names the host, and otherwise as a warning if it is of this job's
+// time.
+void attach_gpu_trouble(const JobSignals::Moment& moment, LiveJob& job) {
+  constexpr size_t kMostNotes = 16;
+  std::vector<std::string> warnings;
+  for (const auto* entry : moment.with_gpu_trouble) {
+    const std::string& host = entry->first;
+    if (!std::binary_search(job.hosts.begin(), job.hosts.end(), host)) continue;
+    const auto names_it = [&](const jobs::JobFinding& finding) {
+      return std::any_of(finding.culprits.begin(), finding.culprits.end(),
+                         [&](const jobs::Culprit& it) { return it.host == host; });
+    };
+    for (const JobHost::GpuTrouble& it : entry->second.gpu_troubles) {
+      bool told = false;
+      for (jobs::JobFinding& finding : job.findings) {
+        if (finding.evidence.size() >= kMostNotes || !names_it(finding)) continue;
+        finding.evidence.push_back(it.text);
+        told = true;
+      }
+      if (!told && it.at >= from_micros(job.declared.started_us()) && warnings.size() < kMostNotes)
+        warnings.push_back(it.text);
+    }
+  }
+  if (warnings.empty()) return;
+  job.findings.push_back({.summary = "GPUs on its hosts report trouble.",
+                          .advice = "Look at those GPUs before the job slows or fails.",
+                          .warnings = std::move(warnings),
+                          .coverage = "What dcgm-exporter says, on the hosts where it is read."});
+}
+
+}  // namespace
+
+void JobSignals::add(const std::string& host, const wire::ProcessReport& report, Time cut_at,
+                     Time watched_since) {
+  const uint32_t process = processes_.take(host, report, cut_at);
+  std::vector<Time> ends;
+  for (const wire::Timings& it : report.timings()) pace_.add(processes_, process, it, cut_at, ends);
+  if (ends.empty()) return;
+  std::sort(ends.begin(), ends.end());
+  for (const Time end : ends) progress_.add(end, std::max(watched_since, suspended_at_));
+  processes_[process].progress_at = std::max(processes_[process].progress_at, ends.back());
+}
+
+void JobSignals::judge(const Moment& moment, LiveJob& job) {
+  if (job.declared.suspended()) suspended_at_ = moment.now;
+  // One that has ended keeps its last findings.
+  if (job.has_ended()) {
+    job.slow_hosts.clear();
+    job.transfers_as_usual = false;
+  } else {
+    processes_.count_active(progress_.active_since(), job.hosts.size());
+    pace_.judge(moment.now, processes_, job);
+    progress_.judge(moment.now, std::max(moment.listening_since, suspended_at_), processes_,
+                    moment.hosts, job);
+    log_.forget_trouble_before(progress_.at() - kOutlivesFailureBy);
+  }
+  log_.judge(moment.now, job);
+
+  job.findings.clear();
+  if (job.pace) job.findings.push_back(*job.pace);
+  if (job.hang) job.findings.push_back(*job.hang);
+  if (log_.finding()) job.findings.push_back(*log_.finding());
+  attach_gpu_trouble(moment, job);
+  if (job.pace) job.pace = job.findings[0];
+  if (job.hang) job.hang = job.findings[job.pace ? 1 : 0];
+  jobs::sort_findings(job.findings);
+}
+
+bool JobSignals::is_over(const Moment& moment, const LiveJob& job) const {
+  const Time since =
+      std::max({progress_.at(), moment.listening_since, from_micros(job.declared.started_us())});
+  // With no process in sight, silence may as well be the end as a hang.
+  const bool is_silent = moment.now - since >= progress_.allowed_silence();
+  const auto is_alive = [&](const JobProcess& it) {
+    if (it.is_over()) return false;
+    const bool is_seen = it.state != wire::ProcessReport::STATE_UNKNOWN || it.places.empty();
+    return !is_silent || (is_seen && moment.now - std::max(it.reported_at, moment.listening_since) <
+                                         kRestatedWithin);
+  };
+  if (processes_.all().empty()) return moment.now - since >= kRestatedWithin;
+  return std::none_of(processes_.all().begin(), processes_.all().end(), is_alive);
+}
+
+}  // namespace fabricscope::analyzer
