@@ -53,6 +53,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     judged_ = applied_;
     if (!record.has_tick()) continue;
     judge();
+    if (listener_) listener_();
     if (following_up_) follow_up();
   }
   return true;

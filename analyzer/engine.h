@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "analyzer/incidents/tracker.h"
@@ -39,6 +40,8 @@ class Engine {
   std::optional<wire::ProbeRequest> take_follow_up() { return std::exchange(request_, {}); }
   // Off for a log that is only read back. The incidents are the same either way.
   void set_following_up(bool on) { following_up_ = on; }
+  // `listener` is called whenever a tick has been judged, of which a batch may hold many.
+  void after_each_tick(std::function<void()> listener) { listener_ = std::move(listener); }
   // The check runs with the ticks, until it has its result or the caller lets go of it.
   Result<std::shared_ptr<const Check>> start_check(const api::CheckRequest& request);
 
@@ -53,6 +56,7 @@ class Engine {
   std::shared_ptr<LossSearch> loss_search_ = std::make_shared<LossSearch>();
   std::shared_ptr<JobFabric> job_fabric_;
   IncidentTracker tracker_;
+  std::function<void()> listener_;
   bool following_up_ = true;
   FollowUp follow_up_;
   std::vector<std::weak_ptr<Check>> checks_;

@@ -3,6 +3,8 @@
 #include <google/protobuf/empty.pb.h>
 
 #include "analyzer/api/routes.h"
+#include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/client.h"
@@ -22,15 +24,17 @@ constexpr int kMostChecks = 8;
 class AnalyzerService : public Service {
  public:
   AnalyzerService(asio::io_context& io, const Config& config, IncidentStore store,
-                  const stored::Progress& progress)
+                  JobHistory job_history, const stored::Progress& progress)
       : io_(io),
         store_(std::move(store)),
+        job_history_(std::move(job_history)),
         engine_(progress),
         client_(io, config.collector, config.collector_token),
         probe_client_(io, config.collector, config.collector_token),
         read_retry_(fmt::format("read from the collector at {}", config.collector.text())) {}
 
   void start(http::Server& server) override {
+    engine_.after_each_tick([this] { record_jobs(); });
     add_routes(server, sources_);
     server.route_waiting("POST", "/v1/check",
                          [this](const auto& request) { return check(request); });
@@ -38,7 +42,10 @@ class AnalyzerService : public Service {
     spawn(io_, request_probes());
   }
 
-  std::string why_not_ready() const override { return stale().value_or(save_retry_.problem()); }
+  std::string why_not_ready() const override {
+    return stale().value_or(save_retry_.problem().empty() ? history_retry_.problem()
+                                                          : save_retry_.problem());
+  }
   void describe(Scrape& scrape) const override { describe_metrics(sources_, scrape); }
 
   Task<> stop() override {
@@ -138,8 +145,20 @@ class AnalyzerService : public Service {
     }
   }
 
+  void record_jobs() {
+    job_history_.begin_tick(engine_.evidence().now());
+    for (const auto& [id, job] : engine_.evidence().jobs().jobs())
+      job_history_.record(job, engine_.job_fabric().network_of(job));
+  }
+
   void save() {
     saved_at_ = clock_.now();
+    // First, since the ticks that the incidents' store has passed are not judged again.
+    if (const auto saved = job_history_.save()) {
+      history_retry_.succeeded();
+    } else {
+      history_retry_.failed(saved.error().message);
+    }
     if (const auto saved = store_.save(engine_.progress(), unsaved_)) {
       unsaved_.clear();
       save_retry_.succeeded();
@@ -151,9 +170,10 @@ class AnalyzerService : public Service {
   asio::io_context& io_;
   SmoothClock clock_;
   IncidentStore store_;
+  JobHistory job_history_;
   Engine engine_;
   std::vector<api::Incident> unsaved_;
-  Sources sources_{engine_, store_, unsaved_, [this] { return stale(); }};
+  Sources sources_{engine_, store_, job_history_, unsaved_, [this] { return stale(); }};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;
@@ -162,6 +182,7 @@ class AnalyzerService : public Service {
   Signal judged_;
   int checks_running_ = 0;
   Retry save_retry_{"store the incidents"};
+  Retry history_retry_{"store the history of jobs"};
   uint64_t head_ = 0;
   Time level_at_;  // when the engine last reached the head of a log that was moving
   Time saved_at_;
@@ -175,7 +196,10 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(store);
   const auto progress = store->load();
   FABRICSCOPE_TRY(progress);
-  return std::make_unique<AnalyzerService>(io, config, std::move(*store), *progress);
+  auto job_history = JobHistory::open(config.daemon.data_dir / "jobs.db", config.job_history);
+  FABRICSCOPE_TRY(job_history);
+  return std::make_unique<AnalyzerService>(io, config, std::move(*store), std::move(*job_history),
+                                           *progress);
 }
 
 }  // namespace fabricscope::analyzer

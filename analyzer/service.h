@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/time.h"
 #include "common/daemon/daemon.h"
 
 namespace fabricscope::analyzer {
@@ -8,6 +9,7 @@ struct Config {
   DaemonSettings daemon;
   http::Url collector;
   std::string collector_token;
+  Duration job_history = std::chrono::days(30);
 };
 
 // The analyzer's dealings with the world: the collector's log, its own store and its API.

@@ -7,12 +7,18 @@
 #include "analyzer/api/ports.h"
 #include "analyzer/api/status.h"
 #include "analyzer/api/top.h"
+#include "analyzer/job_history/hindsight.h"
+#include "analyzer/job_history/job_view.h"
+#include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
+#include "common/formats/time_text.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
 constexpr std::string_view kIncidentPath = "/v1/incidents/";
+constexpr std::string_view kJobPath = "/v1/jobs/";
 constexpr std::string_view kIdPrefix = "inc-";
 constexpr size_t kMostRanked = 1000;
 
@@ -97,6 +103,80 @@ http::Response show_top(const Sources& sources, const http::Request& request) {
   return top ? reply(sources, request, std::move(*top)) : http::refusal(400, top.error().message);
 }
 
+api::JobView view_now(const Engine& engine, const LiveJob& job) {
+  return view_of(job, engine.job_fabric().network_of(job), engine.evidence().now());
+}
+
+http::Response list_jobs(const Sources& sources, const http::Request& request) {
+  const JobBook& book = sources.engine.evidence().jobs();
+  api::Jobs listed;
+  for (const auto& [id, job] : book.jobs()) {
+    if (job.has_ended()) continue;
+    api::JobView& view = *listed.add_jobs() = view_now(sources.engine, job);
+    view.clear_findings();
+    view.clear_fabric();
+  }
+  for (std::string& text : book.warnings()) listed.add_warnings(std::move(text));
+  return reply(sources, request, std::move(listed));
+}
+
+Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::string& id,
+                                             std::optional<Time> at) {
+  const auto incidents = find_incidents(sources, "all", "");
+  FABRICSCOPE_TRY(incidents);
+  if (at) return look_back(sources.job_history, id, *at, *incidents);
+  const auto& live = sources.engine.evidence().jobs().jobs();
+  const auto job = live.find(id);
+  const auto found =
+      job == live.end()
+          ? sources.job_history.until(id, Time::max())
+          : Result<std::optional<api::JobView>>(view_now(sources.engine, job->second));
+  FABRICSCOPE_TRY(found);
+  std::optional<api::JobView> view = *found;
+  if (!view) return view;
+  add_incidents_of_run(*incidents, *view);
+  if (job == live.end() && !view->has_ended_at())
+    view->add_warnings("This is the last that is on record of it; its end was not seen.");
+  return view;
+}
+
+http::Response show_job(const Sources& sources, const http::Request& request) {
+  const std::string id = request.path.substr(kJobPath.size());
+  std::optional<Time> at;
+  if (const std::string text = request.parameter("at"); !text.empty()) {
+    const auto time = parse_time(text, wall_time());
+    if (!time) return http::refusal(400, "at: " + time.error().message);
+    at = *time;
+  }
+  auto found = find_job(sources, id, at);
+  if (!found) return http::refusal(500, found.error().message);
+  std::optional<api::JobView>& view = *found;
+  if (!view) {
+    return http::refusal(
+        404,
+        fmt::format("there is no job '{}' on record; `fabricscope jobs` lists those running", id));
+  }
+  const Time newest = sources.engine.evidence().now();
+  if (at && !view->has_ended_at() && *at > newest + JobHistory::kLongestTickGap) {
+    forget_diagnosis(*view, "The evidence does not reach that time.");
+    view->clear_incidents();
+  }
+  // What is past does not go stale.
+  return at && *at <= newest ? http::reply(request, *view) : reply(sources, request, *view);
+}
+
+void describe_job_metrics(const Engine& engine, Scrape& scrape) {
+  std::map<std::string, double> running{{"implicated", 0}, {"cleared", 0}, {"unknown", 0}};
+  for (const auto& [id, job] : engine.evidence().jobs().jobs()) {
+    const std::string& network = engine.job_fabric().network_of(job).verdict();
+    if (!job.has_ended()) ++running[network.empty() ? "unknown" : network];
+  }
+  for (const auto& [network, count] : running) {
+    scrape.gauge("jobs_running", "Jobs that have not ended, by the verdict on their network.",
+                 count, {{"network", network}});
+  }
+}
+
 api::Status status_of(const Sources& sources) {
   return describe_status(sources.engine.evidence(), sources.engine.tracker().open(),
                          sources.stale());
@@ -114,6 +194,8 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
   server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
   server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });
+  server.route("GET", "/v1/jobs", [&](Request it) { return list_jobs(sources, it); });
+  server.route("GET", std::string(kJobPath), [&](Request it) { return show_job(sources, it); });
   server.route("GET", "/v1/coverage", [&](Request it) {
     return reply(sources, it, describe_coverage(sources.engine.evidence()));
   });
@@ -122,9 +204,10 @@ void add_routes(http::Server& server, const Sources& sources) {
 void describe_metrics(const Sources& sources, Scrape& scrape) {
   const api::Status status = status_of(sources);
   std::map<std::string, double> open;
-  for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
-                           "corruption", "congestion", "pfc_storm", "degraded_port",
-                           "misconfiguration", "miscabling", "agent_silent", "host_stall"}) {
+  for (const char* kind :
+       {"packet_loss", "black_hole", "link_down", "link_flap", "latency", "corruption",
+        "congestion", "pfc_storm", "degraded_port", "misconfiguration", "miscabling",
+        "agent_silent", "host_stall", "straggler", "job_hang"}) {
     open[kind] = 0;
   }
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];
@@ -151,6 +234,7 @@ void describe_metrics(const Sources& sources, Scrape& scrape) {
     scrape.gauge("counter_sources", "Polled switches, and NICs that cannot be read in full.", count,
                  {{"state", state}});
   }
+  describe_job_metrics(sources.engine, scrape);
   if (status.probes_sent() == 0) return;
   scrape.gauge("probe_loss_ratio", "The share of the last minute's probes that the fabric lost.",
                static_cast<double>(status.probes_lost()) / status.probes_sent());

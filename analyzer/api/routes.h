@@ -6,6 +6,7 @@
 
 #include "analyzer/engine.h"
 #include "analyzer/incidents/store.h"
+#include "analyzer/job_history/job_history.h"
 #include "common/daemon/metrics.h"
 #include "common/http/server.h"
 
@@ -15,6 +16,7 @@ namespace fabricscope::analyzer {
 struct Sources {
   const Engine& engine;
   IncidentStore& store;
+  JobHistory& job_history;
   // Resolved, and not yet in the store.
   const std::vector<api::Incident>& unsaved;
   // Why the evidence is not current, if it is not.

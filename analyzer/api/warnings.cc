@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analyzer/api/discovery.h"
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
 #include "common/fabric/provisional.h"
 
@@ -241,6 +242,7 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
   check_traces(evidence, warnings);
   check_counters(evidence, status, warnings);
   warnings.write_to(status);
+  for (std::string& text : evidence.jobs().warnings()) status.add_warnings(std::move(text));
   if (evidence.last_tick().sprayed()) {
     status.add_warnings(
         "Traces of one flow disagree, as under packet spraying or adaptive routing, so loss "

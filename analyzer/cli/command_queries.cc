@@ -3,7 +3,10 @@
 #include "analyzer/cli/output.h"
 #include "analyzer/cli/remote.h"
 #include "analyzer/cli/render.h"
+#include "analyzer/cli/render_job.h"
 #include "analyzer/cli/table.h"
+#include "common/daemon/settings.h"
+#include "common/formats/time_text.h"
 
 namespace fabricscope::cli {
 namespace {
@@ -62,6 +65,26 @@ int run_port(const Arguments& arguments) {
   api::PortView reply;
   return ask(arguments, "/v1/port?name=" + http::percent_encode(arguments.port), reply,
              [&] { return render_port(reply, wall_time()); });
+}
+
+int run_jobs(const Arguments& arguments) {
+  api::Jobs reply;
+  return ask(arguments, "/v1/jobs", reply, [&] { return render_jobs(reply, wall_time()); });
+}
+
+int run_job(const Arguments& arguments) {
+  if (arguments.id.empty()) {
+    return complain(kExitBadInput,
+                    "a job's ID, or `diagnose PATH`, is required; see `fabricscope job --help`");
+  }
+  std::string target = "/v1/jobs/" + http::percent_encode(arguments.id);
+  if (!arguments.at.empty()) {
+    const auto at = parse_time(arguments.at, wall_time());
+    if (!at) return complain(kExitBadInput, "--at: " + at.error().message);
+    target += "?at=" + http::percent_encode(format_time(*at));
+  }
+  api::JobView reply;
+  return ask(arguments, target, reply, [&] { return render_job_view(reply, wall_time()); });
 }
 
 int run_top(const Arguments& arguments) {

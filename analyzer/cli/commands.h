@@ -48,6 +48,7 @@ struct Arguments {
   std::string after = "@current";
   std::string export_as = "yaml";
 
+  std::string at;
   std::vector<std::string> job_files;
 };
 
@@ -62,6 +63,8 @@ int run_top(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);
+int run_jobs(const Arguments& arguments);
+int run_job(const Arguments& arguments);
 int run_job_diagnose(const Arguments& arguments);
 int run_topology_import(const Arguments& arguments);
 int run_topology_show(const Arguments& arguments);

@@ -20,6 +20,7 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope port leaf-0:swp49       what do the two ends of this cable count?
   fabricscope top --by pauses         which ports are worst off?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
+  fabricscope job 4711 --at 20m       was it the network, for that job, then?
   fabricscope replay --from 2h        what went wrong in the last two hours?
   fabricscope topology import cables.csv > fabric.yaml
   fabricscope analyze --topology fabric.yaml probes.jsonl
@@ -34,6 +35,13 @@ constexpr const char* kAnalyzeFooter = R"(Each line of evidence is one flow in o
 The second form means any shortest path. DEVICE:PORT chooses among parallel links or NICs.)";
 
 constexpr const char* kJobFooter = R"(Examples:
+  fabricscope job 4711
+  fabricscope job 4711 --at '2026-12-25 03:10'
+  fabricscope job diagnose dumps/
+
+A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), or an age such as 10m or 2h.)";
+
+constexpr const char* kDiagnoseFooter = R"(Examples:
   fabricscope job diagnose /tmp/nccl_trace_rank_*
   fabricscope job diagnose inspector/ slurm-4711.out
 
@@ -113,13 +121,16 @@ void add_topology_commands(CLI::App& topology, Arguments& arguments, Actions& ac
 }
 
 void add_job_commands(CLI::App& job, Arguments& arguments, Actions& actions) {
+  job.add_option("ID", arguments.id, "The job, running or past, as `fabricscope jobs` names it");
+  job.add_option("--at", arguments.at, "As it was then (now, or when it ended)")->type_name("TIME");
+  job.footer(kJobFooter);
   job.require_subcommand(0, 1);
   CLI::App* command = command_adder(job, arguments, actions)(
       "diagnose", run_job_diagnose,
       "Why a job was slow, stuck or failed, from its files, with no daemon");
   command->add_option("PATH", arguments.job_files, "Files or folders; their formats are detected")
       ->required();
-  command->footer(kJobFooter);
+  command->footer(kDiagnoseFooter);
 }
 
 Actions add_commands(CLI::App& app, Arguments& arguments) {
@@ -176,7 +187,10 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   add_collector_option(*command, arguments);
   command->footer(kReplayFooter);
 
-  add_job_commands(*add("job", nullptr, "Diagnose a training job"), arguments, actions);
+  add("jobs", run_jobs, "List the running jobs, those in trouble first");
+  add_job_commands(
+      *add("job", run_job, "Why a job is or was slow or stuck, and whether it is the network"),
+      arguments, actions);
   add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),
                         arguments, actions);
   return actions;

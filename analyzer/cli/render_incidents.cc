@@ -14,6 +14,7 @@ namespace {
 // An open incident that has gone unseen for this long says so.
 constexpr Duration kNoLongerSeen = 30s;
 constexpr int kSuspectsShown = 12;
+constexpr size_t kJobsShown = 20;
 constexpr const char* kBetweenIncidents = "\n----\n";
 
 std::string ago(const google::protobuf::Timestamp& time, Time now) {
@@ -86,8 +87,19 @@ std::string places_of(const api::Incident& incident) {
   return suspect.places().empty() && !suspect.has_label() ? "" : "\nWhere\n" + places.text("  ");
 }
 
+std::string jobs_of(const api::Incident& incident) {
+  if (incident.affected_jobs().empty()) return "";
+  const auto& ids = incident.affected_jobs();
+  std::string text =
+      "\nJobs affected\n" + wrap(list_of({ids.begin(), ids.end()}, kJobsShown), "  ");
+  if (incident.has_slowdown())
+    text += fmt::format("  Slowdown  {:.2f} times\n", incident.slowdown());
+  return text + (incident.has_network() ? wrap(incident.network(), "  Network   ") : "");
+}
+
 std::string reasoning_of(const api::Incident& incident) {
-  std::string text = "\nSuspects\n" + suspects_of(incident) + places_of(incident) + "\nEvidence\n";
+  std::string text = "\nSuspects\n" + suspects_of(incident) + places_of(incident) +
+                     jobs_of(incident) + "\nEvidence\n";
   for (const api::Evidence& evidence : incident.evidence()) text += wrap(evidence.text(), "  - ");
 
   if (!incident.ruled_out().empty()) {
