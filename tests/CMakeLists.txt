@@ -51,12 +51,12 @@ add_executable(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests
   PRIVATE test_support bench_scoring fabricscope_cli fabricscope_daemon fabricscope_switches
-          GTest::gmock_main PkgConfig::ibverbs)
+          fabricscope_job_watch GTest::gmock_main PkgConfig::ibverbs)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(straggler_bench bench/stragglers.cc)
 fabricscope_expose(straggler_bench tests)
-target_link_libraries(straggler_bench PRIVATE fabricscope_jobs)
+target_link_libraries(straggler_bench PRIVATE fabricscope_analyzer)
 
 add_executable(localization_bench
   bench/causes.cc

@@ -18,9 +18,6 @@ constexpr size_t kMostSignalsOfJob = 1 << 21;
 constexpr size_t kMostQueuePairsOfHost = 1 << 14;
 // Twice the minute after which agents say again what stands.
 constexpr Duration kJobWarningsLast = 2min;
-constexpr std::string_view kNamedByAgents = "agents";
-
-bool is_declared(const LiveJob& job) { return job.declared.source() != kNamedByAgents; }
 
 bool runs_on(const LiveJob& job, const std::string& host) {
   return std::binary_search(job.hosts.begin(), job.hosts.end(), host);
@@ -147,6 +144,11 @@ void JobBook::Keeper::end(Time at, Entry& entry) {
 void JobBook::Keeper::declare(Time at, const wire::Job& declared, const Topology& topology) {
   const auto known = entries_.find(declared.id());
   Entry* entry = known == entries_.end() ? nullptr : &known->second;
+  // Ends are restated for a while, when the job may be forgotten or its name another's.
+  if (declared.ended_us() != 0 &&
+      (entry == nullptr ? at - from_micros(declared.ended_us()) > kKeepEnded
+                        : entry->job->declared.started_us() > declared.ended_us()))
+    return;
   if (entry == nullptr || (entry->job->has_ended() && declared.ended_us() == 0))
     entry = start(at, declared.id());
   if (entry == nullptr) return;

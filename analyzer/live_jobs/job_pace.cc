@@ -30,6 +30,21 @@ Duration bounded_micros(uint64_t micros) {
   return Duration(static_cast<int64_t>(std::min<uint64_t>(micros, Duration(24h).count())));
 }
 
+// Each one's sequence number and row, oldest first. Steps go by age, as their count may start over.
+std::vector<std::pair<uint64_t, int>> timed_rows(const wire::Timings& timings) {
+  std::vector<std::pair<uint64_t, int>> rows;
+  rows.reserve(timings.sequences_size());
+  uint64_t sequence = 0;
+  for (int row = 0; row < timings.sequences_size(); ++row)
+    rows.emplace_back(sequence += static_cast<uint64_t>(timings.sequences(row)), row);
+  if (are_steps(timings) && timings.ages_ms_size() == timings.sequences_size()) {
+    std::stable_sort(rows.begin(), rows.end(), [&](const auto& a, const auto& b) {
+      return timings.ages_ms(a.second) > timings.ages_ms(b.second);
+    });
+  }
+  return rows;
+}
+
 void keep_latest(std::vector<double>& values, double value, size_t most) {
   if (values.size() == most) values.erase(values.begin());
   values.push_back(value);
@@ -97,10 +112,8 @@ void JobPace::add(JobProcesses& processes, uint32_t process, const wire::Timings
                                      .group_size = timings.ranks(),
                                      .group_hosts = timings.hosts(),
                                      .point_to_point = timings.point_to_point()};
-  uint64_t own = 0;
-  for (int i = 0; i < timings.sequences_size(); ++i) {
-    const auto cell = [i](const auto& column) { return i < column.size() ? column[i] : 0; };
-    own += static_cast<uint64_t>(timings.sequences(i));
+  for (const auto& [own, row] : timed_rows(timings)) {
+    const auto cell = [i = row](const auto& column) { return i < column.size() ? column[i] : 0; };
     const auto sequence = stepper != nullptr ? count_step(*stepper, own, cut_at) : own;
     if (!sequence || (place->sequence && *sequence <= *place->sequence)) continue;
     place->sequence = operation.sequence = *sequence;

@@ -22,6 +22,7 @@ struct JobProcess {
     std::optional<uint64_t> sequence;  // the last that it completed
   };
 
+  bool is_visible() const { return state != wire::ProcessReport::STATE_UNKNOWN; }
   bool is_over() const {
     return state == wire::ProcessReport::STATE_EXITED ||
            state == wire::ProcessReport::STATE_FINISHED;

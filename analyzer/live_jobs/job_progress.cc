@@ -94,9 +94,7 @@ void JobProgress::judge(Time now, Time watched_since, const JobProcesses& proces
   job.hang.reset();
   job.at_rest = is_job_at_rest(processes);
   const Time since = std::max(at_, watched_since);
-  if (job.at_rest || operations_ < options_.least_operations ||
-      now - since < options_.least_with_cause)
-    return;
+  if (job.at_rest || !knows_rhythm() || now - since < options_.least_with_cause) return;
 
   // For how long each process is known to have been silent.
   const auto silence_of = [&](uint32_t process) {

@@ -27,6 +27,7 @@ class JobProgress {
   // `watched_since` leaves out of a pause the time in which it would not have been seen to end.
   void add(Time end, Time watched_since);
   Time at() const { return at_; }
+  bool knows_rhythm() const { return operations_ >= options_.least_operations; }
   // Processes that have completed nothing since then are no longer part of the job.
   Time active_since() const;
   // How long a silence it takes to be a hang, if no process shows a cause.

@@ -64,6 +64,11 @@ void JobSignals::judge(const Moment& moment, LiveJob& job) {
     pace_.judge(moment.now, processes_, job);
     progress_.judge(moment.now, std::max(moment.listening_since, suspended_at_), processes_,
                     moment.hosts, job);
+    // With no scheduler and no process in sight, a silence of all alike may as well be the end.
+    if (job.hang && job.hang->culprits.empty() && !is_declared(job) &&
+        std::none_of(processes_.all().begin(), processes_.all().end(),
+                     [](const JobProcess& it) { return it.is_visible(); }))
+      job.hang.reset();
     log_.forget_trouble_before(progress_.at() - kOutlivesFailureBy);
   }
   log_.judge(moment.now, job);
@@ -79,18 +84,15 @@ void JobSignals::judge(const Moment& moment, LiveJob& job) {
 }
 
 bool JobSignals::is_over(const Moment& moment, const LiveJob& job) const {
-  const Time since =
-      std::max({progress_.at(), moment.listening_since, from_micros(job.declared.started_us())});
-  // With no process in sight, silence may as well be the end as a hang.
-  const bool is_silent = moment.now - since >= progress_.allowed_silence();
-  const auto is_alive = [&](const JobProcess& it) {
-    if (it.is_over()) return false;
-    const bool is_seen = it.state != wire::ProcessReport::STATE_UNKNOWN || it.places.empty();
-    return !is_silent || (is_seen && moment.now - std::max(it.reported_at, moment.listening_since) <
-                                         kRestatedWithin);
-  };
-  if (processes_.all().empty()) return moment.now - since >= kRestatedWithin;
-  return std::none_of(processes_.all().begin(), processes_.all().end(), is_alive);
+  // Time for a hang to be found first, or for a first few long steps.
+  const Duration patience = progress_.knows_rhythm() ? progress_.allowed_silence() + 15s : 10min;
+  const Duration silence = moment.now - std::max({progress_.at(), moment.listening_since,
+                                                  from_micros(job.declared.started_us())});
+  if (processes_.all().empty()) return silence >= patience;
+  return std::all_of(processes_.all().begin(), processes_.all().end(), [&](const JobProcess& it) {
+    return it.is_over() || (!it.is_visible() && !job.hang && silence >= patience) ||
+           moment.now - std::max(it.reported_at, moment.listening_since) >= kRestatedWithin;
+  });
 }
 
 }  // namespace fabricscope::analyzer

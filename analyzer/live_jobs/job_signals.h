@@ -6,6 +6,11 @@
 
 namespace fabricscope::analyzer {
 
+// The source of a job that only its own processes name.
+inline constexpr std::string_view kNamedByAgents = "agents";
+
+inline bool is_declared(const LiveJob& job) { return job.declared.source() != kNamedByAgents; }
+
 // All that agents have said of one job, and the findings that come of it.
 class JobSignals {
  public:

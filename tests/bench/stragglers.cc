@@ -1,14 +1,15 @@
-// How surely and how soon CollectiveTimings names one slow rank among 16,384.
+// How surely and how soon the analyzer names one slow rank among 16,384, from agents' reports.
 // Usage: straggler_bench [FIRST_SEED [TRIALS]]
 
 #include <array>
+#include <ctime>
 
 #include <fmt/core.h>
 
-#include "analyzer/jobs/stragglers/collective_timings.h"
 #include "analyzer/jobs/stragglers/quantile.h"
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
-#include "tests/jobs/model_job.h"
+#include "tests/analyzer/job_feed.h"
 
 namespace fabricscope::testing {
 namespace {
@@ -17,7 +18,7 @@ using jobs::Verdict;
 
 constexpr uint32_t kHosts = 2048;
 constexpr uint32_t kGpus = 8;
-constexpr double kOnsetS = 8;
+constexpr Duration kOnset = 10s;
 constexpr double kDeadlineS = 15;
 
 struct Scenario {
@@ -35,30 +36,7 @@ struct Tally {
   size_t false_accusations = 0;  // trials in which a sound rank was named at any moment
   std::vector<double> named_after_s;
   std::vector<double> slowdowns;
-};
-
-// Each host sends what it has once a second, at a moment of its own; no host's clock is read.
-class Agents {
- public:
-  explicit Agents(std::mt19937_64& random) : phases_(kHosts + 1) {
-    for (int64_t& phase : phases_) phase = static_cast<int64_t>(random() % kTicks);
-  }
-  void report(const jobs::CompletedOperation& operation, Time end) {
-    const int64_t tick = end.time_since_epoch() / kTick + 1;
-    due_[tick + (phases_[operation.host] + kTicks - tick % kTicks) % kTicks].push_back(operation);
-  }
-  void deliver(Time until, jobs::CollectiveTimings& timings) {
-    for (; !due_.empty() && Time(due_.begin()->first * kTick) <= until; due_.erase(due_.begin())) {
-      for (const auto& it : due_.begin()->second)
-        timings.add(it, Time(due_.begin()->first * kTick));
-    }
-  }
-
- private:
-  static constexpr int64_t kTicks = 20;
-  static constexpr Duration kTick = 50ms;
-  std::vector<int64_t> phases_;
-  std::map<int64_t, std::vector<jobs::CompletedOperation>> due_;
+  std::vector<double> ticks_s;  // of processor time
 };
 
 // The pace at which one rank makes the step 10% longer, by trying it on copies of the job.
@@ -73,7 +51,7 @@ double pace_for_tenth(const ModelJob& job, uint32_t rank) {
   return 2 - (step_s(2) - 1.1 * step_s(job.pace[rank])) / 0.78;
 }
 
-void run_trial(const Scenario& scenario, uint64_t seed, Tally& tally) {
+void run_trial(const Scenario& scenario, JobFeed::Signals signals, uint64_t seed, Tally& tally) {
   std::mt19937_64 random(seed);
   ModelJob::Shape shape{
       .hosts = kHosts, .gpus = kGpus, .layers = 4, .work_spread = scenario.work_spread};
@@ -81,35 +59,40 @@ void run_trial(const Scenario& scenario, uint64_t seed, Tally& tally) {
   const bool straggles = scenario.expected == Verdict::kStraggler;
   const double pace = straggles ? pace_for_tenth(ModelJob(shape, seed), rank) : 1;
   shape.pauses = 0.1 / (kHosts * kGpus);
-  shape.loss = std::array{0.0, 0.02, 0.1, 0.2}[seed % 4];
-  ModelJob job(shape, seed);
-  Agents agents(random);
-  jobs::CollectiveTimings timings;
-  const auto step = [&] {
-    job.step([&](const auto& operation, Time end) { agents.report(operation, end); });
+  const bool by_steps = signals == JobFeed::Signals::kSteps;
+  // Inspector loses records, where a training loop posts every step.
+  shape.loss = by_steps ? 0 : std::array{0.0, 0.02, 0.1, 0.2}[seed % 4];
+  analyzer::JobBook book;
+  const Topology topology;
+  JobFeed feed(shape, signals, seed, [&](const wire::Record& record) {
+    const std::clock_t before = record.has_tick() ? std::clock() : 0;
+    book.apply(record, topology);
+    if (record.has_tick())
+      tally.ticks_s.push_back(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
+  });
+  feed.declare(feed.declaration());
+  feed.run(kOnset);
+  if (straggles) feed.model.pace[rank] = pace;
+  if (scenario.expected == Verdict::kSlowNetwork) feed.model.stretch[kHosts + rank % kGpus] = 3;
+  // No group of this job's holds it all, so its collectives name a process and not a rank.
+  const std::string process = fmt::format("pid {} ", 1000 + rank % kGpus);
+  const auto is_slow = [&](const jobs::Culprit& it) {
+    return straggles && it.host == JobFeed::host_name(rank / kGpus) &&
+           (by_steps ? it.rank == rank : it.reason.find(process) != std::string::npos);
   };
-  while (job.elapsed_s() < kOnsetS) step();
-  const double onset_s = job.elapsed_s();
-  if (straggles) job.pace[rank] = pace;
-  if (scenario.expected == Verdict::kSlowNetwork) job.stretch[kHosts + rank % kGpus] = 2;
-  jobs::TimingVerdict verdict;
+  const analyzer::LiveJob& job = book.jobs().at(feed.name);
   bool named = false;
   bool wronged = false;
   for (int second = 1; second <= kDeadlineS; ++second) {
-    while (job.elapsed_s() < onset_s + second + 1) step();
-    const Time now(from_seconds(onset_s + second));
-    agents.deliver(now, timings);
-    verdict = timings.verdict(now);
-    if (verdict.verdict() != Verdict::kStraggler) continue;
-    for (const auto& late : verdict.late) {
-      const bool guilty = straggles && late.process == rank;
-      if (guilty && !named) tally.named_after_s.push_back(second);
-      (guilty ? named : wronged) = true;
+    feed.run(1s);
+    for (const jobs::Culprit& it : job.findings.at(0).culprits) {
+      if (is_slow(it) && !named) tally.named_after_s.push_back(second);
+      (is_slow(it) ? named : wronged) = true;
     }
   }
-  tally.right += verdict.verdict() == scenario.expected ? 1 : 0;
+  tally.right += job.verdict() == scenario.expected ? 1 : 0;
   tally.false_accusations += wronged ? 1 : 0;
-  if (verdict.slowdown) tally.slowdowns.push_back(*verdict.slowdown);
+  if (const auto slowdown = job.findings.at(0).slowdown) tally.slowdowns.push_back(*slowdown);
 }
 
 }  // namespace
@@ -117,22 +100,26 @@ void run_trial(const Scenario& scenario, uint64_t seed, Tally& tally) {
 
 int main(int argc, char** argv) {
   using namespace fabricscope;
+  using Signals = testing::JobFeed::Signals;
   const uint64_t first_seed = parse_number<uint64_t>(argc > 1 ? argv[1] : "").value_or(1000);
   const uint64_t trials = parse_number<uint64_t>(argc > 2 ? argv[2] : "").value_or(100);
   fmt::print(
-      "| Job | Trials | Right at 15 s | Sound rank named | Slow rank named | Median, worst delay | "
-      "Median slowdown |\n"
-      "| --- | --- | --- | --- | --- | --- | --- |\n");
-  uint64_t seed = first_seed;
-  for (const testing::Scenario& scenario : testing::kScenarios) {
-    const uint64_t count =
-        scenario.expected == jobs::Verdict::kStraggler ? trials : (trials + 2) / 3;
-    testing::Tally tally;
-    for (uint64_t i = 0; i < count; ++i) testing::run_trial(scenario, seed++, tally);
-    fmt::print("| {} | {} | {} | {} | {} | {} s, {} s | {:.3f} |\n", scenario.name, count,
-               tally.right, tally.false_accusations, tally.named_after_s.size(),
-               jobs::median_of(tally.named_after_s), jobs::quantile_of(tally.named_after_s, 1),
-               jobs::median_of(tally.slowdowns));
-    std::fflush(stdout);
+      "| Signals | Job | Trials | Right at 15 s | Sound rank named | Slow rank named | "
+      "Median, worst delay | Median slowdown | Median tick |\n"
+      "| --- | --- | --- | --- | --- | --- | --- | --- | --- |\n");
+  for (const Signals signals : {Signals::kSteps, Signals::kCollectives}) {
+    uint64_t seed = first_seed;
+    for (const testing::Scenario& scenario : testing::kScenarios) {
+      const uint64_t count =
+          scenario.expected == jobs::Verdict::kStraggler ? trials : (trials + 2) / 3;
+      testing::Tally tally;
+      for (uint64_t i = 0; i < count; ++i) testing::run_trial(scenario, signals, seed++, tally);
+      fmt::print("| {} | {} | {} | {} | {} | {} | {} s, {} s | {:.3f} | {:.0f} ms |\n",
+                 signals == Signals::kSteps ? "steps" : "collectives", scenario.name, count,
+                 tally.right, tally.false_accusations, tally.named_after_s.size(),
+                 jobs::median_of(tally.named_after_s), jobs::quantile_of(tally.named_after_s, 1),
+                 jobs::median_of(tally.slowdowns), jobs::median_of(tally.ticks_s) * 1e3);
+      std::fflush(stdout);
+    }
   }
 }

@@ -11,25 +11,35 @@ int64_t round_number(Time time, const TimingOptions& options) {
   return time.time_since_epoch() / options.round;
 }
 
-std::vector<double> recent_rounds(const std::vector<double>& values, const TimingOptions& options) {
-  return {values.end() - static_cast<long>(std::min(values.size(), options.lasting_rounds)),
-          values.end()};
+// Leaves them out of order.
+double median_of_recent(std::vector<double>& rounds, const TimingOptions& options) {
+  const auto count = static_cast<long>(std::min(rounds.size(), options.lasting_rounds));
+  const auto middle = rounds.end() - count + (count - 1) / 2;
+  std::nth_element(rounds.end() - count, middle, rounds.end());
+  return *middle;
 }
 
 // The larger of how lateness varies from round to round and from member to member.
-double lateness_noise(const std::vector<std::vector<double>>& lateness) {
-  // Among fewer, the spread between members is that of the late one.
-  constexpr size_t kCrowd = 5;
-  std::vector<double> changes;
-  std::vector<double> usual;
-  for (const std::vector<double>& rounds : lateness) {
-    for (size_t i = 1; i < rounds.size(); ++i)
-      changes.push_back(std::abs(rounds[i] - rounds[i - 1]));
-    if (!rounds.empty()) usual.push_back(mean_of(rounds));
+class LatenessNoise {
+ public:
+  void add_member(const std::vector<double>& rounds) {
+    for (size_t i = 1; i < rounds.size(); ++i) changed_ += std::abs(rounds[i] - rounds[i - 1]);
+    changes_ += static_cast<double>(rounds.size() - 1);
+    usual_.push_back(mean_of(rounds));
   }
-  // The mean difference of two normal values is 1.128 standard deviations.
-  return std::max(mean_of(changes) / 1.128, usual.size() < kCrowd ? 0 : spread_of(usual));
-}
+  double value() const {
+    // Among fewer, the spread between members is that of the late one.
+    constexpr size_t kCrowd = 5;
+    // The mean difference of two normal values is 1.128 standard deviations.
+    return std::max(changed_ / std::max(changes_, 1.0) / 1.128,
+                    usual_.size() < kCrowd ? 0 : spread_of(usual_));
+  }
+
+ private:
+  double changed_ = 0;
+  double changes_ = 0;
+  std::vector<double> usual_;
+};
 
 bool lateness_lasts(const std::vector<double>& shares, double noise, const TimingOptions& options) {
   if (shares.size() < options.least_rounds) return false;
@@ -95,6 +105,7 @@ void CollectiveSeries::close(uint64_t sequence, const Open& open, const TimingOp
   round.typical_s.add(*middle);
   round.wait_s.add(*middle - least_s);
   round.shorter_s.resize(members_.size());
+  round.known_middle_s.clear();
   for (size_t slot = 0; slot < open.seconds.size(); ++slot) {
     if (open.seconds[slot] > 0) round.shorter_s[slot].add(*middle - open.seconds[slot]);
   }
@@ -190,42 +201,57 @@ double CollectiveSeries::mean_saving_s(size_t slot, const TimingOptions& options
   return sum_s / std::max(operations, 1.0);
 }
 
+const std::vector<double>& CollectiveSeries::Round::middle_s() const {
+  if (!known_middle_s.empty()) return known_middle_s;
+  std::vector<double> values;
+  values.reserve(shorter_s.size());
+  for (const Mean& it : shorter_s) {
+    if (it.count > 0) values.push_back(it.value());
+  }
+  if (values.size() < 2) return known_middle_s = values;
+  const auto upper = values.begin() + static_cast<long>(values.size() / 2);
+  std::nth_element(values.begin(), upper, values.end());
+  return known_middle_s = {*std::max_element(values.begin(), upper), *upper};
+}
+
 void CollectiveSeries::summarize_members(double per_second, const TimingOptions& options,
                                          SeriesSummary& summary) const {
-  std::vector<std::vector<double>> lateness(members_.size());
-  std::vector<std::vector<double>> savings(members_.size());
   std::vector<double> typical;
   typical.reserve(rounds_.size());
-  std::vector<double> sorted;
-  for (const Round& round : rounds_) {
-    typical.push_back(round.typical_s.value() * per_second);
-    sorted.clear();
-    for (const Mean& shorter : round.shorter_s) {
-      if (shorter.count > 0) sorted.push_back(shorter.value());
-    }
-    std::sort(sorted.begin(), sorted.end());
-    for (size_t slot = 0; slot < round.shorter_s.size(); ++slot) {
-      if (round.shorter_s[slot].count == 0) continue;
+  for (const Round& round : rounds_) typical.push_back(round.typical_s.value() * per_second);
+  const double latest_busy = std::min(typical.back(), typical[typical.size() - 2]);
+  const double busy = median_of_recent(typical, options);
+  LatenessNoise noise;
+  std::vector<std::pair<size_t, std::vector<double>>> often_late;  // by place in the summary
+  std::vector<double> lateness;
+  std::vector<double> savings;
+  summary.members.reserve(members_.size());
+  for (size_t slot = 0; slot < members_.size(); ++slot) {
+    lateness.clear();
+    savings.clear();
+    for (const Round& round : rounds_) {
+      if (slot >= round.shorter_s.size() || round.shorter_s[slot].count == 0) continue;
       const double shorter_s = round.shorter_s[slot].value();
-      lateness[slot].push_back((shorter_s - median_without(sorted, shorter_s)) * per_second);
+      lateness.push_back((shorter_s - median_without(round.middle_s(), shorter_s)) * per_second);
       // It may be late for one operation of a step, so one whose record is lost saves it nothing.
       const double sure_s = static_cast<double>(round.shorter_s[slot].sum) / round.typical_s.count;
-      savings[slot].push_back(std::min(shorter_s, sure_s) * per_second);
+      savings.push_back(std::min(shorter_s, sure_s) * per_second);
     }
-  }
-  const double noise = lateness_noise(lateness);
-  const double busy = median_of(recent_rounds(typical, options));
-  const double latest_busy = std::min(typical.back(), typical[typical.size() - 2]);
-  for (size_t slot = 0; slot < members_.size(); ++slot) {
-    if (savings[slot].empty()) continue;
+    if (savings.empty()) continue;
+    noise.add_member(lateness);
+    const size_t late = std::count_if(lateness.begin(), lateness.end(),
+                                      [&](double it) { return it > options.least_lateness; });
+    if (late >= std::min(options.least_rounds, options.lasting_rounds))
+      often_late.emplace_back(summary.members.size(), lateness);
     // Rounds cut steps at random, which skews the median; the mean is skewed by a pause.
-    const double saving = std::min(median_of(recent_rounds(savings[slot], options)),
-                                   mean_saving_s(slot, options) * per_second);
+    const double saving =
+        std::min(median_of_recent(savings, options), mean_saving_s(slot, options) * per_second);
     summary.members.push_back({members_[slot].first, members_[slot].second, busy - saving,
-                               latest_busy - saving,
-                               median_of(recent_rounds(lateness[slot], options)),
-                               lateness_lasts(lateness[slot], noise, options)});
+                               latest_busy - saving, median_of_recent(lateness, options)});
   }
+  const double bar = often_late.empty() ? 0 : noise.value();
+  for (const auto& [at, shares] : often_late)
+    summary.members[at].lasting = lateness_lasts(shares, bar, options);
 }
 
 }  // namespace fabricscope::jobs

@@ -115,6 +115,10 @@ class CollectiveSeries {
     Mean typical_s;
     Mean wait_s;
     std::vector<Mean> shorter_s;  // than the typical member's, by slot
+
+    // The middle two of `shorter_s`, worked out only when the round has changed.
+    const std::vector<double>& middle_s() const;
+    mutable std::vector<double> known_middle_s;
   };
   struct Size {
     uint64_t operations = 0;
