@@ -1,6 +1,7 @@
 #include "collector/collector.h"
 
 #include "collector/log_keeper.h"
+#include "proto/jobs.pb.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/scratch.h"
 
@@ -304,6 +305,208 @@ TEST_F(Collecting, MalformedInputIsNamed) {
   EXPECT_THAT(batch_problem(timeless), Optional(HasSubstr("times are impossible")));
   EXPECT_THAT(batch_problem(batch(0)), Optional(HasSubstr("lacks its epoch or sequence")));
   EXPECT_THAT(batch_problem({}), Optional(HasSubstr("no report")));
+}
+
+class CollectingJobs : public Collecting {
+ protected:
+  void declare(const std::string& id, const std::string& hosts) {
+    api::JobDeclaration declaration;
+    declaration.set_id(id);
+    declaration.add_hosts(hosts);
+    declaration.set_ended(hosts.empty());
+    must(collector->declare(now, declaration));
+  }
+
+  // As an analyzer that starts now reads them.
+  std::vector<wire::Record> warm_up() const {
+    const wire::LogBatch log =
+        must(store->read(store->rewind(store->head(), LogKeeper::kReaderWarmUp), 1 << 24));
+    return {log.records().begin(), log.records().end()};
+  }
+
+  std::map<std::string, wire::Job> logged_jobs() const {
+    std::map<std::string, wire::Job> jobs;
+    for (const wire::Record& record : warm_up()) {
+      if (record.has_job()) jobs[record.job().id()] = record.job();
+    }
+    return jobs;
+  }
+
+  PortId nic(const std::string& name) const {
+    return testing::port_named(collector->topology(), name);
+  }
+
+  void pin(uint32_t forward, uint32_t reverse, const std::string& dst = "gpu-03:eth0") {
+    wire::ProbeRequest request;
+    wire::ProbeRequest::Pin& asked = *request.add_pins();
+    asked.set_src(number(nic("gpu-01:eth0")));
+    asked.set_dst(number(nic(dst)));
+    asked.set_forward_port(forward);
+    asked.set_reverse_port(reverse);
+    asked.set_seconds(10);
+    ASSERT_EQ(request_problem(request, collector->topology()), std::nullopt);
+    collector->request(now, request);
+  }
+
+  std::vector<Flow> pinned() const {
+    std::vector<Flow> flows;
+    for (const auto& [id, planned] : collector->planner().flows()) {
+      if (planned.temporary) flows.push_back(planned.flow);
+    }
+    return flows;
+  }
+
+  // In gpu-01's plan, or -1.
+  int place_of(FlowId id) const {
+    const auto& flows = collector->plan_for("gpu-01")->probed();
+    for (int place = 0; place < flows.size(); ++place) {
+      if (flows[place].id() == number(id)) return place;
+    }
+    return -1;
+  }
+};
+
+TEST_F(CollectingJobs, AJobOutlastsPartitionsRestartsAndTopologies) {
+  const Time began = now;
+  declare("long", "gpu-[01-02]");
+  declare("short", "gpu-03");
+  tick();
+  declare("short", "");
+  tick();
+  restart();
+  EXPECT_FALSE(collector->jobs().running().contains("short"));
+  EXPECT_NE(logged_jobs().at("short").ended_us(), 0);
+  reload({.hosts = 6});
+  for (int minute = 0; minute < 120; minute += 10) tick(10min);
+
+  const auto jobs = logged_jobs();
+  ASSERT_EQ(jobs.size(), 1U);
+  EXPECT_EQ(jobs.at("long").started_us(), to_micros(began));
+  EXPECT_EQ(jobs.at("long").ended_us(), 0);
+  EXPECT_THAT(jobs.at("long").hosts(), ::testing::ElementsAre("gpu-01", "gpu-02"));
+}
+
+TEST_F(CollectingJobs, AnEndThatTheStoreLostIsRestated) {
+  declare("job", "gpu-01");
+  tick();
+  declare("job", "");
+  collector->take_records();
+  keeper->start_over(*collector);
+  tick();
+  EXPECT_NE(logged_jobs().at("job").ended_us(), 0);
+}
+
+TEST_F(CollectingJobs, TicksTellOfAFailingSchedulerUntilItAnswers) {
+  collector->follow_scheduler(now, kSlurmSource, fail("squeue failed"));
+  reload({.hosts = 6});
+  EXPECT_THAT(warm_up().back().tick().scheduler_problems(),
+              ::testing::ElementsAre("cannot list the jobs of slurm: squeue failed"));
+  collector->follow_scheduler(now, kSlurmSource, {});
+  tick();
+  EXPECT_THAT(warm_up().back().tick().scheduler_problems(), IsEmpty());
+}
+
+TEST_F(CollectingJobs, AReportCarriesItsAgentsClockOffsetWhateverItsDelay) {
+  enrol_all();
+  wire::JobReport report;
+  report.set_agent("gpu-01");
+  for (const Duration delay : {0s, 3s}) {
+    report.set_sent_at_us(to_micros(now - 1h - delay));
+    collector->ingest_jobs(now, report);
+    EXPECT_EQ(Duration(collector->take_records().back().job_report().clock_offset_us()), 1h);
+  }
+}
+
+TEST_F(CollectingJobs, MalformedReportsAndPinsAreNamed) {
+  wire::JobReport report;
+  EXPECT_THAT(job_report_problem(report), Optional(HasSubstr("name is empty")));
+  report.set_agent("gpu-01");
+  wire::Timings& timings = *report.add_processes()->add_timings();
+  timings.add_sequences(1);
+  timings.add_bytes(1);
+  timings.add_ages_ms(1);
+  EXPECT_THAT(job_report_problem(report), Optional(HasSubstr("one entry in each column")));
+  timings.add_durations_us(1);
+  EXPECT_EQ(job_report_problem(report), std::nullopt);
+  report.add_events()->set_at_us(-1);
+  EXPECT_THAT(job_report_problem(report), Optional(HasSubstr("times are impossible")));
+
+  wire::ProbeRequest request;
+  wire::ProbeRequest::Pin& asked = *request.add_pins();
+  EXPECT_THAT(request_problem(request, collector->topology()), Optional(HasSubstr("its seconds")));
+  asked.set_seconds(1);
+  asked.set_dst(1);
+  EXPECT_THAT(request_problem(request, collector->topology()),
+              Optional(HasSubstr("1 is not a NIC")));
+  asked.set_reverse_port(65536);
+  EXPECT_THAT(request_problem(request, collector->topology()), Optional(HasSubstr("port 65536")));
+}
+
+TEST_F(CollectingJobs, APinnedFlowHasItsPortsIsTracedAndLastsWhileItIsAskedFor) {
+  enrol_all();
+  pin(62001, 62002);
+  tick();
+  const FlowId id = pinned().at(0).id;
+  const wire::Plan::Flow& planned = collector->plan_for("gpu-01")->probed().at(place_of(id));
+  EXPECT_EQ(planned.source_port(), 62001U);
+  EXPECT_EQ(planned.peer_source_port(), 62002U);
+  EXPECT_EQ(planned.switches(), 3U);
+  EXPECT_TRUE(trace(id, 3).exact());
+  for (int renewal = 0; renewal < 4; ++renewal) {
+    pin(62001, 62002);
+    tick(5s);
+    ASSERT_EQ(pinned().size(), 1U);
+    EXPECT_EQ(pinned()[0].id, id);
+  }
+  tick(5s);
+  EXPECT_EQ(place_of(id), -1);
+  EXPECT_EQ(collector->planner().temporary_flows().pins(), 0U);
+}
+
+TEST_F(CollectingJobs, APinFindsItsFlowAgainAfterARestart) {
+  enrol_all();
+  pin(62001, 62002);
+  tick();
+  const FlowId id = pinned().at(0).id;
+  restart();
+  pin(62001, 62002);
+  ASSERT_EQ(pinned().size(), 1U);
+  EXPECT_EQ(pinned()[0].id, id);
+}
+
+TEST_F(CollectingJobs, APinDoesWithoutAPortThatCannotBeHad) {
+  enrol_all();
+  pin(50001, 62002);
+  pin(50002, 62002);
+  tick();
+  ASSERT_EQ(pinned().size(), 1U);
+  const Flow first = pinned()[0];
+  EXPECT_GE(first.legs[0].source_port, 61000);
+  EXPECT_EQ(first.legs[1].source_port, 62002);
+
+  wire::ReportBatch sent = batch(1);
+  sent.mutable_reports(0)->set_plan_version(collector->plan_for("gpu-01")->version());
+  wire::FlowTrouble& trouble = *sent.mutable_reports(0)->add_troubles();
+  trouble.set_index(place_of(first.id));
+  trouble.set_reverse_unpinned(true);
+  collector->ingest(now, sent);
+  pin(50001, 62002);
+  ASSERT_EQ(pinned().size(), 1U);
+  EXPECT_NE(pinned()[0].legs[1].source_port, 62002);
+}
+
+TEST_F(CollectingJobs, PinsAreBoundedAndNeedNicsThatCanPair) {
+  pin(62000, 62000);
+  enrol_all();
+  pin(62000, 62000, "gpu-01:eth1");
+  EXPECT_THAT(pinned(), IsEmpty());
+  for (uint32_t port = 62000; port < 62100; ++port)
+    pin(port, port, port % 2 == 0 ? "gpu-03:eth0" : "gpu-04:eth0");
+  ASSERT_EQ(pinned().size(), TemporaryFlowOptions().pins_per_nic);
+  EXPECT_EQ(pinned()[0].legs[0].source_port, 62000);
+  tick(10s);
+  pin(63000, 63000);
+  EXPECT_EQ(pinned().size(), 1U);
 }
 
 }  // namespace
