@@ -156,13 +156,9 @@ http::Response show_job(const Sources& sources, const http::Request& request) {
         404,
         fmt::format("there is no job '{}' on record; `fabricscope jobs` lists those running", id));
   }
-  const Time newest = sources.engine.evidence().now();
-  if (at && !view->has_ended_at() && *at > newest + JobHistory::kLongestTickGap) {
-    forget_diagnosis(*view, "The evidence does not reach that time.");
-    view->clear_incidents();
-  }
   // What is past does not go stale.
-  return at && *at <= newest ? http::reply(request, *view) : reply(sources, request, *view);
+  return at && *at <= sources.engine.evidence().now() ? http::reply(request, *view)
+                                                      : reply(sources, request, *view);
 }
 
 void describe_job_metrics(const Engine& engine, Scrape& scrape) {

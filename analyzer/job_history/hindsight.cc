@@ -71,7 +71,7 @@ Result<std::optional<api::JobView>> look_back(JobHistory& history, const std::st
   const bool lost_track =
       time - from_timestamp(view->at()) > JobHistory::kRestateEvery + JobHistory::kLongestTickGap;
   if (*in_gap || lost_track) {
-    forget_diagnosis(*view, "The collector or the analyzer kept no record of that time.");
+    forget_diagnosis(*view, "There is no evidence of that time.");
   } else if (with_hindsight.at().seconds() > view->at().seconds() &&
              with_hindsight.started_at().seconds() == view->started_at().seconds()) {
     view = with_hindsight;

@@ -128,6 +128,7 @@ Result<std::optional<api::JobView>> JobHistory::after(const std::string& id, Tim
 }
 
 Result<bool> JobHistory::is_in_gap(Time time) {
+  if (time > now_ + kLongestTickGap) return true;
   const int64_t second = whole_seconds(time);
   for (const auto& [began, ended] : unsaved_gaps_) {
     if (whole_seconds(began) < second && second < whole_seconds(ended)) return true;

@@ -101,6 +101,7 @@ TEST_F(JobsInHindsight, NothingIsClearedForATimeThatWasNotWatched) {
     EXPECT_EQ(at(610s).network(), "cleared");
     must(history->save());
   }
+  EXPECT_EQ(at(700s).network(), "unknown");
   EXPECT_THAT(at(-10s).summary(), HasSubstr("had not started"));
   EXPECT_EQ(at(-10s).network(), "unknown");
   run_until(2h, 20s, false);
