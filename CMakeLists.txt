@@ -76,6 +76,13 @@ add_subdirectory(analyzer)
 add_custom_target(programs
                   DEPENDS fabricscope-agent fabricscope-collector fabricscope-analyzer fabricscope)
 
+if(FABRICSCOPE_SANITIZE)
+  # The tests spend less time in these than optimizing them would take.
+  foreach(library cli daemon import job_formats job_watch lldp switches)
+    target_compile_options(fabricscope_${library} PRIVATE -O0)
+  endforeach()
+endif()
+
 if(FABRICSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)
