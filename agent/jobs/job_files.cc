@@ -11,8 +11,16 @@ namespace {
 
 // A log tells of a process's set-up only at its beginning. Old timings are of no use.
 constexpr uint64_t kOldLogBytes = 16 << 20;
+// So many in a row are no torn write.
+constexpr uint64_t kLeastForeignLines = 10;
 
 }  // namespace
+
+struct JobFiles::InspectorFile {
+  FilePattern::Match match;
+  bool shared = false;
+  uint64_t bad_in_a_row = 0;
+};
 
 struct JobFiles::LogFile {
   bool shared = false;
@@ -38,10 +46,9 @@ JobFiles::JobFiles(const JobOptions& options, const std::vector<std::string>& ho
                     [&](const auto& it) { return shared && is_other_hosts_output(it.path); });
       return matches;
     };
-    const auto make_reader = [this, shared](const FilePattern::Match& file) -> LineReader {
-      return [this, shared, job = file.job](const FollowedLine& line) {
-        read_inspector_line(job, shared, line);
-      };
+    const auto make_reader = [this, shared](const FilePattern::Match& match) -> LineReader {
+      InspectorFile file{match, shared};
+      return [this, file](const FollowedLine& line) mutable { read_inspector_line(file, line); };
     };
     followers_.emplace_back(list, make_reader, FollowerOptions());
   }
@@ -66,6 +73,7 @@ void JobFiles::pass(Time now) {
     counts_.open_files += follower.open_files();
     if (problem_.empty()) problem_ = follower.problem();
   }
+  if (problem_.empty() && now < format_problem_until_) problem_ = format_problem_;
 }
 
 bool JobFiles::is_this_host(std::string_view name) const {
@@ -82,15 +90,22 @@ bool JobFiles::is_other_hosts_output(const std::string& path) const {
   return mark != std::string_view::npos && !is_this_host(name.substr(0, mark));
 }
 
-void JobFiles::read_inspector_line(const std::string& job, bool shared, const FollowedLine& line) {
+void JobFiles::read_inspector_line(InspectorFile& file, const FollowedLine& line) {
   const auto record = inspector_.parse(line.text);
   if (!record || record->pid > UINT32_MAX) {
     ++counts_.bad_lines;
+    if (++file.bad_in_a_row >= kLeastForeignLines) {
+      format_problem_ = fmt::format(
+          "cannot read {} as NCCL Inspector's output: its lines are no records of operations",
+          file.match.path);
+      format_problem_until_ = now_ + JobWatch::kRestateInterval;
+    }
     return;
   }
-  LineSource source{job, static_cast<uint32_t>(record->pid), "", line.written_by};
+  file.bad_in_a_row = 0;
+  LineSource source{file.match.job, static_cast<uint32_t>(record->pid), "", line.written_by};
   if (!is_this_host(record->host)) {
-    if (shared) return;
+    if (file.shared) return;
     source.other_host = record->host.substr(0, 255);
   }
   with_watch_([&](JobWatch& watch) { watch.add_operation(now_, source, *record); });

@@ -33,11 +33,12 @@ class JobFiles {
   const std::string& problem() const { return problem_; }
 
  private:
+  struct InspectorFile;
   struct LogFile;
 
   bool is_this_host(std::string_view name) const;
   bool is_other_hosts_output(const std::string& path) const;
-  void read_inspector_line(const std::string& job, bool shared, const FollowedLine& line);
+  void read_inspector_line(InspectorFile& file, const FollowedLine& line);
   void read_log_line(LogFile& file, const FollowedLine& line);
 
   std::vector<std::string> host_names_;
@@ -47,6 +48,8 @@ class JobFiles {
   Time now_;
   Counts counts_;
   std::string problem_;
+  std::string format_problem_;
+  Time format_problem_until_;
 };
 
 }  // namespace fabricscope::agent

@@ -14,15 +14,16 @@ uint64_t thinning_hash(uint64_t sequence) {
   return bits ^ (bits >> 31);
 }
 
-bool is_kept_sooner(const TimedOperation& a, const TimedOperation& b) {
-  return thinning_hash(a.sequence) < thinning_hash(b.sequence);
-}
-
 }  // namespace
 
 void TimingSeries::add(const TimedOperation& operation) {
-  if (added_++ == 0 || operation.sequence >= latest_.sequence) latest_ = operation;
-  sample_.push_back(operation);
+  const auto is_kept_sooner = [](const Entry& a, const Entry& b) {
+    return thinning_hash(a.operation.sequence) < thinning_hash(b.operation.sequence);
+  };
+  const Entry entry{operation.whole_step ? added_ : operation.sequence, operation};
+  ++added_;
+  if (entry.order >= latest_.order) latest_ = entry;
+  sample_.push_back(entry);
   std::push_heap(sample_.begin(), sample_.end(), is_kept_sooner);
   if (sample_.size() > kMostKept) {
     std::pop_heap(sample_.begin(), sample_.end(), is_kept_sooner);
@@ -32,12 +33,13 @@ void TimingSeries::add(const TimedOperation& operation) {
 
 wire::Timings TimingSeries::report(Time now) const {
   std::map<uint64_t, const TimedOperation*> kept;
-  for (const TimedOperation& it : sample_) kept[it.sequence] = &it;
-  if (added_ > 0) kept[latest_.sequence] = &latest_;
+  for (const Entry& it : sample_) kept[it.order] = &it.operation;
+  if (added_ > 0) kept[latest_.order] = &latest_.operation;
   wire::Timings timings = heading_;
   uint64_t previous = 0;
-  for (const auto& [sequence, it] : kept) {
-    timings.add_sequences(static_cast<int64_t>(sequence - std::exchange(previous, sequence)));
+  for (const auto& [order, it] : kept) {
+    timings.add_sequences(
+        static_cast<int64_t>(it->sequence - std::exchange(previous, it->sequence)));
     timings.add_bytes(it->bytes);
     timings.add_durations_us(static_cast<uint64_t>(it->duration.count()));
     timings.add_ages_ms(static_cast<uint32_t>(std::max(Duration(), now - it->seen_at) / 1ms));

@@ -30,9 +30,15 @@ class TimingSeries {
   wire::Timings report(Time now) const;
 
  private:
+  // Steps are in the order of their coming, as their count may start over. Others go by sequence.
+  struct Entry {
+    uint64_t order = 0;
+    TimedOperation operation;
+  };
+
   wire::Timings heading_;
-  std::vector<TimedOperation> sample_;  // a heap, with the greatest hash on top
-  TimedOperation latest_;
+  std::vector<Entry> sample_;  // a heap, with the greatest hash on top
+  Entry latest_;
   uint32_t added_ = 0;
 };
 

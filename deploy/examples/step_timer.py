@@ -28,6 +28,8 @@ from urllib.parse import urlsplit
 
 class StepTimer:
     def __init__(self, job: str, rank: int, ranks: int, url: str = "http://127.0.0.1:7412") -> None:
+        if not url.startswith("http://"):
+            raise ValueError(f"the agent's URL must be like http://127.0.0.1:7412, not {url!r}")
         self._sender = {"job": str(job), "rank": int(rank), "ranks": int(ranks), "pid": os.getpid()}
         self._agent = http.client.HTTPConnection(urlsplit(url).netloc, timeout=2)
         self._waiting: queue.Queue[dict[str, float]] = queue.Queue(256)
