@@ -12,15 +12,6 @@ namespace {
 // A sender alone says only that the loss is somewhere on the way to its peers, or back.
 constexpr double kOwnLinkChance = 0.5;
 
-// Drivers count a loss as a retransmission, or as what caused one, or as both.
-std::optional<double> resends_in(const Period& period) {
-  const auto naks = period.count(Metric::RX_SEQUENCE_NAKS);
-  const auto timeouts = period.count(Metric::ACK_TIMEOUTS);
-  const auto causes =
-      naks || timeouts ? std::optional(naks.value_or(0) + timeouts.value_or(0)) : std::nullopt;
-  return std::max(period.count(Metric::RETRANSMITS), causes);
-}
-
 std::optional<double> gaps_in(const Period& period) {
   return period.count(Metric::RX_OUT_OF_SEQUENCE);
 }
@@ -125,6 +116,14 @@ Finding describe_retries(const Evidence& evidence, RetryGroup group) {
 }
 
 }  // namespace
+
+std::optional<double> resends_in(const Period& period) {
+  const auto naks = period.count(Metric::RX_SEQUENCE_NAKS);
+  const auto timeouts = period.count(Metric::ACK_TIMEOUTS);
+  const auto causes =
+      naks || timeouts ? std::optional(naks.value_or(0) + timeouts.value_or(0)) : std::nullopt;
+  return std::max(period.count(Metric::RETRANSMITS), causes);
+}
 
 void RetransmitDetector::recall(const Evidence& evidence, const Memory& memory) {
   CounterDetector::recall(evidence, memory);

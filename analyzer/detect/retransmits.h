@@ -21,6 +21,9 @@ struct RetransmitOptions {
   size_t most_faults = 4;
 };
 
+// Drivers count a loss as a retransmission, or as what caused one, or as both.
+std::optional<double> resends_in(const Period& period);
+
 // packet_loss that is too faint for probes: NICs keep retransmitting or timing out. The senders
 // that do, and the receivers that see gaps, narrow it to the links between them. It is quiet for a
 // peer that has died, for congestion, on a sprayed fabric, and where another incident lies on the

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "analyzer/evidence/evidence.h"
@@ -25,7 +26,15 @@ class JobFabric {
   std::vector<std::vector<FlowSlot>> ask(const Evidence& evidence, wire::ProbeRequest& request);
 
   // For a job of `evidence.jobs()`, as of the last update. It is cheap: nothing is worked out here.
+  // In a large fabric, a job with no trouble may be `unknown` while it waits for its turn.
   const api::JobNetwork& network_of(const LiveJob& job) const;
+  // The same without that wait, for the view of one job. It takes time in proportion to its links.
+  api::JobNetwork examine(const Evidence& evidence, const LiveJob& job) const;
+
+ private:
+  class Joins;
+
+  std::unique_ptr<Joins> joins_;
 };
 
 }  // namespace fabricscope::analyzer

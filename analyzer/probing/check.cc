@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include <boost/math/special_functions/gamma.hpp>
-
 #include "analyzer/detect/detector.h"
-#include "analyzer/localize/distributions.h"
+#include "analyzer/probing/leaf_groups.h"
+#include "analyzer/probing/loss_limits.h"
 #include "common/base/text.h"
 
 namespace fabricscope::analyzer {
@@ -16,16 +15,6 @@ constexpr int kMostHostsChecked = 4096;
 constexpr Duration kToBegin = 2s;
 constexpr Duration kToReport = 3s;
 constexpr Duration kOvertimeStep = 2s;
-// Loss is worth a word when healthy links at their worst would cause it once in 100 checks.
-constexpr double kHealthyAtWorst = 5;
-constexpr double kSurprisingNats = 4.6;
-constexpr double kFewestNotable = 3;
-constexpr double kAlwaysNotable = 1e-3;
-
-// The ratio that would have lost more than this 19 times in 20.
-double upper_limit(const Tally& tally) {
-  return std::min(1.0, boost::math::gamma_p_inv(tally.lost + 1, 0.95) / tally.sent);
-}
 
 bool is_about_the_agent(const api::Incident& incident) {
   return incident.kind() == "agent_silent" || incident.kind() == "host_stall";
@@ -127,32 +116,19 @@ Check::Check(const Evidence& evidence, std::vector<DeviceId> hosts, Duration len
       give_up_at_(probe_until_ + kOvertime),
       between_(links_between(evidence)) {}
 
-// Walks down from all the leaves at once towards each of them in turn.
 std::vector<bool> Check::links_between(const Evidence& evidence) const {
   const Topology& topology = evidence.topology();
   std::vector<bool> links(topology.link_count());
-  std::set<DeviceId> leaves;
+  std::vector<PortId> nics;
   for (const DeviceId host : hosts_) {
     for (const PortId nic : topology.device(host).ports) {
       links[index(link_from(nic))] = links[index(link_into(nic))] = true;
-      if (hosts_.size() > 1 && !topology.is_nic(far_end(nic)))
-        leaves.insert(topology.owner(far_end(nic)));
+      if (hosts_.size() > 1) nics.push_back(nic);
     }
   }
-  for (const DeviceId target : leaves) {
-    std::vector<DeviceId> queue(leaves.begin(), leaves.end());
-    std::vector<bool> queued(topology.devices().size());
-    for (size_t next = 0; next < queue.size(); ++next) {
-      const int distance = evidence.routes().distance(queue[next], target);
-      for (const PortId port : topology.device(queue[next]).ports) {
-        const DeviceId there = topology.owner(far_end(port));
-        if (evidence.routes().distance(there, target) + 1 != distance) continue;
-        links[index(link_from(port))] = true;
-        if (!queued[index(there)]) queue.push_back(there);
-        queued[index(there)] = true;
-      }
-    }
-  }
+  size_t work = 0;
+  for (const LinkId link : LeafGroups(topology, nics).links(evidence.routes(), work))
+    links[index(link)] = true;
   return links;
 }
 
@@ -205,7 +181,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
   const Interval period{started_at_, evidence.now()};
   api::Check check;
   Tally probes;
-  double healthy_losses = 0;
+  double crossings = 0;
   std::map<LinkId, Tally> by_link;
   for (const auto& [slot, id] : flows_) {
     if (flows.flow(slot).id != id) continue;
@@ -214,7 +190,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
       const Path& path = flows.legs().path(leg_of(slot, direction));
       const Tally tally = flows.tally(leg_of(slot, direction), period);
       probes += {direction == Direction::kForward ? tally.sent : 0, tally.lost};
-      healthy_losses += tally.sent * path.length() * background * kHealthyAtWorst;
+      crossings += tally.sent * path.length();
       path.each_link([&](LinkId link) {
         if (between_[index(link)] && tally.sent >= 1) by_link[link] += tally;
       });
@@ -227,8 +203,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
   check.set_links_covered(static_cast<uint32_t>(by_link.size()));
   std::vector<double> limits;
   limits.reserve(by_link.size());
-  for (const auto& [link, tally] : by_link)
-    limits.push_back(round_to_digits(upper_limit(tally), 2));
+  for (const auto& [link, tally] : by_link) limits.push_back(upper_limit(tally));
   std::sort(limits.begin(), limits.end());
   if (!limits.empty()) {
     check.set_faintest_loss(limits.back());
@@ -240,10 +215,7 @@ api::Check Check::sum_up(const Evidence& evidence, double background,
     if (it.incident().state() == "open" && touches(topology, it.incident(), between_))
       *check.add_incidents() = it.incident();
   }
-  const bool notable = probes.lost >= kFewestNotable &&
-                       (probes.ratio() >= kAlwaysNotable ||
-                        excess_nats(probes.lost, healthy_losses) >= kSurprisingNats);
-  conclude(check, notable, all_probed);
+  conclude(check, is_notable_loss(probes, crossings, background), all_probed);
   return check;
 }
 

@@ -2,6 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/live_jobs/job_book.h"
+
 namespace fabricscope::testing {
 namespace {
 
@@ -82,6 +85,28 @@ void Cluster::survey(const wire::Survey& survey) {
   collector_->ingest(now_, std::move(batch));
 }
 
+void Cluster::declare_job(const std::string& id, const std::string& hosts, bool ended) {
+  api::JobDeclaration declaration;
+  declaration.set_id(id);
+  declaration.add_hosts(hosts);
+  declaration.set_ended(ended);
+  must(collector_->declare(now_, declaration));
+}
+
+void Cluster::report_jobs(const std::string& host, wire::JobReport report) {
+  const Duration skew = hosts_.at(host).skew;
+  report.set_agent(host);
+  report.set_at_us(to_micros(now_ + skew));
+  report.set_sent_at_us(report.at_us());
+  report.set_following_since_us(to_micros(kStart + skew));
+  for (wire::LogEvent& event : *report.mutable_events()) event.set_at_us(report.at_us());
+  collector_->ingest_jobs(now_, std::move(report));
+}
+
+const api::JobNetwork& Cluster::network_of(const std::string& job) const {
+  return engine_->job_fabric().network_of(evidence().jobs().jobs().at(job));
+}
+
 void Cluster::restart_analyzer() {
   engine_ = std::make_unique<analyzer::Engine>(engine_->progress());
   engine_->apply(log_);
@@ -106,8 +131,10 @@ void Cluster::fetch_plan(Host& host) {
 }
 
 void Cluster::talk_to_collector(Host& host) {
-  for (wire::Report& report : host.agent->take_reports())
+  for (wire::Report& report : host.agent->take_reports()) {
+    if (on_report) on_report(report);
     *host.spool.add_reports() = std::move(report);
+  }
   if (!collector_ || host.cut_off) return;
   if (now_.time_since_epoch() % 500ms == Duration()) {
     wire::Registration registration = host.agent->registration();

@@ -8,6 +8,7 @@
 
 #include "analyzer/engine.h"
 #include "collector/collector.h"
+#include "proto/jobs.pb.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/network.h"
 #include "tests/support/scratch.h"
@@ -55,9 +56,16 @@ class Cluster {
   // As if the analyzer had asked.
   void request(const wire::ProbeRequest& request);
 
+  // Hosts may be a Slurm host list.
+  void declare_job(const std::string& id, const std::string& hosts, bool ended = false);
+  // As if that host's agent had just cut it. This sets its name and its times.
+  void report_jobs(const std::string& host, wire::JobReport report);
+
   Time now() const { return now_; }
   const collector::Collector& collector() const { return *collector_; }
   const analyzer::Evidence& evidence() const { return engine_->evidence(); }
+  // Whether it is the network, for a job that the analyzer knows.
+  const api::JobNetwork& network_of(const std::string& job) const;
   const wire::LogBatch& log() const { return log_; }
   std::vector<api::Incident> open() const { return engine_->tracker().open(); }
   // Resolved ones first.
@@ -67,6 +75,8 @@ class Cluster {
 
   const Topology topology;
   Network network;
+  // May add to each report as it leaves its agent, as a reader of counters does.
+  std::function<void(wire::Report&)> on_report;
 
  private:
   struct Host {

@@ -12,10 +12,14 @@ class Network::Nic : public agent::Transport {
     network_.nics_[port_] = this;
     info_.endpoint.address = network.topology_.port(port).address.value();
     info_.max_payload_bytes = 4096;
+    info_.timestamps = network.timestamps;
     info_.source_ports.set_rule(network.rule);
     if (network.rule == wire::SourcePorts::RULE_SOCKET) {
       info_.source_ports.set_first(61000);
       info_.source_ports.set_last(65535);
+    } else if (network.rule == wire::SourcePorts::RULE_FLOW_LABEL) {
+      info_.source_ports.set_first(0xC000);
+      info_.source_ports.set_last(0xFFFF);
     } else if (network.rule == wire::SourcePorts::RULE_QUEUE_PAIR) {
       info_.endpoint.queue_pair = ++network.openings_;
       for (uint32_t i = 0; i < 32; ++i)
@@ -103,6 +107,13 @@ std::optional<LinkId> Network::next_link(DeviceId here, PortId from, PortId to,
                                           source_port};
   // By ranges of the hash, so that losing one way moves the flows of its neighbours too.
   return ways[boost::hash_range(fields.begin(), fields.end()) % 4096 * ways.size() / 4096];
+}
+
+std::vector<LinkId> Network::links_taken(PortId from, PortId to, uint16_t source_port) {
+  std::vector<LinkId> links{fabricscope::link_from(from)};
+  while (to_port(links.back()) != to)
+    links.push_back(next_link(topology_.to_device(links.back()), from, to, source_port).value());
+  return links;
 }
 
 IpAddress Network::answering_address(LinkId arrived_by, PortId from, PortId to,

@@ -30,9 +30,12 @@ class Network {
 
   Result<std::unique_ptr<agent::Transport>> open(PortId nic);
   bool has_mail(DeviceId host) const;
+  // The way that a packet would take now.
+  std::vector<LinkId> links_taken(PortId from, PortId to, uint16_t source_port);
 
   // With RULE_QUEUE_PAIR, every opening gives a NIC a new queue pair and new source ports.
   wire::SourcePorts::Rule rule = wire::SourcePorts::RULE_SOCKET;
+  wire::NicReport::Timestamps timestamps = wire::NicReport::TIMESTAMPS_USER;
   std::map<LinkId, Loss> losses;
   double background = 0;
   // Changing it reroutes every flow.

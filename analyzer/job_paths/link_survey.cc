@@ -1,0 +1,264 @@
+#include "analyzer/job_paths/link_survey.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/probing/loss_limits.h"
+#include "common/base/text.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+constexpr double kProbesWantedOnALink = 3000;
+constexpr double kSeldomMissed = 0.05;
+constexpr size_t kMostLossyLinksCounted = 64;
+constexpr size_t kWorkOfATally = 40;
+
+// A link has a queue if this many of its flows, and this share of them, are held up.
+constexpr size_t kFewestHeldUp = 3;
+constexpr double kShareHeldUp = 0.75;
+// A flow that is too new to have a baseline is held up if it is this far behind the faster ones.
+constexpr double kTimesTheUsual = 10;
+constexpr double kLeastHoldUpNs = 500'000;
+constexpr Duration kRoundTripFreshFor = 15s;
+
+class LinkSurveyor {
+ public:
+  LinkSurveyor(const Evidence& evidence, const JobConnections& job, Interval window,
+               double background, const ComponentSet& faults)
+      : evidence_(evidence),
+        flows_(evidence.flows()),
+        job_(job),
+        window_(window),
+        background_(background),
+        faults_(faults) {}
+
+  LinkSurvey run(std::span<const LinkId> links) {
+    survey_.links = static_cast<uint32_t>(links.size());
+    // Odd, so that it takes both directions of cables.
+    const size_t stride = ((links.size() - 1) / LinkSurvey::kMostCounted + 1) | 1U;
+    size_t lossy = 0;
+    for (size_t at = 0; at < links.size(); ++at) {
+      if (at % stride == 0) {
+        count(links[at]);
+        continue;
+      }
+      const std::span<const LegId> legs = flows_.legs().on(links[at]);
+      survey_.work += legs.size() / 4 + 1;
+      survey_.covered += legs.empty() ? 0 : 1;
+      if (legs.empty()) note_unprobed(links[at]);
+      if (lossy < kMostLossyLinksCounted && has_repeated_loss(legs)) {
+        ++lossy;
+        note_loss(links[at], read(links[at]));
+      }
+    }
+    sum_up();
+    find_queue();
+    return std::move(survey_);
+  }
+
+ private:
+  struct Reading {
+    Tally tally;        // of the legs that are known to cross it
+    Tally possible;     // of the others, by their shares
+    double missed = 1;  // the chance that none of those others does
+    double crossings = 0;
+    std::vector<FlowSlot> slots;  // that are known to cross it, and still probed
+  };
+
+  bool is_left_out(LegId leg) const {
+    return flows_.may_be_lossy(leg) &&
+           faults_.greatest_share(evidence_.routes(), flows_.legs().path(leg)) > 0;
+  }
+
+  bool has_repeated_loss(std::span<const LegId> legs) const {
+    size_t lost = 0;
+    for (const LegId leg : legs) {
+      if (!flows_.may_be_lossy(leg) || is_left_out(leg)) continue;
+      flows_.each_loss(leg, [&](const Loss& it) { lost += window_.contains(it.sent_at) ? 1 : 0; });
+    }
+    return lost > 2;
+  }
+
+  const Tally& tally_of(LegId leg) {
+    const auto [entry, fresh] = tallies_.try_emplace(leg);
+    if (fresh && !is_left_out(leg)) entry->second = flows_.tally(leg, window_);
+    survey_.work += fresh ? kWorkOfATally : 1;
+    return entry->second;
+  }
+
+  Reading read(LinkId link) {
+    // Thousands of legs may each have a small share in a link. Some of them give a lower bound.
+    constexpr size_t kMostLegsRead = 256;
+    std::vector<Crossing> legs;
+    flows_.legs().add_crossings(link, legs);
+    survey_.work += legs.size();
+    legs.resize(std::min(legs.size(), std::max(kMostLegsRead, flows_.legs().on(link).size())));
+    Reading reading;
+    for (const Crossing& it : legs) {
+      const Tally& own = tally_of(it.leg);
+      const Tally part{own.sent * it.share, own.lost * it.share};
+      if (it.share < 1 && !evidence_.last_tick().sprayed()) {
+        reading.possible += part;
+        reading.missed *= own.sent >= 1 ? 1 - it.share : 1;
+        continue;
+      }
+      reading.tally += part;
+      reading.crossings += part.sent * flows_.legs().path(it.leg).length();
+      if (!flows_.flow(it.leg).retired()) reading.slots.push_back(slot_of(it.leg));
+    }
+    return reading;
+  }
+
+  void count(LinkId link) {
+    Reading reading = read(link);
+    ++survey_.counted;
+    note_loss(link, reading);
+    if (reading.tally.sent >= LinkSurvey::kFewestProbes) {
+      ++survey_.covered;
+      ++survey_.counted_covered;
+      limits_.push_back(upper_limit(reading.tally));
+    } else if (reading.missed <= kSeldomMissed &&
+               reading.possible.sent >= LinkSurvey::kFewestProbes) {
+      ++survey_.counted_likely;
+    } else {
+      note_unprobed(link);
+    }
+    if (reading.tally.sent < kProbesWantedOnALink) want_one_of(reading.slots);
+    flows_across_.emplace_back(link, std::move(reading.slots));
+  }
+
+  void note_unprobed(LinkId link) {
+    for (const PortId end : {from_port(link), to_port(link)}) {
+      if (job_.has_nic(end)) unprobed_.insert(end);
+    }
+  }
+
+  void note_loss(LinkId link, const Reading& reading) {
+    if (!is_notable_loss(reading.tally, reading.crossings, background_, survey_.links) ||
+        reading.tally.ratio() <= worst_ratio_)
+      return;
+    worst_ratio_ = reading.tally.ratio();
+    survey_.loss = fmt::format("{} of {} across {} were lost, there or elsewhere on their way.",
+                               format_count(reading.tally.whole_lost()),
+                               count_of(reading.tally.whole_sent(), "probe"),
+                               evidence_.topology().link_name(link));
+  }
+
+  // One that is wanted already if there is one, or else one that keeps most to the job's own NICs.
+  void want_one_of(const std::vector<FlowSlot>& slots) {
+    const auto merit = [&](FlowSlot slot) {
+      const ProbedFlow& flow = flows_.flow(slot);
+      return std::tuple(evidence_.is_attended(flow.src()) && evidence_.is_attended(flow.dst()),
+                        wanted_.contains(slot), job_.has_nic(flow.src()), job_.has_nic(flow.dst()));
+    };
+    const auto best = std::max_element(slots.begin(), slots.end(),
+                                       [&](FlowSlot a, FlowSlot b) { return merit(a) < merit(b); });
+    if (best != slots.end()) wanted_.insert(*best);
+  }
+
+  void sum_up() {
+    double crossings = 0;
+    for (const auto& [leg, tally] : tallies_) {
+      survey_.probes += tally;
+      crossings += tally.sent * flows_.legs().path(leg).length();
+    }
+    if (survey_.loss.empty() && is_notable_loss(survey_.probes, crossings, background_)) {
+      survey_.loss = fmt::format("{} of {} across its links were lost, in no one place.",
+                                 format_count(survey_.probes.whole_lost()),
+                                 count_of(survey_.probes.whole_sent(), "probe"));
+    }
+    std::sort(limits_.begin(), limits_.end());
+    if (!limits_.empty()) {
+      survey_.worst_limit = limits_.back();
+      survey_.median_limit = limits_[limits_.size() / 2];
+    }
+    for (const PortId nic : unprobed_)
+      survey_.unprobed_nics.push_back(evidence_.topology().port_name(nic));
+    survey_.wanted.assign(wanted_.begin(), wanted_.end());
+  }
+
+  // User-space timestamps would count a busy host as a queue.
+  const RoundTrip* round_trip_of(FlowSlot slot) const {
+    const HostProbes::Current* current = flows_.current(slot);
+    if (current == nullptr || current->round_trip.latest_ns() == 0 ||
+        current->delivered_at < window_.to - kRoundTripFreshFor)
+      return nullptr;
+    for (const PortId nic : flows_.flow(slot).senders) {
+      if (evidence_.nic(nic).timestamps <= wire::NicReport::TIMESTAMPS_USER) return nullptr;
+    }
+    return &current->round_trip;
+  }
+
+  void find_queue() {
+    std::map<FlowSlot, const RoundTrip*> trips;
+    std::vector<double> all_ns;
+    for (const auto& [link, slots] : flows_across_) {
+      for (const FlowSlot slot : slots) {
+        const auto [entry, fresh] = trips.try_emplace(slot);
+        if (fresh) entry->second = round_trip_of(slot);
+        if (fresh && entry->second != nullptr) all_ns.push_back(entry->second->latest_ns());
+      }
+    }
+    if (all_ns.empty()) return;
+    std::sort(all_ns.begin(), all_ns.end());
+    const double usual_ns = all_ns[all_ns.size() / 4];
+    size_t most_held = kFewestHeldUp - 1;
+    for (const auto& [link, slots] : flows_across_) {
+      const auto [held_ns, timed] = held_up(slots, trips, usual_ns);
+      if (held_ns.size() <= most_held ||
+          static_cast<double>(held_ns.size()) < kShareHeldUp * static_cast<double>(timed))
+        continue;
+      most_held = held_ns.size();
+      survey_.queue = fmt::format(
+          "Probes queue across {}: {} of {} take {:.0f} us there and back, where others take "
+          "{:.0f} us.",
+          evidence_.topology().link_name(link), most_held, count_of(timed, "flow"),
+          held_ns[most_held / 2] / 1000, usual_ns / 1000);
+    }
+  }
+
+  // The round trips of those that are held up, in order, and how many are timed.
+  static std::pair<std::vector<double>, size_t> held_up(
+      const std::vector<FlowSlot>& slots, const std::map<FlowSlot, const RoundTrip*>& trips,
+      double usual_ns) {
+    std::vector<double> held_ns;
+    size_t timed = 0;
+    for (const FlowSlot slot : slots) {
+      const RoundTrip* trip = trips.at(slot);
+      if (trip == nullptr) continue;
+      ++timed;
+      // A baseline alone would not do: a busy machine slows every flow alike.
+      const double ns = trip->latest_ns();
+      if ((trip->slow() && ns > 2 * usual_ns) || ns > kTimesTheUsual * usual_ns + kLeastHoldUpNs)
+        held_ns.push_back(ns);
+    }
+    std::sort(held_ns.begin(), held_ns.end());
+    return {std::move(held_ns), timed};
+  }
+
+  const Evidence& evidence_;
+  const FlowTable& flows_;
+  const JobConnections& job_;
+  Interval window_;
+  double background_;
+  const ComponentSet& faults_;
+  LinkSurvey survey_;
+  boost::unordered_flat_map<LegId, Tally> tallies_;
+  std::vector<std::pair<LinkId, std::vector<FlowSlot>>> flows_across_;
+  std::vector<double> limits_;
+  std::set<PortId> unprobed_;
+  std::set<FlowSlot> wanted_;
+  double worst_ratio_ = 0;
+};
+
+}  // namespace
+
+LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
+                        std::span<const LinkId> links, Interval window, double background,
+                        const ComponentSet& faults) {
+  if (links.empty()) return {};
+  return LinkSurveyor(evidence, job, window, background, faults).run(links);
+}
+
+}  // namespace fabricscope::analyzer

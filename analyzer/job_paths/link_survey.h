@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "analyzer/job_paths/connections.h"
+#include "analyzer/localize/component_set.h"
+
+namespace fabricscope::analyzer {
+
+// What probes, whoever sent them, show of a job's links over a window.
+struct LinkSurvey {
+  // Probes are counted on at most this many links, evenly spread. Loss is looked for on all.
+  static constexpr size_t kMostCounted = 512;
+  // A link is covered by this many, which would show a loss of 3%.
+  static constexpr double kFewestProbes = 100;
+
+  uint32_t links = 0;
+  uint32_t covered = 0;
+  // The links whose probes were counted; of those, the ones that are covered, and the ones that
+  // nearly surely are although traces do not show it.
+  uint32_t counted = 0;
+  uint32_t counted_covered = 0;
+  uint32_t counted_likely = 0;
+  std::vector<std::string> unprobed_nics;
+  Tally probes;
+  // Upper limits of the loss on the covered links.
+  std::optional<double> worst_limit;
+  std::optional<double> median_limit;
+  // Sentences; empty where there is no such thing.
+  std::string loss;
+  std::string queue;
+  // Flows across the links where a loss of 0.1% could still hide.
+  std::vector<FlowSlot> wanted;
+  size_t work = 0;  // in about the time that a look at one port takes
+
+  // Traffic that is spread over many links seldom meets the few that are left.
+  bool has_coverage() const {
+    return unprobed_nics.empty() && 10 * (counted_covered + counted_likely) >= 9 * counted;
+  }
+};
+
+// Legs that cross one of `faults` say nothing of their other links, and are left out.
+LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
+                        std::span<const LinkId> links, Interval window, double background,
+                        const ComponentSet& faults);
+
+}  // namespace fabricscope::analyzer

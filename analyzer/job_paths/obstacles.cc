@@ -1,0 +1,54 @@
+#include "analyzer/job_paths/obstacles.h"
+
+#include "analyzer/detect/pfc_storm.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+constexpr size_t kMostPlacesOfAnObstacle = 64;
+
+Harm harm_of(const api::Incident& incident) {
+  const std::string& kind = incident.kind();
+  const std::string& severity = incident.severity();
+  if (is_about_a_job(incident) || kind == "agent_silent" || kind == "host_stall")
+    return Harm::kNone;
+  if (severity == "page") return Harm::kCertain;
+  if (kind == "miscabling" || kind == "misconfiguration")
+    return severity == "info" ? Harm::kNone : Harm::kPossible;
+  // A link that is down and does not page is one that routing goes round.
+  return severity == "info" || kind == "link_down" ? Harm::kPossible : Harm::kCertain;
+}
+
+}  // namespace
+
+bool is_about_a_job(const api::Incident& incident) {
+  return incident.kind() == "straggler" || incident.kind() == "job_hang";
+}
+
+Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
+    : id(incident.id()),
+      summary(incident.summary()),
+      harm(harm_of(incident)),
+      opened_at(from_timestamp(incident.opened_at())) {
+  double total = 0;
+  for (const api::Suspect& it : incident.suspects()) {
+    if (suspects.size() == kMostPlacesOfAnObstacle) break;
+    const auto place = place_of(topology, it);
+    if (!place || it.confidence() <= 0) continue;
+    suspects.emplace_back(*place, it.confidence());
+    total += it.confidence();
+  }
+  for (auto& [place, confidence] : suspects) confidence /= total;
+}
+
+Obstacle::Obstacle(const Topology& topology, const stored::Tracked& tracked)
+    : Obstacle(topology, tracked.incident()) {
+  reach = places_in_storm(topology, tracked);
+  for (const std::string& name : tracked.companions()) {
+    if (const auto cable = Component::find(topology, "link", name)) reach.push_back(*cable);
+  }
+  reach.resize(std::min(reach.size(), kMostPlacesOfAnObstacle));
+}
+
+}  // namespace fabricscope::analyzer
