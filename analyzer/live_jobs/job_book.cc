@@ -36,7 +36,6 @@ class JobBook::Keeper {
 
   void declare(Time at, const wire::Job& declared, const Topology& topology);
   void respell(const Topology& topology);
-  void hear(Time at, const std::string& agent, const Topology& topology);
   void take(const wire::Record& record, const Topology& topology);
   void tick(Time now, const wire::Tick& tick);
   std::vector<std::string> warnings() const;
@@ -171,12 +170,6 @@ void JobBook::Keeper::respell(const Topology& topology) {
   }
 }
 
-void JobBook::Keeper::hear(Time at, const std::string& agent, const Topology& topology) {
-  if (hosts_.empty()) return;
-  const auto host = hosts_.find(topology.host_name(agent));
-  if (host != hosts_.end()) host->second.hear(at);
-}
-
 JobBook::Keeper::Entry* JobBook::Keeper::named(const std::string& name) {
   if (const auto it = entries_.find(name); it != entries_.end()) return &it->second;
   const auto alias = aliases_.find(name);
@@ -304,7 +297,6 @@ void JobBook::Keeper::take(const wire::Record& record, const Topology& topology)
   }
   const ReportClock clock(record);
   JobHost& host = hosts_[name];
-  host.hear(from_micros(record.at_us()));
   if (!host.is_news(report)) return;
   host.take(name, report, clock);
 
@@ -334,7 +326,7 @@ void JobBook::Keeper::tick(Time now, const wire::Tick& tick) {
   scheduler_problems_.assign(tick.scheduler_problems().begin(), tick.scheduler_problems().end());
   std::erase_if(strays_, [&](const auto& it) { return now - it.second > kJobWarningsLast; });
   std::erase_if(hosts_,
-                [&](const auto& it) { return now - it.second.heard_at > kForgetHostAfter; });
+                [&](const auto& it) { return now - it.second.reported_at > kForgetHostAfter; });
   std::vector<const JobHosts::value_type*> with_gpu_trouble;
   for (const auto& it : hosts_) {
     if (!it.second.gpu_troubles.empty() && now - it.second.reported_at <= kJobWarningsLast)
@@ -393,7 +385,6 @@ void JobBook::apply(const wire::Record& record, const Topology& topology) {
   const Time at = from_micros(record.at_us());
   if (record.has_topology()) keeper_->respell(topology);
   if (record.has_job() && !record.job().id().empty()) keeper_->declare(at, record.job(), topology);
-  if (record.has_report()) keeper_->hear(at, record.report().report().agent(), topology);
   if (record.has_job_report()) keeper_->take(record, topology);
   if (record.has_tick()) keeper_->tick(at, record.tick());
 }

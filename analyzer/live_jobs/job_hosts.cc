@@ -37,13 +37,6 @@ Time ReportClock::time_of(int64_t agent_us) const {
   return cut_at_ - age_between(agent_us, cut_us_);
 }
 
-void JobHost::hear(Time at) {
-  // Two missed reports of probes, and some grace.
-  constexpr Duration kBreak = 25s;
-  if (at - heard_at > kBreak) heard_since = at;
-  heard_at = at;
-}
-
 bool JobHost::is_news(const wire::JobReport& report) {
   constexpr size_t kCutsKept = 16;
   if (report.at_us() == 0) return true;

@@ -30,17 +30,11 @@ struct JobHost {
     Time at;           // when it was last known to hold; 0 for before its agent started
   };
 
-  // By any report of its agent's.
-  void hear(Time at);
   // Agents send in order, and again only what they have lately sent.
   bool is_news(const wire::JobReport& report);
   void take(const std::string& name, const wire::JobReport& report, const ReportClock& clock);
-  // From then to `heard_at`, whatever a job did here would be known.
-  Time watched_since() const { return std::max(heard_since, following_since); }
 
-  Time heard_at;
-  Time heard_since;
-  Time following_since;
+  Time following_since;          // its agent has missed nothing since then
   Time reported_at;              // of its last job report, as that was cut
   std::vector<int64_t> cuts_us;  // of the latest few, on the agent's clock
   std::vector<std::string> problems;

@@ -101,22 +101,21 @@ void JobPace::note_collective(const jobs::CompletedOperation& operation, Time en
 
 void JobPace::add(JobProcesses& processes, uint32_t process, const wire::Timings& timings,
                   Time cut_at, std::vector<Time>& ends) {
-  JobProcess::Place* place = processes.place_of(process, timings);
-  if (place == nullptr) return;
+  JobProcess::Place& place = processes.place_of(process, timings);
   Stepper* stepper = are_steps(timings) ? &steppers_[timings.rank()] : nullptr;
-  jobs::CompletedOperation operation{.process = stepper != nullptr ? timings.rank() : place->member,
+  jobs::CompletedOperation operation{.process = stepper != nullptr ? timings.rank() : place.member,
                                      .host = processes[process].host,
-                                     .group = place->group,
-                                     .type = place->type,
-                                     .synchronizing = place->synchronizing,
+                                     .group = place.group,
+                                     .type = place.type,
+                                     .synchronizing = place.synchronizing,
                                      .group_size = timings.ranks(),
                                      .group_hosts = timings.hosts(),
                                      .point_to_point = timings.point_to_point()};
   for (const auto& [own, row] : timed_rows(timings)) {
     const auto cell = [i = row](const auto& column) { return i < column.size() ? column[i] : 0; };
     const auto sequence = stepper != nullptr ? count_step(*stepper, own, cut_at) : own;
-    if (!sequence || (place->sequence && *sequence <= *place->sequence)) continue;
-    place->sequence = operation.sequence = *sequence;
+    if (!sequence || (place.sequence && *sequence <= *place.sequence)) continue;
+    place.sequence = operation.sequence = *sequence;
     operation.duration = bounded_micros(cell(timings.durations_us()));
     operation.bytes = cell(timings.bytes());
     const Time end = ends.emplace_back(cut_at - std::chrono::milliseconds(cell(timings.ages_ms())));
@@ -130,7 +129,7 @@ void JobPace::add(JobProcesses& processes, uint32_t process, const wire::Timings
     }
   }
   if (stepper == nullptr) return;
-  stepper->process = place->member;
+  stepper->process = place.member;
   stepper->cut_at = std::max(stepper->cut_at, cut_at);
 }
 
@@ -158,10 +157,8 @@ jobs::TimingVerdict JobPace::judge_steps(Time now) {
   const double added_s = to_seconds(slow.operation.duration) - slow.usual_s;
   if (best_step_s_ == 0 || jobs::median_of(steps_s_) - best_step_s_ >= added_s / 2) return verdict;
   verdict.slow_transfers.clear();
-  if (verdict.cause == jobs::TimingCause::kSlowTransfer) {
-    verdict.cause = jobs::TimingCause::kUntraced;
-    verdict.transfers_compared = false;
-  }
+  verdict.transfers_compared = false;
+  std::tie(verdict.cause, verdict.slowdown) = verdict.but_for_transfers;
   return verdict;
 }
 
@@ -228,6 +225,13 @@ void JobPace::judge(Time now, const JobProcesses& processes, LiveJob& job) {
 
   const auto named = [&](uint32_t process) { return processes.named(process); };
   job.pace = jobs::explain_timings(verdict, named, true);
+  if (verdict.cause == jobs::TimingCause::kTooLittle) {
+    job.pace->summary =
+        "Too little of its communication has been timed of late to compare its ranks.";
+    job.pace->advice =
+        "Do not drain anything on this evidence. It takes five steps of two ranks, with their time "
+        "in communication.";
+  }
   if (by_steps) {
     describe_steps(verdict, *job.pace);
   } else {

@@ -18,6 +18,8 @@ class JobPace {
            std::vector<Time>& ends);
   // Sets what `job` says of its pace and its transfers.
   void judge(Time now, const JobProcesses& processes, LiveJob& job);
+  // About a step, or a second if steps are shorter.
+  Duration round() const { return round_; }
 
  private:
   struct Stepper {

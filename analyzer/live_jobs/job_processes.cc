@@ -24,16 +24,15 @@ uint32_t JobProcesses::take(const std::string& host, const wire::ProcessReport& 
   return number;
 }
 
-JobProcess::Place* JobProcesses::place_of(uint32_t process, const wire::Timings& timings) {
+JobProcess::Place& JobProcesses::place_of(uint32_t process, const wire::Timings& timings) {
   constexpr size_t kMostPlaces = 512;
   JobProcess& owner = processes_[process];
-  if (owner.places.size() == kMostPlaces) return nullptr;
   const uint32_t group = names_.number(timings.group());
   const uint32_t type = names_.number(timings.type());
   std::optional<uint32_t> first_rank;
   for (JobProcess::Place& it : owner.places) {
     if (it.group != group) continue;
-    if (it.type == type && it.rank == timings.rank()) return &it;
+    if (it.type == type && it.rank == timings.rank()) return it;
     if (!first_rank) first_rank = it.rank;
   }
   const bool is_another = first_rank && *first_rank != timings.rank();
@@ -41,10 +40,11 @@ JobProcess::Place* JobProcesses::place_of(uint32_t process, const wire::Timings&
   if (are_steps(timings)) processes_[member].rank = timings.rank();
   const bool synchronizing =
       are_steps(timings) || (!timings.point_to_point() && jobs::synchronizes(timings.type()));
+  if (owner.places.size() == kMostPlaces) owner.places.erase(owner.places.begin());
   ++places_;
   owner.places.push_back(
       {group, type, timings.rank(), timings.ranks(), timings.hosts(), synchronizing, member});
-  return &owner.places.back();
+  return owner.places.back();
 }
 
 void JobProcesses::count_active(Time since, size_t job_hosts) {
@@ -55,7 +55,8 @@ void JobProcesses::count_active(Time since, size_t job_hosts) {
   std::vector<bool> counted;
   for (uint32_t number = 0; number < processes_.size(); ++number) {
     const JobProcess& it = processes_[number];
-    if (it.places.empty() || it.progress_at < since) continue;
+    const bool is_stopped = it.state == wire::ProcessReport::STATE_STOPPED;
+    if (it.places.empty() || (is_stopped ? it.reported_at : it.progress_at) < since) continue;
     active_.push_back(number);
     for (const JobProcess::Place& place : it.places)
       largest_group_ = std::max(largest_group_, place.ranks);

@@ -43,8 +43,8 @@ class JobProcesses {
  public:
   // Returns its number.
   uint32_t take(const std::string& host, const wire::ProcessReport& report, Time at);
-  // Null if the process has too many already.
-  JobProcess::Place* place_of(uint32_t process, const wire::Timings& timings);
+  // A process that has too many forgets its oldest.
+  JobProcess::Place& place_of(uint32_t process, const wire::Timings& timings);
 
   JobProcess& operator[](uint32_t process) { return processes_[process]; }
   const JobProcess& operator[](uint32_t process) const { return processes_[process]; }
@@ -53,10 +53,10 @@ class JobProcesses {
   const std::string& host_of(uint32_t process) const {
     return names_.name(processes_[process].host);
   }
-  // Of processes and places: a measure of its memory.
+  // The processes and places that it has had, which bound its memory.
   size_t size() const { return processes_.size() + places_; }
 
-  // Finds those that have completed an operation since then.
+  // Finds those that have completed an operation since then, or have been seen stopped.
   void count_active(Time since, size_t job_hosts);
   const std::vector<uint32_t>& active() const { return active_; }
   size_t active_hosts() const { return active_hosts_; }

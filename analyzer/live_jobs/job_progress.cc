@@ -46,8 +46,41 @@ void add_ranks_behind(const JobProcesses& processes, const std::vector<uint32_t>
   }
 }
 
+// A rank that stalls between operations holds its own host's group back, while like groups go on
+// until they need it. Several hosts that are behind may be stages of its pipeline, and tell
+// nothing.
+std::optional<jobs::Culprit> host_behind(const JobProcesses& processes,
+                                         const std::vector<uint32_t>& witnesses) {
+  using Kind = std::pair<uint32_t, uint32_t>;                  // type and size
+  std::map<Kind, std::map<uint32_t, uint64_t>> last_of_hosts;  // the least of each host's groups
+  for (const uint32_t process : witnesses) {
+    for (const JobProcess::Place& it : processes[process].places) {
+      if (!it.synchronizing || !it.sequence || it.hosts != 1) continue;
+      auto& hosts = last_of_hosts[{it.type, it.ranks}];
+      uint64_t& last = hosts.try_emplace(processes[process].host, *it.sequence).first->second;
+      last = std::min(last, *it.sequence);
+    }
+  }
+  std::map<uint32_t, std::string> behind;
+  for (const auto& [kind, hosts] : last_of_hosts) {
+    std::map<uint64_t, size_t> hosts_at;
+    for (const auto& [host, last] : hosts) ++hosts_at[last];
+    const auto [furthest, level] = *hosts_at.rbegin();
+    if (level == hosts.size()) continue;
+    if (level < 2) return std::nullopt;
+    for (const auto& [host, last] : hosts) {
+      if (last < furthest)
+        behind[host] = count_of(furthest - last, processes.names().name(kind.first));
+    }
+  }
+  if (behind.size() != 1) return std::nullopt;
+  return jobs::Culprit{{},
+                       processes.names().name(behind.begin()->first),
+                       fmt::format("holds its host {} behind all others", behind.begin()->second)};
+}
+
 jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& roots,
-                               Duration silence) {
+                               const std::vector<uint32_t>& witnesses, Duration silence) {
   jobs::JobFinding finding{.verdict = jobs::Verdict::kHang};
   std::vector<std::string> causes;
   causes.reserve(roots.size());
@@ -57,10 +90,14 @@ jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& r
         {it.rank, it.host, it.rank ? reason : fmt::format("{} ({})", reason, it.name)});
     causes.push_back(fmt::format("{} {}", it.name, reason));
   }
+  if (const auto host = roots.empty() ? host_behind(processes, witnesses) : std::nullopt) {
+    finding.culprits.push_back(*host);
+    causes.push_back(fmt::format("a process on {} {}", host->host, host->reason));
+  }
   finding.summary = fmt::format("The job has completed nothing for {}{}.", format_duration(silence),
-                                roots.empty() ? "" : ": " + list_of(causes, 3));
+                                causes.empty() ? "" : ": " + list_of(causes, 3));
   finding.advice =
-      roots.empty()
+      causes.empty()
           ? "No rank stands out, so do not drain anything yet. Unless it is in its first long "
             "checkpoint, take flight recorder dumps and give them to `fabricscope job diagnose`."
           : "The other ranks are only waiting. Look at those processes, and at their hosts' GPUs "
@@ -80,14 +117,6 @@ void JobProgress::add(Time end, Time watched_since) {
   at_ = end;
 }
 
-Time JobProgress::active_since() const {
-  return at_ - std::max(options_.least_with_cause, options_.times_longest * longest_pause());
-}
-
-Duration JobProgress::allowed_silence() const {
-  return std::max(options_.least_silence, options_.times_longest * longest_pause());
-}
-
 void JobProgress::judge(Time now, Time watched_since, const JobProcesses& processes,
                         const JobHosts& hosts, LiveJob& job) const {
   job.progress_at = at_;
@@ -96,11 +125,12 @@ void JobProgress::judge(Time now, Time watched_since, const JobProcesses& proces
   const Time since = std::max(at_, watched_since);
   if (job.at_rest || !knows_rhythm() || now - since < options_.least_with_cause) return;
 
-  // For how long each process is known to have been silent.
+  // For how long each is known to have been silent. Agents report it all the while, until it exits.
   const auto silence_of = [&](uint32_t process) {
     const auto host = hosts.find(processes.host_of(process));
     if (host == hosts.end()) return Duration();
-    return host->second.heard_at - std::max(since, host->second.watched_since());
+    const JobProcess& it = processes[process];
+    return (it.is_over() ? now : it.reported_at) - std::max(since, host->second.following_since);
   };
   HangRoots roots;
   for (const uint32_t process : processes.active()) {
@@ -108,7 +138,8 @@ void JobProgress::judge(Time now, Time watched_since, const JobProcesses& proces
     const Duration lasted = std::min(now - it.state_since, silence_of(process));
     if (it.state == wire::ProcessReport::STATE_STOPPED && lasted >= options_.least_with_cause)
       roots[process] = "is stopped, by a signal or a debugger";
-    if (it.state == wire::ProcessReport::STATE_EXITED && lasted >= at_ - active_since())
+    if (it.state == wire::ProcessReport::STATE_EXITED &&
+        lasted >= beyond_pauses(options_.least_with_cause))
       roots[process] = "has exited";
   }
   const Duration needed = roots.empty() ? allowed_silence() : options_.least_with_cause;
@@ -125,7 +156,7 @@ void JobProgress::judge(Time now, Time watched_since, const JobProcesses& proces
   // A cause explains why others are behind as well, as the later stages of a pipeline are.
   if (roots.empty()) add_ranks_behind(processes, witnesses, roots);
 
-  job.hang = describe_hang(processes, roots, now - at_);
+  job.hang = describe_hang(processes, roots, witnesses, now - at_);
   job.hang->evidence.push_back(
       fmt::format("Its last operation ended at {}. Its longest pause before that was {:.1f} s.",
                   format_time(at_), to_seconds(longest_pause())));

@@ -29,9 +29,11 @@ class JobProgress {
   Time at() const { return at_; }
   bool knows_rhythm() const { return operations_ >= options_.least_operations; }
   // Processes that have completed nothing since then are no longer part of the job.
-  Time active_since() const;
+  Time active_since(Duration step) const {
+    return at_ - beyond_pauses(std::max(options_.least_with_cause, 2 * step));
+  }
   // How long a silence it takes to be a hang, if no process shows a cause.
-  Duration allowed_silence() const;
+  Duration allowed_silence() const { return beyond_pauses(options_.least_silence); }
 
   // Sets what `job` says of its progress. No silence counts before `watched_since`.
   void judge(Time now, Time watched_since, const JobProcesses& processes, const JobHosts& hosts,
@@ -39,6 +41,9 @@ class JobProgress {
 
  private:
   Duration longest_pause() const { return std::max(longest_[0], longest_[1]); }
+  Duration beyond_pauses(Duration least) const {
+    return std::max(least, options_.times_longest * longest_pause());
+  }
 
   LiveHangOptions options_;
   Time at_;

@@ -60,7 +60,7 @@ void JobSignals::judge(const Moment& moment, LiveJob& job) {
     job.slow_hosts.clear();
     job.transfers_as_usual = false;
   } else {
-    processes_.count_active(progress_.active_since(), job.hosts.size());
+    processes_.count_active(progress_.active_since(pace_.round()), job.hosts.size());
     pace_.judge(moment.now, processes_, job);
     progress_.judge(moment.now, std::max(moment.listening_since, suspended_at_), processes_,
                     moment.hosts, job);

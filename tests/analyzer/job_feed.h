@@ -23,7 +23,8 @@ class JobFeed {
         shape_(shape),
         signals_(signals),
         sink_(std::move(sink)),
-        ranks_(model.pace.size()) {
+        ranks_(model.pace.size()),
+        following_since_(shape.hosts, kStart - 1h) {
     std::mt19937_64 random(seed);
     for (uint32_t host = 0; host < shape.hosts; ++host)
       hosts_at_[random() % kSlots].push_back(host);
@@ -57,7 +58,7 @@ class JobFeed {
     report.set_agent(host_name(host));
     report.set_at_us(agent_us(host) + static_cast<int64_t>(sent_++ % 1000));
     report.set_sent_at_us(report.at_us());
-    report.set_following_since_us(agent_us(host) - (now_ - kStart + 1h).count());
+    report.set_following_since_us(agent_us(host) - (now_ - following_since_[host]).count());
     wire::Record record;
     *record.mutable_job_report()->mutable_report() = std::move(report);
     if (repeats) log(record);
@@ -74,7 +75,11 @@ class JobFeed {
         continue;
       }
       for (const uint32_t host : hosts_at_[now_.time_since_epoch() / kSlot % kSlots]) {
-        if (!silent_hosts.contains(host)) report(host);
+        if (silent_hosts.contains(host)) {
+          following_since_[host] = now_;
+        } else {
+          report(host);
+        }
       }
       if (now_.time_since_epoch() % 1s != 0s) continue;
       wire::Record tick;
@@ -88,7 +93,8 @@ class JobFeed {
   std::vector<wire::ProcessReport::State> states;  // by rank
   bool paused = false;                             // after the step that is under way
   std::set<uint32_t> stuck_ranks;                  // which end no operation that is yet to begin
-  std::set<uint32_t> silent_hosts;
+  std::set<uint32_t> silent_hosts;                 // whose agents are down
+  std::set<uint32_t> stuck_groups;                 // which end nothing that is yet to begin
   bool listening = true;
   bool repeats = false;
   uint64_t steps_of_epoch = UINT64_MAX;
@@ -112,7 +118,7 @@ class JobFeed {
   void step() {
     model.step([&](jobs::CompletedOperation operation, Time end) {
       Rank& rank = ranks_[operation.process];
-      if (stuck_ranks.contains(operation.process)) return;
+      if (stuck_ranks.contains(operation.process) || stuck_groups.contains(operation.group)) return;
       const Time at = origin_ + end.time_since_epoch();
       if (signals_ == Signals::kCollectives) return rank.ended.push_back({operation, at});
       rank.communicating += operation.duration;
@@ -174,6 +180,7 @@ class JobFeed {
   Signals signals_;
   Sink sink_;
   std::vector<Rank> ranks_;
+  std::vector<Time> following_since_;  // by host
   std::array<std::vector<uint32_t>, kSlots> hosts_at_;
   Time now_ = kStart;
   Time origin_ = kStart;  // of the model's time, which stands still in a pause

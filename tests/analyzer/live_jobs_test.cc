@@ -305,6 +305,16 @@ TEST_F(LiveJobs, SlowTransfersBlameNoRankAndKeepTheirBaselineOverARestart) {
   EXPECT_THAT(resolution(), HasSubstr("as fast as before"));
 }
 
+TEST_F(LiveJobs, LongerCommunicationInStepsThatAreNoLongerIsNoSlowNetwork) {
+  begin_and_learn();
+  slow_the_fabric(3);
+  feed->model.pace.assign(8, 0.75);
+  feed->run(45s);
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+  EXPECT_FALSE(job().transfers_as_usual);
+  EXPECT_TRUE(nothing_has_opened());
+}
+
 TEST_F(LiveJobs, SlowTransfersWithinAHostSuspectThatHost) {
   begin_and_learn(JobFeed::Signals::kCollectives);
   feed->model.stretch[1] = 3;
@@ -346,6 +356,33 @@ TEST_F(LiveJobs, RanksBehindTheRestAreTheRootsButNotThoseOfASilentAgent) {
   feed->run(25s);
   EXPECT_THAT(only_incident().culprit_ranks(), ElementsAre(3, 4));
   EXPECT_THAT(only_incident().DebugString(), HasSubstr("since on gpu-01 is not known"));
+}
+
+TEST_F(LiveJobs, TheOneHostWhoseGroupIsBehindIsTheRootButSeveralMayBeAPipeline) {
+  for (const auto& [hosts, suspect] :
+       {std::pair(std::set<uint32_t>{2}, "gpu-03"), std::pair(std::set<uint32_t>{1, 2}, "train")}) {
+    engine = std::make_unique<Engine>();
+    begin_and_learn(JobFeed::Signals::kCollectives);
+    feed->stuck_groups = hosts;
+    feed->stuck_groups.insert({4, 5});
+    feed->run(1s);
+    feed->paused = true;
+    feed->run(70s);
+    EXPECT_EQ(only_incident().suspects(0).name(), suspect);
+  }
+}
+
+TEST_F(LiveJobs, AJobWhoseSignalsCanNoLongerBeToldFromAnothersDoesNotHang) {
+  begin();
+  feed->name.clear();
+  feed->run(15s);
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+  wire::Job other = feed->declaration();
+  other.set_id("other");
+  feed->declare(other);
+  feed->run(90s);
+  EXPECT_EQ(job().verdict(), Verdict::kInconclusive);
+  EXPECT_TRUE(nothing_has_opened());
 }
 
 TEST_F(LiveJobs, APauseLikeEarlierOnesIsNoHangButAFarLongerOneIs) {

@@ -217,12 +217,15 @@ TimingVerdict TimingJudge::judge() {
   if (!compared_) return verdict_;
   find_roots();
   find_slow_transfers();
-  if (!roots_.empty()) verdict_.cause = judge_roots();
+  if (roots_.empty()) {
+    verdict_.cause = verdict_.held_up > 0 ? TimingCause::kUntraced : judge_waiting();
+  } else {
+    verdict_.cause = judge_roots();
+  }
+  verdict_.but_for_transfers = {verdict_.cause, verdict_.slowdown};
   if (verdict_.cause != TimingCause::kSlowProcess && !verdict_.slow_transfers.empty()) {
     verdict_.cause = TimingCause::kSlowTransfer;
     verdict_.slowdown = slowdown_from_share(verdict_.slow_transfers.front().share);
-  } else if (roots_.empty()) {
-    verdict_.cause = verdict_.held_up > 0 ? TimingCause::kUntraced : judge_waiting();
   }
   return verdict_;
 }

@@ -48,6 +48,8 @@ struct TimingVerdict {
   bool transfers_compared = false;
   // The time taken over what it would be with the cause removed.
   std::optional<double> slowdown;
+  // The cause and the slowdown, were no transfer slow.
+  std::pair<TimingCause, std::optional<double>> but_for_transfers;
 };
 
 TimingVerdict judge_timings(const std::vector<SeriesSummary>& series, const TimingOptions& options);
