@@ -107,6 +107,10 @@ api::JobView view_now(const Engine& engine, const LiveJob& job) {
   return view_of(job, engine.job_fabric().network_of(job), engine.evidence().now());
 }
 
+api::JobView view_closely(const Engine& engine, const LiveJob& job) {
+  return view_of(job, engine.job_fabric().examine(engine.evidence(), job), engine.evidence().now());
+}
+
 http::Response list_jobs(const Sources& sources, const http::Request& request) {
   const JobBook& book = sources.engine.evidence().jobs();
   api::Jobs listed;
@@ -130,7 +134,7 @@ Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::
   const auto found =
       job == live.end()
           ? sources.job_history.until(id, Time::max())
-          : Result<std::optional<api::JobView>>(view_now(sources.engine, job->second));
+          : Result<std::optional<api::JobView>>(view_closely(sources.engine, job->second));
   FABRICSCOPE_TRY(found);
   std::optional<api::JobView> view = *found;
   if (!view) return view;

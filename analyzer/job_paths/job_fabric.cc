@@ -11,13 +11,13 @@
 namespace fabricscope::analyzer {
 namespace {
 
-// Work a tick, in looks at a port, of which a million take about 10 ms. What a large job takes
+// Work a tick, in looks at a port. What a large job takes
 // beyond that is owed, and holds up the next.
 constexpr int64_t kWorkToPlace = 2'000'000;
 constexpr int64_t kWorkForTroubled = 2'000'000;
-constexpr int64_t kWorkForOthers = 300'000;
+constexpr int64_t kWorkForOthers = 1'000'000;
 constexpr Duration kSurveyOthersEvery = 5s;
-constexpr Duration kSurveyHoldsFor = 30s;
+constexpr Duration kSurveyHoldsFor = 60s;
 // By then the probes of its last seconds have been reported, and their incidents have opened.
 constexpr Duration kSettledAfterEnd = 45s;
 constexpr int kMostAffectedJobs = 1000;
@@ -138,8 +138,9 @@ class JobFabric::Joins {
     const auto found = entries_.find(job.id());
     if (found == entries_.end() || version_ != version_of(evidence)) return network_of(job);
     const Entry& entry = found->second;
-    if (entry.serial == 0 || entry.survey || is_settled(evidence, job)) return network_of(job);
-    const JobSurvey survey = entry.joined.survey(evidence, job, fabric_);
+    if (entry.serial == 0 || job.has_ended() || (entry.survey && entry.state.troubled))
+      return network_of(job);
+    const JobSurvey survey = entry.joined.survey(evidence, job, fabric_, true);
     return judge_network(entry.state, entry.joined.connections(), &survey, entry.in_the_way,
                          entry.joined.errors());
   }
@@ -186,6 +187,8 @@ class JobFabric::Joins {
       if (found == entries_.end()) found = entries_.emplace(id, Entry{state}).first;
       Entry& entry = found->second;
       entry.job = &job;
+      // What was read before its trouble cannot clear the network of it.
+      if (state.troubled && !entry.state.troubled) entry.survey.reset();
       entry.has_news |= std::exchange(entry.state, state) != state;
       entry.in_the_way.clear();
     }
@@ -234,7 +237,7 @@ class JobFabric::Joins {
       WorkAllowance& allowance = entry->state.troubled ? for_troubled_ : for_others_;
       if (!allowance.has_any()) continue;
       if (!entry->job->has_ended() && entry->joined.follow_traces(evidence)) renumber(*entry);
-      entry->survey = entry->joined.survey(evidence, *entry->job, fabric_);
+      entry->survey = entry->joined.survey(evidence, *entry->job, fabric_, entry->state.troubled);
       entry->surveyed_at = now;
       entry->has_news = true;
       allowance.spend(entry->survey->links.work);

@@ -9,6 +9,8 @@ namespace {
 
 // Two routine reports and some grace.
 constexpr Duration kProbesKnownWithin = 25s;
+constexpr size_t kLinksCounted = 64;
+constexpr size_t kLinksCountedClosely = 512;
 constexpr size_t kWorkOfAConnection = 100;
 constexpr size_t kWorkOfANic = 30;
 // The first errors tell the most: the later ones follow from them.
@@ -53,8 +55,8 @@ bool JoinedJob::follow_traces(const Evidence& evidence) {
   return true;
 }
 
-JobSurvey JoinedJob::survey(const Evidence& evidence, const LiveJob& job,
-                            const FabricState& fabric) const {
+JobSurvey JoinedJob::survey(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
+                            bool closely) const {
   const Time end = job.has_ended() ? std::min(evidence.now(), from_micros(job.declared.ended_us()))
                                    : evidence.now();
   JobSurvey survey{.window = {end - Evidence::kViewWindow, end},
@@ -66,7 +68,8 @@ JobSurvey JoinedJob::survey(const Evidence& evidence, const LiveJob& job,
   }
   size_t work = kWorkOfANic * connections_.nics.size() + kWorkOfAConnection * followed_.size();
   survey.links = survey_links(evidence, connections_, footprint_.links(evidence.routes(), work),
-                              survey.window, fabric.background, faults);
+                              closely ? kLinksCountedClosely : kLinksCounted, survey.window,
+                              fabric.background, faults);
   survey.links.work += work;
   survey.signs = read_nic_signs(evidence, connections_.nics, survey.window, fabric.paused);
   for (const DeviceId host : connections_.hosts) {

@@ -24,7 +24,9 @@ class JoinedJob {
   size_t place(const Evidence& evidence, const LiveJob& job);
   // Takes up new traces of its connections. Returns whether its footprint has changed.
   bool follow_traces(const Evidence& evidence);
-  JobSurvey survey(const Evidence& evidence, const LiveJob& job, const FabricState& fabric) const;
+  // One that is not `closely` counts the probes of fewer links.
+  JobSurvey survey(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
+                   bool closely) const;
   // Returns whether any has changed.
   bool trace_errors(const Evidence& evidence, const LiveJob& job, const FabricState& fabric);
 

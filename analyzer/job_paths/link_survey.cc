@@ -33,10 +33,10 @@ class LinkSurveyor {
         background_(background),
         faults_(faults) {}
 
-  LinkSurvey run(std::span<const LinkId> links) {
+  LinkSurvey run(std::span<const LinkId> links, size_t most_counted) {
     survey_.links = static_cast<uint32_t>(links.size());
     // Odd, so that it takes both directions of cables.
-    const size_t stride = ((links.size() - 1) / LinkSurvey::kMostCounted + 1) | 1U;
+    const size_t stride = ((links.size() - 1) / most_counted + 1) | 1U;
     size_t lossy = 0;
     for (size_t at = 0; at < links.size(); ++at) {
       if (at % stride == 0) {
@@ -173,6 +173,9 @@ class LinkSurveyor {
       survey_.worst_limit = limits_.back();
       survey_.median_limit = limits_[limits_.size() / 2];
     }
+    for (const PortId nic : job_.nics) {
+      if (!evidence_.nic(nic).open) unprobed_.insert(nic);
+    }
     for (const PortId nic : unprobed_)
       survey_.unprobed_nics.push_back(evidence_.topology().port_name(nic));
     survey_.wanted.assign(wanted_.begin(), wanted_.end());
@@ -255,10 +258,10 @@ class LinkSurveyor {
 }  // namespace
 
 LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
-                        std::span<const LinkId> links, Interval window, double background,
-                        const ComponentSet& faults) {
+                        std::span<const LinkId> links, size_t most_counted, Interval window,
+                        double background, const ComponentSet& faults) {
   if (links.empty()) return {};
-  return LinkSurveyor(evidence, job, window, background, faults).run(links);
+  return LinkSurveyor(evidence, job, window, background, faults).run(links, most_counted);
 }
 
 }  // namespace fabricscope::analyzer

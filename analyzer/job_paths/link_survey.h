@@ -9,8 +9,6 @@ namespace fabricscope::analyzer {
 
 // What probes, whoever sent them, show of a job's links over a window.
 struct LinkSurvey {
-  // Probes are counted on at most this many links, evenly spread. Loss is looked for on all.
-  static constexpr size_t kMostCounted = 512;
   // A link is covered by this many, which would show a loss of 3%.
   static constexpr double kFewestProbes = 100;
 
@@ -39,9 +37,10 @@ struct LinkSurvey {
   }
 };
 
-// Legs that cross one of `faults` say nothing of their other links, and are left out.
+// Loss is looked for on all the links, and probes are counted on up to `most_counted`, evenly
+// spread. Legs that cross one of `faults` say nothing of their other links, and are left out.
 LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
-                        std::span<const LinkId> links, Interval window, double background,
-                        const ComponentSet& faults);
+                        std::span<const LinkId> links, size_t most_counted, Interval window,
+                        double background, const ComponentSet& faults);
 
 }  // namespace fabricscope::analyzer

@@ -25,6 +25,7 @@ struct NetworkCase {
 
 bool implicates(const JobState& job, const ObstacleInTheWay& it) {
   const bool shows = job.slow_transfers || job.timed_out;
+  if (it.obstacle->harm == Harm::kUnseen) return false;
   if (it.obstacle->harm == Harm::kPossible) return shows && it.chance >= kLikelyInTheWay;
   if (it.chance == 1) return true;
   return !job.as_usual && (shows || it.chance >= kLikelyInTheWay);
@@ -45,6 +46,10 @@ void weigh_obstacles(const JobState& job, std::vector<ObstacleInTheWay> in_the_w
                                      : harmless ? found.notes
                                                 : found.doubts;
     if (list.size() == kMostObstaclesTold) continue;
+    if (obstacle.harm == Harm::kUnseen) {
+      list.push_back(fmt::format("{} (incident {}).", obstacle.summary, obstacle.id));
+      continue;
+    }
     list.push_back(fmt::format(
         "Incident {} is {}: {}.{}", obstacle.id,
         it.chance == 1 ? "in its way" : "where its traffic may go, though that is not known",
@@ -160,7 +165,8 @@ std::string clearance(const JobSurvey& survey) {
 }  // namespace
 
 JobState::JobState(const LiveJob& job, Time now)
-    : slow_transfers(!job.slow_hosts.empty() || job.verdict() == jobs::Verdict::kSlowNetwork),
+    : slow_transfers(job.slow_hosts.size() > 1 ||
+                     (job.slow_hosts.empty() && job.verdict() == jobs::Verdict::kSlowNetwork)),
       timed_out(std::any_of(job.errors.begin(), job.errors.end(),
                             [&](const LiveJob::Error& it) {
                               return is_a_timeout(it) && (job.verdict() >= jobs::Verdict::kHang ||
@@ -168,7 +174,7 @@ JobState::JobState(const LiveJob& job, Time now)
                             })),
       stopped(job.verdict() >= jobs::Verdict::kHang),
       as_usual(job.transfers_as_usual && !suffers()),
-      troubled(suffers() || job.verdict() == jobs::Verdict::kStraggler) {}
+      troubled(suffers() || job.verdict() >= jobs::Verdict::kSlowNetwork) {}
 
 api::JobNetwork judge_network(const JobState& job, const JobConnections& connections,
                               const JobSurvey* survey, std::vector<ObstacleInTheWay> in_the_way,

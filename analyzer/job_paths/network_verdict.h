@@ -15,11 +15,11 @@ struct JobState {
   bool suffers() const { return slow_transfers || timed_out || stopped; }
   bool operator==(const JobState&) const = default;
 
-  bool slow_transfers;
-  bool timed_out;  // one of its connections lately ran out of retries
-  bool stopped;    // it hangs or has failed
-  bool as_usual;   // its transfers are timed, and as fast as they have been
-  bool troubled;   // in any way, a straggler too
+  bool slow_transfers;  // between hosts
+  bool timed_out;       // one of its connections lately ran out of retries
+  bool stopped;         // it hangs or has failed
+  bool as_usual;        // its transfers are timed, and as fast as they have been
+  bool troubled;        // in any way, a straggler too
 };
 
 // All that has been read of a job's part of the fabric at one time.

@@ -11,8 +11,8 @@ constexpr size_t kMostPlacesOfAnObstacle = 64;
 Harm harm_of(const api::Incident& incident) {
   const std::string& kind = incident.kind();
   const std::string& severity = incident.severity();
-  if (is_about_a_job(incident) || kind == "agent_silent" || kind == "host_stall")
-    return Harm::kNone;
+  if (is_about_a_job(incident) || kind == "host_stall") return Harm::kNone;
+  if (kind == "agent_silent") return Harm::kUnseen;
   if (severity == "page") return Harm::kCertain;
   if (kind == "miscabling" || kind == "misconfiguration")
     return severity == "info" ? Harm::kNone : Harm::kPossible;

@@ -11,7 +11,8 @@ namespace fabricscope::analyzer {
 
 // What an incident does to the traffic that meets it.
 enum class Harm : uint8_t {
-  kNone,      // it is about an agent, a job or a label
+  kNone,      // it is about a stall, a job or a label
+  kUnseen,    // an agent is silent, so there is no telling
   kPossible,  // jobs often run well with it, as with heavy marking or an odd setting
   kCertain,
 };

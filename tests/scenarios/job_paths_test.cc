@@ -357,6 +357,18 @@ TEST_F(JobsOnTheFabric, ALocalErrorIsNotLaidToAFaultOnItsPath) {
   EXPECT_THAT(network().error_paths(0).text(), HasSubstr("not of a link"));
 }
 
+TEST(ManyJobsOnTheFabric, TakeTurnsAndAreExaminedWhenAskedFor) {
+  Cluster cluster;
+  cluster.run_for(25s);
+  for (int job = 1000; job < 1200; ++job) cluster.declare_job(std::to_string(job), "gpu-[01-04]");
+  cluster.run_for(1s);
+  EXPECT_EQ(cluster.network_of("1000").verdict(), "cleared");
+  EXPECT_THAT(cluster.network_of("1199").summary(), HasSubstr("not been looked at"));
+  EXPECT_EQ(cluster.examine("1199").verdict(), "cleared");
+  cluster.run_for(2s);
+  EXPECT_EQ(cluster.network_of("1199").verdict(), "cleared");
+}
+
 // Worked by hand from the definition in Linux's ib_verbs.h.
 TEST(RoceSourcePort, FoldsTheProductOfTheTwoNumbers) {
   EXPECT_EQ(analyzer::roce_source_port(17, 18), 0xC000 + 306);

@@ -107,6 +107,10 @@ const api::JobNetwork& Cluster::network_of(const std::string& job) const {
   return engine_->job_fabric().network_of(evidence().jobs().jobs().at(job));
 }
 
+api::JobNetwork Cluster::examine(const std::string& job) const {
+  return engine_->job_fabric().examine(evidence(), evidence().jobs().jobs().at(job));
+}
+
 void Cluster::restart_analyzer() {
   engine_ = std::make_unique<analyzer::Engine>(engine_->progress());
   engine_->apply(log_);

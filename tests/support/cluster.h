@@ -66,6 +66,7 @@ class Cluster {
   const analyzer::Evidence& evidence() const { return engine_->evidence(); }
   // Whether it is the network, for a job that the analyzer knows.
   const api::JobNetwork& network_of(const std::string& job) const;
+  api::JobNetwork examine(const std::string& job) const;
   const wire::LogBatch& log() const { return log_; }
   std::vector<api::Incident> open() const { return engine_->tracker().open(); }
   // Resolved ones first.
