@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analyzer/detect/pfc_storm.h"
+#include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -77,28 +78,43 @@ std::optional<double> level_us(const Evidence& evidence, const Component& compon
 
 class SlowFlows {
  public:
+  struct Explanation {
+    Finding finding;
+    std::vector<FlowSlot> flows;
+    bool between_the_jobs_hosts = false;  // one of them at least
+  };
+
   SlowFlows(const Evidence& evidence, const LatencyOptions& options, const ComponentSet& stormy)
-      : evidence_(evidence), flows_(evidence.flows()), options_(options) {
-    const auto is_in_a_storm = [&](FlowSlot slot) {
-      return std::any_of(kDirections.begin(), kDirections.end(), [&](Direction direction) {
-        return stormy.greatest_share(evidence.routes(),
-                                     flows_.legs().path(leg_of(slot, direction))) > 0;
-      });
-    };
-    for (uint32_t device = 0; device < evidence.topology().devices().size(); ++device) {
-      if (flows_.longest_slow(DeviceId{device}) < options.slow_for) continue;
-      flows_.each_flow_of(DeviceId{device}, [&](FlowSlot slot, const HostProbes::Current& it) {
-        if (it.round_trip.slow_for() >= options.slow_for &&
-            it.delivered_at >= evidence.now() - kSilentAfter &&
-            is_timed_at_the_wire(evidence, flows_.flow(slot)) && !is_in_a_storm(slot)) {
-          slow_.emplace(slot, it.round_trip);
-        }
+      : evidence_(evidence), flows_(evidence.flows()), options_(options), stormy_(stormy) {}
+
+  void add_lasting() {
+    for (uint32_t device = 0; device < evidence_.topology().devices().size(); ++device) {
+      if (flows_.longest_slow(DeviceId{device}) < options_.slow_for) continue;
+      add_from(DeviceId{device}, [&](const HostProbes::Current& it) {
+        return it.round_trip.slow_for() >= options_.slow_for;
       });
     }
   }
 
+  // Those from the job's slow hosts that have been slow since its transfers were, however briefly.
+  void add_beside(const LiveJob& job) {
+    job_ = &job;
+    for (const std::string& name : job.slow_hosts) {
+      if (const auto host = evidence_.topology().find_host(name)) job_hosts_.insert(*host);
+    }
+    for (const DeviceId host : job_hosts_) {
+      add_from(host, [&](const HostProbes::Current& it) {
+        return it.round_trip.slow() && it.delivered_at >= job.slow_since;
+      });
+    }
+  }
+
+  void leave_out(const std::set<FlowSlot>& explained) {
+    std::erase_if(slow_, [&](const auto& it) { return explained.contains(it.first); });
+  }
+
   // The best explanation of the slow flows that are left, which it then takes away.
-  std::optional<Finding> explain_some() {
+  std::optional<Explanation> explain_some() {
     if (slow_.size() < kFewestSlowFlows) return std::nullopt;
     std::vector<Judged> ranked;
     for (const Component& component : candidates()) ranked.push_back(judge(component));
@@ -120,9 +136,9 @@ class SlowFlows {
       total += rivals.back().confidence;
     }
     for (Candidate& it : rivals) it.confidence /= total;
-    Finding finding = describe(best, rivals);
+    Explanation explanation{describe(best, rivals), best.slow, is_between_the_jobs_hosts(best)};
     for (const FlowSlot slot : best.slow) slow_.erase(slot);
-    return finding;
+    return explanation;
   }
 
  private:
@@ -132,6 +148,29 @@ class SlowFlows {
     std::vector<FlowSlot> slow;  // in order
     size_t normal = 0;           // of the flows that are certain to cross it
   };
+
+  template <class IsSlow>
+  void add_from(DeviceId host, IsSlow is_slow) {
+    flows_.each_flow_of(host, [&](FlowSlot slot, const HostProbes::Current& it) {
+      if (is_slow(it) && it.delivered_at >= evidence_.now() - kSilentAfter &&
+          is_timed_at_the_wire(evidence_, flows_.flow(slot)) && !is_in_a_storm(slot)) {
+        slow_.emplace(slot, it.round_trip);
+      }
+    });
+  }
+
+  bool is_in_a_storm(FlowSlot slot) const {
+    return std::any_of(kDirections.begin(), kDirections.end(), [&](Direction direction) {
+      return stormy_.greatest_share(evidence_.routes(),
+                                    flows_.legs().path(leg_of(slot, direction))) > 0;
+    });
+  }
+
+  bool is_between_the_jobs_hosts(const Judged& judged) const {
+    return std::any_of(judged.slow.begin(), judged.slow.end(), [&](FlowSlot slot) {
+      return job_hosts_.contains(evidence_.topology().owner(flows_.flow(slot).dst()));
+    });
+  }
 
   void add_components(const Path& path, std::set<Component>& crossed) const {
     const Topology& topology = evidence_.topology();
@@ -171,12 +210,17 @@ class SlowFlows {
     return chosen;
   }
 
-  // Flows that are too new, slow for too short a time, or already explained say nothing.
+  // Flows that are too new, slow for too short a time, already explained, or last reported before
+  // any was slow say nothing.
   Judged judge(const Component& component) const {
     const std::map<FlowSlot, double> across = flows_across(evidence_, component);
     Judged judged{component, options_.priors.log_prior(component)};
+    Time first_slow = evidence_.now();
     for (const auto& [slot, share] : across) {
-      if (slow_.contains(slot)) judged.slow.push_back(slot);
+      const auto slow = slow_.find(slot);
+      if (slow == slow_.end()) continue;
+      judged.slow.push_back(slot);
+      first_slow = std::min(first_slow, slow->second.slow_since());
     }
     const double elsewhere =
         std::clamp(static_cast<double>(slow_.size() - judged.slow.size()) /
@@ -190,8 +234,10 @@ class SlowFlows {
         continue;
       }
       const HostProbes::Current* current = flows_.current(slot);
-      if (current == nullptr || !current->round_trip.learned() || current->round_trip.slow())
+      if (current == nullptr || !current->round_trip.learned() || current->round_trip.slow() ||
+          current->delivered_at < first_slow) {
         continue;
+      }
       judged.score += std::log((1 - chance) / (1 - elsewhere));
       judged.normal += share == 1 ? 1 : 0;
     }
@@ -224,6 +270,12 @@ class SlowFlows {
                                "{:.1f} us (medians).",
                                best.slow.size(), count_of(best.slow.size() + best.normal, "flow"),
                                added, median_of(baselines)));
+    if (job_ != nullptr) {
+      finding.add_evidence(
+          "job",
+          fmt::format("The transfers of job {} are slow, between hosts whose probes cross it.",
+                      printable(job_->id())));
+    }
     finding.add_evidence("background",
                          fmt::format("Everywhere else: {} slow and not explained.",
                                      count_of(slow_.size() - best.slow.size(), "flow")));
@@ -233,12 +285,16 @@ class SlowFlows {
   const Evidence& evidence_;
   const FlowTable& flows_;
   const LatencyOptions& options_;
+  const ComponentSet& stormy_;
+  const LiveJob* job_ = nullptr;
+  std::set<DeviceId> job_hosts_;
   std::map<FlowSlot, RoundTrip> slow_;
 };
 
 }  // namespace
 
 void LatencyDetector::recall(const Evidence& evidence, const Memory& memory) {
+  open_ = memory.open_subjects(name());
   stormy_ = {};
   for (const stored::Tracked& it : memory.tracked) {
     for (const Component& place : places_in_storm(evidence.topology(), it)) stormy_.add(place);
@@ -246,12 +302,28 @@ void LatencyDetector::recall(const Evidence& evidence, const Memory& memory) {
 }
 
 std::vector<Finding> LatencyDetector::detect(const Evidence& evidence) {
-  SlowFlows slow(evidence, options_, stormy_);
   std::vector<Finding> findings;
+  std::set<FlowSlot> explained;
+  SlowFlows lasting(evidence, options_, stormy_);
+  lasting.add_lasting();
   while (findings.size() < kMostLatencyFaults) {
-    auto finding = slow.explain_some();
-    if (!finding) break;
-    findings.push_back(std::move(*finding));
+    auto it = lasting.explain_some();
+    if (!it) break;
+    explained.insert(it->flows.begin(), it->flows.end());
+    findings.push_back(std::move(it->finding));
+  }
+  for (const auto& [id, job] : evidence.jobs().jobs()) {
+    const bool just_slowed = evidence.now() - job.slow_since <= options_.job_bears_out_for;
+    if (job.slow_hosts.empty() || job.has_ended() || (!just_slowed && open_.empty())) continue;
+    SlowFlows beside(evidence, options_, stormy_);
+    beside.add_beside(job);
+    beside.leave_out(explained);
+    for (size_t tried = findings.size(); tried < kMostLatencyFaults; ++tried) {
+      auto it = beside.explain_some();
+      if (!it) break;
+      if (it->between_the_jobs_hosts && (just_slowed || open_.contains(it->finding.subjects[0])))
+        findings.push_back(std::move(it->finding));
+    }
   }
   return findings;
 }

@@ -10,6 +10,8 @@ struct LatencyOptions {
   SuspectOptions suspects;
   // From a flow's first slow report to its latest. Three passing queues in a row are over sooner.
   Duration slow_for = 60s;
+  // For this long after a job's transfers have become slow, a queue in its way is no passing one.
+  Duration job_bears_out_for = 90s;
   // Of the flows across a slow component, and at least of all others, the share that are slow.
   double slow_if_crossing = 0.9;
   double least_slow_elsewhere = 1e-3;
@@ -21,8 +23,9 @@ struct LatencyOptions {
 };
 
 // latency: the flows across one component have had round trips well above their own baselines for
-// a minute, and the others have not. Hosts' delays are no part of a round trip, so NICs
-// that have only user-space timestamps take no part.
+// a minute, and the others have not. One report is enough where they run between the hosts of a job
+// whose transfers have just become slow. Hosts' delays are no part of a round trip, so NICs that
+// have only user-space timestamps take no part.
 class LatencyDetector : public Detector {
  public:
   explicit LatencyDetector(LatencyOptions options = {}) : options_(options) {}
@@ -41,6 +44,7 @@ class LatencyDetector : public Detector {
  private:
   LatencyOptions options_;
   ComponentSet stormy_;
+  std::set<std::string> open_;  // subjects
 };
 
 }  // namespace fabricscope::analyzer

@@ -86,6 +86,9 @@ class Simulation {
   // What an operator's check would ask of the collector.
   void request(const wire::ProbeRequest& request) { collector_.request(now(), request); }
 
+  // What an agent would say of the jobs on its host, which are not modelled.
+  void report_jobs(const wire::JobReport& report) { collector_.ingest_jobs(now(), report); }
+
   std::vector<api::Incident> open() const { return engine_->tracker().open(); }
   const std::vector<api::Incident>& resolved() const { return resolved_; }
   // Resolved ones first.
