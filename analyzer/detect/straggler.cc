@@ -29,8 +29,11 @@ Finding StragglerDetector::slow_transfers(const LiveJob& job) const {
   }
   Finding finding =
       job_finding(job, shown, fabric_->network_of(job), kTransfersOfJob, "straggler", "ticket");
-  for (const auto& it : job.usual_transfers_s) {
-    if (finding.usual_transfers_s.size() < kMostBaselines) finding.usual_transfers_s.insert(it);
+  for (const auto& [transfer, usual_s] : job.usual_transfers_s) {
+    if (finding.usual_transfers_s.size() == kMostBaselines) break;
+    const double excess_s = job.transfers_s.at(transfer) - usual_s;
+    finding.usual_transfers_s[transfer] = std::max(usual_s * options_.recovered_transfer,
+                                                   usual_s + excess_s * options_.recovered_excess);
   }
   return finding;
 }
@@ -70,13 +73,11 @@ std::optional<std::string> StragglerDetector::transfers_recovered(const LiveJob&
   if (!job.transfers_as_usual) return std::nullopt;
   for (const auto& [transfer, seconds] : job.transfers_s) {
     const auto usual = tracked.usual_transfers_s().find(transfer);
-    if (usual == tracked.usual_transfers_s().end() ||
-        seconds <= options_.recovered_transfer * usual->second)
-      continue;
+    if (usual == tracked.usual_transfers_s().end() || seconds <= usual->second) continue;
     note_unproven_recovery(
         *tracked.mutable_incident(),
-        fmt::format("A transfer still takes {:.1f} ms, against {:.1f} ms before.", seconds * 1e3,
-                    usual->second * 1e3));
+        fmt::format("A transfer still takes {:.1f} ms, and has to get back to {:.1f} ms.",
+                    seconds * 1e3, usual->second * 1e3));
     return std::nullopt;
   }
   return "the job's transfers are as fast as before";

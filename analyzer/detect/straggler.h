@@ -12,8 +12,10 @@ struct StragglerOptions {
   // The fabric's detectors have this long to name the link that slows a job's transfers.
   Duration unexplained_for = 30s;
   Duration well_for = 20s;
-  // Of their usual time. They are slow from 1.5, and the gap keeps an incident from flapping.
-  double recovered_transfer = 1.25;
+  // Transfers have recovered within this of their usual time, or with this share of the excess
+  // left.
+  double recovered_transfer = 1.15;
+  double recovered_excess = 0.25;
 };
 
 // straggler: a job keeps waiting for some ranks, or its transfers have slowed and no incident of

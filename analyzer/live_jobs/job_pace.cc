@@ -16,6 +16,8 @@ constexpr Duration kJobReportsWithin = 3s;
 // Between bursts of collectives. Rarer ones are checkpoints or evaluations, not steps.
 constexpr Duration kLongestGuessedStep = 30s;
 constexpr size_t kStepsKept = 9;
+// Less than for one collective, as a step's sum dilutes it with those that keep within a host.
+constexpr double kSlowStepTransfer = 1.25;
 // Within it, the ranks of a job have all begun to count their steps anew.
 constexpr Duration kStartOverWithin = 10s;
 
@@ -60,7 +62,8 @@ std::string pace_coverage(const JobProcesses& processes, const LiveJob& job, boo
 }  // namespace
 
 JobPace::JobPace()
-    : steps_({.patience = kJobReportsWithin}), collectives_({.patience = kJobReportsWithin + 1s}) {}
+    : steps_({.patience = kJobReportsWithin, .slow_transfer = kSlowStepTransfer}),
+      collectives_({.patience = kJobReportsWithin + 1s}) {}
 
 // A count of steps starts over with an epoch, or from a checkpoint. Nothing for a repeated report.
 std::optional<uint64_t> JobPace::count_step(Stepper& stepper, uint64_t step, Time cut_at) {
@@ -150,12 +153,19 @@ void JobPace::fit_round(Time now) {
 jobs::TimingVerdict JobPace::judge_steps(Time now) {
   jobs::TimingVerdict verdict = steps_.verdict(now);
   for (auto& late : verdict.late) late.process = steppers_.at(late.process).process;
+  for (auto& slow : verdict.slow_transfers) {
+    for (uint32_t& it : slow.processes) it = steppers_.at(it).process;
+  }
   if (verdict.slow_transfers.empty()) return verdict;
-  jobs::TimingVerdict::SlowTransfer& slow = verdict.slow_transfers.front();
-  for (uint32_t& it : slow.processes) it = steppers_.at(it).process;
+  const jobs::TimingVerdict::SlowTransfer& slow = verdict.slow_transfers.front();
   // Every rank waits in some collective of a step, and that is no loss if steps are no longer.
   const double added_s = to_seconds(slow.operation.duration) - slow.usual_s;
-  if (best_step_s_ == 0 || jobs::median_of(steps_s_) - best_step_s_ >= added_s / 2) return verdict;
+  const bool costs = best_step_s_ == 0 || jobs::median_of(steps_s_) - best_step_s_ >= added_s / 2;
+  // Uneven work adds to that waiting, so then it takes more.
+  const bool is_clear =
+      verdict.but_for_transfers.first != jobs::TimingCause::kMovingWork ||
+      slow.usual_s + added_s >= jobs::TimingOptions().slow_transfer * slow.usual_s;
+  if (costs && is_clear) return verdict;
   verdict.slow_transfers.clear();
   verdict.transfers_compared = false;
   std::tie(verdict.cause, verdict.slowdown) = verdict.but_for_transfers;

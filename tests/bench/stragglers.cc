@@ -73,7 +73,7 @@ void run_trial(const Scenario& scenario, JobFeed::Signals signals, uint64_t seed
   feed.declare(feed.declaration());
   feed.run(kOnset);
   if (straggles) feed.model.pace[rank] = pace;
-  if (scenario.expected == Verdict::kSlowNetwork) feed.model.stretch[kHosts + rank % kGpus] = 3;
+  if (scenario.expected == Verdict::kSlowNetwork) feed.model.stretch[kHosts + rank % kGpus] = 2;
   // No group of this job's holds it all, so its collectives name a process and not a rank.
   const std::string process = fmt::format("pid {} ", 1000 + rank % kGpus);
   const auto is_slow = [&](const jobs::Culprit& it) {
