@@ -14,6 +14,7 @@ constexpr Duration kTimeoutCountsFor = 5min;
 constexpr double kCoarsestClearingLoss = 0.01;
 constexpr double kLikelyInTheWay = 0.5;
 constexpr size_t kMostObstaclesTold = 8;
+constexpr const char* kTransfersAsUsual = " Its own transfers are as fast as they have been.";
 
 // What speaks against the network, and what only keeps it from being cleared. The first of each is
 // the one that the summary gives.
@@ -27,8 +28,14 @@ bool implicates(const JobState& job, const ObstacleInTheWay& it) {
   const bool shows = job.slow_transfers || job.timed_out;
   if (it.obstacle->harm == Harm::kUnseen) return false;
   if (it.obstacle->harm == Harm::kPossible) return shows && it.chance >= kLikelyInTheWay;
+  if (it.obstacle->only_slows && job.stopped && !job.timed_out) return false;
   if (it.chance == 1) return true;
   return !job.as_usual && (shows || it.chance >= kLikelyInTheWay);
+}
+
+const char* remark_on(const JobState& job, const Obstacle& obstacle) {
+  if (job.as_usual) return kTransfersAsUsual;
+  return obstacle.only_slows && job.stopped ? " That slows a job, and seldom stops one." : "";
 }
 
 void weigh_obstacles(const JobState& job, std::vector<ObstacleInTheWay> in_the_way,
@@ -53,7 +60,7 @@ void weigh_obstacles(const JobState& job, std::vector<ObstacleInTheWay> in_the_w
     list.push_back(fmt::format(
         "Incident {} is {}: {}.{}", obstacle.id,
         it.chance == 1 ? "in its way" : "where its traffic may go, though that is not known",
-        obstacle.summary, job.as_usual ? " Its own transfers are as fast as they have been." : ""));
+        obstacle.summary, remark_on(job, obstacle)));
   }
 }
 
@@ -79,7 +86,7 @@ void weigh_signs(const JobState& job, const JobSurvey& survey, NetworkCase& foun
   const LinkSurvey& links = survey.links;
   for (const std::string& it : survey.signs.troubled) {
     if (job.as_usual) {
-      found.doubts.push_back(it + " Its own transfers are as fast as they have been.");
+      found.doubts.push_back(it + kTransfersAsUsual);
     } else {
       found.charges.push_back(it);
     }

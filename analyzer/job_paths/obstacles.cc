@@ -30,6 +30,7 @@ Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
     : id(incident.id()),
       summary(incident.summary()),
       harm(harm_of(incident)),
+      only_slows(incident.kind() == "latency" || incident.kind() == "degraded_port"),
       opened_at(from_timestamp(incident.opened_at())) {
   double total = 0;
   for (const api::Suspect& it : incident.suspects()) {

@@ -41,6 +41,7 @@ struct Obstacle {
   std::string id;
   std::string summary;
   Harm harm;
+  bool only_slows;  // it delays packets, and loses none
   Time opened_at;
   std::vector<std::pair<Component, double>> suspects;  // the confidences add up to 1
   std::vector<Component> reach;  // cables that failed with it, and the switches in its storm

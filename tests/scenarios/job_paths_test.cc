@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/job_paths/connections.h"
+#include "analyzer/job_paths/network_verdict.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "analyzer/probing/leaf_groups.h"
 #include "common/counters/vocabulary.h"
@@ -369,7 +370,30 @@ TEST(ManyJobsOnTheFabric, TakeTurnsAndAreExaminedWhenAskedFor) {
   EXPECT_EQ(cluster.network_of("1199").verdict(), "cleared");
 }
 
-// Worked by hand from the definition in Linux's ib_verbs.h.
+TEST(JobNetworkVerdict, WeighsWhatAFaultDoesAgainstWhatTheJobShows) {
+  using jobs::Verdict;
+  const auto is_implicated = [](const char* kind, const char* severity, double chance,
+                                Verdict shown) {
+    api::Incident incident;
+    incident.set_kind(kind);
+    incident.set_severity(severity);
+    const analyzer::Obstacle obstacle(Topology(), incident);
+    analyzer::LiveJob job;
+    job.findings.push_back({.verdict = shown});
+    return analyzer::judge_network({job, kStart}, {.nics = {PortId{0}}}, nullptr,
+                                   {{&obstacle, chance}}, {})
+               .verdict() == "implicated";
+  };
+  EXPECT_TRUE(is_implicated("black_hole", "page", 0.9, Verdict::kHang));
+  EXPECT_FALSE(is_implicated("latency", "ticket", 1, Verdict::kHang));
+  EXPECT_TRUE(is_implicated("latency", "ticket", 0.1, Verdict::kSlowNetwork));
+  EXPECT_FALSE(is_implicated("packet_loss", "page", 0.1, Verdict::kInconclusive));
+  EXPECT_TRUE(is_implicated("congestion", "info", 1, Verdict::kSlowNetwork));
+  EXPECT_FALSE(is_implicated("congestion", "info", 1, Verdict::kStraggler));
+  EXPECT_FALSE(is_implicated("host_stall", "ticket", 1, Verdict::kSlowNetwork));
+}
+
+// Worked out from the definition in Linux's ib_verbs.h.
 TEST(RoceSourcePort, FoldsTheProductOfTheTwoNumbers) {
   EXPECT_EQ(analyzer::roce_source_port(17, 18), 0xC000 + 306);
   EXPECT_EQ(analyzer::roce_source_port(0x100, 0x140), 0xC005);        // label 0x14000
