@@ -271,6 +271,9 @@ class SlowFlows {
                                best.slow.size(), count_of(best.slow.size() + best.normal, "flow"),
                                added, median_of(baselines)));
     if (job_ != nullptr) {
+      // Its steps date the queue more finely than reports of probes do.
+      finding.seen.from =
+          std::max(std::min(finding.seen.from, job_->slow_since), finding.seen.from - kSilentAfter);
       finding.add_evidence(
           "job",
           fmt::format("The transfers of job {} are slow, between hosts whose probes cross it.",
@@ -330,7 +333,8 @@ std::vector<Finding> LatencyDetector::detect(const Evidence& evidence) {
 
 // A link that also loses packets, or has been down, is already an incident of a worse kind.
 bool LatencyDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
-                             Finding& /*finding*/) const {
+                             Finding& finding) const {
+  finding.seen.from = std::min(finding.seen.from, from_timestamp(open.incident().opened_at()));
   return open.detector() == name();
 }
 

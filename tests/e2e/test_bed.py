@@ -174,6 +174,13 @@ class Driver(unittest.TestCase):
         self.assertIn(f"{uplink} is congested", self._lab("status").stdout)
         self.assertEqual(self._lab("heal", uplink).stdout, f"{uplink} is healed\n")
         self.assertNotIn("congested", self._lab("links").stdout)
+        self._lab("throttle", uplink, "--rate", "40")
+        self.assertIn(f"{uplink} is throttled to 40 Mb/s", self._lab("status").stdout)
+        self.assertEqual(self._lab("heal", uplink).stdout, f"{uplink} is healed\n")
+        self.assertIn("Rank 3 is on gpu-04", self._lab("job", "start").stdout)
+        self.assertEqual(self._lab("job", "slow", "3", "--factor", "1.5").returncode, 0)
+        self.assertIn("use 0 to 3", self._lab("job", "freeze", "4").stderr)
+        self.assertEqual(self._lab("job", "stop").stdout, "The job ring has ended.\n")
         self.assertEqual(self._lab("cable", "down", "leaf-0:swp49").returncode, 0)
         self.assertIn("leaf-0:swp49<->spine-0:swp1 is down", self._lab("status").stdout)
         self.assertEqual(self._lab("swap", "leaf-2:swp49", "leaf-2:swp51").returncode, 0)
@@ -190,6 +197,8 @@ class Driver(unittest.TestCase):
                                   ["DSCP is 64", "break", link, "--dscp", "64"],
                                   ["leaving a switch", "congest", link],
                                   ["1 to 3600", "congest", uplink, "--seconds", "1e9"],
+                                  ["one direction", "throttle", "leaf-1"],
+                                  ["no job is running", "job", "slow", "0"],
                                   ["6 cables", "cable", "down", "leaf-0"],
                                   ["mend it first", "swap", "leaf-0:swp49", "leaf-0:swp51"],
                                   ["same cable", "swap", "leaf-1:swp49", "spine-0:swp3"],

@@ -1,8 +1,12 @@
 """Probes over libibverbs and Soft-RoCE."""
 
+import json
+import signal
+
 from fabriclab import Spec
 from fabriclab.daemons import TRAFFIC_CLASS
 from fabriclab.lab import Json
+from fabriclab.supervisor import DIRECTORY
 
 from .metrics import by_label
 from .scenario import REPORTED_S, Scenario, is_trace
@@ -10,6 +14,8 @@ from .scenario import REPORTED_S, Scenario, is_trace
 _ROCE_PORT = 4791
 # The first byte of the base transport header: UD SEND, without and with immediate data.
 _UD_SEND_OPCODES = {0x64, 0x65}
+_RC_SEND = 0x04
+_PINGPONG_PORT = "18515"
 
 
 class RoceScenario(Scenario):
@@ -34,6 +40,40 @@ class RoceScenario(Scenario):
         """What leaves the first NIC is RoCEv2, from the source ports that `path` gives."""
         # A flow that is proposed and dropped within one capture is in neither claim: try again.
         self.expect("the source ports on the wire are the claimed ones", self._wire_matches, 120)
+
+    def check_connection(self, *hosts: str) -> None:
+        """A job that tells nothing is found from its queue pairs, which fix its source port."""
+        links = [self.lab.fabric.links_from(host)[0] for host in hosts]
+        self.lab.job.declare("pingpong", list(hosts))
+        for host, link in zip(hosts, links):
+            server = [] if host == hosts[0] else ["127.0.0.1"]
+            self.lab.sandbox.spawn(f"pingpong-{host}", None, [
+                "ibv_rc_pingpong", "--ib-dev", link.source.name, "--gid-idx", "1", "--events",
+                "--size", "64", "--iters", "100000", *server], f"{DIRECTORY}/pingpong-{host}.log")
+            if not server:
+                self.expect("the server listens", lambda: self.lab.sandbox.check(
+                    None, ["ss", "-Hltn", "sport", _PINGPONG_PORT]), 60)
+        switch = links[0].target
+        packets = self.expect("the connection carries traffic", lambda: [
+            packet for packet in self.capture(switch.device, switch.interface, 0.5)
+            if packet["destination_port"] == _ROCE_PORT and packet["first_byte"] == _RC_SEND], 60)
+        # Their queue pairs stay connected, and the emulated CPU is free again.
+        for host in hosts:
+            self.lab.sandbox.send_signal(f"pingpong-{host}", signal.SIGSTOP)
+
+        def look() -> Json | None:
+            fabric = self.lab.query("job", "pingpong")["fabric"]
+            return dict(fabric) if fabric["flows"] == 1 else None
+        fabric = self.expect("the job's one connection is found", look, 90)
+        self.assertEqual(fabric["nics"], 2)
+        pair = json.loads(self.lab.sandbox.check(
+            None, ["rdma", "--json", "resource", "show", "qp", "type", "RC"]))[0]
+        # The analyzer's rule, for numbers whose product fits a flow label.
+        label = pair["lqpn"] * pair["rqpn"]
+        self.assertEqual(_values(packets, "source_port"), {0xC000 | (label & 0x3FFF) ^ label >> 14})
+        for host in hosts:
+            self.lab.sandbox.send_signal(f"pingpong-{host}", signal.SIGKILL)
+        self.lab.job.declare("pingpong", list(hosts), ended=True)
 
     def _wire_matches(self) -> bool:
         link = self.lab.fabric.nic_links()[0]
@@ -76,6 +116,9 @@ class RoceOnIpv4(RoceScenario):
         # Soft-RoCE derives the source port from the queue pair number.
         new_ports = _values(self.expect_traffic_from(nic, _ROCE_PORT), "source_port")
         self.assertTrue(new_ports - old_ports, "the queue pairs did not change")
+
+        # The restart has also set its queue pair numbers apart from the others'.
+        self.check_connection("gpu-02", "gpu-04")
 
         nic = "gpu-03:rxe2"
         self.note(f"{nic} loses its address, and so its GID")
