@@ -19,16 +19,38 @@ bool affected_during(const api::Incident& incident, const std::string& id, Time 
          (incident.state() == "open" || from_timestamp(incident.last_seen_at()) >= from);
 }
 
-Time settled_after(Time time, const std::string& id, std::span<const api::Incident> incidents) {
+bool tells_of(const api::JobView& view, const api::Incident& incident) {
+  if (incident.kind() == "job_hang") return view.verdict() == "hang";
+  if (incident.kind() == "straggler")
+    return view.verdict() == "straggler" || view.verdict() == "slow_network";
+  return names(view.fabric().incidents(), incident.id());
+}
+
+// Until when an entry may come that tells what `view` does not of the incidents of that time.
+Time settled_after(Time time, const api::JobView& view, std::span<const api::Incident> incidents) {
   Time settled = time;
   for (const api::Incident& it : incidents) {
-    if (!affected_during(it, id, time, time)) continue;
+    if (!affected_during(it, view.id(), time, time) || tells_of(view, it)) continue;
     const Time detected = from_timestamp(it.detected_at());
     settled = std::max(settled, std::clamp(from_timestamp(it.last_seen_at()),
                                            detected + JobHistory::kShortestEntry + 1s,
                                            detected + kConclusionSettles));
   }
   return settled;
+}
+
+// The first entry that has caught up with that time, and no later one, which may be of other
+// trouble.
+Result<api::JobView> catch_up(JobHistory& history, api::JobView view, Time time,
+                              std::span<const api::Incident> incidents) {
+  for (Time after = time;; after = from_timestamp(view.at())) {
+    auto next = history.after(view.id(), after);
+    FABRICSCOPE_TRY(next);
+    if (!*next || from_timestamp((*next)->at()) > settled_after(time, view, incidents) ||
+        (*next)->started_at().seconds() != view.started_at().seconds())
+      return view;
+    view = std::move(**next);
+  }
 }
 
 // For a time before the job's first entry.
@@ -61,20 +83,17 @@ Result<std::optional<api::JobView>> look_back(JobHistory& history, const std::st
     time = std::min(time, ended);
   }
 
-  const Time settled = settled_after(time, id, incidents);
-  const auto later = history.until(id, settled);
+  const auto with_hindsight = catch_up(history, *view, time, incidents);
   const auto in_gap = history.is_in_gap(time);
-  FABRICSCOPE_TRY(later);
+  FABRICSCOPE_TRY(with_hindsight);
   FABRICSCOPE_TRY(in_gap);
-  const api::JobView with_hindsight = later->value_or(*view);
   // A job that is still followed would have had another entry by then.
   const bool lost_track =
       time - from_timestamp(view->at()) > JobHistory::kRestateEvery + JobHistory::kLongestTickGap;
   if (*in_gap || lost_track) {
     forget_diagnosis(*view, "There is no evidence of that time.");
-  } else if (with_hindsight.at().seconds() > view->at().seconds() &&
-             with_hindsight.started_at().seconds() == view->started_at().seconds()) {
-    view = with_hindsight;
+  } else if (with_hindsight->at().seconds() > view->at().seconds()) {
+    view = *with_hindsight;
   }
   for (const api::Incident& it : incidents) {
     if (affected_during(it, id, time, time) || names(view->fabric().incidents(), it.id()))

@@ -82,6 +82,23 @@ TEST_F(JobsInHindsight, TheNetworkIsBlamedFromWhenTheFaultBeganAndAtNoOtherTime)
   }
 }
 
+TEST_F(JobsInHindsight, ABriefStragglerIsNotTakenForWhatFollowedIt) {
+  run_until(20s);
+  job.findings.push_back({.verdict = jobs::Verdict::kStraggler});
+  run_until(24s);
+  job.findings[0].verdict = jobs::Verdict::kHang;
+  run_until(60s);
+  api::Incident& incident = incidents.emplace_back();
+  incident.set_kind("straggler");
+  incident.set_state("open");
+  incident.add_affected_jobs("4711");
+  *incident.mutable_opened_at() = to_timestamp(kStart + 15s);
+  *incident.mutable_detected_at() = to_timestamp(kStart + 22s);
+  *incident.mutable_last_seen_at() = to_timestamp(kStart + 23s);
+  EXPECT_EQ(at(16s).verdict(), "straggler");
+  EXPECT_EQ(at(22s).verdict(), "straggler");
+}
+
 TEST_F(JobsInHindsight, AnotherJobsIncidentChangesNothing) {
   run_through_a_fault();
   incidents[0].set_affected_jobs(0, "4712");
