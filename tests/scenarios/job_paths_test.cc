@@ -249,6 +249,18 @@ TEST_F(JobsOnTheFabric, SlowTransfersImplicateItOnlyWhereProbesQueueToo) {
   EXPECT_THAT(network().summary(), HasSubstr("leaf-0:swp49->"));
 }
 
+TEST_F(JobsOnTheFabric, SlowTransfersHaveAnIncidentOnlyUntilOneOfTheFabricExplainsThem) {
+  cluster.declare_job("a", "gpu-[01-04]");
+  train(12s);
+  train(36s, {}, 150ms);
+  ASSERT_THAT(cluster.open(), SizeIs(1));
+  EXPECT_EQ(cluster.open()[0].kind(), "straggler");
+  cluster.break_link("leaf-0:swp49", 0.3);
+  train(15s, {}, 150ms);
+  ASSERT_THAT(cluster.open(), SizeIs(1));
+  EXPECT_EQ(cluster.open()[0].kind(), "packet_loss");
+}
+
 TEST_F(JobsOnTheFabric, RetransmissionsSpeakWhereProbesAreClean) {
   cluster.declare_job("a", "gpu-01,gpu-03");
   cluster.declare_job("beside", "gpu-02,gpu-04");
