@@ -233,9 +233,22 @@ void JobPace::judge(Time now, const JobProcesses& processes, LiveJob& job) {
   if (verdict.cause == jobs::TimingCause::kNone && !whole)
     verdict.cause = jobs::TimingCause::kUnseenRanks;
 
+  // The rounds in which a straggler was waited for are kept for a while after it has caught up.
+  const bool is_aftermath =
+      (verdict.cause == jobs::TimingCause::kMovingWork ||
+       verdict.cause == jobs::TimingCause::kPauses) &&
+      now - straggling_.first <= round_ * static_cast<int64_t>(jobs::TimingOptions().kept_rounds);
+  if (is_aftermath) {
+    verdict.cause = jobs::TimingCause::kTooLittle;
+    verdict.slowdown.reset();
+  }
+
   const auto named = [&](uint32_t process) { return processes.named(process); };
   job.pace = jobs::explain_timings(verdict, named, true);
-  if (verdict.cause == jobs::TimingCause::kTooLittle) {
+  if (is_aftermath) {
+    job.pace->summary = "The rank that held the job back no longer does.";
+    job.pace->advice = "Do not drain anything on this evidence. A few more steps will tell.";
+  } else if (verdict.cause == jobs::TimingCause::kTooLittle) {
     job.pace->summary =
         "Too little of its communication has been timed of late to compare its ranks.";
     job.pace->advice =

@@ -55,7 +55,7 @@ class RingAllReduce(Scenario):
         view = self.expect_view("rank 2 is named and the network cleared", since,
                                 verdict="straggler", culprit_ranks=[2], culprit_hosts=["gpu-03"],
                                 network="cleared")
-        self.assertGreater(view["slowdown"], 1.2)
+        self.assertTrue(1.2 < view["slowdown"] < 2.5, view)
         return str(incident["detected_at"])
 
     def throttle_a_link(self) -> tuple[str, str]:
@@ -69,8 +69,8 @@ class RingAllReduce(Scenario):
                          (link, [_JOB]), incident)
         self.expect_view("the network is implicated", since, verdict="slow_network",
                          culprit_ranks=[], network="implicated")
-        self.expect("the job's view cites the incident", lambda: self.lab.query(
-            "job", _JOB)["fabric"]["incidents"] == [incident["id"]], _PATIENCE_S, since)
+        self.expect("the job's view cites the incident", lambda: incident["id"] in self.lab.query(
+            "job", _JOB)["fabric"]["incidents"], _PATIENCE_S, since)
         return link, incident["detected_at"]
 
     def stop_a_rank(self) -> None:

@@ -149,6 +149,11 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
   // By sequence number, so that lost records do not lower it.
   const double per_second =
       static_cast<double>(rounds_.back().sequence - rounds_.front().sequence) / to_seconds(span);
+  const Round& recent = rounds_[rounds_.size() - std::min(rounds_.size(), options.lasting_rounds)];
+  if (recent.sequence < rounds_.back().sequence) {
+    summary.latest_pace = static_cast<double>(rounds_.back().sequence - recent.sequence) /
+                          to_seconds(rounds_.back().at - recent.at) / per_second;
+  }
   summarize_members(per_second, options, summary);
   std::vector<double> waits;
   waits.reserve(rounds_.size());

@@ -73,6 +73,8 @@ struct SeriesSummary {
   CompletedOperation first;  // says which series it is, with the largest size seen
   std::vector<Member> members;
   bool all_heard = false;  // of late
+  // Its rate in the last rounds over that in all. Below 1, shares of late are overstated.
+  double latest_pace = 1;
   std::vector<Transfer>
       transfers;  // none unless all are heard, as they may be waiting for the rest
   // Of the typical member.

@@ -37,6 +37,7 @@ class TimingJudge {
   TimingCause judge_roots();
   void find_slow_transfers();
   TimingCause judge_waiting();
+  double latest_slowdown(double lost) const;
 
   const std::vector<SeriesSummary>& series_;
   const TimingOptions& options_;
@@ -144,8 +145,20 @@ bool TimingJudge::roots_share_work() const {
   });
 }
 
+// A job that has only just slowed does fewer operations a second than the kept rounds make it seem.
+double TimingJudge::latest_slowdown(double lost) const {
+  // Rounds cut steps at random, which moves the rate by less.
+  constexpr double kChangedPace = 0.9;
+  std::vector<double> paces;
+  for (const SeriesSummary& it : series_) {
+    if (it.members.size() > 1) paces.push_back(it.latest_pace);
+  }
+  const double pace = median_of(std::move(paces));
+  return slowdown_from_share(pace < kChangedPace ? lost * pace : lost);
+}
+
 TimingCause TimingJudge::judge_roots() {
-  verdict_.slowdown = slowdown_from_share(lost_);
+  verdict_.slowdown = latest_slowdown(lost_);
   if (roots_share_work()) return TimingCause::kHeavyPart;
 
   std::set<uint32_t> groups;
@@ -225,7 +238,7 @@ TimingVerdict TimingJudge::judge() {
   verdict_.but_for_transfers = {verdict_.cause, verdict_.slowdown};
   if (verdict_.cause != TimingCause::kSlowProcess && !verdict_.slow_transfers.empty()) {
     verdict_.cause = TimingCause::kSlowTransfer;
-    verdict_.slowdown = slowdown_from_share(verdict_.slow_transfers.front().share);
+    verdict_.slowdown = latest_slowdown(verdict_.slow_transfers.front().share);
   }
   return verdict_;
 }
