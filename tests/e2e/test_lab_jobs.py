@@ -27,10 +27,12 @@ class RingAllReduce(Scenario):
 
         rank_was_slow = self.slow_a_rank()
         self.lab.job.slow(2, 1)
-        self.expect_view("the job is healthy again", verdict="healthy")
+        self.expect_view("no rank is named any more", culprit_ranks=[])
         time.sleep(max(0, started + _BASELINE_S - time.monotonic()))
         link, link_was_slow = self.throttle_a_link()
         self.lab.throttles.stop()
+        # Times are in whole seconds, and the hang must not seem to have begun by then.
+        time.sleep(2)
         self.stop_a_rank()
 
         self.lab.job.stop()
