@@ -84,7 +84,8 @@ add_library(fabricscope_job_watch STATIC
   jobs/process_info.cc
   jobs/standing_events.cc
   jobs/step.cc
-  jobs/timing_series.cc)
+  jobs/timing_series.cc
+  jobs/users_file.cc)
 target_link_libraries(fabricscope_job_watch PUBLIC fabricscope_agent fabricscope_job_formats)
 
 add_library(fabricscope_grpc MODULE switches/grpc_module.cc)

@@ -1,6 +1,8 @@
 #include "agent/jobs/file_follower.h"
 
-#include <fcntl.h>
+#include <unistd.h>
+
+#include "agent/jobs/users_file.h"
 
 namespace fabricscope::agent {
 namespace {
@@ -37,7 +39,7 @@ bool holds_before(const Descriptor& file, uint64_t offset, const std::string& by
 
 bool FileFollower::pass(Time now) {
   complete_ = true;
-  if (!listed_at_ || now >= *listed_at_ + options_.listing_interval) list(now);
+  if (now >= next_listing_) list(now);
   uint64_t budget = options_.bytes_per_pass;
   auto at = files_.lower_bound(next_);
   for (size_t left = files_.size(); left > 0; --left, ++at) {
@@ -61,17 +63,31 @@ bool FileFollower::pass(Time now) {
 }
 
 void FileFollower::list(Time now) {
+  const auto began = std::chrono::steady_clock::now();
   problem_.clear();
   std::erase_if(truncated_, [now](const auto& it) { return now - it.second.first > kCopyLimit; });
 
   for (const FilePattern::Match& match : list_(problem_)) {
     struct stat status {};
-    // Opening a device or a pipe could block, or do something.
     if (::stat(match.path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
       enter(now, match, status);
     }
   }
   listed_at_ = now;
+  const auto took = std::chrono::floor<Duration>(std::chrono::steady_clock::now() - began);
+  next_listing_ =
+      now + std::max(options_.listing_interval,
+                     took + std::min(took * options_.listing_rest, options_.longest_listing_rest));
+}
+
+// Empty if the path no longer leads to that file, or may not.
+Descriptor FileFollower::open_if_still(const FileId& id, const std::string& path) {
+  auto opened = open_users_file(path);
+  if (!opened) problem_ = opened.error().message;
+  struct stat status {};
+  if (!opened || ::fstat(opened->get(), &status) != 0 || FileId(status.st_dev, status.st_ino) != id)
+    return Descriptor();
+  return std::move(*opened);
 }
 
 void FileFollower::enter(Time now, const FilePattern::Match& match, const struct stat& status) {
@@ -80,6 +96,7 @@ void FileFollower::enter(Time now, const FilePattern::Match& match, const struct
   const Time changed_at = last_change_of(status);
   if (const auto known = files_.find(id); known != files_.end()) {
     File& file = known->second;
+    if (file.match.path != match.path && !open_if_still(id, match.path)) return;
     if (std::exchange(file.listed_at, now) == now) return;
     const bool changed = std::exchange(file.changed_at, changed_at) != changed_at;
     if (!file.descriptor && file.match.path != match.path) {
@@ -97,6 +114,8 @@ void FileFollower::enter(Time now, const FilePattern::Match& match, const struct
     if (!is_stale) problem_ = fmt::format("more than {} files match", options_.most_files);
     return;
   }
+  // Or a link to another user's file would give it the wrong name.
+  if (!is_stale && !open_if_still(id, match.path)) return;
   File& file = files_[id];
   file.match = match;
   file.changed_at = changed_at;
@@ -108,35 +127,29 @@ void FileFollower::enter(Time now, const FilePattern::Match& match, const struct
     file.position.offset = file.position.jumped ? size : 0;
   }
   file.due = size != file.position.offset;
-  if (listed_at_ && file.due) resume_if_copy(file);
+  if (listed_at_ && file.due) resume_if_copy(id, file);
 }
 
 // logrotate's copytruncate leaves what has been read under a longer name, which may match too.
-void FileFollower::resume_if_copy(File& file) {
-  const auto resume = [&file](const std::string& path, const Position& position) {
+void FileFollower::resume_if_copy(const FileId& id, File& file) {
+  const auto resume = [&](const std::string& path, const Position& position) {
     if (position.offset <= file.position.offset || path == file.match.path ||
         !file.match.path.starts_with(path)) {
       return;
     }
     // Rank 10's file is no copy of rank 1's.
     if (std::isalnum(static_cast<unsigned char>(file.match.path[path.size()])) != 0) return;
-    const Descriptor copy(::open(file.match.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const Descriptor copy = open_if_still(id, file.match.path);
     if (copy && holds_before(copy, position.offset, position.last_bytes)) file.position = position;
   };
-  for (const auto& [id, other] : files_) resume(other.match.path, other.position);
+  for (const auto& [other_id, other] : files_) resume(other.match.path, other.position);
   for (const auto& [path, was] : truncated_) resume(path, was.second);
 }
 
 bool FileFollower::open(const FileId& id, File& file) {
   file.due = false;
-  Descriptor opened(::open(file.match.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  if (!opened && errno != ENOENT) {
-    problem_ = fmt::format("cannot read {}: {}", file.match.path, errno_text());
-  }
-  struct stat status {};
-  if (!opened || ::fstat(opened.get(), &status) != 0) return false;
-  if (FileId(status.st_dev, status.st_ino) != id) return false;
-  file.descriptor = std::move(opened);
+  file.descriptor = open_if_still(id, file.match.path);
+  if (!file.descriptor) return false;
   ++open_;
   return true;
 }
@@ -180,20 +193,21 @@ uint64_t FileFollower::read(Time now, File& file, uint64_t most_bytes) {
     if (!bytes)
       problem_ = fmt::format("cannot read {}: {}", file.match.path, bytes.error().message);
     if (!bytes || bytes->empty()) break;
-    split(is_old ? position.old_change : now, file, *bytes);
+    split(now, file, *bytes);
     total += bytes->size();
     position.offset += bytes->size();
     std::string& last = position.last_bytes;
     last.append(*bytes, bytes->size() - std::min(bytes->size(), kLastBytesKept));
     last.erase(0, last.size() - std::min(last.size(), kLastBytesKept));
   }
-  if (total > 0) file.active_at = now;
+  if (total > 0 && position.offset > position.old_size) file.active_at = now;
   file.due = total == most_bytes || position.offset < position.old_size;
   return total;
 }
 
-void FileFollower::split(Time written_by, File& file, std::string_view bytes) {
+void FileFollower::split(Time now, File& file, std::string_view bytes) {
   Position& position = file.position;
+  const bool is_old = position.offset < position.old_size;
   while (!bytes.empty()) {
     // A progress bar ends its lines with a carriage return alone. A writer that does not append
     // leaves zeros where its file was truncated.
@@ -207,7 +221,8 @@ void FileFollower::split(Time written_by, File& file, std::string_view bytes) {
       position.partial += piece.substr(0, room);
       position.skipping = piece.size() > room;
       if (ends || position.skipping) {
-        give(file, {position.partial, !position.skipping, written_by});
+        give(file,
+             {position.partial, !position.skipping, is_old ? position.old_change : now, is_old});
         position.partial.clear();
       }
     }
@@ -224,7 +239,7 @@ void FileFollower::give(File& file, const FollowedLine& line) {
 void FileFollower::flush(Time now, File& file) {
   const Position& position = file.position;
   const bool is_old = position.offset <= position.old_size;
-  give(file, {position.partial, false, is_old ? position.old_change : now});
+  give(file, {position.partial, false, is_old ? position.old_change : now, is_old});
 }
 
 void FileFollower::close_if_idle(Time now, File& file) {
@@ -236,6 +251,10 @@ void FileFollower::close_if_idle(Time now, File& file) {
     flush(now, file);
     file.position = {};
     file.due = false;
+  } else if (file.position.partial.size() > options_.longest_waiting_line && !file.due) {
+    flush(now, file);
+    file.position.partial.clear();
+    file.position.skipping = true;
   }
   file.descriptor = Descriptor();
   file.position.partial.shrink_to_fit();

@@ -18,6 +18,7 @@ struct FollowedLine {
   std::string_view text;
   bool whole = true;  // false if its end was cut off, or never written
   Time written_by;    // when it was read, or for old content the file's last change
+  bool old = false;
 };
 
 // Takes the lines of one file.
@@ -29,7 +30,11 @@ struct FollowerOptions {
   uint64_t old_bytes = 0;
   Duration oldest_file = 24h;
   Duration listing_interval = 2s;
+  // The next listing waits so many times as long as the last took, as all hosts ask one server.
+  int listing_rest = 20;
+  Duration longest_listing_rest = 60s;
   size_t longest_line = 64 << 10;
+  size_t longest_waiting_line = 4 << 10;  // of a file that is closed
   size_t most_files = 16'384;
   size_t most_open = 128;
   uint64_t bytes_per_file = 4 << 20;  // in one pass
@@ -81,11 +86,12 @@ class FileFollower {
 
   void list(Time now);
   void enter(Time now, const FilePattern::Match& match, const struct stat& status);
-  void resume_if_copy(File& file);
+  Descriptor open_if_still(const FileId& id, const std::string& path);
+  void resume_if_copy(const FileId& id, File& file);
   bool open(const FileId& id, File& file);
   uint64_t read(Time now, File& file, uint64_t most_bytes);
   void restart_if_rewritten(Time now, File& file);
-  void split(Time written_by, File& file, std::string_view bytes);
+  void split(Time now, File& file, std::string_view bytes);
   void give(File& file, const FollowedLine& line);
   void flush(Time now, File& file);
   void close_if_idle(Time now, File& file);
@@ -98,6 +104,7 @@ class FileFollower {
   // listed.
   std::map<std::string, std::pair<Time, Position>> truncated_;
   std::optional<Time> listed_at_;
+  Time next_listing_;
   FileId next_;  // to be read first, so that a busy file cannot starve the others
   size_t open_ = 0;
   bool complete_ = true;

@@ -9,8 +9,10 @@
 namespace fabricscope::agent {
 namespace {
 
-// A log tells of a process's set-up only at its beginning. Old timings are of no use.
+// A log tells of a process's set-up only at its beginning.
 constexpr uint64_t kOldLogBytes = 16 << 20;
+// Old timings are of no use, but one record names the process, which may be hung.
+constexpr uint64_t kOldInspectorBytes = 32 << 10;
 // So many in a row are no torn write.
 constexpr uint64_t kLeastForeignLines = 10;
 
@@ -50,7 +52,7 @@ JobFiles::JobFiles(const JobOptions& options, const std::vector<std::string>& ho
       InspectorFile file{match, shared};
       return [this, file](const FollowedLine& line) mutable { read_inspector_line(file, line); };
     };
-    followers_.emplace_back(list, make_reader, FollowerOptions());
+    followers_.emplace_back(list, make_reader, FollowerOptions{.old_bytes = kOldInspectorBytes});
   }
   for (const std::string& text : options.log_files) {
     const FilePattern pattern(text, host_names_);
@@ -108,7 +110,13 @@ void JobFiles::read_inspector_line(InspectorFile& file, const FollowedLine& line
     if (file.shared) return;
     source.other_host = record->host.substr(0, 255);
   }
-  with_watch_([&](JobWatch& watch) { watch.add_operation(now_, source, *record); });
+  with_watch_([&](JobWatch& watch) {
+    if (line.old) {
+      watch.note_timed_before(now_, source);
+    } else {
+      watch.add_operation(now_, source, *record);
+    }
+  });
 }
 
 void JobFiles::read_log_line(LogFile& file, const FollowedLine& line) {

@@ -30,6 +30,13 @@ bool same_gpu_troubles(const wire::GpuReport& a, const wire::GpuReport& b) {
 }  // namespace
 
 JobWatch::Process* JobWatch::admit(Time now, const Key& key, size_t most) {
+  // The logs of short jobs name many processes that were gone before they could be seen.
+  if (processes_.size() >= most) {
+    std::erase_if(processes_, [now](const auto& entry) {
+      const Process& it = entry.second;
+      return !it.started && !it.timed && now - it.heard_at > kLateLineLimit;
+    });
+  }
   if (processes_.size() >= most && !processes_.contains(key)) {
     ++counts_.refused;
     full_until_ = now + kRestateInterval;
@@ -54,9 +61,18 @@ JobWatch::Process* JobWatch::find_visible(Time now, uint32_t pid, Time alive_by)
   Process* process = admit(now, {pid, ""}, kMostProcesses);
   if (process == nullptr) return nullptr;
   process->started = info->started;
+  process->owns_pid = files_.is_unmistakable(now, pid);
   process->job = files_.job_of(pid);
   process->state = wire::ProcessReport::STATE_RUNNING;
   return process;
+}
+
+// The same for a pid that a process gives of itself, which may be a container's.
+JobWatch::Process* JobWatch::find_claimed(Time now, uint32_t pid, Time alive_by) {
+  const bool is_known = processes_.contains({pid, ""});
+  if (!is_known && (!files_.look_at(pid) || !files_.is_unmistakable(now, pid))) return nullptr;
+  Process* process = find_visible(now, pid, alive_by);
+  return process != nullptr && process->owns_pid ? process : nullptr;
 }
 
 JobWatch::Process* JobWatch::find_process(Time now, const LineSource& source,
@@ -66,7 +82,7 @@ JobWatch::Process* JobWatch::find_process(Time now, const LineSource& source,
   const auto found = processes_.find(unseen);
   Process* process = found == processes_.end() ? nullptr : &found->second;
   if (process == nullptr && source.other_host.empty()) {
-    process = find_visible(now, source.pid, source.written_by);
+    process = find_claimed(now, source.pid, source.written_by);
   }
   if (process == nullptr && source.written_by > now - kLongestSilence) {
     // mpirun gathers the lines of a whole job in one file, and they must leave room for this
@@ -74,10 +90,12 @@ JobWatch::Process* JobWatch::find_process(Time now, const LineSource& source,
     process = admit(now, unseen, source.other_host.empty() ? kMostProcesses : kMostProcesses / 2);
   }
   if (process == nullptr) return nullptr;
-  // A process's own word, which comes with its rank, outweighs a path.
-  if (!source.job.empty() && !process->rank && process->job != source.job) {
-    process->job = source.job;
-    restate_at_ = now;
+  // A process's own word, which comes with its rank, outweighs a path. Two paths may give two names
+  // of one job, as of an array's task, and then one of them holds while it is in use.
+  if (!source.job.empty() && !process->rank &&
+      (process->job == source.job || now - process->named_at > kRestateInterval)) {
+    if (std::exchange(process->job, source.job) != source.job) restate_at_ = now;
+    process->named_at = now;
   }
   process->heard_at = now;
   return process;
@@ -99,7 +117,7 @@ Result<> JobWatch::add_step(Time now, const api::Step& step) {
   LineSource source{.job = step.job(), .written_by = now};
   // Containers give the same pids, so one is believed only of the first rank to claim it.
   if (!processes_.contains({0, fmt::format("{}\n\n{}", step.job(), rank)})) {
-    const Process* holder = find_visible(now, step.pid(), now);
+    const Process* holder = find_claimed(now, step.pid(), now);
     if (holder != nullptr && holder->has_exited() && now - holder->state_since > kReportInterval)
       holder = nullptr;
     const bool is_free = holder != nullptr && (!holder->rank || holder->finished);
@@ -113,6 +131,7 @@ Result<> JobWatch::add_step(Time now, const api::Step& step) {
   process->rank = step.rank();
   process->changed = true;
   process->finished = step.finished();
+  process->timed = process->timed || !step.finished();
   if (!step.has_step()) return {};
 
   wire::Timings heading;
@@ -142,6 +161,12 @@ void JobWatch::add_operation(Time now, const LineSource& source,
   ++counts_.operations;
 }
 
+void JobWatch::note_timed_before(Time now, const LineSource& source) {
+  if (!source.other_host.empty() || find_claimed(now, source.pid, source.written_by) == nullptr)
+    return;
+  if (Process* process = find_process(now, source)) process->timed = true;
+}
+
 void JobWatch::add_event(Time now, const LineSource& source, wire::LogEvent event) {
   Process* process = find_process(now, source);
   if (process == nullptr) return;
@@ -165,6 +190,17 @@ void JobWatch::set_queue_pairs(Time now,
 }
 
 void JobWatch::set_gpus(std::vector<wire::GpuReport> gpus) {
+  gpus_read_ = gpus.size();
+  // A report with no GPUs says that nothing has changed, so they would stay throttled for good.
+  if (gpus.empty()) {
+    gpus = gpus_;
+    for (wire::GpuReport& it : gpus) {
+      it.clear_throttle_reasons();
+      it.clear_throttling_known();
+      it.clear_sm_clock_mhz();
+      it.clear_temperature_c();
+    }
+  }
   gpus_changed_ = gpus_changed_ || !std::equal(gpus.begin(), gpus.end(), gpus_.begin(), gpus_.end(),
                                                same_gpu_troubles);
   gpus_ = std::move(gpus);

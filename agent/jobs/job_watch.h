@@ -51,9 +51,12 @@ class JobWatch {
   // `step` has passed check_step. It fails if there is no room for another process.
   Result<> add_step(Time now, const api::Step& step);
   void add_operation(Time now, const LineSource& source, const jobs::InspectorRecord& record);
+  // An operation from before the agent started. If its process still runs, its silence is reported.
+  void note_timed_before(Time now, const LineSource& source);
   void add_event(Time now, const LineSource& source, wire::LogEvent event);
   // All of the host's, by pid.
   void set_queue_pairs(Time now, const std::map<uint32_t, std::vector<wire::QueuePair>>& pairs);
+  // None if they cannot be read.
   void set_gpus(std::vector<wire::GpuReport> gpus);
   // An empty `problem` ends that of `source`.
   void set_problem(const std::string& source, const std::string& problem);
@@ -67,7 +70,7 @@ class JobWatch {
   bool follows(const std::string& job) const;
   size_t processes() const { return processes_.size(); }
   size_t queue_pairs() const;
-  size_t gpus() const { return gpus_.size(); }
+  size_t gpus() const { return gpus_read_; }
   const Counts& counts() const { return counts_; }
 
  private:
@@ -81,6 +84,8 @@ class JobWatch {
     State state = wire::ProcessReport::STATE_UNKNOWN;
     Time state_since;
     Time heard_at;
+    Time named_at;          // when a path last gave its job
+    bool owns_pid = false;  // it is known to call itself by this host's pid
     bool timed = false;
     bool finished = false;
     bool changed = true;
@@ -95,6 +100,7 @@ class JobWatch {
   using Key = std::pair<uint32_t, std::string>;
 
   Process* find_visible(Time now, uint32_t pid, Time alive_by);
+  Process* find_claimed(Time now, uint32_t pid, Time alive_by);
   Process* find_process(Time now, const LineSource& source, const std::string& distinction = "");
   Process* admit(Time now, const Key& key, size_t most);
   void add_timing(Process& process, const wire::Timings& heading, const TimedOperation& operation);
@@ -106,6 +112,7 @@ class JobWatch {
   ProcessFiles files_;
   std::map<Key, Process> processes_;
   std::vector<wire::GpuReport> gpus_;
+  size_t gpus_read_ = 0;
   std::map<std::string, std::string> problems_;
   Time following_since_;
   Time restate_at_;

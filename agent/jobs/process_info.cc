@@ -58,6 +58,31 @@ std::string ProcessFiles::job_of(uint32_t pid) const {
   return job_in_control_groups(read_attribute(root_ / std::to_string(pid) / "cgroup"));
 }
 
+// NSpid lists its pid in each namespace, from procfs's own to the innermost.
+std::optional<uint32_t> ProcessFiles::pid_in_container(const std::string& pid) const {
+  const std::string status = read_attribute(root_ / pid / "status");
+  const std::string_view pids =
+      jobs::log_text::until(jobs::log_text::after(status, "\nNSpid:\t"), "\n");
+  const size_t last = pids.rfind('\t');
+  if (last == std::string_view::npos) return std::nullopt;
+  return parse_number<uint32_t>(pids.substr(last + 1));
+}
+
+bool ProcessFiles::is_unmistakable(Time now, uint32_t pid) {
+  const std::string name = std::to_string(pid);
+  // An agent in a container of its own sees no other's processes.
+  if (pid_in_container(name) || link_target(root_ / "self") == name) return false;
+  if (now >= scanned_at_ + 1s) {
+    scanned_at_ = now;
+    pids_in_containers_.clear();
+    for (const std::string& other : list_names(root_)) {
+      if (!parse_number<uint32_t>(other)) continue;
+      if (const auto inner = pid_in_container(other)) pids_in_containers_.insert(*inner);
+    }
+  }
+  return !pids_in_containers_.contains(pid);
+}
+
 std::string job_in_control_groups(std::string_view text) {
   // Slurm may itself run in pods, and then its job is the closer of the two.
   std::string pod;

@@ -10,7 +10,9 @@ bool StandingEvents::add(wire::LogEvent event) {
   auto& places = places_[event.body_case()];
   auto place = places.find(content);
   if (place == places.end()) {
-    if (places.size() == kMostOfKind) return false;
+    size_t& bytes = bytes_[event.body_case()];
+    if (places.size() == kMostOfKind || bytes + content.size() > kMostBytesOfKind) return false;
+    bytes += content.size();
     place = places.emplace(content, entries_.size()).first;
     entries_.push_back({event});
     entries_.back().event.set_at_us(at_us);

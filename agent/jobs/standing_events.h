@@ -13,6 +13,7 @@ namespace fabricscope::agent {
 class StandingEvents {
  public:
   static constexpr size_t kMostOfKind = 64;
+  static constexpr size_t kMostBytesOfKind = 16 << 10;
 
   // False if there is no room for it.
   bool add(wire::LogEvent event);
@@ -27,6 +28,7 @@ class StandingEvents {
 
   std::vector<Entry> entries_;
   std::map<int, std::map<std::string, size_t>> places_;  // by kind and content
+  std::map<int, size_t> bytes_;                          // by kind
 };
 
 }  // namespace fabricscope::agent

@@ -23,7 +23,8 @@ Result<> check_step(const api::Step& step) {
     return fail("'rank' must be from 0 to {}, not {}", step.ranks() - 1, step.rank());
   }
   if (!step.has_step()) {
-    if (step.finished()) return {};
+    // With no timing it says only that the process is there, or has finished.
+    if (step.finished() || step.seconds() == 0) return {};
     return fail("'step' is missing; it is the step's number, the same on every rank");
   }
   if (!within(step.seconds(), kLongestStepSeconds) || step.seconds() == 0) {

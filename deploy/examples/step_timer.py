@@ -25,6 +25,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
+# With no step for so long it says that it is still there, for an agent that has restarted.
+REMIND_SECONDS = 30.0
+
 
 class StepTimer:
     def __init__(self, job: str, rank: int, ranks: int, url: str = "http://127.0.0.1:7412") -> None:
@@ -68,8 +71,13 @@ class StepTimer:
 
     def _send_all(self) -> None:
         warned = False
+        patience = None
         while True:
-            fields = self._waiting.get()
+            try:
+                fields = self._waiting.get(timeout=patience)
+            except queue.Empty:
+                fields = {}
+            patience = REMIND_SECONDS
             # The agent closes a connection that has lain idle, so a first failure means little.
             problem = self._post(fields, tries=2)
             if problem and not warned:

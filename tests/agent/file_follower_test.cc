@@ -1,7 +1,9 @@
 #include "agent/jobs/file_follower.h"
 
 #include <set>
+#include <thread>
 
+#include "agent/jobs/users_file.h"
 #include "tests/support/scratch.h"
 
 namespace fabricscope::agent {
@@ -14,7 +16,8 @@ using ::testing::UnorderedElementsAre;
 
 class FollowedFiles : public ::testing::Test {
  protected:
-  void start(const std::string& pattern, const FollowerOptions& options = {}) {
+  void start(const std::string& pattern, FollowerOptions options = {}) {
+    options.listing_rest = 0;
     const FilePattern files(path(pattern), {"gpu-01"});
     follower_.emplace([files](std::string& problem) { return files.list(problem); },
                       [this](const FilePattern::Match& file) -> LineReader {
@@ -72,6 +75,7 @@ TEST_F(FollowedFiles, TheBeginningOfOldContentIsReadAsOld) {
   std::filesystem::last_write_time(path("log-stale"), std::chrono::file_clock::now() - 25h);
   start("log*", {.old_bytes = 9});
   EXPECT_THAT(pass(), ElementsAre("first (old)"));
+  EXPECT_EQ(follower_->open_files(), 0);
   append("log", "new\n");
   EXPECT_THAT(pass(), ElementsAre("new"));
 }
@@ -176,6 +180,58 @@ TEST_F(FollowedFiles, FallingFarBehindIsALoss) {
   append("log", "new\n");
   EXPECT_THAT(pass(), ElementsAre("new"));
   EXPECT_TRUE(complete_);
+}
+
+TEST_F(FollowedFiles, AUsersLinkLeadsOnlyToThatUsersFile) {
+  constexpr uid_t kUser = 65534;
+  start("home/{job}/log");
+  pass();
+  scratch_.write("home/5/log", "root's\n");
+  scratch_.write("elsewhere/log", "the user's\n");
+  scratch_.write("private/log", "linked by root\n");
+  if (::chown(path("elsewhere/log").c_str(), kUser, 0) != 0) GTEST_SKIP() << "it needs root";
+  const auto link = [&](const std::string& name, const std::string& target, uid_t owner) {
+    std::filesystem::create_symlink(path(target), path(name));
+    ASSERT_EQ(::lchown(path(name).c_str(), owner, 0), 0);
+  };
+  std::filesystem::create_directory(path("home/1"));
+  link("home/1/log", "home/5/log", kUser);
+  link("home/2", "home/5", kUser);
+  link("home/3", "elsewhere", kUser);
+  link("home/4", "private", 0);
+  EXPECT_THAT(pass(), UnorderedElementsAre("3: the user's", "4: linked by root", "5: root's"));
+  EXPECT_THAT(follower_->problem(), HasSubstr("link of user 65534 leads to a file of user 0"));
+}
+
+TEST_F(FollowedFiles, APipeThatTakesAFilesPlaceIsNotOpened) {
+  ASSERT_EQ(::mkfifo(path("pipe").c_str(), 0600), 0);
+  EXPECT_FALSE(testing::must(open_users_file(path("pipe"))));
+  EXPECT_FALSE(testing::must(open_users_file(path("nothing/here"))));
+}
+
+TEST_F(FollowedFiles, AClosedFileKeepsOnlyAShortUnfinishedLine) {
+  start("log", {.longest_waiting_line = 4, .most_open = 0});
+  pass();
+  append("log", "on");
+  EXPECT_THAT(pass(), IsEmpty());
+  append("log", "e\nlonger");
+  EXPECT_THAT(pass(), ElementsAre("one", "longer..."));
+  append("log", " still\ntwo\n");
+  EXPECT_THAT(pass(), ElementsAre("two"));
+}
+
+TEST(SlowListings, AreRarer) {
+  int listings = 0;
+  const auto list = [&listings](std::string& /*problem*/) {
+    ++listings;
+    std::this_thread::sleep_for(1ms);
+    return std::vector<FilePattern::Match>();
+  };
+  FileFollower follower(list, {}, {.listing_rest = 1'000'000});
+  for (const Duration after : {0s, 2s, 59s}) follower.pass(testing::kStart + after);
+  EXPECT_EQ(listings, 1);
+  follower.pass(testing::kStart + 2min);
+  EXPECT_EQ(listings, 2);
 }
 
 TEST_F(FollowedFiles, PatternsGiveTheJobAndPassOverWhatIsNoFile) {

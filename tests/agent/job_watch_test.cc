@@ -144,6 +144,103 @@ TEST_F(WatchedJobs, PidsOfContainersAreNotTakenForThisHosts) {
   EXPECT_EQ(watch_.processes(), 1);
 }
 
+TEST_F(WatchedJobs, APidIsBelievedOnlyIfNoContainersProcessCanHaveGivenIt) {
+  const auto set_pids = [this](uint32_t pid, const char* inner) {
+    set_process(pid, 'T');
+    scratch_.write(fmt::format("proc/{}/status", pid),
+                   fmt::format("Name:\tpython\nNSpid:\t{}{}\nNSpgid:\t1\t2\n", pid, inner));
+  };
+  set_pids(50, "");
+  set_pids(51, "\t9");
+  set_pids(52, "");
+  set_pids(53, "");
+  set_pids(9000, "\t700\t50");
+  std::filesystem::create_symlink("53", scratch_.path() / "proc/self");
+  // The kernel's pids are this host's.
+  watch_.set_queue_pairs(now_, {{51, {wire::QueuePair()}}});
+  follow_files();
+  EXPECT_EQ(cut().value().processes(0).state(), wire::ProcessReport::STATE_STOPPED);
+
+  for (const uint32_t pid : {50, 51, 52, 53})
+    testing::must(watch_.add_step(now_, posted_step(pid, 1, pid)));
+  scratch_.write("12/gpu-01-pid50.log", inspector_line("gpu-01", 5));
+  const wire::JobReport report = cut().value();
+  ASSERT_EQ(report.processes_size(), 6);
+  for (const wire::ProcessReport& it : report.processes()) {
+    if (!it.queue_pairs().empty()) continue;
+    EXPECT_EQ(it.state(), it.rank() == 52 ? wire::ProcessReport::STATE_STOPPED
+                                          : wire::ProcessReport::STATE_UNKNOWN)
+        << it.rank();
+  }
+}
+
+TEST_F(WatchedJobs, AJobThatHungBeforeTheAgentStartedIsReportedAsSilent) {
+  set_process(50, 'T');
+  set_process(60, 'S');
+  scratch_.write("12/gpu-01-pid50.log", inspector_line("gpu-01", 1));
+  follow_files();
+  api::Step reminder = posted_step(3, 0, 60);
+  reminder.clear_step();
+  reminder.clear_seconds();
+  testing::must(check_step(reminder));
+  testing::must(watch_.add_step(now_, reminder));
+  for (int turn = 0; turn < 2; ++turn) {
+    const wire::JobReport report = cut().value();
+    ASSERT_EQ(report.processes_size(), 2);
+    EXPECT_EQ(report.processes(0).job(), "12");
+    EXPECT_EQ(report.processes(0).state(), wire::ProcessReport::STATE_STOPPED);
+    EXPECT_THAT(report.processes(0).timings(), IsEmpty());
+    EXPECT_EQ(report.processes(1).rank(), 3);
+  }
+}
+
+TEST_F(WatchedJobs, OldTimingsOfAProcessThatHasGoneTellNothing) {
+  scratch_.write("12/gpu-01-pid50.log", inspector_line("gpu-01", 1));
+  follow_files();
+  EXPECT_FALSE(cut());
+}
+
+TEST_F(WatchedJobs, TheLastWordsOfAProcessKeepTheJobOfItsControlGroup) {
+  set_process(50, 'S');
+  watch_.set_queue_pairs(now_, {{50, {wire::QueuePair()}}});
+  set_process(50, 'Z');
+  cut();
+  watch_.add_event(now_, {"", 50, "", now_}, wire::LogEvent());
+  EXPECT_EQ(cut().value().events(0).job(), "4711");
+}
+
+TEST_F(WatchedJobs, TwoNamesOfOneJobDoNotTakeTurns) {
+  set_process(50, 'S');
+  const auto job_after = [this](const char* name, Duration after) {
+    now_ += after;
+    watch_.add_operation(now_, {name, 50, "", now_}, {});
+    return cut().value().processes(0).job();
+  };
+  EXPECT_EQ(job_after("120_3", 0s), "120_3");
+  EXPECT_EQ(job_after("123", 0s), "120_3");
+  EXPECT_EQ(job_after("124", 2min), "124");
+}
+
+TEST_F(WatchedJobs, TheLogsOfShortJobsLeaveRoomForOneThatRuns) {
+  for (uint32_t pid = 1000; pid < 1000 + JobWatch::kMostProcesses; ++pid)
+    watch_.add_event(now_, {"12", pid, "", now_}, wire::LogEvent());
+  cut(1min);
+  EXPECT_TRUE(watch_.add_step(now_, posted_step(0, 1, 0)));
+}
+
+TEST_F(WatchedJobs, AGpuThatCanNoLongerBeReadIsNoLongerThrottled) {
+  testing::must(watch_.add_step(now_, posted_step(0, 1, 0)));
+  wire::GpuReport gpu;
+  gpu.add_throttle_reasons("hardware slowdown");
+  watch_.set_gpus({gpu});
+  EXPECT_EQ(cut().value().gpus(0).throttle_reasons_size(), 1);
+  watch_.set_gpus({});
+  const wire::JobReport report = cut().value();
+  ASSERT_EQ(report.gpus_size(), 1);
+  EXPECT_THAT(report.gpus(0).throttle_reasons(), IsEmpty());
+  EXPECT_EQ(watch_.gpus(), 0);
+}
+
 TEST_F(WatchedJobs, ProcessesAreBounded) {
   for (uint32_t rank = 0; rank < JobWatch::kMostProcesses; ++rank) {
     testing::must(watch_.add_step(now_, posted_step(rank, 1, 0)));
@@ -176,7 +273,6 @@ TEST_F(WatchedJobs, QueuePairsAloneShowAJobAndAreRestatedEachMinute) {
 
 TEST_F(WatchedJobs, OnlyThisHostsInspectorLinesAreTakenFromSharedFiles) {
   set_process(50, 'S');
-  scratch_.write("12/gpu-01-pid49.log", inspector_line("gpu-01", 1));
   follow_files();
   EXPECT_FALSE(cut());
   scratch_.write("12/gpu-01-pid50.log", inspector_line("gpu-01", 5) + "{\"cut\n");
@@ -268,6 +364,17 @@ TEST(StandingLogEvents, ChatterCannotCrowdOutAnError) {
   EXPECT_EQ(back.host, "gpu-01");
   EXPECT_EQ(back.peer, "10.0.0.2");
   EXPECT_EQ(back.vendor_error, 129);
+}
+
+TEST(StandingLogEvents, LongOnesAreFewer) {
+  StandingEvents events;
+  size_t kept = 0;
+  for (size_t size = 2000; size < 2064; ++size) {
+    wire::LogEvent event;
+    event.set_network(std::string(size, 'x'));
+    kept += events.add(event) ? 1 : 0;
+  }
+  EXPECT_EQ(kept, 8);
 }
 
 TEST(ThinnedTimings, MembersThatCutAtDifferentTimesKeepMostlyTheSame) {

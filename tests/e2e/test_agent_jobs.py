@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from .metrics import by_label
 from .programs import Daemon, ProgramTest
@@ -21,6 +22,13 @@ for number in range(int(sys.argv[2])):
     with timer.step(number), timer.communication():
         time.sleep(float(sys.argv[3]))
 timer.close()
+"""
+_HANGING_LOOP = """
+import sys, time, step_timer
+step_timer.REMIND_SECONDS = 0.1
+with step_timer.StepTimer("47", 1, 2, sys.argv[1]).step(0):
+    pass
+time.sleep(30)
 """
 
 
@@ -80,3 +88,16 @@ class FollowedJob(ProgramTest):
         self._train(self.dead_url, 2000, 0)
         log = (self.directory / "slurm-47.out").read_text()
         self.assertEqual(log.count("cannot report steps"), 1)
+
+    def test_an_agent_that_starts_during_a_hang_learns_of_the_process(self) -> None:
+        port = self.reserve_port()
+        loop = self.enterContext(subprocess.Popen(
+            [sys.executable, "-B", "-c", _HANGING_LOOP, f"http://127.0.0.1:{port}"],
+            cwd=_EXAMPLES, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(loop.kill)
+        assert loop.stderr
+        self.assertIn("cannot report steps", loop.stderr.readline())
+        with mock.patch.object(self, "reserve_port", return_value=port):
+            agent = self.start("agent")
+        self.eventually("the process", lambda: "fabricscope_agent_job_processes 1"
+                        in agent.request("GET", "/metrics")[1])
