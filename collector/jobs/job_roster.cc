@@ -116,6 +116,8 @@ void JobRoster::follow(Time now, const std::string& source, Result<std::vector<w
   for (const wire::Job& job : *listed) gone.erase(job.id());
   for (const std::string& id : gone) end(now, id);
 
+  const bool has_pods = source == kKubernetesSource;
+  const auto taken = has_pods ? newly_taken_hosts(*listed) : std::set<std::string>();
   size_t left_out = 0;
   for (wire::Job& job : *listed) {
     job.set_source(source);
@@ -126,6 +128,7 @@ void JobRoster::follow(Time now, const std::string& source, Result<std::vector<w
         end(now, job.id());
       } else {
         job.set_started_us(known->second.started_us());
+        if (has_pods) keep_gone_pods(now, known->second, taken, job);
       }
     }
     if (has_room_for(job)) {
@@ -138,6 +141,40 @@ void JobRoster::follow(Time now, const std::string& source, Result<std::vector<w
     problems_[source] = fmt::format("there is no room to follow {} of those that {} lists",
                                     count_of(left_out, "job"), source);
   }
+}
+
+std::set<std::string> JobRoster::newly_taken_hosts(const std::vector<wire::Job>& listed) const {
+  std::set<std::string> taken;
+  for (const wire::Job& job : listed) {
+    const auto known = running_.find(job.id());
+    const auto& had =
+        known == running_.end() ? wire::Job::default_instance().hosts() : known->second.hosts();
+    for (const std::string& host : job.hosts()) {
+      if (!std::binary_search(had.begin(), had.end(), host)) taken.insert(host);
+    }
+  }
+  return taken;
+}
+
+// A host that another job has taken goes at once, or that job's signals could pass for this one's.
+void JobRoster::keep_gone_pods(Time now, const wire::Job& known, const std::set<std::string>& taken,
+                               wire::Job& listed) {
+  std::map<std::string, Time> before = std::move(gone_since_[known.id()]);
+  std::map<std::string, Time> gone;
+  const auto keep = [&](const auto& had, auto& names) {
+    const int listed_names = names.size();
+    for (const std::string& name : had) {
+      if (std::binary_search(names.begin(), names.begin() + listed_names, name)) continue;
+      const Time since = before.try_emplace(name, now).first->second;
+      if (now - since >= options_.keep_gone_pods_for || taken.contains(name)) continue;
+      gone[name] = since;
+      *names.Add() = name;
+    }
+    sort_job_names(names);
+  };
+  keep(known.hosts(), *listed.mutable_hosts());
+  keep(known.aliases(), *listed.mutable_aliases());
+  gone_since_[known.id()] = std::move(gone);
 }
 
 std::vector<wire::Job> JobRoster::restate(Time now) {
@@ -168,6 +205,7 @@ void JobRoster::set(wire::Job job) {
 
 void JobRoster::end(Time now, const std::string& id) {
   wire::Job job = running_.at(id);
+  gone_since_.erase(id);
   // The scheduler's clock may be ahead of ours.
   job.set_ended_us(std::max(to_micros(now), job.started_us()));
   restore(job);

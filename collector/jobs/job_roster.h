@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct JobRosterOptions {
   // Ends are restated for so long, since one that the store failed to take would be lost for good.
   Duration keep_ended_for = 10min;
   size_t most_ended = 10'000;
+  // A pod that has gone may be why the others wait, which PyTorch lets them do for ten minutes.
+  Duration keep_gone_pods_for = 11min;
 };
 
 // The jobs that are running, as users and schedulers say, and what the log has yet to hear of them.
@@ -54,6 +57,9 @@ class JobRoster {
   const std::map<std::string, std::string>& problems() const { return problems_; }  // by source
 
  private:
+  std::set<std::string> newly_taken_hosts(const std::vector<wire::Job>& listed) const;
+  void keep_gone_pods(Time now, const wire::Job& known, const std::set<std::string>& taken,
+                      wire::Job& listed);
   bool has_room_for(const wire::Job& job) const;
   void set(wire::Job job);
   void end(Time now, const std::string& id);
@@ -63,6 +69,8 @@ class JobRoster {
   JobRosterOptions options_;
   std::map<std::string, wire::Job> running_;
   size_t running_names_ = 0;
+  // By job, since when each of its hosts and pods that are no longer listed has been gone.
+  std::map<std::string, std::map<std::string, Time>> gone_since_;
   std::deque<wire::Job> ended_;  // oldest first
   size_t ended_names_ = 0;
   std::map<std::string, std::string> problems_;

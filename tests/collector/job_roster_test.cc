@@ -158,11 +158,32 @@ TEST_F(RosterOfJobs, AKubernetesRunLastsWhileAnyOfItsPodsDoes) {
   kubectl({pod("a", "n1", 1), pod("b", "n2", 2)});
   kubectl({pod("b", "n2", 2), pod("c", "n3", 3)});
   kubectl({pod("b", "n2", 2), pod("c", "n3", 3)});
-  EXPECT_THAT(changes(), ElementsAre("ml/train on n1,n2", "ml/train on n2,n3"));
+  EXPECT_THAT(changes(), ElementsAre("ml/train on n1,n2", "ml/train on n1,n2,n3"));
+  now += 10min;
+  kubectl({pod("b", "n2", 2), pod("c", "n3", 3)});
+  EXPECT_THAT(roster.running().at("ml/train").aliases(), ElementsAre("a", "b", "c"));
+  now += 1min;
+  kubectl({pod("b", "n2", 2), pod("c", "n3", 3)});
+  EXPECT_THAT(changes(), ElementsAre("ml/train on n2,n3"));
+  EXPECT_THAT(roster.running().at("ml/train").aliases(), ElementsAre("b", "c"));
   EXPECT_EQ(roster.running().at("ml/train").started_us(), started);
   kubectl({pod("d", "n2", 5)});
   EXPECT_THAT(changes(), ElementsAre("ml/train on n2,n3 ended", "ml/train on n2"));
   EXPECT_EQ(Duration(roster.running().at("ml/train").started_us() - started), 4min);
+}
+
+TEST_F(RosterOfJobs, TheHostOfAPodThatHasGoneIsKeptOnlyUntilAnotherJobTakesIt) {
+  const auto other = [](const std::string& uid, const std::string& node) {
+    std::vector<std::string> row = pod(uid, node, 2);
+    row.back() = "other";
+    return row;
+  };
+  kubectl({pod("a", "n1", 1), pod("b", "n2", 1), pod("c", "n3", 1), other("x", "n2")});
+  changes();
+  kubectl({pod("a", "n1", 1), other("x", "n2")});
+  EXPECT_THAT(changes(), IsEmpty());
+  kubectl({pod("a", "n1", 1), other("x", "n2"), other("y", "n3")});
+  EXPECT_THAT(changes(), ElementsAre("ml/other on n2,n3", "ml/train on n1,n2"));
 }
 
 TEST(ACommand, GetsItsSettingsAndGivesItsReasonForFailing) {
