@@ -25,9 +25,11 @@ int64_t whole_seconds(Time time) { return to_timestamp(time).seconds(); }
 
 // Changes with the conclusion, and not with the figures behind it.
 std::string gist_of(const LiveJob& job, const api::JobNetwork& network) {
+  size_t hosts = 0;
+  for (const std::string& host : job.hosts) hosts += std::hash<std::string>()(host);
   std::string gist =
       fmt::format("{} {} {} {} {} {}", job.declared.started_us(), job.has_ended(),
-                  job.declared.suspended(), job.hosts.size(), job.errors.size(), network.verdict());
+                  job.declared.suspended(), hosts, job.errors.size(), network.verdict());
   for (const std::string& id : network.incidents()) gist += id;
   for (const jobs::JobFinding& finding : job.findings) {
     gist += fmt::format("|{} {}", static_cast<int>(finding.verdict), finding.warnings.size());

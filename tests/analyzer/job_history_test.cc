@@ -141,6 +141,14 @@ TEST_F(JobsInHindsight, ALaterRunUnderTheSameIdHasItsOwnIncidents) {
   EXPECT_THAT(second.incidents(), IsEmpty());
 }
 
+TEST_F(JobsInHindsight, AHostThatReplacesAnotherIsOnRecord) {
+  run_until(60s);
+  job.hosts[1] = "gpu-03";
+  run_until(120s);
+  EXPECT_THAT(at(50s).hosts(), ElementsAre("gpu-01", "gpu-02"));
+  EXPECT_THAT(at(70s).hosts(), ElementsAre("gpu-01", "gpu-03"));
+}
+
 TEST_F(JobsInHindsight, ALongJobOutlivesItsOldestEntries) {
   run_until(26h, 20s);
   must(history->save());

@@ -1,12 +1,18 @@
 """Asking the analyzer about jobs, now and afterwards."""
 
 import json
+import sys
 from typing import Any
 
 from .programs import ProgramTest
 
 # Kubernetes jobs have a slash, and an id may be a subcommand's name.
 _JOB = "team a/status"
+_SQUEUE = """
+import sys
+print(sys.argv[-1].removeprefix("--format=").translate(str.maketrans({
+    "%": "", "A": "123", "i": "120_3", "T": "RUNNING", "S": "1", "N": "gpu-01"})))
+"""
 
 
 class JobQueries(ProgramTest):
@@ -55,3 +61,13 @@ class JobQueries(ProgramTest):
             self.assertEqual(done.returncode, 2, done.stderr)
             self.assertIn(cause, done.stderr)
         self.assertEqual(self.analyzer.request("GET", "/v1/jobs/4711?at=teatime")[0], 400)
+
+
+class JobAliases(ProgramTest):
+    def test_an_arrays_task_is_found_by_its_own_number(self) -> None:
+        config = self.write("slurm.yaml", json.dumps(
+            {"jobs": {"slurm": {"command": [sys.executable, "-c", _SQUEUE]}}}))
+        collector = self.start("collector", "--config", config)
+        analyzer = self.start("analyzer", collector_url=collector.url)
+        self.eventually("the job", lambda: "120_3" in analyzer.request("GET", "/v1/jobs")[1])
+        self.assertEqual(json.loads(analyzer.request("GET", "/v1/jobs/123")[1])["id"], "120_3")
