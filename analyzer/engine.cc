@@ -34,6 +34,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     applied_ = judged_ = 0;
     evidence_ = Evidence();
     follow_up_ = FollowUp();
+    job_fabric_->forget();
     checks_.clear();
     return false;
   }
@@ -49,6 +50,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     }
     evidence_.apply(record);
     applied_ = record.cursor();
+    if (applied_ <= judged_ && record.has_tick()) job_fabric_->recall(evidence_);
     if (applied_ <= judged_) continue;
     judged_ = applied_;
     if (!record.has_tick()) continue;

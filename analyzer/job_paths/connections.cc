@@ -79,6 +79,11 @@ uint16_t roce_source_port(uint32_t number, uint32_t peer_number) {
   return static_cast<uint16_t>(0xC000 | ((folded & 0x3FFF) ^ (folded >> 14 & 0x3F)));
 }
 
+size_t count_on_infiniband(const Evidence& evidence, const std::vector<PortId>& nics) {
+  return static_cast<size_t>(std::count_if(
+      nics.begin(), nics.end(), [&](PortId nic) { return is_on_infiniband(evidence, nic); }));
+}
+
 JobConnections find_connections(const Evidence& evidence, const LiveJob& job) {
   const Topology& topology = evidence.topology();
   JobConnections found;
@@ -121,6 +126,7 @@ JobConnections find_connections(const Evidence& evidence, const LiveJob& job) {
   }
   sort_distinct(found.nics);
   if (!complete) found.loose = found.nics;
+  found.infiniband = count_on_infiniband(evidence, found.nics);
   return found;
 }
 

@@ -35,11 +35,13 @@ struct JobConnections {
   std::vector<PortId> nics;            // that it uses, or may use
   std::vector<PortId> loose;           // of those, the ones that may talk to any other loose one
   std::vector<JobConnection> matched;
-  size_t unmatched = 0;  // queue pairs with no peer, or with several
+  size_t unmatched = 0;   // queue pairs with no peer, or with several
+  size_t infiniband = 0;  // of its NICs
 
   bool has_nic(PortId nic) const { return std::binary_search(nics.begin(), nics.end(), nic); }
 };
 
+size_t count_on_infiniband(const Evidence& evidence, const std::vector<PortId>& nics);
 JobConnections find_connections(const Evidence& evidence, const LiveJob& job);
 
 // A flow that is probed on the connection's own paths, from either end.

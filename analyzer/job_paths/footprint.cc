@@ -12,12 +12,16 @@ constexpr size_t kMostGapsKept = 256;
 // acknowledgements the other.
 constexpr double kConnectionsPerNic = 4;
 constexpr double kShortOfCertain = 0.95;
+// Where an InfiniBand path is not known, routing is most often adaptive and takes every way. It
+// cannot be traced to make sure, so this is enough to list a job, and too little to blame alone.
+constexpr double kMayBeAdaptive = 0.1;
 
 }  // namespace
 
 Footprint::Footprint(const Routes& routes, const JobConnections& connections,
                      const TracedConnections& traced, bool sprayed)
-    : devices_(connections.hosts), sprayed_(sprayed) {
+    : devices_(connections.hosts), least_chance_(connections.infiniband > 0 ? kMayBeAdaptive : 0) {
+  if (sprayed) least_chance_ = kShortOfCertain;
   const Topology& topology = routes.topology();
   for (const PortId nic : connections.nics)
     certain_.insert(certain_.end(), {link_from(nic), link_into(nic)});
@@ -54,7 +58,7 @@ double Footprint::chance_between(const Routes& routes, LinkOrSwitch place) const
     if (share == 1) return 1;
     if (share > 0) missed *= std::pow(1 - share, connections);
   }
-  return sprayed_ && missed < 1 ? kShortOfCertain : std::min(1 - missed, kShortOfCertain);
+  return missed < 1 ? std::clamp(1 - missed, least_chance_, kShortOfCertain) : 0;
 }
 
 double Footprint::chance_of(const Routes& routes, const Component& component) const {

@@ -9,6 +9,9 @@
 
 namespace fabricscope::analyzer {
 
+// From this chance on, a job is taken to meet what it only may meet.
+inline constexpr double kLikelyInTheWay = 0.5;
+
 // The paths of the connections that are probed as they are, there and back.
 using TracedConnections = std::map<JobConnection, std::array<Path, 2>>;
 
@@ -35,7 +38,7 @@ class Footprint {
   std::vector<LinkId> certain_;
   std::map<std::pair<DeviceId, DeviceId>, uint32_t> gaps_;  // and the connections across each
   LeafGroups loose_;
-  bool sprayed_ = false;
+  double least_chance_ = 0;  // of a place that it may pass through
 };
 
 }  // namespace fabricscope::analyzer

@@ -11,13 +11,19 @@
 namespace fabricscope::analyzer {
 namespace {
 
-// Work a tick, in looks at a port. What a large job takes
-// beyond that is owed, and holds up the next.
+// Work a tick, in looks at a port. What a large job takes beyond that is owed, and holds up the
+// next.
 constexpr int64_t kWorkToPlace = 2'000'000;
+constexpr int64_t kWorkToTraceOthers = 200'000;
 constexpr int64_t kWorkForTroubled = 2'000'000;
-constexpr int64_t kWorkForOthers = 1'000'000;
-constexpr Duration kSurveyOthersEvery = 5s;
-constexpr Duration kSurveyHoldsFor = 60s;
+constexpr int64_t kWorkForOthers = 600'000;
+constexpr int64_t kWorkToReview = 300'000;
+// How often a job with no trouble is looked at, if the work allows, and for how long a look holds.
+constexpr Duration kLookEvery = 5s;
+constexpr Duration kLookHoldsFor = 60s;
+// The same for counting its probes, once they have cleared it.
+constexpr Duration kCountClearedEvery = 60s;
+constexpr Duration kCountHoldsFor = 15min;
 // By then the probes of its last seconds have been reported, and their incidents have opened.
 constexpr Duration kSettledAfterEnd = 45s;
 constexpr int kMostAffectedJobs = 1000;
@@ -35,12 +41,6 @@ class WorkAllowance {
  private:
   int64_t left_ = 0;
 };
-
-// Generations are counted anew in another log.
-using FabricVersion = std::tuple<uint64_t, uint64_t, Time>;
-FabricVersion version_of(const Evidence& evidence) {
-  return {evidence.generation(), evidence.topology_version(), evidence.topology_since()};
-}
 
 // Its queue pairs go as it dies, and that is when their paths are asked for.
 bool keeps_its_place(const LiveJob& job, Time now) {
@@ -66,10 +66,16 @@ const api::JobNetwork& not_yet_placed() {
 
 class JobFabric::Joins {
  public:
+  void recall(const Evidence& evidence) {
+    if (std::exchange(generation_, evidence.generation()) != evidence.generation()) start_over();
+    take_jobs(evidence);
+    place(evidence);
+    follow_traces(evidence);
+  }
+
   void update(const Evidence& evidence, double background,
               std::span<const stored::Tracked> tracked) {
-    if (std::exchange(version_, version_of(evidence)) != version_of(evidence)) start_over();
-    take_jobs(evidence);
+    recall(evidence);
     if (entries_.empty()) return start_over();
     fabric_.background = background;
     fabric_.paused = pauses_.find(evidence);
@@ -78,12 +84,17 @@ class JobFabric::Joins {
       if (it.incident().state() == "open" && !is_about_a_job(it.incident()))
         fabric_.obstacles.emplace_back(evidence.topology(), it);
     }
-    place_and_survey(evidence);
+    survey(evidence);
+    review(evidence);
     std::erase_if(meetings_, [](auto& it) { return !it.second.used; });
     for (auto& [place, meetings] : meetings_) meetings.used = false;
     for (const Obstacle& obstacle : fabric_.obstacles) {
-      for (const auto& [entry, chance] : jobs_meeting(evidence, obstacle))
-        entry->in_the_way.push_back({&obstacle, chance});
+      const bool stops_jobs = obstacle.harm == Harm::kCertain && !obstacle.only_slows;
+      for (const auto& [entry, chance] : jobs_meeting(evidence, obstacle)) {
+        // That a job suffers makes it far likelier to be the unlucky one.
+        if (chance >= kLeastChanceOfMeeting || (stops_jobs && entry->state.suffers()))
+          entry->in_the_way.push_back({&obstacle, chance});
+      }
     }
     for (auto& [id, entry] : entries_) judge(evidence, entry);
   }
@@ -97,7 +108,8 @@ class JobFabric::Joins {
     if (known != fabric_.obstacles.end()) obstacle.reach = known->reach;
     std::set<std::string> ids(incident.affected_jobs().begin(), incident.affected_jobs().end());
     for (const auto& [entry, chance] : jobs_meeting(evidence, obstacle)) {
-      if (std::ssize(ids) < kMostAffectedJobs) ids.insert(entry->job->id());
+      if (chance >= kLeastChanceOfMeeting && std::ssize(ids) < kMostAffectedJobs)
+        ids.insert(entry->job->id());
     }
     if (std::ssize(ids) != incident.affected_jobs_size())
       incident.mutable_affected_jobs()->Assign(ids.begin(), ids.end());
@@ -129,16 +141,21 @@ class JobFabric::Joins {
 
   const api::JobNetwork& network_of(const LiveJob& job) const {
     const auto found = entries_.find(job.id());
-    return found == entries_.end() || found->second.network.verdict().empty()
+    return found == entries_.end() || found->second.is_before(job) ||
+                   found->second.network.verdict().empty()
                ? not_yet_placed()
                : found->second.network;
   }
 
   api::JobNetwork examine(const Evidence& evidence, const LiveJob& job) const {
     const auto found = entries_.find(job.id());
-    if (found == entries_.end() || version_ != version_of(evidence)) return network_of(job);
+    if (found == entries_.end() || found->second.is_before(job) ||
+        generation_ != evidence.generation())
+      return network_of(job);
     const Entry& entry = found->second;
-    if (entry.serial == 0 || job.has_ended() || (entry.survey && entry.state.troubled))
+    // One that has only been recalled knows of no incident yet.
+    if (entry.network.verdict().empty() || job.has_ended() ||
+        (entry.survey && entry.state.troubled))
       return network_of(job);
     const JobSurvey survey = entry.joined.survey(evidence, job, fabric_, true);
     return judge_network(entry.state, entry.joined.connections(), &survey, entry.in_the_way,
@@ -147,16 +164,23 @@ class JobFabric::Joins {
 
  private:
   struct Entry {
+    // Whether it is of an earlier job with the same id.
+    bool is_before(const LiveJob& it) const { return started_us < it.declared.started_us(); }
+
     JobState state;
+    int64_t started_us = 0;
     const LiveJob* job = nullptr;  // good only until the next record
     JoinedJob joined;
     uint64_t serial = 0;  // of its footprint; 0 before it has one
+    Time traced_at;
     std::optional<JobSurvey> survey;
     Time surveyed_at;
+    Time reviewed_at;  // or surveyed
     std::vector<ObstacleInTheWay> in_the_way;
     size_t judged_obstacles = 0;  // a digest of those that `network` took in
     bool has_news = true;
     api::JobNetwork network;
+    bool is_final = false;  // it has ended, and the network was implicated
     JobProbes probes;
   };
 
@@ -173,7 +197,11 @@ class JobFabric::Joins {
   }
 
   void start_over() {
-    entries_.clear();
+    for (auto& [id, entry] : entries_) {
+      Entry fresh{.state = entry.state, .started_us = entry.started_us, .is_final = entry.is_final};
+      if (entry.is_final) fresh.network = std::move(entry.network);
+      entry = std::move(fresh);
+    }
     by_serial_.clear();
     meetings_.clear();
     pauses_ = PauseFinder(PauseOptions());
@@ -183,9 +211,14 @@ class JobFabric::Joins {
     for (auto& [id, entry] : entries_) entry.job = nullptr;
     for (const auto& [id, job] : evidence.jobs().jobs()) {
       const JobState state(job, evidence.now());
+      const int64_t started_us = job.declared.started_us();
       auto found = entries_.find(id);
-      if (found == entries_.end()) found = entries_.emplace(id, Entry{state}).first;
+      if (found == entries_.end()) found = entries_.emplace(id, Entry{state, started_us}).first;
       Entry& entry = found->second;
+      if (entry.is_before(job)) {
+        by_serial_.erase(entry.serial);
+        entry = Entry{state, started_us};
+      }
       entry.job = &job;
       // What was read before its trouble cannot clear the network of it.
       if (state.troubled && !entry.state.troubled) entry.survey.reset();
@@ -202,45 +235,93 @@ class JobFabric::Joins {
     by_serial_.erase(entry.serial);
     entry.serial = ++last_serial_;
     by_serial_[entry.serial] = &entry;
+    entry.survey.reset();
+    entry.surveyed_at = {};
     entry.has_news = true;
   }
 
-  void place_and_survey(const Evidence& evidence) {
-    const Time now = evidence.now();
-    to_place_.renew(kWorkToPlace);
-    for_troubled_.renew(kWorkForTroubled);
-    for_others_.renew(kWorkForOthers);
+  // Those that are due, the lowest `turn` first, so that no job keeps another waiting for good.
+  template <class Turn, class IsDue>
+  std::vector<Entry*> queue(Turn Entry::*turn, IsDue is_due) {
     std::vector<Entry*> due;
     for (auto& [id, entry] : entries_) {
-      const LiveJob& job = *entry.job;
-      const bool moved =
-          !entry.joined.is_placed(job) && (entry.serial == 0 || !keeps_its_place(job, now));
-      if (moved && to_place_.has_any()) {
-        to_place_.spend(entry.joined.place(evidence, job));
-        renumber(entry);
-        entry.probes.on_placed();
-        entry.survey.reset();
-        entry.surveyed_at = {};
-      }
-      if (entry.serial == 0 || (entry.survey && is_settled(evidence, job))) continue;
-      if (entry.survey && now - entry.surveyed_at > kSurveyHoldsFor) {
-        entry.survey.reset();
-        entry.has_news = true;
-      }
-      if (entry.state.troubled || now - entry.surveyed_at >= kSurveyOthersEvery)
-        due.push_back(&entry);
+      if (is_due(entry)) due.push_back(&entry);
     }
-    std::stable_sort(due.begin(), due.end(), [](const Entry* a, const Entry* b) {
-      return a->surveyed_at < b->surveyed_at;
-    });
-    for (Entry* entry : due) {
+    std::stable_sort(due.begin(), due.end(),
+                     [&](const Entry* a, const Entry* b) { return a->*turn < b->*turn; });
+    return due;
+  }
+
+  void place(const Evidence& evidence) {
+    to_place_.renew(kWorkToPlace);
+    const auto has_moved = [&](const Entry& it) {
+      const JobConnections& known = it.joined.connections();
+      return !it.joined.is_placed(*it.job) &&
+             (it.serial == 0 || !keeps_its_place(*it.job, evidence.now()) ||
+              it.job->hosts.size() > known.hosts.size() + known.strangers.size());
+    };
+    for (Entry* entry : queue(&Entry::serial, has_moved)) {
+      if (!to_place_.has_any()) break;
+      to_place_.spend(entry->joined.place(evidence, *entry->job));
+      entry->traced_at = evidence.now();
+      entry->probes.on_placed();
+      renumber(*entry);
+    }
+  }
+
+  void follow_traces(const Evidence& evidence) {
+    to_trace_others_.renew(kWorkToTraceOthers);
+    const auto is_due = [&](const Entry& it) {
+      return it.serial != 0 && !it.job->has_ended() &&
+             (it.state.troubled || evidence.now() - it.traced_at >= kLookEvery);
+    };
+    for (Entry* entry : queue(&Entry::traced_at, is_due)) {
+      WorkAllowance& allowance = entry->state.troubled ? to_place_ : to_trace_others_;
+      if (!allowance.has_any()) continue;
+      size_t work = 0;
+      if (entry->joined.follow_traces(evidence, work)) renumber(*entry);
+      entry->traced_at = evidence.now();
+      allowance.spend(work);
+    }
+  }
+
+  void survey(const Evidence& evidence) {
+    const Time now = evidence.now();
+    for_troubled_.renew(kWorkForTroubled);
+    for_others_.renew(kWorkForOthers);
+    const auto is_due = [&](const Entry& it) {
+      const bool stands = it.survey && it.network.verdict() == "cleared" && !it.job->has_ended();
+      return it.serial != 0 && !(it.survey && is_settled(evidence, *it.job)) &&
+             (it.state.troubled ||
+              now - it.surveyed_at >= (stands ? kCountClearedEvery : kLookEvery));
+    };
+    for (Entry* entry : queue(&Entry::surveyed_at, is_due)) {
       WorkAllowance& allowance = entry->state.troubled ? for_troubled_ : for_others_;
       if (!allowance.has_any()) continue;
-      if (!entry->job->has_ended() && entry->joined.follow_traces(evidence)) renumber(*entry);
       entry->survey = entry->joined.survey(evidence, *entry->job, fabric_, entry->state.troubled);
-      entry->surveyed_at = now;
+      entry->surveyed_at = entry->reviewed_at = now;
       entry->has_news = true;
       allowance.spend(entry->survey->links.work);
+    }
+  }
+
+  // Counting probes is what takes long, and what changes least. The rest is kept fresh meanwhile.
+  void review(const Evidence& evidence) {
+    const Time now = evidence.now();
+    to_review_.renew(kWorkToReview);
+    const auto is_due = [&](const Entry& it) {
+      return it.survey && !is_settled(evidence, *it.job) && now - it.reviewed_at >= kLookEvery;
+    };
+    for (Entry* entry : queue(&Entry::reviewed_at, is_due)) {
+      if (now - entry->surveyed_at <= kCountHoldsFor && !entry->state.troubled &&
+          to_review_.has_any()) {
+        to_review_.spend(entry->joined.review(evidence, *entry->job, fabric_, *entry->survey));
+        entry->reviewed_at = now;
+        entry->has_news = true;
+      } else if (now - entry->reviewed_at > kLookHoldsFor) {
+        entry->survey.reset();
+        entry->has_news = true;
+      }
     }
   }
 
@@ -252,7 +333,7 @@ class JobFabric::Joins {
     std::erase_if(meetings.chances, [&](const auto& it) { return !by_serial_.contains(it.first); });
     for (auto it = by_serial_.upper_bound(meetings.looked_until); it != by_serial_.end(); ++it) {
       const double chance = it->second->joined.footprint().chance_of(routes, place);
-      if (chance >= kLeastChanceOfMeeting) meetings.chances[it->first] = chance;
+      if (chance > 0) meetings.chances[it->first] = chance;
     }
     meetings.looked_until = last_serial_;
     return meetings.chances;
@@ -272,8 +353,7 @@ class JobFabric::Joins {
     std::vector<std::pair<Entry*, double>> met;
     for (const auto& [serial, chance] : chances) {
       const auto entry = by_serial_.find(serial);
-      if (chance >= kLeastChanceOfMeeting && entry != by_serial_.end() &&
-          was_running_at(*entry->second->job, obstacle))
+      if (entry != by_serial_.end() && was_running_at(*entry->second->job, obstacle))
         met.emplace_back(entry->second, certain_if_nearly(chance));
     }
     return met;
@@ -281,6 +361,7 @@ class JobFabric::Joins {
 
   void judge(const Evidence& evidence, Entry& entry) {
     if (entry.serial == 0) return;
+    entry.is_final = entry.job->has_ended() && entry.network.verdict() == "implicated";
     size_t digest = 0;
     for (const ObstacleInTheWay& it : entry.in_the_way) {
       boost::hash_combine(digest, std::tie(it.obstacle->id, it.obstacle->summary, it.chance));
@@ -292,12 +373,10 @@ class JobFabric::Joins {
                                             entry.survey ? &*entry.survey : nullptr,
                                             entry.in_the_way, entry.joined.errors());
     // What was in the way of a job that has ended was so for good.
-    if (!entry.job->has_ended() || entry.network.verdict() != "implicated" ||
-        network.verdict() == "implicated")
-      entry.network = std::move(network);
+    if (!entry.is_final || network.verdict() == "implicated") entry.network = std::move(network);
   }
 
-  FabricVersion version_;
+  uint64_t generation_ = 0;
   FabricState fabric_;
   PauseFinder pauses_{PauseOptions()};
   std::map<std::string, Entry> entries_;  // by the job's id
@@ -305,6 +384,8 @@ class JobFabric::Joins {
   uint64_t last_serial_ = 0;
   std::map<Component, Meetings> meetings_;
   WorkAllowance to_place_;
+  WorkAllowance to_trace_others_;
+  WorkAllowance to_review_;
   WorkAllowance for_troubled_;
   WorkAllowance for_others_;
 };
@@ -316,6 +397,9 @@ void JobFabric::update(const Evidence& evidence, double background,
                        std::span<const stored::Tracked> tracked) {
   joins_->update(evidence, background, tracked);
 }
+
+void JobFabric::recall(const Evidence& evidence) { joins_->recall(evidence); }
+void JobFabric::forget() { joins_ = std::make_unique<Joins>(); }
 
 void JobFabric::add_affected_jobs(const Evidence& evidence, api::Incident& incident) const {
   joins_->add_affected_jobs(evidence, incident);

@@ -20,6 +20,11 @@ class JobFabric {
   // Call on each tick, before the detectors, with the faults of the tick before.
   void update(const Evidence& evidence, double background,
               std::span<const stored::Tracked> tracked);
+  // In place of `update`, on a tick that was judged before a restart. A job's queue pairs and flows
+  // go as it dies, so its place cannot be worked out afterwards.
+  void recall(const Evidence& evidence);
+  // For evidence that begins again.
+  void forget();
   // Adds to `affected_jobs` those that the incident is in the way of now. Any that are there stay.
   void add_affected_jobs(const Evidence& evidence, api::Incident& incident) const;
   // Adds the flows that jobs need to `request`, and returns those to probe hard.

@@ -19,10 +19,26 @@ constexpr size_t kMostErrorsTraced = 16;
 constexpr Duration kErrorRetracedFor = 70s;
 constexpr Duration kErrorRetracedEvery = 3s;
 
+Interval window_of_job(const Evidence& evidence, const LiveJob& job) {
+  const Time end = job.has_ended() ? std::min(evidence.now(), from_micros(job.declared.ended_us()))
+                                   : evidence.now();
+  return {end - Evidence::kViewWindow, end};
+}
+
+// Faults in a job's way are weighed as incidents, and those elsewhere are not its own.
+ComponentSet known_faults(const FabricState& fabric) {
+  ComponentSet faults;
+  for (const Obstacle& it : fabric.obstacles) {
+    if (it.harm == Harm::kCertain && !it.suspects.empty()) faults.add(it.suspects.front().first);
+  }
+  return faults;
+}
+
 }  // namespace
 
 size_t JoinedJob::place(const Evidence& evidence, const LiveJob& job) {
   changes_ = job.changes;
+  nic_changes_ = evidence.nic_changes();
   connections_ = find_connections(evidence, job);
   const auto luck = [](const JobConnection& it) {
     return std::pair((uint64_t{number(it.src)} << 16 | it.port) * 0x9e3779b97f4a7c15, it);
@@ -31,13 +47,24 @@ size_t JoinedJob::place(const Evidence& evidence, const LiveJob& job) {
   std::partial_sort_copy(
       connections_.matched.begin(), connections_.matched.end(), followed_.begin(), followed_.end(),
       [&](const JobConnection& a, const JobConnection& b) { return luck(a) < luck(b); });
-  if (!follow_traces(evidence))
-    footprint_ = Footprint(evidence.routes(), connections_, traced_, sprayed_);
-  return kWorkOfANic * connections_.nics.size() +
-         kWorkOfAConnection * (connections_.matched.size() + connections_.unmatched);
+  size_t work = 0;
+  if (!follow_traces(evidence, work)) lay_out(evidence, work);
+  return work + kWorkOfAConnection * (connections_.matched.size() + connections_.unmatched);
 }
 
-bool JoinedJob::follow_traces(const Evidence& evidence) {
+void JoinedJob::lay_out(const Evidence& evidence, size_t& work) {
+  footprint_ = Footprint(evidence.routes(), connections_, traced_, sprayed_);
+  work += kWorkOfANic * connections_.nics.size();
+}
+
+bool JoinedJob::follow_traces(const Evidence& evidence, size_t& work) {
+  work += kWorkOfAConnection * followed_.size();
+  // A job may be known before its agents have registered their NICs.
+  if (std::exchange(nic_changes_, evidence.nic_changes()) != evidence.nic_changes()) {
+    work += connections_.nics.size();
+    if (count_on_infiniband(evidence, connections_.nics) != connections_.infiniband)
+      changes_.reset();
+  }
   TracedConnections traced;
   own_flows_.clear();
   for (const JobConnection& it : followed_) {
@@ -51,34 +78,46 @@ bool JoinedJob::follow_traces(const Evidence& evidence) {
   if (traced == traced_ && sprayed_ == evidence.last_tick().sprayed()) return false;
   traced_ = std::move(traced);
   sprayed_ = evidence.last_tick().sprayed();
-  footprint_ = Footprint(evidence.routes(), connections_, traced_, sprayed_);
+  lay_out(evidence, work);
   return true;
 }
 
 JobSurvey JoinedJob::survey(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
                             bool closely) const {
-  const Time end = job.has_ended() ? std::min(evidence.now(), from_micros(job.declared.ended_us()))
-                                   : evidence.now();
-  JobSurvey survey{.window = {end - Evidence::kViewWindow, end},
+  JobSurvey survey{.window = window_of_job(evidence, job),
                    .flows_probed = static_cast<uint32_t>(own_flows_.size())};
-  // Faults in its way are weighed as incidents, and those elsewhere are not its own.
-  ComponentSet faults;
-  for (const Obstacle& it : fabric.obstacles) {
-    if (it.harm == Harm::kCertain && !it.suspects.empty()) faults.add(it.suspects.front().first);
-  }
-  size_t work = kWorkOfANic * connections_.nics.size() + kWorkOfAConnection * followed_.size();
-  survey.links = survey_links(evidence, connections_, footprint_.links(evidence.routes(), work),
-                              closely ? kLinksCountedClosely : kLinksCounted, survey.window,
-                              fabric.background, faults);
+  const ComponentSet faults = known_faults(fabric);
+  size_t work = kWorkOfANic * connections_.nics.size();
+  survey.links = survey_links(
+      {evidence, connections_, footprint_, survey.window, fabric.background, faults},
+      footprint_.links(evidence.routes(), work), closely ? kLinksCountedClosely : kLinksCounted);
   survey.links.work += work;
-  survey.signs = read_nic_signs(evidence, connections_.nics, survey.window, fabric.paused);
+  read_hosts(evidence, fabric, survey.window, survey);
+  return survey;
+}
+
+size_t JoinedJob::review(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
+                         JobSurvey& survey) const {
+  const Interval window = window_of_job(evidence, job);
+  const ComponentSet faults = known_faults(fabric);
+  survey.since = review_links(
+      {evidence, connections_, footprint_, window, fabric.background, faults}, survey.links);
+  survey.age = window.to - survey.window.to;
+  survey.flows_probed = static_cast<uint32_t>(own_flows_.size());
+  read_hosts(evidence, fabric, window, survey);
+  return survey.since->work + kWorkOfANic * (connections_.nics.size() + 1);
+}
+
+void JoinedJob::read_hosts(const Evidence& evidence, const FabricState& fabric, Interval window,
+                           JobSurvey& survey) const {
+  survey.signs = read_nic_signs(evidence, connections_.nics, window, fabric.paused);
+  survey.unheard.clear();
   for (const DeviceId host : connections_.hosts) {
     const AgentHistory* agent = evidence.agent_on(host);
     if (agent == nullptr || agent->stopped ||
-        evidence.flows().probes_of(host).settled_until < end - kProbesKnownWithin)
+        evidence.flows().probes_of(host).settled_until < window.to - kProbesKnownWithin)
       survey.unheard.push_back(evidence.topology().device(host).name);
   }
-  return survey;
 }
 
 bool JoinedJob::trace_errors(const Evidence& evidence, const LiveJob& job,

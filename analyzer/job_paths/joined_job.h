@@ -23,10 +23,13 @@ class JoinedJob {
   // Returns the work that it took.
   size_t place(const Evidence& evidence, const LiveJob& job);
   // Takes up new traces of its connections. Returns whether its footprint has changed.
-  bool follow_traces(const Evidence& evidence);
+  bool follow_traces(const Evidence& evidence, size_t& work);
   // One that is not `closely` counts the probes of fewer links.
   JobSurvey survey(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
                    bool closely) const;
+  // Brings all of a survey up to date but its counts of probes. Returns the work that it took.
+  size_t review(const Evidence& evidence, const LiveJob& job, const FabricState& fabric,
+                JobSurvey& survey) const;
   // Returns whether any has changed.
   bool trace_errors(const Evidence& evidence, const LiveJob& job, const FabricState& fabric);
 
@@ -38,7 +41,12 @@ class JoinedJob {
   const std::vector<api::JobErrorPath>& errors() const { return errors_; }
 
  private:
+  void lay_out(const Evidence& evidence, size_t& work);
+  void read_hosts(const Evidence& evidence, const FabricState& fabric, Interval window,
+                  JobSurvey& survey) const;
+
   std::optional<uint64_t> changes_;
+  uint64_t nic_changes_ = 0;
   JobConnections connections_;
   std::vector<JobConnection> followed_;
   TracedConnections traced_;

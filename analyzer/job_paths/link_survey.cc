@@ -13,6 +13,9 @@ constexpr double kProbesWantedOnALink = 3000;
 constexpr double kSeldomMissed = 0.05;
 constexpr size_t kMostLossyLinksCounted = 64;
 constexpr size_t kWorkOfATally = 40;
+constexpr size_t kWorkOfAChance = 10;
+// Loss in fewer spells than this may be passing.
+constexpr size_t kFewestClumps = 4;
 
 // A link has a queue if this many of its flows, and this share of them, are held up.
 constexpr size_t kFewestHeldUp = 3;
@@ -24,36 +27,45 @@ constexpr Duration kRoundTripFreshFor = 15s;
 
 class LinkSurveyor {
  public:
-  LinkSurveyor(const Evidence& evidence, const JobConnections& job, Interval window,
-               double background, const ComponentSet& faults)
-      : evidence_(evidence),
-        flows_(evidence.flows()),
-        job_(job),
-        window_(window),
-        background_(background),
-        faults_(faults) {}
+  explicit LinkSurveyor(const SurveyScope& scope)
+      : evidence_(scope.evidence),
+        flows_(evidence_.flows()),
+        job_(scope.job),
+        footprint_(scope.footprint),
+        window_(scope.window),
+        background_(scope.background),
+        faults_(scope.faults) {}
 
   LinkSurvey run(std::span<const LinkId> links, size_t most_counted) {
     survey_.links = static_cast<uint32_t>(links.size());
     // Odd, so that it takes both directions of cables.
     const size_t stride = ((links.size() - 1) / most_counted + 1) | 1U;
-    size_t lossy = 0;
     for (size_t at = 0; at < links.size(); ++at) {
       if (at % stride == 0) {
         count(links[at]);
-        continue;
-      }
-      const std::span<const LegId> legs = flows_.legs().on(links[at]);
-      survey_.work += legs.size() / 4 + 1;
-      survey_.covered += legs.empty() ? 0 : 1;
-      if (legs.empty()) note_unprobed(links[at]);
-      if (lossy < kMostLossyLinksCounted && has_repeated_loss(legs)) {
-        ++lossy;
-        note_loss(links[at], read(links[at]));
+      } else {
+        glance_at(links[at]);
       }
     }
     sum_up();
+    name_unprobed();
     find_queue();
+    return std::move(survey_);
+  }
+
+  LinkSurvey review(const LinkSurvey& earlier) {
+    survey_.links = earlier.links;
+    if (earlier.lossy_link) note_loss(*earlier.lossy_link, read(*earlier.lossy_link));
+    for (const PortId nic : job_.nics) {
+      glance_at(link_from(nic));
+      glance_at(link_into(nic));
+    }
+    for (const LinkId link : evidence_.hot_places().links()) {
+      if (chance_of(link) > 0) glance_at(link);
+    }
+    // Only counting tells whether loss that was in no one place has ended.
+    if (survey_.loss.empty() && !earlier.lossy_link) survey_.loss = earlier.loss;
+    name_unprobed();
     return std::move(survey_);
   }
 
@@ -71,13 +83,42 @@ class LinkSurveyor {
            faults_.greatest_share(evidence_.routes(), flows_.legs().path(leg)) > 0;
   }
 
-  bool has_repeated_loss(std::span<const LegId> legs) const {
-    size_t lost = 0;
-    for (const LegId leg : legs) {
+  double chance_of(LinkId link) {
+    survey_.work += kWorkOfAChance;
+    return footprint_.chance_of(evidence_.routes(), Component::link(link));
+  }
+
+  // When they were sent, in order, on the legs that are known to cross it.
+  std::vector<Time> losses_on(LinkId link) const {
+    std::vector<Time> losses;
+    for (const LegId leg : flows_.legs().on(link)) {
       if (!flows_.may_be_lossy(leg) || is_left_out(leg)) continue;
-      flows_.each_loss(leg, [&](const Loss& it) { lost += window_.contains(it.sent_at) ? 1 : 0; });
+      flows_.each_loss(leg, [&](const Loss& it) {
+        if (window_.contains(it.sent_at)) losses.push_back(it.sent_at);
+      });
     }
-    return lost > 2;
+    std::sort(losses.begin(), losses.end());
+    return losses;
+  }
+
+  // Of the thousands of links that a job only may take, one has a passing clump most minutes.
+  bool concerns_the_job(LinkId link, const std::vector<Time>& losses) {
+    size_t clumps = 0;
+    for (auto next = losses.begin(); next != losses.end(); ++clumps)
+      next = std::upper_bound(next, losses.end(), *next + HotPlaces::kClumpPause);
+    return clumps >= kFewestClumps || chance_of(link) >= kLikelyInTheWay;
+  }
+
+  void glance_at(LinkId link) {
+    const size_t legs = flows_.legs().on(link).size();
+    survey_.work += legs / 4 + 1;
+    survey_.covered += legs == 0 ? 0 : 1;
+    if (legs == 0) note_unprobed(link);
+    if (lossy_ == kMostLossyLinksCounted) return;
+    const std::vector<Time> losses = losses_on(link);
+    if (losses.size() <= 2 || !concerns_the_job(link, losses)) return;
+    ++lossy_;
+    note_loss(link, read(link));
   }
 
   const Tally& tally_of(LegId leg) {
@@ -113,7 +154,7 @@ class LinkSurveyor {
   void count(LinkId link) {
     Reading reading = read(link);
     ++survey_.counted;
-    note_loss(link, reading);
+    if (reading.tally.lost > 0 && concerns_the_job(link, losses_on(link))) note_loss(link, reading);
     if (reading.tally.sent >= LinkSurvey::kFewestProbes) {
       ++survey_.covered;
       ++survey_.counted_covered;
@@ -139,6 +180,7 @@ class LinkSurveyor {
         reading.tally.ratio() <= worst_ratio_)
       return;
     worst_ratio_ = reading.tally.ratio();
+    survey_.lossy_link = link;
     survey_.loss = fmt::format("{} of {} across {} were lost, there or elsewhere on their way.",
                                format_count(reading.tally.whole_lost()),
                                count_of(reading.tally.whole_sent(), "probe"),
@@ -173,12 +215,15 @@ class LinkSurveyor {
       survey_.worst_limit = limits_.back();
       survey_.median_limit = limits_[limits_.size() / 2];
     }
+    survey_.wanted.assign(wanted_.begin(), wanted_.end());
+  }
+
+  void name_unprobed() {
     for (const PortId nic : job_.nics) {
       if (!evidence_.nic(nic).open) unprobed_.insert(nic);
     }
     for (const PortId nic : unprobed_)
       survey_.unprobed_nics.push_back(evidence_.topology().port_name(nic));
-    survey_.wanted.assign(wanted_.begin(), wanted_.end());
   }
 
   // User-space timestamps would count a busy host as a queue.
@@ -243,6 +288,7 @@ class LinkSurveyor {
   const Evidence& evidence_;
   const FlowTable& flows_;
   const JobConnections& job_;
+  const Footprint& footprint_;
   Interval window_;
   double background_;
   const ComponentSet& faults_;
@@ -253,15 +299,20 @@ class LinkSurveyor {
   std::set<PortId> unprobed_;
   std::set<FlowSlot> wanted_;
   double worst_ratio_ = 0;
+  size_t lossy_ = 0;  // links that were read for their loss
 };
 
 }  // namespace
 
-LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
-                        std::span<const LinkId> links, size_t most_counted, Interval window,
-                        double background, const ComponentSet& faults) {
+LinkSurvey survey_links(const SurveyScope& scope, std::span<const LinkId> links,
+                        size_t most_counted) {
   if (links.empty()) return {};
-  return LinkSurveyor(evidence, job, window, background, faults).run(links, most_counted);
+  return LinkSurveyor(scope).run(links, most_counted);
+}
+
+LinkSurvey review_links(const SurveyScope& scope, const LinkSurvey& earlier) {
+  if (earlier.links == 0) return {};
+  return LinkSurveyor(scope).review(earlier);
 }
 
 }  // namespace fabricscope::analyzer

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "analyzer/job_paths/connections.h"
+#include "analyzer/job_paths/footprint.h"
 #include "analyzer/localize/component_set.h"
 
 namespace fabricscope::analyzer {
@@ -27,6 +27,7 @@ struct LinkSurvey {
   // Sentences; empty where there is no such thing.
   std::string loss;
   std::string queue;
+  std::optional<LinkId> lossy_link;  // that `loss` is about, if it is about one
   // Flows across the links where a loss of 0.1% could still hide.
   std::vector<FlowSlot> wanted;
   size_t work = 0;  // in about the time that a look at one port takes
@@ -37,10 +38,22 @@ struct LinkSurvey {
   }
 };
 
+struct SurveyScope {
+  const Evidence& evidence;
+  const JobConnections& job;
+  const Footprint& footprint;
+  Interval window;
+  double background;
+  // Legs that cross one of these say nothing of their other links, and are left out.
+  const ComponentSet& faults;
+};
+
 // Loss is looked for on all the links, and probes are counted on up to `most_counted`, evenly
-// spread. Legs that cross one of `faults` say nothing of their other links, and are left out.
-LinkSurvey survey_links(const Evidence& evidence, const JobConnections& job,
-                        std::span<const LinkId> links, size_t most_counted, Interval window,
-                        double background, const ComponentSet& faults);
+// spread.
+LinkSurvey survey_links(const SurveyScope& scope, std::span<const LinkId> links,
+                        size_t most_counted);
+// Gives only `loss`, `unprobed_nics` and `work`. It reads the links of the job's NICs, the one that
+// was lossy `earlier`, and those that keep losing probes.
+LinkSurvey review_links(const SurveyScope& scope, const LinkSurvey& earlier);
 
 }  // namespace fabricscope::analyzer

@@ -12,7 +12,7 @@ namespace {
 constexpr Duration kTimeoutCountsFor = 5min;
 // RDMA throughput collapses at about this much loss, so probes that could miss it clear nothing.
 constexpr double kCoarsestClearingLoss = 0.01;
-constexpr double kLikelyInTheWay = 0.5;
+
 constexpr size_t kMostObstaclesTold = 8;
 constexpr const char* kTransfersAsUsual = " Its own transfers are as fast as they have been.";
 
@@ -26,7 +26,7 @@ struct NetworkCase {
 
 bool implicates(const JobState& job, const ObstacleInTheWay& it) {
   const bool shows = job.slow_transfers || job.timed_out;
-  if (it.obstacle->harm == Harm::kUnseen) return false;
+  if (it.obstacle->harm == Harm::kUnseen || it.chance < kLeastChanceOfMeeting) return false;
   if (it.obstacle->harm == Harm::kPossible) return shows && it.chance >= kLikelyInTheWay;
   if (it.obstacle->only_slows && job.stopped && !job.timed_out) return false;
   if (it.chance == 1) return true;
@@ -91,8 +91,8 @@ void weigh_signs(const JobState& job, const JobSurvey& survey, NetworkCase& foun
       found.charges.push_back(it);
     }
   }
-  if (!links.loss.empty())
-    (job.slow_transfers ? found.charges : found.doubts).push_back(links.loss);
+  if (!survey.loss().empty())
+    (job.slow_transfers ? found.charges : found.doubts).push_back(survey.loss());
   // Any busy job builds queues, so one counts only beside transfers that have become slow.
   if (!links.queue.empty() && job.slow_transfers) found.charges.push_back(links.queue);
   found.doubts.insert(found.doubts.end(), survey.signs.restless.begin(),
@@ -109,13 +109,15 @@ void weigh_coverage(const JobSurvey& survey, NetworkCase& found) {
     found.doubts.push_back(
         fmt::format("The counters of {} cannot be read.", list_of(survey.signs.unread)));
   }
-  if (!links.unprobed_nics.empty()) {
-    found.doubts.push_back(
-        fmt::format("Too few probes have crossed {}.", list_of(links.unprobed_nics)));
+  const std::vector<std::string>& unprobed = links.unprobed_nics.empty() && survey.since
+                                                 ? survey.since->unprobed_nics
+                                                 : links.unprobed_nics;
+  if (!unprobed.empty()) {
+    found.doubts.push_back(fmt::format("Too few probes have crossed {}.", list_of(unprobed)));
   } else if (!links.has_coverage()) {
     found.doubts.push_back(fmt::format("Probes are known to cover only {} of its {}.",
                                        format_count(links.covered), count_of(links.links, "link")));
-  } else if (links.loss.empty() && links.median_limit.value_or(1) > kCoarsestClearingLoss) {
+  } else if (survey.loss().empty() && links.median_limit.value_or(1) > kCoarsestClearingLoss) {
     found.doubts.push_back(fmt::format("Its links have had too few probes to show a loss of {}.",
                                        format_percent(kCoarsestClearingLoss)));
   }
@@ -141,6 +143,11 @@ void note_figures(const JobConnections& connections, const JobSurvey& survey, Ne
         format_duration(survey.window.length()), format_count(links.probes.whole_lost()),
         format_count(links.probes.whole_sent()), format_percent(*links.worst_limit),
         format_percent(*links.median_limit)));
+  }
+  if (survey.age > survey.window.length()) {
+    found.notes.push_back(
+        fmt::format("The probes were counted {} earlier. Loss has been watched for since.",
+                    format_duration(survey.age)));
   }
   found.notes.push_back(
       survey.signs.counted == 0

@@ -24,8 +24,12 @@ struct JobState {
 
 // All that has been read of a job's part of the fabric at one time.
 struct JobSurvey {
+  const std::string& loss() const { return since ? since->loss : links.loss; }
   Interval window;
   LinkSurvey links;
+  // What has been seen of its links `age` later. The rest is as of then too.
+  std::optional<LinkSurvey> since;
+  Duration age{};
   NicSigns signs;
   std::vector<std::string> unheard;  // hosts whose probes are not known up to the window's end
   uint32_t flows_probed = 0;

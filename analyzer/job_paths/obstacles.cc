@@ -8,6 +8,13 @@ namespace {
 
 constexpr size_t kMostPlacesOfAnObstacle = 64;
 
+bool is_a_leaf_switch(const Topology& topology, const Component& place) {
+  if (place.kind != Component::Kind::kSwitch) return false;
+  const std::vector<PortId>& ports = topology.device(DeviceId{place.id}).ports;
+  return std::any_of(ports.begin(), ports.end(),
+                     [&](PortId port) { return topology.is_nic(far_end(port)); });
+}
+
 Harm harm_of(const api::Incident& incident) {
   const std::string& kind = incident.kind();
   const std::string& severity = incident.severity();
@@ -40,7 +47,8 @@ Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
     suspects.emplace_back(*place, it.confidence());
     total += it.confidence();
   }
-  for (auto& [place, confidence] : suspects) confidence /= total;
+  // Those that add up to more than the whole are at fault together, as swapped cables are.
+  for (auto& [place, confidence] : suspects) confidence /= std::min(total, 1.0);
 }
 
 Obstacle::Obstacle(const Topology& topology, const stored::Tracked& tracked)
@@ -49,7 +57,11 @@ Obstacle::Obstacle(const Topology& topology, const stored::Tracked& tracked)
   for (const std::string& name : tracked.companions()) {
     if (const auto cable = Component::find(topology, "link", name)) reach.push_back(*cable);
   }
-  reach.resize(std::min(reach.size(), kMostPlacesOfAnObstacle));
+  // Few jobs pass through a leaf, so all of those are cheap to keep. A storm backs up to them.
+  size_t others = 0;
+  std::erase_if(reach, [&](const Component& it) {
+    return !is_a_leaf_switch(topology, it) && ++others > kMostPlacesOfAnObstacle;
+  });
 }
 
 }  // namespace fabricscope::analyzer

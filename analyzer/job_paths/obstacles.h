@@ -43,7 +43,7 @@ struct Obstacle {
   Harm harm;
   bool only_slows;  // it delays packets, and loses none
   Time opened_at;
-  std::vector<std::pair<Component, double>> suspects;  // the confidences add up to 1
+  std::vector<std::pair<Component, double>> suspects;  // and their confidences
   std::vector<Component> reach;  // cables that failed with it, and the switches in its storm
 };
 

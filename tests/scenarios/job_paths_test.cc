@@ -2,11 +2,13 @@
 #include <fmt/core.h>
 
 #include "analyzer/job_paths/connections.h"
+#include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/job_paths/network_verdict.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "analyzer/probing/leaf_groups.h"
 #include "common/counters/vocabulary.h"
 #include "tests/sim/fabrics.h"
+#include "tests/sim/storm.h"
 #include "tests/support/cluster.h"
 
 namespace fabricscope::testing {
@@ -21,6 +23,10 @@ using ::testing::SizeIs;
 // Hosts 1 and 2 are under leaves 0 and 2, and hosts 3 and 4 under leaves 1 and 3.
 class JobsOnTheFabric : public ::testing::Test {
  protected:
+  explicit JobsOnTheFabric(
+      const ClusterOptions& options = {.rule = wire::SourcePorts::RULE_FLOW_LABEL})
+      : cluster(options) {}
+
   struct Pair {
     std::string nic;
     uint32_t number;
@@ -132,7 +138,7 @@ class JobsOnTheFabric : public ::testing::Test {
   }
   std::string told() const { return network().DebugString(); }
 
-  Cluster cluster{{.rule = wire::SourcePorts::RULE_FLOW_LABEL}};
+  Cluster cluster;
 
  private:
   int64_t step_ = 0;
@@ -178,6 +184,7 @@ TEST_F(JobsOnTheFabric, AFaultAffectsThoseThatItCanTouchWhileItLasts) {
 
   cluster.declare_job("late", "gpu-01,gpu-02");
   cluster.restart_analyzer();
+  EXPECT_THAT(cluster.examine("a").summary(), HasSubstr("not been worked out"));
   cluster.run_for(2s);
   EXPECT_THAT(cluster.open().at(0).affected_jobs(), ElementsAre("a", "late"));
 }
@@ -370,6 +377,224 @@ TEST_F(JobsOnTheFabric, ALocalErrorIsNotLaidToAFaultOnItsPath) {
   EXPECT_THAT(network().error_paths(0).text(), HasSubstr("not of a link"));
 }
 
+TEST_F(JobsOnTheFabric, IsPlacedAnewWhenTheTopologyChanges) {
+  connect();
+  cluster.declare_job("over", "gpu-01,gpu-02");
+  cluster.declare_job("beside", "gpu-02,gpu-04");
+  break_until_incident(link("gpu-01:eth0"));
+  cluster.declare_job("over", "gpu-01,gpu-02", true);
+  cluster.heal();
+  ASSERT_LT(cluster.run_until_resolved(100s), 100s);
+
+  // Every port gets another id.
+  wire::Topology reversed = cluster.topology.to_message();
+  std::reverse(reversed.mutable_cables()->begin(), reversed.mutable_cables()->end());
+  const uint64_t generation = cluster.evidence().generation();
+  cluster.change_topology(must(Topology::from_message(reversed)));
+  ASSERT_GT(cluster.evidence().generation(), generation);
+  EXPECT_EQ(cluster.examine("a").links(), network().links());
+  cluster.run_for(1s);
+  EXPECT_EQ(network().verdict(), "unknown") << told();
+  EXPECT_EQ(network("over").verdict(), "implicated");
+
+  cluster.run_for(20s);
+  EXPECT_EQ(network().flows_probed(), 1U);
+  EXPECT_THAT(break_until_incident(link("gpu-03:eth0")).affected_jobs(), ElementsAre("a"));
+  EXPECT_EQ(network().verdict(), "implicated");
+}
+
+TEST_F(JobsOnTheFabric, NothingOutlastsALogThatIsRolledBack) {
+  cluster.declare_job("a", "gpu-01,gpu-03");
+  cluster.run_for(2s);
+  const int records = cluster.log().records_size();
+  cluster.run_for(25s);
+  ASSERT_EQ(network().verdict(), "cleared");
+  cluster.roll_back_log(records);
+  EXPECT_EQ(network().verdict(), "unknown") << told();
+}
+
+TEST_F(JobsOnTheFabric, ADyingJobKeepsItsPlaceThroughARestart) {
+  connect();
+  log_error(12);
+  list_queue_pairs("gpu-01", {});
+  list_queue_pairs("gpu-03", {});
+  cluster.run_for(2s);
+  cluster.restart_analyzer();
+  EXPECT_THAT(break_until_incident(link("gpu-01:eth1")).affected_jobs(), IsEmpty());
+  EXPECT_EQ(network().links(), 8U);
+}
+
+TEST_F(JobsOnTheFabric, AnIdThatIsUsedAgainIsAnotherJob) {
+  cluster.declare_job("a", "gpu-02,gpu-03");
+  cluster.run_for(15s);
+  break_until_incident(link("gpu-02:eth0"));
+  cluster.declare_job("a", "gpu-02,gpu-03", true);
+  cluster.run_for(2s);
+  ASSERT_EQ(network().verdict(), "implicated");
+  cluster.declare_job("a", "gpu-01,gpu-03");
+  log_error(4);
+  EXPECT_NE(network().verdict(), "implicated") << told();
+}
+
+class JobsOnInfiniband : public JobsOnTheFabric {
+ protected:
+  JobsOnInfiniband()
+      : JobsOnTheFabric({.clos = {.switch_addresses = false},
+                         .rule = wire::SourcePorts::RULE_UNKNOWN,
+                         .transport = wire::TRANSPORT_INFINIBAND}) {}
+};
+
+TEST_F(JobsOnInfiniband, AConnectionHasNoPortAndMayTakeAnyWay) {
+  cluster.network.spraying = true;
+  connect();
+  cluster.declare_job("beside", "gpu-02,gpu-04");
+  cluster.run_for(15s);
+  EXPECT_EQ(network().flows(), 1U);
+  EXPECT_EQ(network().flows_probed(), 1U);
+  EXPECT_EQ(network().links(), 4U + 16U);
+  EXPECT_EQ(network().verdict(), "cleared") << told();
+  EXPECT_THAT(break_until_incident(link("gpu-03:eth0")).affected_jobs(), ElementsAre("a"));
+  EXPECT_EQ(network().verdict(), "implicated");
+}
+
+TEST(JobFootprint, OnInfinibandNoPossibleLinkIsTooUnlikelyToCount) {
+  const Topology topology = make_topology({.spines = 16, .cables = 8});
+  const Routes routes(topology);
+  const std::vector nics = {port_named(topology, "gpu-01:eth0"),
+                            port_named(topology, "gpu-03:eth0")};
+  const auto chance = [&](size_t infiniband, const std::string& port) {
+    return analyzer::Footprint(
+               routes, {.nics = nics, .matched = {{nics[0], nics[1]}}, .infiniband = infiniband},
+               {}, false)
+        .chance_of(routes, analyzer::Component::link(link_from(topology, port)));
+  };
+  EXPECT_LT(chance(0, "leaf-0:swp49"), analyzer::kLeastChanceOfMeeting);
+  EXPECT_GT(chance(2, "leaf-0:swp49"), analyzer::kLeastChanceOfMeeting);
+  EXPECT_EQ(chance(2, "leaf-2:swp49"), 0);
+}
+
+// The simulator has no scheduler, so jobs are declared to a second reader of its log.
+class JobsOnALargerFabric : public ::testing::Test {
+ protected:
+  void start(const sim::Options& options) {
+    sim.emplace(options);
+    sim->on_record = [&](const wire::Record& record) { evidence.apply(record); };
+  }
+
+  void declare(const std::string& id, const std::vector<std::string>& hosts) {
+    wire::Record record;
+    record.set_at_us(to_micros(sim->now()));
+    record.mutable_job()->set_id(id);
+    record.mutable_job()->set_started_us(record.at_us());
+    record.mutable_job()->mutable_hosts()->Assign(hosts.begin(), hosts.end());
+    evidence.apply(record);
+  }
+
+  void run_for(Duration duration) {
+    for (Duration passed{}; passed < duration; passed += 1s) {
+      sim->run_for(1s);
+      fabric.update(evidence, 1e-7, sim->engine().tracker().tracked());
+    }
+  }
+
+  const api::JobNetwork& network(const std::string& id) const {
+    return fabric.network_of(evidence.jobs().jobs().at(id));
+  }
+
+  std::optional<sim::Simulation> sim;
+  analyzer::Evidence evidence;
+  analyzer::JobFabric fabric;
+};
+
+TEST_F(JobsOnALargerFabric, APauseStormReachesTheJobsUnderItsSwitchesAndNoOthers) {
+  start({.fabric = {sim::Shape::kTwoTier, 32, 1, 4}, .counters = sim::CounterOptions()});
+  sim->run_for(150s);
+  declare("origin", {"gpu-01", "gpu-08"});
+  declare("neighbour", {"gpu-02", "gpu-07"});
+  declare("apart", {"gpu-05", "gpu-06"});
+  sim::Storm storm(*sim);
+  storm.stall(link_into(sim->port_named("gpu-01:eth0")), 0.98);
+  for (const char* nic : {"gpu-02:eth0", "gpu-02:eth1"})
+    storm.stall(fabricscope::link_from(sim->port_named(nic)), 0.9);
+  run_for(60s);
+  ASSERT_THAT(sim->verdicts(), ElementsAre("pfc_storm gpu-01:eth0"));
+  api::Incident incident = sim->open().at(0);
+  fabric.add_affected_jobs(evidence, incident);
+  EXPECT_THAT(incident.affected_jobs(), ElementsAre("neighbour", "origin"));
+  EXPECT_THAT(network("neighbour").incidents(), ElementsAre(incident.id()));
+  EXPECT_NE(network("apart").verdict(), "implicated");
+}
+
+TEST_F(JobsOnALargerFabric, PassingLossCountsOnlyWhereTheJobIsLikelyToGo) {
+  start({.fabric = {sim::Shape::kTwoTier, 64, 1, 1, 32}, .noise = sim::Noise::none()});
+  sim->warm_up();
+  sim->run_for(60s);
+  declare("a", {"gpu-01", "gpu-64"});
+  const auto after_a_clump_on = [&](const std::string& port) {
+    sim->inject({.at = sim->link(port), .loss = 0.5});
+    run_for(1s);
+    sim->heal();
+    run_for(15s);
+    return fabric.examine(evidence, evidence.jobs().jobs().at("a"));
+  };
+  EXPECT_THAT(after_a_clump_on("leaf-0:swp20").summary(), ::testing::Not(HasSubstr("swp20")));
+  EXPECT_EQ(network("a").verdict(), "cleared") << network("a").DebugString();
+  EXPECT_THAT(after_a_clump_on("gpu-01:eth0").summary(), HasSubstr("were lost"));
+  EXPECT_THAT(network("a").summary(), HasSubstr("were lost"));
+  EXPECT_THAT(sim->verdicts(), IsEmpty());
+}
+
+TEST_F(JobsOnALargerFabric, LossThatGoesOnIsSeenBetweenCountsOfItsProbes) {
+  start({.fabric = {sim::Shape::kTwoTier, 64, 1, 1, 32}, .noise = sim::Noise::none()});
+  sim->warm_up();
+  sim->run_for(60s);
+  declare("a", {"gpu-01", "gpu-64"});
+  run_for(1s);
+  ASSERT_EQ(network("a").verdict(), "cleared");
+  sim->inject({.at = sim->link("leaf-0:swp20"), .loss = 0.05});
+  sim->run_for(20s);
+  fabric.update(evidence, 1e-7, {});  // as if it were no incident yet
+  EXPECT_THAT(network("a").summary(), HasSubstr("across leaf-0:swp20->"));
+}
+
+TEST_F(JobsOnALargerFabric, AFaultThatItHardlyMeetsKeepsOnlyAStuckJobFromBeingCleared) {
+  start({.fabric = {sim::Shape::kTwoTier, 64, 1, 1, 32}, .noise = sim::Noise::none()});
+  sim->warm_up();
+  sim->run_for(60s);
+  stored::Tracked fault;
+  api::Incident& incident = *fault.mutable_incident();
+  incident.set_id("inc-1");
+  incident.set_state("open");
+  incident.set_severity("page");
+  for (const auto& [name, confidence] : {std::pair("gpu-30", 0.995), {"gpu-01", 0.005}}) {
+    api::Suspect& suspect = *incident.add_suspects();
+    suspect.set_type("host");
+    suspect.set_name(name);
+    suspect.set_confidence(confidence);
+  }
+  declare("fine", {"gpu-01", "gpu-64"});
+  declare("stuck", {"gpu-01", "gpu-64"});
+  wire::Record record;
+  record.set_at_us(to_micros(sim->now()));
+  wire::JobReport& report = *record.mutable_job_report()->mutable_report();
+  report.set_agent("gpu-01");
+  report.set_at_us(record.at_us());
+  report.set_sent_at_us(record.at_us());
+  wire::LogEvent& event = *report.add_events();
+  event.set_job("stuck");
+  event.set_host("gpu-01");
+  event.set_count(1);
+  event.mutable_completion_error()->set_status(12);
+  evidence.apply(record);
+  sim->run_for(1s);
+  fabric.update(evidence, 1e-7, {&fault, 1});
+  fabric.add_affected_jobs(evidence, incident);
+  EXPECT_THAT(incident.affected_jobs(), IsEmpty());
+  EXPECT_EQ(network("fine").verdict(), "cleared");
+  EXPECT_EQ(network("stuck").verdict(), "unknown");
+  EXPECT_THAT(network("stuck").summary(), HasSubstr("inc-1"));
+}
+
 TEST(ManyJobsOnTheFabric, TakeTurnsAndAreExaminedWhenAskedFor) {
   Cluster cluster;
   cluster.run_for(25s);
@@ -378,8 +603,33 @@ TEST(ManyJobsOnTheFabric, TakeTurnsAndAreExaminedWhenAskedFor) {
   EXPECT_EQ(cluster.network_of("1000").verdict(), "cleared");
   EXPECT_THAT(cluster.network_of("1199").summary(), HasSubstr("not been looked at"));
   EXPECT_EQ(cluster.examine("1199").verdict(), "cleared");
-  cluster.run_for(2s);
+  cluster.run_for(4s);
   EXPECT_EQ(cluster.network_of("1199").verdict(), "cleared");
+}
+
+TEST(JobObstacle, AStormKeepsEveryLeafThatItReaches) {
+  const Topology topology = make_topology({.hosts = 50, .leaves_per_rail = 50, .cables = 1});
+  stored::Tracked storm;
+  storm.set_detector("pfc_storm");
+  storm.mutable_incident()->add_suspects();
+  for (int leaf = 0; leaf < 100; ++leaf) storm.add_covers(fmt::format("leaf-{}", leaf));
+  EXPECT_THAT(analyzer::Obstacle(topology, storm).reach, SizeIs(100));
+}
+
+TEST(JobObstacle, SuspectsThatAreAllAtFaultDoNotShareTheBlame) {
+  const Topology topology = make_topology();
+  api::Incident swap;
+  for (const char* port : {"gpu-01:eth0", "gpu-03:eth0"}) {
+    api::Suspect& suspect = *swap.add_suspects();
+    suspect.set_type("link");
+    suspect.set_name(topology.cable_name(link_from(topology, port)));
+    suspect.set_confidence(1);
+  }
+  const auto own = analyzer::Component::cable(link_from(topology, "gpu-01:eth0"));
+  EXPECT_EQ(analyzer::Obstacle(topology, swap).chance([&](const analyzer::Component& it) {
+    return it == own ? 1.0 : 0.0;
+  }),
+            1);
 }
 
 TEST(JobNetworkVerdict, WeighsWhatAFaultDoesAgainstWhatTheJobShows) {

@@ -55,7 +55,7 @@ void Cluster::adopt(Host& host, const wire::Plan& plan) {
     const std::string& name = topology.port(nic).name;
     if (plan.discovering() || std::any_of(plan.ports().begin(), plan.ports().end(),
                                           [&](const auto& it) { return it.name() == name; }))
-      choices.push_back({.port = name, .transport = wire::TRANSPORT_UDP});
+      choices.push_back({.port = name, .transport = options_.transport});
   }
   host.agent->set_nics(now_ + host.skew, choices);
 }
@@ -114,6 +114,17 @@ api::JobNetwork Cluster::examine(const std::string& job) const {
 void Cluster::restart_analyzer() {
   engine_ = std::make_unique<analyzer::Engine>(engine_->progress());
   engine_->apply(log_);
+}
+
+void Cluster::roll_back_log(int records) {
+  log_.mutable_records()->DeleteSubrange(records, log_.records_size() - records);
+  log_.set_head(records);
+  if (!engine_->apply(log_)) engine_->apply(log_);
+}
+
+void Cluster::change_topology(Topology planned) {
+  options_.plan = std::move(planned);
+  start_collector();
 }
 
 void Cluster::append(std::vector<wire::Record> records) {

@@ -24,7 +24,8 @@ struct ClusterOptions {
   std::optional<Topology> fabric;  // in place of `clos`
   // What the collector is given in place of the true fabric. It then follows its discoveries.
   std::optional<Topology> plan;
-  std::map<std::string, std::string> labels;  // by host
+  std::map<std::string, std::string> labels;        // by host
+  wire::Transport transport = wire::TRANSPORT_UDP;  // that agents register
 };
 
 // The logic of the agents, the collector and the analyzer, joined in virtual time by a Network.
@@ -51,6 +52,10 @@ class Cluster {
   void start_collector();
   void kill_collector() { collector_.reset(); }
   void restart_analyzer();
+  // The analyzer finds the log cut back to so many records, and reads it again.
+  void roll_back_log(int records);
+  // The collector starts again with this topology.
+  void change_topology(Topology planned);
   // As if a poller had sent it.
   void survey(const wire::Survey& survey);
   // As if the analyzer had asked.
