@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/detect/straggler.h"
 #include "analyzer/job_paths/job_fabric.h"
 
 namespace fabricscope::analyzer {
@@ -62,6 +63,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
 }
 
 void Engine::judge() {
+  hold_jobs_to_incidents(evidence_, tracker_.tracked());
   job_fabric_->update(evidence_, loss_search_->background(), tracker_.tracked());
   tracker_.step(evidence_);
   tracker_.amend_open([&](api::Incident& it) { job_fabric_->add_affected_jobs(evidence_, it); });

@@ -18,8 +18,7 @@ std::vector<Finding> JobHangDetector::detect(const Evidence& evidence) {
   std::vector<Finding> findings;
   for (const auto& [id, job] : evidence.jobs().jobs()) {
     if (job.has_ended() || !job.hang) continue;
-    // With no rank to blame, it may yet be a first checkpoint.
-    const char* severity = job.hang->culprits.empty() ? "ticket" : "page";
+    const char* severity = job.hang_is_certain ? "page" : "ticket";
     Finding& finding = findings.emplace_back(job_finding(job, *job.hang, fabric_->network_of(job),
                                                          kProgressOfJob, "job_hang", severity));
     finding.seen = {job.progress_at, evidence.now()};
@@ -28,9 +27,10 @@ std::vector<Finding> JobHangDetector::detect(const Evidence& evidence) {
   return findings;
 }
 
-// A culprit stays one though its agent has since fallen silent.
+// A culprit stays one though its agent has since fallen silent, and a page is sent once.
 bool JobHangDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
                              Finding& finding) const {
+  if (open.incident().severity() == "page") finding.description.set_severity("page");
   return finding.description.suspects(0).type() == "host" ||
          open.incident().suspects(0).type() != "host";
 }

@@ -15,7 +15,27 @@ bool blames_an_incident(const api::JobNetwork& network) {
   return network.verdict() == "implicated" && !network.incidents().empty();
 }
 
+std::optional<std::string> transfer_still_slow(const LiveJob& job, const stored::Tracked& tracked) {
+  for (const auto& [transfer, seconds] : job.transfers_s) {
+    const auto usual = tracked.usual_transfers_s().find(transfer);
+    if (usual == tracked.usual_transfers_s().end() || seconds <= usual->second) continue;
+    return fmt::format("A transfer still takes {:.1f} ms, and has to get back to {:.1f} ms.",
+                       seconds * 1e3, usual->second * 1e3);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void hold_jobs_to_incidents(const Evidence& evidence, const std::vector<stored::Tracked>& tracked) {
+  for (const stored::Tracked& it : tracked) {
+    if (it.usual_transfers_s().empty() || it.incident().state() != "open") continue;
+    const LiveJob* job = running_job_of(evidence, it, kTransfersOfJob);
+    if (job == nullptr) continue;
+    if (const auto why = transfer_still_slow(*job, it))
+      evidence.jobs().withhold_health(job->id(), *why);
+  }
+}
 
 Finding StragglerDetector::slow_transfers(const LiveJob& job) const {
   constexpr size_t kMostBaselines = 64;
@@ -68,21 +88,6 @@ bool StragglerDetector::revise(const Evidence& /*evidence*/, const stored::Track
   return true;
 }
 
-std::optional<std::string> StragglerDetector::transfers_recovered(const LiveJob& job,
-                                                                  stored::Tracked& tracked) const {
-  if (!job.transfers_as_usual) return std::nullopt;
-  for (const auto& [transfer, seconds] : job.transfers_s) {
-    const auto usual = tracked.usual_transfers_s().find(transfer);
-    if (usual == tracked.usual_transfers_s().end() || seconds <= usual->second) continue;
-    note_unproven_recovery(
-        *tracked.mutable_incident(),
-        fmt::format("A transfer still takes {:.1f} ms, and has to get back to {:.1f} ms.",
-                    seconds * 1e3, usual->second * 1e3));
-    return std::nullopt;
-  }
-  return "the job's transfers are as fast as before";
-}
-
 std::optional<std::string> StragglerDetector::recovered(const Evidence& evidence,
                                                         stored::Tracked& tracked) const {
   const bool of_ranks = tracked.subjects(0).starts_with(kRanksOfJob);
@@ -91,12 +96,22 @@ std::optional<std::string> StragglerDetector::recovered(const Evidence& evidence
   if (job->at_rest) return "the job's processes have finished or stopped";
   const api::JobNetwork& network = fabric_->network_of(*job);
   if (!of_ranks && blames_an_incident(network)) return "it is explained by " + network.incidents(0);
+  if (const auto why = transfer_still_slow(*job, tracked)) {
+    note_unproven_recovery(*tracked.mutable_incident(), *why);
+    return std::nullopt;
+  }
   // Silence shows nothing, so the job must have been timed since.
   if (!job->pace || job->pace->verdict == jobs::Verdict::kInconclusive ||
       job->progress_at - from_micros(tracked.last_found_us()) < options_.well_for)
     return std::nullopt;
-  if (!of_ranks) return transfers_recovered(*job, tracked);
-  return fmt::format("no rank has held the job back for {}", format_duration(options_.well_for));
+  if (of_ranks)
+    return fmt::format("no rank has held the job back for {}", format_duration(options_.well_for));
+  if (!job->transfers_as_usual) return std::nullopt;
+  const bool is_compared =
+      std::any_of(job->transfers_s.begin(), job->transfers_s.end(),
+                  [&](const auto& it) { return tracked.usual_transfers_s().count(it.first) > 0; });
+  return is_compared ? "the job's transfers are as fast as before"
+                     : "the job no longer makes the transfers that were slow";
 }
 
 }  // namespace fabricscope::analyzer

@@ -7,8 +7,8 @@ namespace fabricscope::analyzer {
 struct LiveJob;
 
 struct StragglerOptions {
-  // On top of the six rounds that lateness must last to be seen at all.
-  Duration confirm_for = 2s;
+  // On top of the six rounds and one tick that lateness must last to be told at all.
+  Duration confirm_for = 1s;
   // The fabric's detectors have this long to name the link that slows a job's transfers.
   Duration unexplained_for = 30s;
   Duration well_for = 20s;
@@ -35,11 +35,13 @@ class StragglerDetector : public Detector {
 
  private:
   Finding slow_transfers(const LiveJob& job) const;
-  std::optional<std::string> transfers_recovered(const LiveJob& job,
-                                                 stored::Tracked& tracked) const;
 
   std::shared_ptr<const JobFabric> fabric_;
   StragglerOptions options_;
 };
+
+// Keeps jobs from being called healthy while their transfers are slower than their open incidents
+// remember them. Called at each tick, before anything reads the jobs.
+void hold_jobs_to_incidents(const Evidence& evidence, const std::vector<stored::Tracked>& tracked);
 
 }  // namespace fabricscope::analyzer

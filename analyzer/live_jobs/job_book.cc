@@ -39,6 +39,7 @@ class JobBook::Keeper {
   void take(const wire::Record& record, const Topology& topology);
   void tick(Time now, const wire::Tick& tick);
   std::vector<std::string> warnings() const;
+  void withhold_health(const std::string& id, const std::string& why);
 
  private:
   struct Entry {
@@ -56,6 +57,7 @@ class JobBook::Keeper {
   void end(Time at, Entry& entry);
 
   Entry* named(const std::string& name);
+  Entry* named_on(const std::string& host, const std::string& name);
   Entry* only_job_on(const std::string& host, bool ended);
   Entry* owner(Time at, const std::string& host, const std::string& name, bool is_live);
   Entry* follow(Time at, const std::string& host, const std::string& name, bool is_live);
@@ -188,10 +190,25 @@ JobBook::Keeper::Entry* JobBook::Keeper::only_job_on(const std::string& host, bo
   return only;
 }
 
+// Jobs of one script may run side by side, with processes that all give the same name.
+JobBook::Keeper::Entry* JobBook::Keeper::named_on(const std::string& host,
+                                                  const std::string& name) {
+  Entry* entry = named(name);
+  const auto ids = jobs_on_.find(host);
+  if (ids == jobs_on_.end() || (entry != nullptr && runs_on(*entry->job, host))) return entry;
+  for (const std::string& id : ids->second) {
+    if (Entry& it = entries_.at(id); it.own_name == name) return &it;
+  }
+  const Entry* only = only_job_on(host, false);
+  const bool is_anothers = entry != nullptr && entry->own_name == name && only != nullptr &&
+                           is_declared(*only->job) && only->own_name.empty();
+  return is_anothers ? nullptr : entry;
+}
+
 // Only what `is_live` starts a job, so that old files bring none back.
 JobBook::Keeper::Entry* JobBook::Keeper::owner(Time at, const std::string& host,
                                                const std::string& name, bool is_live) {
-  Entry* entry = name.empty() ? only_job_on(host, false) : named(name);
+  Entry* entry = name.empty() ? only_job_on(host, false) : named_on(host, name);
   if (name.empty()) {
     if (entry == nullptr) entry = only_job_on(host, true);
     if (entry == nullptr && is_live) strays_[host] = at;
@@ -260,7 +277,7 @@ void JobBook::Keeper::take_event(const std::string& agent, const wire::LogEvent&
   if (is_trouble ? before_start > kStartKnownWithin
                  : event.job().empty() && before_start > kJobWarningsLast)
     return;
-  entry->signals.log().add(event, event.host().empty() ? "" : host, at, dated);
+  entry->signals.add(event, event.host().empty() ? "" : host, at, dated);
 }
 
 void JobBook::Keeper::set_queue_pairs(const std::string& host, QueuePairs found, bool are_all) {
@@ -378,6 +395,20 @@ std::vector<std::string> JobBook::Keeper::warnings() const {
   return warnings;
 }
 
+void JobBook::Keeper::withhold_health(const std::string& id, const std::string& why) {
+  LiveJob& job = jobs_.at(id);
+  job.transfers_as_usual = false;
+  const auto withhold = [&](jobs::JobFinding& it) {
+    if (it.verdict != jobs::Verdict::kHealthy) return;
+    it.verdict = jobs::Verdict::kInconclusive;
+    it.summary = why;
+    it.advice = "Do not drain anything on this evidence. See the job's open incident.";
+    it.slowdown.reset();
+  };
+  if (job.pace) withhold(*job.pace);
+  std::for_each(job.findings.begin(), job.findings.end(), withhold);
+}
+
 JobBook::JobBook() : keeper_(std::make_unique<Keeper>(jobs_)) {}
 JobBook::~JobBook() = default;
 
@@ -387,6 +418,10 @@ void JobBook::apply(const wire::Record& record, const Topology& topology) {
   if (record.has_job() && !record.job().id().empty()) keeper_->declare(at, record.job(), topology);
   if (record.has_job_report()) keeper_->take(record, topology);
   if (record.has_tick()) keeper_->tick(at, record.tick());
+}
+
+void JobBook::withhold_health(const std::string& id, const std::string& why) const {
+  keeper_->withhold_health(id, why);
 }
 
 std::vector<std::string> JobBook::warnings() const { return keeper_->warnings(); }

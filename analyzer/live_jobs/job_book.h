@@ -24,6 +24,9 @@ class JobBook {
   const std::map<std::string, LiveJob>& jobs() const { return jobs_; }  // by id
   // What keeps jobs from being followed: failing sources, and signals that belong to no job.
   std::vector<std::string> warnings() const;
+  // Until the next tick, calls neither the job healthy nor its transfers usual. An open incident
+  // may remember more than the log does. Const, as it changes nothing that is kept of the log.
+  void withhold_health(const std::string& id, const std::string& why) const;
 
  private:
   class Keeper;

@@ -1,6 +1,7 @@
 #include "analyzer/live_jobs/job_pace.h"
 
 #include <bit>
+#include <cmath>
 #include <set>
 
 #include <fmt/core.h>
@@ -18,6 +19,9 @@ constexpr Duration kLongestGuessedStep = 30s;
 constexpr size_t kStepsKept = 9;
 // Less than for one collective, as a step's sum dilutes it with those that keep within a host.
 constexpr double kSlowStepTransfer = 1.25;
+constexpr jobs::TimingOptions kStepOptions{.patience = kJobReportsWithin,
+                                           .slow_transfer = kSlowStepTransfer};
+constexpr jobs::TimingOptions kCollectiveOptions{.patience = kJobReportsWithin + 1s};
 // Within it, the ranks of a job have all begun to count their steps anew.
 constexpr Duration kStartOverWithin = 10s;
 
@@ -61,9 +65,25 @@ std::string pace_coverage(const JobProcesses& processes, const LiveJob& job, boo
 
 }  // namespace
 
-JobPace::JobPace()
-    : steps_({.patience = kJobReportsWithin, .slow_transfer = kSlowStepTransfer}),
-      collectives_({.patience = kJobReportsWithin + 1s}) {}
+JobPace::JobPace() : steps_(kStepOptions), collectives_(kCollectiveOptions) {}
+
+void JobPace::forget_steps() {
+  steps_ = jobs::CollectiveTimings(kStepOptions);
+  steps_s_.clear();
+  best_step_s_ = 0;
+}
+
+// A restart may bring other hosts, other work or another size, so what went before tells nothing.
+JobPace::Stepper& JobPace::stepper_of(const wire::Timings& timings, uint32_t process, Time cut_at) {
+  if (std::exchange(step_ranks_, timings.ranks()) != timings.ranks() && !steppers_.empty()) {
+    forget_steps();
+    steppers_.clear();
+    step_offset_ = last_step_ + 1;
+  }
+  Stepper& stepper = steppers_[timings.rank()];
+  if (stepper.step && stepper.process != process && cut_at >= stepper.cut_at) forget_steps();
+  return stepper;
+}
 
 // A count of steps starts over with an epoch, or from a checkpoint. Nothing for a repeated report.
 std::optional<uint64_t> JobPace::count_step(Stepper& stepper, uint64_t step, Time cut_at) {
@@ -81,8 +101,9 @@ std::optional<uint64_t> JobPace::count_step(Stepper& stepper, uint64_t step, Tim
 }
 
 void JobPace::note_step(uint64_t sequence, double seconds) {
-  if (sequence <= last_step_ || seconds <= 0) return;
+  if (sequence <= last_step_) return;
   last_step_ = sequence;
+  if (seconds <= 0) return;
   keep_latest(steps_s_, seconds, kStepsKept);
   if (steps_s_.size() <= kStepsKept / 2) return;
   const double step_s = jobs::median_of(steps_s_);
@@ -102,10 +123,62 @@ void JobPace::note_collective(const jobs::CompletedOperation& operation, Time en
   if (period <= kLongestGuessedStep) keep_latest(it.periods_s, to_seconds(period), kPeriodsKept);
 }
 
+// A network changes no rank's computation. When most ranks' changes severalfold, as it does for an
+// evaluation, the steps before are no measure of those after.
+void JobPace::note_work(Stepper& stepper, double compute_s, double step_s, Time end) {
+  constexpr size_t kLastingSteps = 3;
+  constexpr double kLeastShareOfStep = 0.1;
+  if (stepper.compute_s == 0) stepper.compute_s = compute_s;
+  const double change_s = std::abs(compute_s - stepper.compute_s);
+  const bool is_unlike =
+      change_s > std::min(compute_s, stepper.compute_s) && change_s > kLeastShareOfStep * step_s;
+  stepper.unlike = is_unlike ? stepper.unlike + 1 : 0;
+  if (stepper.unlike < kLastingSteps) return;
+  stepper.unlike = 0;
+  stepper.compute_s = compute_s;
+  if (end - std::exchange(other_work_at_, end) > kJobReportsWithin) on_other_work_ = 0;
+  if (2 * ++on_other_work_ <= step_ranks_) return;
+  on_other_work_ = 0;
+  forget_steps();
+}
+
+void JobPace::add_step(Stepper& stepper, jobs::CompletedOperation operation, double seconds,
+                       Time end) {
+  if (operation.duration <= Duration()) {
+    stepper.silent_s += seconds;
+    if (!steps_communicate_) note_step(operation.sequence, seconds);
+    return;
+  }
+  if (!std::exchange(steps_communicate_, true)) forget_steps();
+  seconds += std::exchange(stepper.silent_s, 0);
+  note_work(stepper, std::max(0.0, seconds - to_seconds(operation.duration)), seconds, end);
+  note_step(operation.sequence, seconds);
+  operation.bytes = step_size_class(operation.bytes);
+  steps_.add(operation, end);
+}
+
+void JobPace::add_collective(const jobs::CompletedOperation& operation, bool is_first, Time end) {
+  // New processes count from 0 again, and their group may have the name of an old one.
+  const auto known = is_first ? bursts_.find({operation.group, operation.type}) : bursts_.end();
+  if (known != bursts_.end() && operation.sequence < known->second.sequence &&
+      end - known->second.last_at > kJobReportsWithin) {
+    collectives_ = jobs::CollectiveTimings(kCollectiveOptions);
+    bursts_.clear();
+  }
+  note_collective(operation, end);
+  collectives_.add(operation, end);
+}
+
+void JobPace::note_end(Time end) {
+  const bool was_in_trouble = std::max(straggling_.first, slow_transfers_.first) > last_end_;
+  if (was_in_trouble && end - last_end_ > 3 * round_ + kJobReportsWithin) resumed_at_ = end;
+  last_end_ = std::max(last_end_, end);
+}
+
 void JobPace::add(JobProcesses& processes, uint32_t process, const wire::Timings& timings,
-                  Time cut_at, std::vector<Time>& ends) {
+                  Time cut_at, Time watched_since, std::vector<Time>& ends) {
   JobProcess::Place& place = processes.place_of(process, timings);
-  Stepper* stepper = are_steps(timings) ? &steppers_[timings.rank()] : nullptr;
+  Stepper* stepper = are_steps(timings) ? &stepper_of(timings, place.member, cut_at) : nullptr;
   jobs::CompletedOperation operation{.process = stepper != nullptr ? timings.rank() : place.member,
                                      .host = processes[process].host,
                                      .group = place.group,
@@ -113,27 +186,35 @@ void JobPace::add(JobProcesses& processes, uint32_t process, const wire::Timings
                                      .synchronizing = place.synchronizing,
                                      .group_size = timings.ranks(),
                                      .group_hosts = timings.hosts(),
-                                     .point_to_point = timings.point_to_point()};
+                                     .point_to_point = timings.point_to_point(),
+                                     .unthinned = timings.thinned() == 0};
+  uint64_t skipped = 0;
+  uint64_t most_skipped = 0;
   for (const auto& [own, row] : timed_rows(timings)) {
     const auto cell = [i = row](const auto& column) { return i < column.size() ? column[i] : 0; };
     const auto sequence = stepper != nullptr ? count_step(*stepper, own, cut_at) : own;
     if (!sequence || (place.sequence && *sequence <= *place.sequence)) continue;
+    const Time end = ends.emplace_back(cut_at - std::chrono::milliseconds(cell(timings.ages_ms())));
+    const bool is_first = !place.sequence;
+    if (is_first) std::tie(place.first_sequence, place.first_at) = std::pair(*sequence, end);
+    const uint64_t gap = *sequence - place.sequence.value_or(*sequence - 1) - 1;
+    skipped += gap;
+    most_skipped = std::max(most_skipped, gap);
     place.sequence = operation.sequence = *sequence;
     operation.duration = bounded_micros(cell(timings.durations_us()));
     operation.bytes = cell(timings.bytes());
-    const Time end = ends.emplace_back(cut_at - std::chrono::milliseconds(cell(timings.ages_ms())));
+    note_end(end);
     if (stepper != nullptr) {
-      operation.bytes = step_size_class(operation.bytes);
-      note_step(*sequence, to_seconds(bounded_micros(cell(timings.step_us()))));
-      steps_.add(operation, end);
+      add_step(*stepper, operation, to_seconds(bounded_micros(cell(timings.step_us()))), end);
     } else {
-      note_collective(operation, end);
-      collectives_.add(operation, end);
+      add_collective(operation, is_first, end);
     }
   }
-  if (stepper == nullptr) return;
+  if (skipped > timings.thinned() && processes[process].progress_at >= watched_since)
+    place.most_lost = std::max(place.most_lost, most_skipped);
+  if (stepper == nullptr || cut_at < stepper->cut_at) return;
   stepper->process = place.member;
-  stepper->cut_at = std::max(stepper->cut_at, cut_at);
+  stepper->cut_at = cut_at;
 }
 
 // A round of collectives must hold a whole step, or one long batch would look like lasting
@@ -172,6 +253,15 @@ jobs::TimingVerdict JobPace::judge_steps(Time now) {
   return verdict;
 }
 
+// For a moment after a link slows, a rank may seem late before the wait that excuses it is known.
+void JobPace::confirm_late(jobs::TimingVerdict& verdict) {
+  const std::set<uint32_t> before = std::exchange(late_, {});
+  if (verdict.cause != jobs::TimingCause::kSlowProcess) return;
+  for (const auto& it : verdict.late) late_.insert(it.process);
+  std::erase_if(verdict.late, [&](const auto& it) { return !before.contains(it.process); });
+  if (verdict.late.empty()) verdict.cause = jobs::TimingCause::kUntraced;
+}
+
 void JobPace::describe_steps(const jobs::TimingVerdict& verdict, jobs::JobFinding& finding) const {
   for (const auto& slow : verdict.slow_transfers) {
     finding.evidence.push_back(
@@ -188,8 +278,9 @@ void JobPace::describe_steps(const jobs::TimingVerdict& verdict, jobs::JobFindin
 void JobPace::set_transfers(const jobs::TimingVerdict& verdict, const JobProcesses& processes,
                             LiveJob& job) const {
   const auto key = [&](uint32_t group, uint32_t type, uint64_t bytes) {
-    return fmt::format("{} {} {}", processes.names().name(group), processes.names().name(type),
-                       bytes);
+    const std::string& name = processes.names().name(group);
+    return fmt::format("{} {} {}", name.empty() ? std::to_string(step_ranks_) : name,
+                       processes.names().name(type), bytes);
   };
   job.transfers_s.clear();
   for (const auto& it : verdict.transfers)
@@ -228,16 +319,21 @@ void JobPace::judge(Time now, const JobProcesses& processes, LiveJob& job) {
     by_steps = of_steps.cause >= verdict.cause;
     if (by_steps) verdict = std::move(of_steps);
   }
+  confirm_late(verdict);
   // The group of steps is the whole job. A host may have no part in the groups that are heard from.
   const bool whole = by_steps || processes.active_hosts() >= job.hosts.size();
   if (verdict.cause == jobs::TimingCause::kNone && !whole)
     verdict.cause = jobs::TimingCause::kUnseenRanks;
+  // While a pause is among the kept rounds, any trouble seems a smaller share of the time.
+  const Duration kept = round_ * static_cast<int64_t>(kCollectiveOptions.kept_rounds);
+  if (verdict.cause < jobs::TimingCause::kSlowTransfer &&
+      now - resumed_at_ <= kept + 2 * round_ + kJobReportsWithin)
+    verdict = {};
 
   // The rounds in which a straggler was waited for are kept for a while after it has caught up.
-  const bool is_aftermath =
-      (verdict.cause == jobs::TimingCause::kMovingWork ||
-       verdict.cause == jobs::TimingCause::kPauses) &&
-      now - straggling_.first <= round_ * static_cast<int64_t>(jobs::TimingOptions().kept_rounds);
+  const bool is_aftermath = (verdict.cause == jobs::TimingCause::kMovingWork ||
+                             verdict.cause == jobs::TimingCause::kPauses) &&
+                            now - straggling_.first <= kept;
   if (is_aftermath) {
     verdict.cause = jobs::TimingCause::kTooLittle;
     verdict.slowdown.reset();

@@ -47,7 +47,21 @@ JobProcess::Place& JobProcesses::place_of(uint32_t process, const wire::Timings&
   return owner.places.back();
 }
 
-void JobProcesses::count_active(Time since, size_t job_hosts) {
+void JobProcesses::note_progress(uint32_t process, Time first_end, Time last_end) {
+  Time& progress_at = processes_[process].progress_at;
+  if (progress_at == Time()) newest_began_at_ = std::max(newest_began_at_, first_end);
+  progress_at = std::max(progress_at, last_end);
+}
+
+void JobProcesses::note_identity(const std::string& host, uint32_t pid,
+                                 const wire::LogEvent::Identity& identity) {
+  if (pid == 0) return;
+  Identity& known = identities_[{names_.number(host), pid}];
+  if (identity.ranks() > known.ranks) known = {identity.ranks(), identity.rank()};
+  if (identity.ranks() == known.ranks && known.rank != identity.rank()) known.rank.reset();
+}
+
+void JobProcesses::count_active(Time since, Time outlived, size_t job_hosts) {
   job_hosts_ = job_hosts;
   active_.clear();
   active_hosts_ = 0;
@@ -57,6 +71,8 @@ void JobProcesses::count_active(Time since, size_t job_hosts) {
     const JobProcess& it = processes_[number];
     const bool is_stopped = it.state == wire::ProcessReport::STATE_STOPPED;
     if (it.places.empty() || (is_stopped ? it.reported_at : it.progress_at) < since) continue;
+    if (is_stopped && it.state_since < outlived) continue;
+    if (it.is_over() && it.state_since < std::max(outlived, newest_began_at_)) continue;
     active_.push_back(number);
     for (const JobProcess::Place& place : it.places)
       largest_group_ = std::max(largest_group_, place.ranks);
@@ -76,6 +92,10 @@ jobs::Recording::Process JobProcesses::named(uint32_t process) const {
         (place.hosts == 0 || place.hosts >= job_hosts_))
       in_whole.insert(place.rank);
   }
+  const auto logged = identities_.find({it.host, it.pid});
+  if (logged != identities_.end() && logged->second.rank && logged->second.ranks == ranks() &&
+      active_hosts_ >= job_hosts_)
+    in_whole.insert(*logged->second.rank);
   if (!named.rank && in_whole.size() == 1) named.rank = *in_whole.begin();
   named.name = named.rank ? fmt::format("rank {} on {}", *named.rank, named.host)
                           : fmt::format("pid {} on {}", it.pid, named.host);

@@ -21,44 +21,68 @@ bool is_job_at_rest(const JobProcesses& processes) {
                      states[wire::ProcessReport::STATE_STOPPED] == all);
 }
 
+// The last records may be lost like any others, and so many in a row would be no great surprise.
+uint64_t may_be_lost(const JobProcess::Place& place) { return 2 * place.most_lost; }
+
 // Those that have not completed what most of a group has. A rank that only waits is level with its
 // group, as an operation ends for all its members or for none.
-void add_ranks_behind(const JobProcesses& processes, const std::vector<uint32_t>& witnesses,
-                      HangRoots& roots) {
-  std::map<std::pair<uint32_t, uint32_t>, std::vector<std::pair<uint64_t, uint32_t>>> series;
+HangRoots ranks_behind(const JobProcesses& processes, const std::vector<uint32_t>& witnesses) {
+  struct Series {
+    std::vector<std::pair<uint64_t, uint32_t>> members;
+    uint64_t doubt = 0;
+  };
+  std::map<std::pair<uint32_t, uint32_t>, Series> all;
   for (const uint32_t process : witnesses) {
     for (const JobProcess::Place& it : processes[process].places) {
-      if (it.synchronizing && it.sequence)
-        series[{it.group, it.type}].emplace_back(*it.sequence, it.member);
+      if (!it.synchronizing || !it.sequence) continue;
+      Series& series = all[{it.group, it.type}];
+      series.members.emplace_back(*it.sequence, it.member);
+      series.doubt = std::max(series.doubt, may_be_lost(it));
     }
   }
-  for (auto& [key, members] : series) {
-    std::sort(members.begin(), members.end());
-    const uint64_t usual = members[members.size() / 2].first;
+  HangRoots roots;
+  for (auto& [key, series] : all) {
+    std::sort(series.members.begin(), series.members.end());
+    const uint64_t usual = series.members[series.members.size() / 2].first;
     const std::string& group = processes.names().name(key.first);
-    for (const auto& [sequence, process] : members) {
-      if (sequence >= usual) break;
+    for (const auto& [sequence, process] : series.members) {
+      if (sequence >= usual || usual - sequence <= series.doubt) break;
       roots.try_emplace(process,
                         fmt::format("is {} behind its peers{}",
                                     count_of(usual - sequence, processes.names().name(key.second)),
                                     group.empty() ? "" : " in group " + group));
     }
   }
+  return roots;
+}
+
+// Rank 0 is among those that write a checkpoint, often before they end the step.
+bool may_be_saving(const JobProcesses& processes, const HangRoots& behind) {
+  return std::any_of(behind.begin(), behind.end(), [&](const auto& it) {
+    return processes[it.first].rank == 0 && it.second.starts_with("is 1 step behind");
+  });
 }
 
 // A rank that stalls between operations holds its own host's group back, while like groups go on
-// until they need it. Several hosts that are behind may be stages of its pipeline, and tell
-// nothing.
+// until they need it, for `lead` at most. Several hosts that are behind may be stages of its
+// pipeline, and tell nothing. Nor does one that has always had less to do.
 std::optional<jobs::Culprit> host_behind(const JobProcesses& processes,
-                                         const std::vector<uint32_t>& witnesses) {
+                                         const std::vector<uint32_t>& witnesses, Duration lead) {
   using Kind = std::pair<uint32_t, uint32_t>;                  // type and size
   std::map<Kind, std::map<uint32_t, uint64_t>> last_of_hosts;  // the least of each host's groups
+  std::map<Kind, uint64_t> doubts;
+  std::map<Kind, double> rates;  // the highest, a second
   for (const uint32_t process : witnesses) {
     for (const JobProcess::Place& it : processes[process].places) {
       if (!it.synchronizing || !it.sequence || it.hosts != 1) continue;
-      auto& hosts = last_of_hosts[{it.type, it.ranks}];
-      uint64_t& last = hosts.try_emplace(processes[process].host, *it.sequence).first->second;
+      const Kind kind(it.type, it.ranks);
+      uint64_t& last =
+          last_of_hosts[kind].try_emplace(processes[process].host, *it.sequence).first->second;
       last = std::min(last, *it.sequence);
+      doubts[kind] = std::max(doubts[kind], may_be_lost(it));
+      const Duration timed_for = std::max(lead, processes[process].progress_at - it.first_at);
+      rates[kind] = std::max(rates[kind], static_cast<double>(*it.sequence - it.first_sequence) /
+                                              to_seconds(timed_for));
     }
   }
   std::map<uint32_t, std::string> behind;
@@ -69,8 +93,10 @@ std::optional<jobs::Culprit> host_behind(const JobProcesses& processes,
     if (level == hosts.size()) continue;
     if (level < 2) return std::nullopt;
     for (const auto& [host, last] : hosts) {
-      if (last < furthest)
-        behind[host] = count_of(furthest - last, processes.names().name(kind.first));
+      if (furthest - last <= doubts[kind]) continue;
+      if (static_cast<double>(furthest - last) > rates[kind] * to_seconds(lead))
+        return std::nullopt;
+      behind[host] = count_of(furthest - last, processes.names().name(kind.first));
     }
   }
   if (behind.size() != 1) return std::nullopt;
@@ -80,7 +106,7 @@ std::optional<jobs::Culprit> host_behind(const JobProcesses& processes,
 }
 
 jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& roots,
-                               const std::vector<uint32_t>& witnesses, Duration silence) {
+                               const std::optional<jobs::Culprit>& host, Duration silence) {
   jobs::JobFinding finding{.verdict = jobs::Verdict::kHang};
   std::vector<std::string> causes;
   causes.reserve(roots.size());
@@ -90,7 +116,7 @@ jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& r
         {it.rank, it.host, it.rank ? reason : fmt::format("{} ({})", reason, it.name)});
     causes.push_back(fmt::format("{} {}", it.name, reason));
   }
-  if (const auto host = roots.empty() ? host_behind(processes, witnesses) : std::nullopt) {
+  if (host) {
     finding.culprits.push_back(*host);
     causes.push_back(fmt::format("a process on {} {}", host->host, host->reason));
   }
@@ -105,6 +131,27 @@ jobs::JobFinding describe_hang(const JobProcesses& processes, const HangRoots& r
   return finding;
 }
 
+// Where no process is stopped or gone.
+jobs::JobFinding describe_laggards(const JobProcesses& processes, const JobHosts& hosts,
+                                   std::vector<uint32_t> witnesses, Duration lead,
+                                   Duration silence) {
+  // An agent that has restarted since may have missed a process's last operations.
+  std::erase_if(witnesses, [&](uint32_t it) {
+    return hosts.at(processes.host_of(it)).following_since > processes[it].progress_at;
+  });
+  const HangRoots roots = ranks_behind(processes, witnesses);
+  if (roots.empty())
+    return describe_hang(processes, {}, host_behind(processes, witnesses, lead), silence);
+  if (!may_be_saving(processes, roots)) return describe_hang(processes, roots, {}, silence);
+  std::vector<std::string> names;
+  names.reserve(roots.size());
+  for (const auto& [process, reason] : roots) names.push_back(processes.named(process).name);
+  jobs::JobFinding finding = describe_hang(processes, {}, {}, silence);
+  finding.evidence.push_back(fmt::format(
+      "The last step has not ended on {}, as when a checkpoint is being written.", list_of(names)));
+  return finding;
+}
+
 }  // namespace
 
 void JobProgress::add(Time end, Time watched_since) {
@@ -113,15 +160,22 @@ void JobProgress::add(Time end, Time watched_since) {
     longest_ = {Duration(), longest_[0]};
     longest_since_ = end;
   }
-  if (operations_++ > 0) longest_[0] = std::max(longest_[0], end - std::max(at_, watched_since));
+  if (operations_ > 0)
+    longest_[0] = std::max(longest_[0], end - std::max({at_, watched_since, halted_at_}));
+  if (end - counted_at_ >= 1s) {
+    ++operations_;
+    counted_at_ = end;
+  }
   at_ = end;
 }
 
-void JobProgress::judge(Time now, Time watched_since, const JobProcesses& processes,
-                        const JobHosts& hosts, LiveJob& job) const {
+void JobProgress::judge(Time now, Time watched_since, Duration step, const JobProcesses& processes,
+                        const JobHosts& hosts, LiveJob& job) {
   job.progress_at = at_;
   job.hang.reset();
+  job.hang_is_certain = false;
   job.at_rest = is_job_at_rest(processes);
+  if (job.at_rest) halted_at_ = now;
   const Time since = std::max(at_, watched_since);
   if (job.at_rest || !knows_rhythm() || now - since < options_.least_with_cause) return;
 
@@ -154,9 +208,13 @@ void JobProgress::judge(Time now, Time watched_since, const JobProcesses& proces
   }
   if (2 * witnesses.size() <= processes.active().size()) return;
   // A cause explains why others are behind as well, as the later stages of a pipeline are.
-  if (roots.empty()) add_ranks_behind(processes, witnesses, roots);
-
-  job.hang = describe_hang(processes, roots, witnesses, now - at_);
+  job.hang = roots.empty() ? describe_laggards(processes, hosts, witnesses, lead(step), now - at_)
+                           : describe_hang(processes, roots, {}, now - at_);
+  if (!roots.empty()) halted_at_ = now;
+  job.hang_is_certain =
+      !roots.empty() || (!job.hang->culprits.empty() && now - since >= options_.longest_checkpoint);
+  if (!job.hang_is_certain && !job.hang->culprits.empty())
+    job.hang->advice.insert(0, "Those behind may yet be writing a checkpoint. ");
   job.hang->evidence.push_back(
       fmt::format("Its last operation ended at {}. Its longest pause before that was {:.1f} s.",
                   format_time(at_), to_seconds(longest_pause())));

@@ -46,11 +46,17 @@ void JobSignals::add(const std::string& host, const wire::ProcessReport& report,
                      Time watched_since) {
   const uint32_t process = processes_.take(host, report, cut_at);
   std::vector<Time> ends;
-  for (const wire::Timings& it : report.timings()) pace_.add(processes_, process, it, cut_at, ends);
+  for (const wire::Timings& it : report.timings())
+    pace_.add(processes_, process, it, cut_at, watched_since, ends);
   if (ends.empty()) return;
   std::sort(ends.begin(), ends.end());
   for (const Time end : ends) progress_.add(end, std::max(watched_since, suspended_at_));
-  processes_[process].progress_at = std::max(processes_[process].progress_at, ends.back());
+  processes_.note_progress(process, ends.front(), ends.back());
+}
+
+void JobSignals::add(const wire::LogEvent& event, const std::string& host, Time at, bool dated) {
+  if (event.has_identity()) processes_.note_identity(host, event.pid(), event.identity());
+  log_.add(event, host, at, dated);
 }
 
 void JobSignals::judge(const Moment& moment, LiveJob& job) {
@@ -60,10 +66,11 @@ void JobSignals::judge(const Moment& moment, LiveJob& job) {
     job.slow_hosts.clear();
     job.transfers_as_usual = false;
   } else {
-    processes_.count_active(progress_.active_since(pace_.round()), job.hosts.size());
+    processes_.count_active(progress_.active_since(pace_.round()),
+                            progress_.outlived_before(pace_.round()), job.hosts.size());
     pace_.judge(moment.now, processes_, job);
-    progress_.judge(moment.now, std::max(moment.listening_since, suspended_at_), processes_,
-                    moment.hosts, job);
+    progress_.judge(moment.now, std::max(moment.listening_since, suspended_at_), pace_.round(),
+                    processes_, moment.hosts, job);
     // With no scheduler and no process in sight, a silence of all alike may as well be the end.
     if (job.hang && job.hang->culprits.empty() && !is_declared(job) &&
         std::none_of(processes_.all().begin(), processes_.all().end(),

@@ -23,7 +23,8 @@ class JobSignals {
 
   void add(const std::string& host, const wire::ProcessReport& report, Time cut_at,
            Time watched_since);
-  JobLog& log() { return log_; }
+  // As JobLog::add.
+  void add(const wire::LogEvent& event, const std::string& host, Time at, bool dated);
   void judge(const Moment& moment, LiveJob& job);
 
   // Whether a job that only its processes name is over, as they all are or have fallen silent.

@@ -46,6 +46,7 @@ struct LiveJob {
   std::optional<jobs::JobFinding> pace;
   std::optional<jobs::JobFinding> hang;
   Time trouble_since;
+  bool hang_is_certain = false;  // it has culprits, and they cannot just be writing a checkpoint
   // By group, type and size: what transfers take now, and what those that are slow used to take.
   std::map<std::string, double> transfers_s;
   std::map<std::string, double> usual_transfers_s;

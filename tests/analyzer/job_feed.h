@@ -77,7 +77,7 @@ class JobFeed {
       for (const uint32_t host : hosts_at_[now_.time_since_epoch() / kSlot % kSlots]) {
         if (silent_hosts.contains(host)) {
           following_since_[host] = now_;
-        } else {
+        } else if (host < shape_.hosts) {
           report(host);
         }
       }
@@ -86,6 +86,18 @@ class JobFeed {
       tick.mutable_tick()->set_listening_since_us(to_micros(listening_since_));
       log(tick);
     }
+  }
+
+  // New processes on its first so many hosts, which count from 0 in groups of the same names.
+  void restart(uint32_t hosts) {
+    shape_.hosts = hosts;
+    model = ModelJob(shape_, ++first_pid_);
+    first_pid_ += shape_.gpus;
+    states.assign(model.pace.size(), wire::ProcessReport::STATE_RUNNING);
+    ranks_.assign(model.pace.size(), {});
+    origin_ = now_;
+    elapsed_ = {};
+    paused = false;
   }
 
   ModelJob model;
@@ -98,6 +110,9 @@ class JobFeed {
   bool listening = true;
   bool repeats = false;
   uint64_t steps_of_epoch = UINT64_MAX;
+  uint64_t accumulated = 1;  // batches that a step is posted as, of which the last communicates
+  uint64_t unrecorded = 0;   // collectives too small for Inspector, before each that it records
+  uint32_t moved_by = 0;     // hosts, from where the ranks first ran
 
  private:
   static constexpr Time kStart{std::chrono::hours(500'000)};
@@ -120,12 +135,18 @@ class JobFeed {
       Rank& rank = ranks_[operation.process];
       if (stuck_ranks.contains(operation.process) || stuck_groups.contains(operation.group)) return;
       const Time at = origin_ + end.time_since_epoch();
+      operation.sequence *= unrecorded + 1;
       if (signals_ == Signals::kCollectives) return rank.ended.push_back({operation, at});
       rank.communicating += operation.duration;
       if (operation.group < shape_.hosts) return;
-      operation.duration = std::exchange(rank.communicating, {});
-      operation.sequence %= steps_of_epoch;
-      rank.ended.push_back({operation, at, end - std::exchange(rank.stepped_at, end)});
+      const Duration communicating = std::exchange(rank.communicating, {});
+      const Duration batch = (end - std::exchange(rank.stepped_at, end) - communicating) /
+                             static_cast<int64_t>(accumulated);
+      operation.sequence = operation.sequence % steps_of_epoch * accumulated;
+      for (uint64_t left = accumulated; left > 0; --left, ++operation.sequence) {
+        operation.duration = left == 1 ? communicating : Duration();
+        rank.ended.push_back({operation, at, batch + operation.duration});
+      }
     });
     elapsed_ = from_seconds(model.elapsed_s());
   }
@@ -165,7 +186,7 @@ class JobFeed {
     for (uint32_t rank = host * shape_.gpus; rank < (host + 1) * shape_.gpus; ++rank) {
       wire::ProcessReport& process = *report.add_processes();
       process.set_job(name);
-      process.set_pid(1000 + rank % shape_.gpus);
+      process.set_pid(first_pid_ + rank % shape_.gpus);
       process.set_state(states[rank]);
       if (signals_ == Signals::kSteps) process.set_rank(rank);
       ended.clear();
@@ -173,7 +194,7 @@ class JobFeed {
         ended.push_back(due.front());
       add_timings(rank, ended, process);
     }
-    send(host, std::move(report));
+    send((host + moved_by) % shape_.hosts, std::move(report));
   }
 
   ModelJob::Shape shape_;
@@ -187,6 +208,7 @@ class JobFeed {
   Duration elapsed_{};
   Time listening_since_ = kStart;
   uint64_t sent_ = 0;
+  uint32_t first_pid_ = 1000;
 };
 
 }  // namespace fabricscope::testing

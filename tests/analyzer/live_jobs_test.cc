@@ -20,9 +20,10 @@ using ::testing::SizeIs;
 class LiveJobs : public ::testing::Test {
  protected:
   void begin(JobFeed::Signals signals = JobFeed::Signals::kSteps, bool declared = true,
-             double work_spread = 0.005) {
-    feed.emplace(testing::ModelJob::Shape{.hosts = 4, .gpus = 2, .work_spread = work_spread},
-                 signals, 7, [this](wire::Record& record) { read(record); });
+             double work_spread = 0.005, double loss = 0) {
+    feed.emplace(
+        testing::ModelJob::Shape{.hosts = 4, .gpus = 2, .work_spread = work_spread, .loss = loss},
+        signals, 7, [this](wire::Record& record) { read(record); });
     log_topology();
     if (declared) feed->declare(feed->declaration());
   }
@@ -35,6 +36,19 @@ class LiveJobs : public ::testing::Test {
     engine = std::make_unique<Engine>(engine->progress());
     log_topology();
     feed->declare(feed->declaration());
+  }
+
+  // As torchrun does, within the same job.
+  void restart_processes(uint32_t hosts = 4, Duration down = 6s) {
+    pause(2s);
+    feed->states.assign(feed->states.size(), wire::ProcessReport::STATE_EXITED);
+    pause(down);
+    feed->restart(hosts);
+  }
+  void pause(Duration length) {
+    feed->paused = true;
+    feed->run(length);
+    feed->paused = false;
   }
 
   const std::map<std::string, LiveJob>& all_jobs() const {
@@ -245,6 +259,35 @@ TEST_F(LiveJobs, ASlowProcessIsNamedFromCollectivesWithItsGpusThrottling) {
   EXPECT_THAT(resolution(), HasSubstr("has ended"));
 }
 
+TEST_F(LiveJobs, AFreshStragglersCostIsNotOverstatedAndItsEndIsNoUnevenWork) {
+  begin_and_learn();
+  feed->model.pace[5] = 2;
+  for (int second = 0; second < 30 && job().verdict() != Verdict::kStraggler; ++second)
+    feed->run(1s);
+  ASSERT_EQ(job().verdict(), Verdict::kStraggler);
+  EXPECT_NEAR(job().findings[0].slowdown.value_or(0), 1.8, 0.2);
+
+  feed->run(20s);
+  feed->model.pace[5] = 1;
+  for (int second = 0; second < 30; ++second) {
+    feed->run(1s);
+    EXPECT_NE(job().verdict(), Verdict::kWorkloadImbalance) << second;
+  }
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+}
+
+TEST_F(LiveJobs, ARankIsNamedOnlyWhenItHasBeenFoundLateTwice) {
+  begin_and_learn();
+  feed->model.pace[5] = 1.3;
+  Verdict before = Verdict::kHealthy;
+  for (int second = 0; second < 15 && job().verdict() != Verdict::kStraggler; ++second) {
+    before = job().verdict();
+    feed->run(1s);
+  }
+  EXPECT_EQ(before, Verdict::kInconclusive);
+  EXPECT_EQ(job().verdict(), Verdict::kStraggler);
+}
+
 TEST_F(LiveJobs, UnevenWorkOpensNothing) {
   begin(JobFeed::Signals::kSteps, true, 0.25);
   feed->run(90s);
@@ -300,9 +343,12 @@ TEST_F(LiveJobs, SlowTransfersBlameNoRankAndKeepTheirBaselineOverARestart) {
   restart_analyzer();
   feed->run(40s);
   EXPECT_THAT(only_incident().DebugString(), HasSubstr("A transfer still takes"));
+  EXPECT_EQ(job().verdict(), Verdict::kInconclusive);
+  EXPECT_FALSE(job().transfers_as_usual);
   slow_the_fabric(1);
   feed->run(10s);
   EXPECT_THAT(resolution(), HasSubstr("as fast as before"));
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
 }
 
 TEST_F(LiveJobs, LongerCommunicationInStepsThatAreNoLongerIsNoSlowNetwork) {
@@ -356,6 +402,10 @@ TEST_F(LiveJobs, RanksBehindTheRestAreTheRootsButNotThoseOfASilentAgent) {
   feed->run(25s);
   EXPECT_THAT(only_incident().culprit_ranks(), ElementsAre(3, 4));
   EXPECT_THAT(only_incident().DebugString(), HasSubstr("since on gpu-01 is not known"));
+  // They may be writing their part of a first checkpoint.
+  EXPECT_EQ(only_incident().severity(), "ticket");
+  feed->run(225s);
+  EXPECT_EQ(only_incident().severity(), "page");
 }
 
 TEST_F(LiveJobs, TheOneHostWhoseGroupIsBehindIsTheRootButSeveralMayBeAPipeline) {
@@ -434,6 +484,216 @@ TEST_F(LiveJobs, SilenceWhileSuspendedOrUnwatchedIsNoHang) {
   EXPECT_TRUE(nothing_has_opened());
   feed->run(30s);
   EXPECT_EQ(only_incident().kind(), "job_hang");
+}
+
+TEST_F(LiveJobs, RecordsThatInspectorLostNameNoRankInAPause) {
+  begin(JobFeed::Signals::kCollectives, true, 0.005, 0.2);
+  feed->run(15s);
+  pause(70s);
+  EXPECT_EQ(only_incident().suspects(0).type(), "job");
+}
+
+TEST_F(LiveJobs, WhatAnAgentMissedWhileItWasDownNamesNoRankInAPause) {
+  begin_and_learn();
+  feed->silent_hosts = {2};
+  feed->stuck_ranks = {4, 5};
+  feed->run(2s);
+  feed->paused = true;
+  feed->run(2s);
+  feed->silent_hosts.clear();
+  feed->run(70s);
+  EXPECT_EQ(only_incident().suspects(0).type(), "job");
+}
+
+TEST_F(LiveJobs, RankZeroThatHasNotEndedTheLastStepMayBeSavingAndIsNotAccused) {
+  begin_and_learn();
+  feed->stuck_ranks = {0};
+  for (const double before_s = feed->model.elapsed_s(); feed->model.elapsed_s() == before_s;)
+    feed->run(100ms);
+  pause(70s);
+  EXPECT_EQ(only_incident().suspects(0).type(), "job");
+  EXPECT_THAT(only_incident().DebugString(), HasSubstr("rank 0 on gpu-01"));
+}
+
+TEST_F(LiveJobs, AHostWhoseGroupAlwaysDoesLessIsNotBehind) {
+  begin(JobFeed::Signals::kCollectives);
+  feed->paused = true;
+  for (int second = 0; second < 130; second += 2) {
+    for (uint32_t host = 0; host < 4; ++host) {
+      wire::JobReport report;
+      wire::ProcessReport& process = *report.add_processes();
+      process.set_pid(1000);
+      wire::Timings& timings = *process.add_timings();
+      timings.set_group(std::to_string(host));
+      timings.set_type("AllReduce");
+      timings.set_ranks(2);
+      timings.set_hosts(1);
+      const int layers = host == 3 ? 2 : 3;
+      for (int i = 0; i < layers && second < 60; ++i)
+        timings.add_sequences(i == 0 ? second / 2 * layers : 1);
+      feed->send(host, report);
+    }
+    feed->run(2s);
+  }
+  EXPECT_EQ(only_incident().suspects(0).type(), "job");
+}
+
+TEST_F(LiveJobs, APauseAfterTheFirstFewCollectivesIsNoHang) {
+  begin(JobFeed::Signals::kCollectives);
+  feed->run(2s);
+  pause(90s);
+  EXPECT_TRUE(nothing_has_opened());
+}
+
+TEST_F(LiveJobs, AHangAfterARestartIsFoundAsSoonAndNotLaidToTheOldProcesses) {
+  for (const uint32_t hosts_before : {4, 2}) {
+    engine = std::make_unique<Engine>();
+    begin();
+    feed->restart(hosts_before);
+    feed->run(10s);
+    restart_processes(4, 40s);
+    feed->run(8s);
+    pause(70s);
+    EXPECT_EQ(only_incident().suspects(0).type(), "job");
+    EXPECT_THAT(job().hang->coverage, HasSubstr("8 of at least 8 ranks"));
+  }
+}
+
+TEST_F(LiveJobs, AStoppedProcessThatTheJobWentOnWithoutIsNoRoot) {
+  begin_and_learn();
+  feed->stuck_ranks = {3};
+  feed->states[3] = wire::ProcessReport::STATE_STOPPED;
+  feed->run(25s);
+  pause(30s);
+  EXPECT_TRUE(nothing_has_opened());
+}
+
+TEST_F(LiveJobs, AHangWithACauseIsNotLearntAsAUsualPause) {
+  begin_and_learn();
+  feed->states[3] = wire::ProcessReport::STATE_STOPPED;
+  pause(50s);
+  feed->states[3] = wire::ProcessReport::STATE_RUNNING;
+  feed->run(10s);
+  EXPECT_THAT(resolution(), HasSubstr("completing operations again"));
+  pause(70s);
+  EXPECT_EQ(only_incident().kind(), "job_hang");
+}
+
+TEST_F(LiveJobs, ARanksLatenessDoesNotFollowItToItsNextHost) {
+  begin_and_learn();
+  feed->model.pace[5] = 1.5;
+  feed->run(20s);
+  EXPECT_EQ(only_incident().suspects(0).name(), "gpu-03");
+  restart_processes(4, 2s);
+  feed->moved_by = 1;
+  for (int second = 0; second < 15; ++second) {
+    feed->run(1s);
+    for (const jobs::Culprit& it : job().pace->culprits) EXPECT_EQ(it.host, "gpu-03");
+  }
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+}
+
+TEST_F(LiveJobs, AJobThatRestartsAtAnotherSizeIsJudgedAnew) {
+  for (const auto signals : {JobFeed::Signals::kSteps, JobFeed::Signals::kCollectives}) {
+    engine = std::make_unique<Engine>();
+    begin_and_learn(signals);
+    restart_processes(3);
+    feed->declare(feed->declaration());
+    feed->model.stretch.assign(5, 3);
+    feed->run(15s);
+    EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+    restart_processes(4);
+    feed->declare(feed->declaration());
+    feed->model.pace[7] = 1.3;
+    feed->run(15s);
+    EXPECT_EQ(only_incident().suspects(0).name(), "gpu-04");
+  }
+}
+
+TEST_F(LiveJobs, AVerdictDoesNotOutlastTheComparisonsItRestsOn) {
+  begin_and_learn();
+  feed->stuck_ranks = {1, 2, 3, 4, 5, 6, 7};
+  feed->run(25s);
+  EXPECT_EQ(job().verdict(), Verdict::kInconclusive);
+}
+
+TEST_F(LiveJobs, AStragglerOutlastsACheckpointAsOneIncident) {
+  begin_and_learn();
+  feed->model.pace[5] = 1.2;
+  feed->run(20s);
+  const std::string id = only_incident().id();
+  pause(50s);
+  for (int second = 0; second < 25; ++second) {
+    feed->run(1s);
+    EXPECT_NE(job().verdict(), Verdict::kHealthy);
+  }
+  EXPECT_EQ(only_incident().id(), id);
+}
+
+TEST_F(LiveJobs, OperationsThatAreNotTimedDoNotMagnifyARanksLateness) {
+  for (const auto signals : {JobFeed::Signals::kSteps, JobFeed::Signals::kCollectives}) {
+    engine = std::make_unique<Engine>();
+    begin(signals);
+    feed->accumulated = 8;
+    feed->unrecorded = signals == JobFeed::Signals::kCollectives ? 7 : 0;
+    feed->model.pace[5] = 1.04;
+    feed->run(30s);
+    EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+    EXPECT_TRUE(nothing_has_opened());
+    feed->model.pace[5] = 1.3;
+    feed->run(18s);
+    EXPECT_NEAR(only_incident().slowdown(), 1.23, 0.07);
+  }
+}
+
+TEST_F(LiveJobs, TrainingAfterAnEvaluationIsNoSlowNetworkButASlowLinkStillIs) {
+  begin_and_learn();
+  feed->model.pace.assign(8, 0.3);
+  feed->model.stretch.assign(6, 0.1);
+  feed->run(10s);
+  feed->model.pace.assign(8, 1);
+  feed->model.stretch.assign(6, 1);
+  feed->run(45s);
+  EXPECT_EQ(job().verdict(), Verdict::kHealthy);
+  EXPECT_TRUE(nothing_has_opened());
+  slow_the_fabric(4);
+  feed->run(15s);
+  EXPECT_EQ(job().verdict(), Verdict::kSlowNetwork);
+}
+
+TEST_F(LiveJobs, TwoDeclaredJobsWhoseProcessesGiveOneNameStayApart) {
+  begin(JobFeed::Signals::kSteps, false);
+  for (const uint32_t host : {0, 1}) {
+    wire::Job declared = feed->declaration();
+    declared.set_id(fmt::format("4{}", host));
+    declared.clear_hosts();
+    declared.add_hosts(JobFeed::host_name(host));
+    feed->declare(declared);
+  }
+  for (const uint32_t host : {0, 1, 0, 1}) send_queue_pairs(host, "my-run", {host});
+  EXPECT_THAT(all_jobs(), SizeIs(2));
+  EXPECT_THAT(job("40").queue_pairs, SizeIs(1));
+  EXPECT_THAT(job("41").queue_pairs, SizeIs(1));
+}
+
+TEST_F(LiveJobs, NcclsLogGivesAProcesssRankIfItsCommunicatorHoldsTheJob) {
+  begin_and_learn(JobFeed::Signals::kCollectives);
+  feed->model.pace[5] = 1.3;
+  const auto ranks_after = [&](uint32_t rank, uint32_t ranks) {
+    wire::JobReport report;
+    wire::LogEvent& event = add_event(report, 2);
+    event.set_pid(1001);
+    event.mutable_identity()->set_rank(rank);
+    event.mutable_identity()->set_ranks(ranks);
+    feed->send(2, report);
+    feed->run(15s);
+    const api::Incident incident = only_incident();
+    return std::vector<uint32_t>(incident.culprit_ranks().begin(), incident.culprit_ranks().end());
+  };
+  EXPECT_THAT(ranks_after(2, 4), IsEmpty());
+  EXPECT_THAT(ranks_after(5, 8), ElementsAre(5));
+  EXPECT_THAT(ranks_after(1, 2), ElementsAre(5));
+  EXPECT_THAT(ranks_after(6, 8), IsEmpty());
 }
 
 TEST_F(LiveJobs, AHostOnSocketsIsWarnedOfAndAnOldXidIsNot) {

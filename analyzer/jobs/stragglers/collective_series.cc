@@ -69,6 +69,7 @@ void CollectiveSeries::add(const CompletedOperation& operation, Time now,
   Open& open = open_.try_emplace(sequence, Open{now, operation.bytes}).first->second;
   if (open.seconds.size() <= slot->second) open.seconds.resize(members_.size());
   if (open.seconds[slot->second] == 0) ++open.reports;
+  open.thinned = open.thinned || !operation.unthinned;
   open.seconds[slot->second] = static_cast<float>(to_seconds(operation.duration));
   settle(now, options);
 }
@@ -87,7 +88,10 @@ void CollectiveSeries::settle(Time now, const TimingOptions& options) {
 
 void CollectiveSeries::close(uint64_t sequence, const Open& open, const TimingOptions& options) {
   // A lost record says nothing of its rank, and a report alone compares with nothing.
-  if (open.reports < 2 && members_.size() > 1) return;
+  if (open.reports < 2 && members_.size() > 1) {
+    if (!rounds_.empty()) rounds_.back().reports.add(open.reports);
+    return;
+  }
   if (rounds_.empty() ||
       round_number(open.at, options) > round_number(rounds_.back().at, options)) {
     if (rounds_.size() == options.kept_rounds) rounds_.erase(rounds_.begin());
@@ -102,6 +106,8 @@ void CollectiveSeries::close(uint64_t sequence, const Open& open, const TimingOp
   const auto middle = reported.begin() + open.reports / 2;
   std::nth_element(reported.begin(), middle, reported.end());
   Round& round = rounds_.back();
+  round.reports.add(open.reports);
+  round.thinned = round.thinned || open.thinned;
   round.typical_s.add(*middle);
   round.wait_s.add(*middle - least_s);
   round.shorter_s.resize(members_.size());
@@ -145,15 +151,18 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
   SeriesSummary summary{first_};
   if (rounds_.size() < std::max<size_t>(options.least_rounds, 2)) return summary;
   const Duration span = rounds_.back().at - rounds_.front().at;
-  if (now - last_heard_ > span) return summary;
+  // A member may go on reporting what there is nothing to compare with.
+  if (now - last_heard_ > span || now - rounds_.back().at > span + options.round + options.patience)
+    return summary;
   // By sequence number, so that lost records do not lower it.
-  const double per_second =
+  double per_second =
       static_cast<double>(rounds_.back().sequence - rounds_.front().sequence) / to_seconds(span);
   const Round& recent = rounds_[rounds_.size() - std::min(rounds_.size(), options.lasting_rounds)];
   if (recent.sequence < rounds_.back().sequence) {
     summary.latest_pace = static_cast<double>(rounds_.back().sequence - recent.sequence) /
                           to_seconds(rounds_.back().at - recent.at) / per_second;
   }
+  per_second *= timed_share();
   summarize_members(per_second, options, summary);
   std::vector<double> waits;
   waits.reserve(rounds_.size());
@@ -169,6 +178,21 @@ SeriesSummary CollectiveSeries::summarize(Time now, const TimingOptions& options
          per_second * static_cast<double>(size.operations) / static_cast<double>(transfers_)});
   }
   return summary;
+}
+
+// Of the sequence numbers. Where members lose few records, all do not lose the same ones.
+double CollectiveSeries::timed_share() const {
+  constexpr double kFewLost = 0.15;
+  double operations = 0;
+  double reports = 0;
+  for (auto it = rounds_.begin(); it + 1 != rounds_.end(); ++it) {
+    if (it->thinned) return 1;
+    operations += it->reports.count;
+    reports += it->reports.sum;
+  }
+  const auto members = static_cast<double>(members_.size());
+  if (reports < (1 - kFewLost) * operations * members) return 1;
+  return operations / static_cast<double>(rounds_.back().sequence - rounds_.front().sequence);
 }
 
 // Where records are lost, it takes more rounds to tell a member that has fallen silent from chance.

@@ -23,6 +23,9 @@ struct CompletedOperation {
   uint64_t bytes = 0;        // 0 if it is not known
   Duration duration{};
   bool point_to_point = false;
+  // Its reporter has left out none, so numbers that every member skips were never timed, as
+  // Inspector does not time small messages. Otherwise they are taken to be lost.
+  bool unthinned = false;
 };
 
 struct TimingOptions {
@@ -104,6 +107,7 @@ class CollectiveSeries {
     uint64_t bytes = 0;
     uint32_t reports = 0;
     std::vector<float> seconds;  // by slot, 0 for none yet
+    bool thinned = false;
   };
   struct Mean {
     float sum = 0;
@@ -117,6 +121,8 @@ class CollectiveSeries {
     Mean typical_s;
     Mean wait_s;
     std::vector<Mean> shorter_s;  // than the typical member's, by slot
+    Mean reports;                 // of each operation, even those with too few to compare
+    bool thinned = false;
 
     // The middle two of `shorter_s`, worked out only when the round has changed.
     const std::vector<double>& middle_s() const;
@@ -132,6 +138,7 @@ class CollectiveSeries {
   void close(uint64_t sequence, const Open& open, const TimingOptions& options);
   void note_transfer(const Open& open, double seconds, const TimingOptions& options);
   bool is_stale(const Size& size, const TimingOptions& options) const;
+  double timed_share() const;
   bool has_heard_all(const TimingOptions& options) const;
   double mean_saving_s(size_t slot, const TimingOptions& options) const;
   void summarize_members(double per_second, const TimingOptions& options,
