@@ -22,6 +22,8 @@ add_library(fabricscope_analyzer STATIC
   detect/counter_detector.cc
   detect/degraded_port.cc
   detect/detector.cc
+  detect/hash_polarization.cc
+  detect/hash_polarization_account.cc
   detect/host_stall.cc
   detect/job_finding.cc
   detect/job_hang.cc
@@ -51,6 +53,11 @@ add_library(fabricscope_analyzer STATIC
   evidence/link_history.cc
   evidence/port_history.cc
   evidence/port_table.cc
+  hashing/choice_map.cc
+  hashing/choice_sample.cc
+  hashing/confinement.cc
+  hashing/pool_look.cc
+  hashing/link_groups.cc
   incidents/companions.cc
   incidents/places.cc
   incidents/renaming.cc
@@ -106,6 +113,7 @@ add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
 target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
 
 add_subdirectory(jobs)
+add_subdirectory(plan)
 
 add_library(fabricscope_cli STATIC
   cli/render_check.cc

@@ -46,6 +46,9 @@ target_compile_options(job_tests PRIVATE -O0)
 target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB::ZLIB)
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
+add_subdirectory(plan)
+list(FILTER sources EXCLUDE REGEX "/tests/plan/[^/]*$")
+
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.
 target_compile_options(unit_tests PRIVATE -O0)
@@ -61,6 +64,7 @@ target_link_libraries(straggler_bench PRIVATE fabricscope_analyzer)
 add_executable(localization_bench
   bench/causes.cc
   bench/discovery.cc
+  bench/hashing.cc
   bench/healthy.cc
   bench/heap_meter.cc
   bench/localization.cc

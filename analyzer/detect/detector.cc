@@ -7,6 +7,7 @@
 #include "analyzer/detect/congestion.h"
 #include "analyzer/detect/corruption.h"
 #include "analyzer/detect/degraded_port.h"
+#include "analyzer/detect/hash_polarization.h"
 #include "analyzer/detect/host_stall.h"
 #include "analyzer/detect/job_hang.h"
 #include "analyzer/detect/latency.h"
@@ -43,6 +44,7 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
   detectors.push_back(std::make_unique<AgentSilentDetector>());
   detectors.push_back(std::make_unique<HostStallDetector>());
   detectors.push_back(std::make_unique<MiscablingDetector>());
+  detectors.push_back(std::make_unique<HashPolarizationDetector>());
   detectors.push_back(std::make_unique<StragglerDetector>(job_fabric));
   detectors.push_back(std::make_unique<JobHangDetector>(std::move(job_fabric)));
   return detectors;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/detect/hash_polarization.h"
 #include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/probe_loss.h"
 #include "analyzer/localize/component_set.h"
@@ -57,6 +58,23 @@ class Round {
       }
     }
     for (const stored::Tracked* it : settled) watch(*it);
+  }
+
+  // Fresh flows that may take the avoided links settle a suspicion, and show a recovery.
+  void attend_to_hashing(std::span<const stored::Tracked> tracked) {
+    constexpr int64_t kEagerSeconds = 180;
+    constexpr int64_t kSecondsBetweenEager = 5;
+    constexpr int64_t kSecondsBetweenLater = 30;
+    for (const stored::Tracked& it : tracked) {
+      if (it.detector() != HashPolarizationDetector::kName || it.covers().empty()) continue;
+      const int64_t age = (evidence_.now() - from_micros(it.first_found_us())) / 1s;
+      const bool in_doubt = it.incident().state() != "open" && age < kEagerSeconds;
+      const int64_t between = in_doubt ? kSecondsBetweenEager : kSecondsBetweenLater;
+      if (age % between != 0) continue;
+      const std::string& name = it.covers(static_cast<int>(age / between % it.covers_size()));
+      if (const auto link = Component::find(evidence_.topology(), "link", name))
+        widen(LinkId{link->id});
+    }
   }
 
   // Checks share half of what is left, so that leads are still followed.
@@ -273,6 +291,7 @@ wire::ProbeRequest FollowUp::plan(const Evidence& evidence, double background,
   round.attend_to_faults(tracked);
   round.attend_to_checks(checked);
   round.follow_leads();
+  round.attend_to_hashing(tracked);
   return round.finish();
 }
 

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "tests/bench/causes.h"
 #include "tests/bench/discovery.h"
+#include "tests/bench/hashing.h"
 #include "tests/bench/healthy.h"
 #include "tests/bench/offline.h"
 #include "tests/bench/tables.h"
@@ -20,6 +21,7 @@ constexpr uint32_t kLargestForRivals = 8192;
 constexpr uint32_t kFaultsPerTuningFault = 4;
 
 constexpr uint32_t kFaultsPerCause = 10;
+constexpr uint32_t kFairFabrics = 1000;
 
 struct Arguments {
   std::vector<std::string> names;
@@ -46,6 +48,8 @@ void list_scenarios(const std::vector<Scenario>& scenarios) {
   for (const Scenario& it : scenarios) fmt::print(kRow, it.suite, it.name, it.faults, it.summary);
   fmt::print(kRow, "causes", "", 5 * kFaultsPerCause, "loss and pause storms, with counters");
   fmt::print(kRow, "discovery", "", 0, "fabrics drawn from traces alone");
+  fmt::print(kRow, "hashing", "", kFairFabrics,
+             "fair and polarized hashes; --faults counts fabrics");
   fmt::print(kRow, "healthy", "", 0, "a day of noise, stalls and restarts");
   fmt::print(kRow, "offline", "", 5, "`fabricscope analyze` on 260,000 paths");
 }
@@ -87,7 +91,7 @@ std::vector<Scenario> choose_scenarios(const Arguments& arguments) {
   for (const std::string& name : arguments.names) {
     const auto has_name = [&](const Scenario& it) { return it.name == name || it.suite == name; };
     if (name != "healthy" && name != "offline" && name != "causes" && name != "discovery" &&
-        std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
+        name != "hashing" && std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
       throw std::invalid_argument("there is no suite or scenario " + name + "; see --list");
     }
   }
@@ -127,6 +131,8 @@ void run_benchmark(const Arguments& arguments) {
                arguments.verbose);
   }
   if (arguments.wants("discovery")) run_discovery(arguments.seed, arguments.verbose);
+  if (arguments.wants("hashing"))
+    run_hashing(arguments.faults.value_or(kFairFabrics), arguments.seed, arguments.verbose);
   if (arguments.wants("healthy")) {
     run_healthy(arguments.nics, arguments.hours, arguments.times_noise, arguments.seed,
                 arguments.verbose);

@@ -3,16 +3,35 @@
 #include "tests/sim/dice.h"
 
 namespace fabricscope::sim {
+namespace {
+
+uint64_t hash_header(const HashFunction& function, uint64_t header) {
+  if (!function.is_crc) return mix(header ^ function.seed);
+  constexpr uint32_t kPolynomial = 0xedb88320;
+  auto crc = static_cast<uint32_t>(function.seed);
+  for (int bit = 0; bit < 64; ++bit)
+    crc = (crc >> 1) ^ (((crc ^ (header >> bit)) & 1) != 0 ? kPolynomial : 0);
+  return crc;
+}
+
+size_t way_for(const HashFunction& function, uint64_t hash, size_t ways) {
+  return function.by_ranges ? (hash & 0xffffffff) * ways >> 32 : hash % ways;
+}
+
+}  // namespace
 
 Routing::Routing(const Topology& topology, Hashing hashing, uint64_t seed)
-    : topology_(topology), hashing_(hashing), withdrawals_(topology.link_count() / 2) {
+    : topology_(topology),
+      hashing_(hashing),
+      weights_(topology.link_count(), 1),
+      withdrawals_(topology.link_count() / 2) {
   for (const Device& device : topology.devices()) {
-    numbers_.push_back(device.is_host ? kNone : static_cast<uint32_t>(salts_.size()));
-    if (!device.is_host) salts_.push_back(mix(seed, salts_.size()));
+    numbers_.push_back(device.is_host ? kNone : static_cast<uint32_t>(hashes_.size()));
+    if (!device.is_host) hashes_.push_back({.seed = mix(seed, hashes_.size())});
   }
-  exits_.resize(salts_.size());
-  as_built_.resize(salts_.size());
-  in_use_.resize(salts_.size());
+  exits_.resize(hashes_.size());
+  as_built_.resize(hashes_.size());
+  in_use_.resize(hashes_.size());
   for (uint32_t id = 0; id < topology.link_count(); ++id) {
     const uint32_t from = numbers_[index(topology.from_device(LinkId{id}))];
     const uint32_t to = numbers_[index(topology.to_device(LinkId{id}))];
@@ -51,24 +70,27 @@ const std::vector<Routing::Exit>& Routing::ways(uint32_t here, uint32_t leaf, bo
   }
   const auto [entry, fresh] = groups_by_digest_.try_emplace(digest, groups_.size());
   if (fresh) {
-    std::copy_if(exits_[here].begin(), exits_[here].end(),
-                 std::back_inserter(groups_.emplace_back()), leads_on);
+    std::vector<Exit>& shares = groups_.emplace_back();
+    for (const Exit& exit : exits_[here]) {
+      if (leads_on(exit)) shares.insert(shares.end(), weights_[index(exit.link)], exit);
+    }
   }
   group = entry->second;
   return groups_[group];
 }
 
 Routing::Exit Routing::choose(uint32_t here, uint32_t leaf, uint64_t header) {
-  uint64_t hash = mix(header ^ salts_[here]);
+  const HashFunction& function = hashes_[here];
+  uint64_t hash = hash_header(function, header);
   if (hashing_ == Hashing::kResilient && withdrawn_ > 0) {
     const std::vector<Exit>& built = ways(here, leaf, true);
-    const Exit usual = built[hash % built.size()];
+    const Exit usual = built[way_for(function, hash, built.size())];
     const std::vector<uint8_t>& distances = table_to(leaf, false).distances;
     if (is_usable(usual.link, false) && distances[usual.to] + 1 == distances[here]) return usual;
     hash = mix(hash);
   }
   const std::vector<Exit>& open = ways(here, leaf, false);
-  return open[hash % open.size()];
+  return open[way_for(function, hash, open.size())];
 }
 
 void Routing::finish(Route& route, uint32_t here, PortId to, uint64_t header) {
@@ -117,8 +139,20 @@ void Routing::restore(LinkId link) {
 }
 
 void Routing::rehash(DeviceId device) {
-  uint64_t& salt = salts_.at(numbers_[index(device)]);
-  salt = mix(salt, 1);
+  uint64_t& seed = hashes_.at(numbers_[index(device)]).seed;
+  seed = mix(seed, 1);
+}
+
+void Routing::set_hash(DeviceId device, HashFunction function) {
+  hashes_.at(numbers_[index(device)]) = function;
+}
+
+void Routing::set_weight(LinkId link, uint8_t weight) {
+  weights_[index(link)] = weight;
+  groups_.clear();
+  groups_by_digest_.clear();
+  for (Table& table : as_built_) table.distances.clear();
+  for (Table& table : in_use_) table.distances.clear();
 }
 
 }  // namespace fabricscope::sim

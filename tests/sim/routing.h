@@ -24,6 +24,13 @@ struct Route {
 // What becomes of a switch's other flows when it loses one of its equal ways.
 enum class Hashing : uint8_t { kResilient, kModulo };
 
+// How one switch turns a header into one of its ways.
+struct HashFunction {
+  bool is_crc = false;  // CRC-32, which is linear, in place of a hash that mixes well
+  uint64_t seed = 0;
+  bool by_ranges = false;  // as Linux does, in place of the remainder
+};
+
 // ECMP over the shortest ways that are in use. It shares nothing with the product's own idea of
 // paths, so that a mistake there cannot hide. Every NIC must be cabled to a switch.
 class Routing {
@@ -40,6 +47,9 @@ class Routing {
   void withdraw(LinkId link);
   void restore(LinkId link);
   void rehash(DeviceId device);
+  void set_hash(DeviceId device, HashFunction function);
+  // The link takes this many shares of its groups, where others take one.
+  void set_weight(LinkId link, uint8_t weight);
 
  private:
   static constexpr uint8_t kNoWay = 255;
@@ -68,7 +78,8 @@ class Routing {
   Hashing hashing_;
   std::vector<uint32_t> numbers_;         // by device; switches only
   std::vector<std::vector<Exit>> exits_;  // by switch
-  std::vector<uint64_t> salts_;           // by switch
+  std::vector<HashFunction> hashes_;      // by switch
+  std::vector<uint8_t> weights_;          // by link
   std::vector<uint8_t> withdrawals_;      // by cable
   uint32_t withdrawn_ = 0;
   std::vector<Table> as_built_;

@@ -72,6 +72,10 @@ class Simulation {
   void undrain(const Place& cable);
   void rehash(const Place& device);
   void rehash();
+  void reroute(const std::function<void(Routing&)>& change) {
+    change(world_.routing);
+    world_.traffic.reroute();
+  }
 
   void stall_agent(const std::string& host, Duration length);
   void hold_reports(const std::string& host, Duration length);

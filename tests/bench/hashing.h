@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+namespace fabricscope::bench {
+
+// Runs `fabrics` fair fabrics and a quarter as many polarized ones, through the real planner and
+// analyzer, and prints how many were accused.
+void run_hashing(uint32_t fabrics, uint64_t seed, bool verbose);
+
+}  // namespace fabricscope::bench
