@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "common/base/text.h"
 #include "common/fabric/tiers.h"
 
 namespace fabricscope::analyzer {
@@ -59,14 +60,18 @@ ChoiceMap::ChoiceMap(const Topology& topology) : numbers_(topology.link_count(),
     if (tiers.of(DeviceId{id}) > 0 && !topology.device(DeviceId{id}).is_stand_in())
       add_choices_at(topology, tiers, eldest, DeviceId{id}, choices_);
   }
-  std::map<DeviceId, std::map<DeviceId, Pool>> families;
+  // In no order of the ports, since that may give all of a pool the same part of a hash.
+  std::map<std::optional<DeviceId>, std::map<uint64_t, Pool>> families;
   for (uint32_t at = 0; at < choices_.size(); ++at) {
     const Choice& choice = choices_[at];
     for (const LinkId link : choice.links) numbers_[index(link)] = at;
-    if (choice.tier > 1) families[eldest[index(choice.at)]][choice.at].push_back(&choice);
+    if (choice.tier < 2) continue;
+    // Cores are one family, because a leaf's choice shows only between their planes.
+    const auto family =
+        choice.tier == tiers.top() ? std::nullopt : std::optional(eldest[index(choice.at)]);
+    families[family][stable_hash(topology.device(choice.at).name + " shuffled")].push_back(&choice);
   }
   for (const auto& [first, family] : families) {
-    // Dealt in turn, since neighbours in the order of ports often get the same part of a hash.
     const size_t count = (family.size() + kSwitchesPerPool - 1) / kSwitchesPerPool;
     pools_.resize(pools_.size() + count);
     size_t dealt = 0;

@@ -20,7 +20,8 @@ class ChoiceMap {
     // Rises along any shortest path.
     uint32_t stage() const { return is_up ? tier : ~tier; }
   };
-  // The choices of a few switches that serve the same ones below, as the spines of a pod do.
+  // The choices of a few switches that serve the same ones below, as the spines of a pod do, or
+  // that are of the top tier.
   using Pool = std::vector<const Choice*>;
 
   explicit ChoiceMap(const Topology& topology);

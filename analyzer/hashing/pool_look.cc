@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "analyzer/evidence/evidence.h"
@@ -20,6 +21,11 @@ constexpr size_t kLegsPerGap = 8;
 // Whether a leg meets `later` whichever link it takes at `earlier`.
 bool rejoins(const ChoiceMap::Choice& earlier, const ChoiceMap::Choice& later) {
   return earlier.has_one_neighbour || (earlier.is_up && earlier.tier >= later.tier);
+}
+
+void add_counts(LinkCounts& sum, const LinkCounts& counts) {
+  sum.resize(counts.size());
+  for (size_t at = 0; at < sum.size(); ++at) sum[at] += counts[at];
 }
 
 // Two tests. Within a switch: legs that made different choices before take different links.
@@ -156,12 +162,8 @@ class PoolLooker {
     for (const auto& [link, cell] : cells) {
       const ChoiceMap::Choice* own = urn_of(link, sample);
       if (own == nullptr) continue;
-      LinkCounts& urn = urns[own];
-      urn.resize(cell.counts.size());
-      for (size_t at = 0; at < urn.size(); ++at) {
-        urn[at] += cell.counts[at];
-        urns[nullptr][at] -= cell.counts[at];
-      }
+      add_counts(urns[own], cell.counts);
+      for (size_t at = 0; at < cell.counts.size(); ++at) urns[nullptr][at] -= cell.counts[at];
     }
     return urns;
   }
@@ -219,20 +221,38 @@ class PoolLooker {
     }
   }
 
-  // The legs of a starved group, by the last link with which they chose their way to its switch.
-  Cells feeders_of(const ChoiceSample& sample) const {
-    Cells cells;
-    for (uint32_t at = 0; at < sample.draws.size(); ++at) {
-      const ChoiceSample::Draw& draw = sample.draws[at];
-      const auto link = std::find_if(draw.earlier.rbegin(), draw.earlier.rend(),
-                                     [&](LinkId it) { return urn_of(it, sample) == nullptr; });
-      if (link == draw.earlier.rend()) continue;
-      Cell& cell = cells[*link];
-      cell.counts.resize(sample.totals.size());
-      ++cell.counts[draw.taken];
-      cell.draws.push_back(at);
+  // Of the stages at which legs choose their way to the starved switches, the one whose choice best
+  // foretells which link they take there. The nearest wins a tie.
+  std::optional<uint32_t> telling_stage(const std::vector<const ChoiceSample*>& confined) const {
+    // By stage, then by the earlier position and the later group's kind, then by the later
+    // position.
+    std::map<uint32_t, std::map<std::tuple<ptrdiff_t, bool, size_t>, LinkCounts>> tables;
+    for (const ChoiceSample* sample : confined) {
+      for (const auto& [stage, cells] : cells_of(*sample)) {
+        for (const auto& [link, cell] : cells) {
+          if (urn_of(link, *sample) != nullptr) continue;
+          const std::vector<LinkId>& links = map_.choice_of(link)->links;
+          const ptrdiff_t position = std::find(links.begin(), links.end(), link) - links.begin();
+          add_counts(tables[stage][{position, sample->choice->is_up, cell.counts.size()}],
+                     cell.counts);
+        }
+      }
     }
-    return cells;
+    std::optional<uint32_t> telling;
+    double best = 0;
+    for (const auto& [stage, table] : tables) {
+      double legs = 0;
+      double links = 0;
+      for (const auto& [earlier, counts] : table) {
+        const double in_row = std::accumulate(counts.begin(), counts.end(), 0.0);
+        legs += in_row;
+        links += in_row * links_in_use(counts);
+      }
+      if (legs / links < best) continue;
+      best = legs / links;
+      telling = stage;
+    }
+    return telling;
   }
 
   double test_across(const std::vector<ChoiceSample>& samples) {
@@ -258,13 +278,16 @@ class PoolLooker {
   }
 
   void name_starved(const std::vector<const ChoiceSample*>& confined, double evidence) {
+    const auto stage = telling_stage(confined);
+    if (!stage) return;
     std::map<DeviceId, size_t> fed;
     for (const ChoiceSample* sample : confined) {
       const std::vector<LinkId>& links = sample->choice->links;
       look_.alike[sample->choice->at] = evidence;
       for (const uint32_t at : starved(*sample).positions) look_.unused.push_back(links[at]);
       look_.in_their_groups.insert(look_.in_their_groups.end(), links.begin(), links.end());
-      for (const auto& [link, cell] : feeders_of(*sample)) {
+      auto stages = cells_of(*sample);
+      for (const auto& [link, cell] : stages[*stage]) {
         fed[evidence_.topology().from_device(link)] += cell.draws.size();
         offer_example(*sample, link, cell, static_cast<double>(cell.draws.size()));
       }
