@@ -145,6 +145,14 @@ def cable(options: Namespace) -> int:
     return 0
 
 
+def seed(options: Namespace) -> int:
+    _attach(options).network.set_hash_seed(options.switches, options.shared)
+    for switch in options.switches:
+        print(f"{switch} hashes with "
+              f"{f'the seed {options.shared}' if options.shared else 'its own seed'}")
+    return 0
+
+
 def swap(options: Namespace) -> int:
     for plugged in _attach(options).swap(*options.ports):
         print(f"{plugged.cable_name} is plugged in")

@@ -112,6 +112,10 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command.add_argument("cable", metavar="CABLE", help="'a:p<->b:q' or a:p")
     command = add("swap", commands.swap, "exchange the plugs in two ports, with routing following")
     command.add_argument("ports", nargs=2, metavar="DEVICE:PORT")
+    command = add("seed", commands.seed, "give switches one ECMP hash seed, or each its own again")
+    command.add_argument("switches", nargs="+", metavar="SWITCH")
+    command.add_argument("--shared", type=int, metavar="N",
+                         help="the seed for all of them (default: each its own)")
     command = add("nic", commands.nic, "take a host's NIC down, or bring it up with its routes")
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("nic", metavar="HOST:PORT")

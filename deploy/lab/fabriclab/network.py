@@ -55,6 +55,10 @@ _FIVE_TUPLE = 0x37
 # choice of cable and leave links idle. Hashing other fields separates the tiers as well: spines
 # leave out the protocol and cores the destination port, neither of which varies between flows.
 _UNSEEDED_FIELDS = {1: _FIVE_TUPLE, 2: 0x33, 3: 0x17}
+# Without both, which no tier has of its own: it stands for any seed that is given there.
+_SHARED_FIELDS = 0x13
+# The kernel takes 0 for a random seed. Switches' own seeds are above any that may be given.
+_MOST_SEED = 65535
 
 
 class Network:
@@ -155,6 +159,26 @@ class Network:
         change = self._address(link, "replace" if addressed else "del")
         self._change_nic(link, change, restore_routes=addressed)
 
+    def set_hash_seed(self, switches: Sequence[str], seed: int | None) -> None:
+        """Makes the switches hash alike, or with None gives each its own hash back."""
+        if seed is not None and not 1 <= seed <= _MOST_SEED:
+            raise UsageError(f"the seed is {seed}; use 1 to {_MOST_SEED}")
+        for switch in switches:
+            if switch not in self._fabric.switch_tiers:
+                raise UsageError(f"there is no switch {switch!r}; choose from "
+                                 f"{', '.join(self._fabric.switch_tiers)}")
+        for switch in switches:
+            self._sandbox.sysctl(switch, self._hash_settings(switch, seed))
+
+    def _hash_settings(self, switch: str, seed: int | None = None) -> dict[str, str]:
+        fields = f"net.{self._family}.fib_multipath_hash_fields"
+        if self._fabric.spec.hash_seeds and self._sandbox.exists(
+                "/proc/sys/" + _HASH_SEED.replace(".", "/")):
+            own = _MOST_SEED + 1 + self._fabric.devices.index(switch)
+            return {fields: str(_FIVE_TUPLE), _HASH_SEED: str(seed or own)}
+        tier = self._fabric.switch_tiers[switch]
+        return {fields: str(_SHARED_FIELDS if seed else _UNSEEDED_FIELDS[tier])}
+
     def _add_cables(self, cables: list[Link]) -> dict[str | None, list[str]]:
         """Returns, by namespace, the lines that bring their ports up."""
         self._ip(None, [f"link add {self._veth_end(cable)} type veth peer "
@@ -180,19 +204,14 @@ class Network:
 
     def _tune(self, namespaces: Sequence[str | None]) -> None:
         spec = self._fabric.spec
-        seeded = spec.hash_seeds and self._sandbox.exists(
-            "/proc/sys/" + _HASH_SEED.replace(".", "/"))
-        for number, namespace in enumerate(namespaces, start=1):
+        for namespace in namespaces:
             values = _EVERY_DEVICE | (_EVERY_IPV6_DEVICE if spec.ipv6 else {})
             tier = self._fabric.switch_tiers.get(namespace or "")
             values[f"net.{self._family}.conf.all.forwarding"] = "1" if tier else "0"
             if tier:
                 # Under policy 1 the sending socket's hash crosses the veth and decides instead.
                 values[f"net.{self._family}.fib_multipath_hash_policy"] = "3"
-                values[f"net.{self._family}.fib_multipath_hash_fields"] = str(
-                    _FIVE_TUPLE if seeded else _UNSEEDED_FIELDS[tier])
-                if seeded:
-                    values[_HASH_SEED] = str(number)
+                values |= self._hash_settings(namespace or "")
             elif self._vm:
                 values["net.ipv4.conf.all.accept_local"] = "1"
             self._sandbox.sysctl(namespace, values)
