@@ -54,8 +54,10 @@ _FIVE_TUPLE = 0x37
 # Before Linux 6.11 all switches share a seed, so a leaf's choice of spine would decide the spine's
 # choice of cable and leave links idle. Hashing other fields separates the tiers as well: spines
 # leave out the protocol and cores the destination port, neither of which varies between flows.
-_UNSEEDED_FIELDS = {1: _FIVE_TUPLE, 2: 0x33, 3: 0x17}
-# Without both, which no tier has of its own: it stands for any seed that is given there.
+_UNSEEDED_FIELDS = {1: _FIVE_TUPLE, 3: 0x17}
+# A flow meets the spines of two pods, so each pod's hash other fields. All have the source port.
+_UNSEEDED_SPINE_FIELDS = (0x33, 0x36, 0x35, 0x32, 0x31, 0x16, 0x15, 0x12, 0x11, 0x34, 0x30, 0x14)
+# No switch has these of its own. They stand for any seed that is given on such a kernel.
 _SHARED_FIELDS = 0x13
 # The kernel takes 0 for a random seed. Switches' own seeds are above any that may be given.
 _MOST_SEED = 65535
@@ -176,8 +178,12 @@ class Network:
                 "/proc/sys/" + _HASH_SEED.replace(".", "/")):
             own = _MOST_SEED + 1 + self._fabric.devices.index(switch)
             return {fields: str(_FIVE_TUPLE), _HASH_SEED: str(seed or own)}
-        tier = self._fabric.switch_tiers[switch]
-        return {fields: str(_SHARED_FIELDS if seed else _UNSEEDED_FIELDS[tier])}
+        if seed:
+            return {fields: str(_SHARED_FIELDS)}
+        if (tier := self._fabric.switch_tiers[switch]) != 2:
+            return {fields: str(_UNSEEDED_FIELDS[tier])}
+        pod = int(switch.removeprefix("spine-")) // self._fabric.spec.spines
+        return {fields: str(_UNSEEDED_SPINE_FIELDS[pod % len(_UNSEEDED_SPINE_FIELDS)])}
 
     def _add_cables(self, cables: list[Link]) -> dict[str | None, list[str]]:
         """Returns, by namespace, the lines that bring their ports up."""
