@@ -55,7 +55,7 @@ _FIVE_TUPLE = 0x37
 # choice of cable and leave links idle. Hashing other fields separates the tiers as well: spines
 # leave out the protocol and cores the destination port, neither of which varies between flows.
 _UNSEEDED_FIELDS = {1: _FIVE_TUPLE, 3: 0x17}
-# A flow meets the spines of two pods, so each pod's hash other fields. All have the source port.
+# A flow meets the spines of two pods, so each pod has its own fields, all with the source port.
 _UNSEEDED_SPINE_FIELDS = (0x33, 0x36, 0x35, 0x32, 0x31, 0x16, 0x15, 0x12, 0x11, 0x34, 0x30, 0x14)
 # No switch has these of its own. They stand for any seed that is given on such a kernel.
 _SHARED_FIELDS = 0x13
