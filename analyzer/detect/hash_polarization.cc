@@ -10,8 +10,10 @@
 namespace fabricscope::analyzer {
 
 Duration HashPolarizationDetector::period(const Evidence& evidence) const {
-  const std::chrono::seconds spaced(evidence.topology().nics().size() / options_.nics_per_tick);
-  return std::max<Duration>(options_.look_every, spaced);
+  const double size =
+      static_cast<double>(evidence.topology().nics().size()) / options_.small_up_to_nics;
+  return std::chrono::floor<std::chrono::seconds>(options_.look_every *
+                                                  std::sqrt(std::max(size, 1.0)));
 }
 
 bool HashPolarizationDetector::has_seen_all() const {
@@ -27,13 +29,13 @@ bool HashPolarizationDetector::take_due_looks(const Evidence& evidence) {
   const int64_t seconds = period(evidence) / 1s;
   const int64_t second = evidence.now().time_since_epoch() / 1s;
   const int64_t passed = second - std::exchange(last_second_, second);
-  const bool is_small = period(evidence) == options_.look_every;
+  const bool can_catch_up = !evidence.legs().is_large();
   bool changed = false;
   for (size_t pool = 0; pool < looks_.size(); ++pool) {
     const int64_t since_its_turn = (second + static_cast<int64_t>(pool)) % seconds;
     std::optional<PoolLook>& look = looks_[pool];
     // Ticks drift against the seconds, and now and then skip one.
-    if (since_its_turn >= std::min<int64_t>(passed, 2) && (look || !is_small)) continue;
+    if (since_its_turn >= std::min<int64_t>(passed, 2) && (look || !can_catch_up)) continue;
     changed |= look && look->evidence >= evidence_to_suspect();
     look = look_at_pool(evidence, *map_, map_->pools()[pool], options_.look);
     changed |= look->evidence >= evidence_to_suspect();

@@ -10,10 +10,10 @@ struct HashPolarizationOptions {
   // In a day of looks at a fair fabric. The same chance at one look makes a suspicion, which only
   // asks for traces.
   double false_alarm_chance = 1e-3;
-  // Each pool is looked at this often, or less often if that keeps a tick's work to these NICs'
-  // legs.
+  // Each pool is looked at this often up to this many NICs, and beyond them less often by the
+  // square root: every 226 s at 131,072.
   Duration look_every = 10s;
-  size_t nics_per_tick = 512;
+  double small_up_to_nics = 256;
   // Longer than the collector takes to notice spraying, a reroute or a misleading switch.
   Duration confirm_for = 30s;
   // To resolve, this many legs of the suspects must spread, and twice as many as do not.

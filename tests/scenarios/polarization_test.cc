@@ -57,6 +57,26 @@ TEST(Polarization, IsFoundBetweenTiersThatAreNotAdjacent) {
   EXPECT_EQ(suspect_names(sim.open().at(0)), alike);
 }
 
+TEST(Polarization, IsTheSameIncidentAfterARestartBeforeItOpens) {
+  Simulation sim(two_pods());
+  wire::LogBatch log;
+  log.set_log_id("simulated");
+  sim.on_record = [&](const wire::Record& it) {
+    *log.add_records() = it;
+    log.set_head(it.cursor());
+  };
+  set_hashes(sim, first_pod(sim), {.seed = 7});
+  sim.run_for(25s);
+  const stored::Progress progress = sim.engine().progress();
+  ASSERT_EQ(progress.tracked_size(), 1);
+  ASSERT_THAT(sim.open(), ::testing::IsEmpty());
+  sim.run_for(40s);
+
+  analyzer::Engine restarted(progress);
+  ASSERT_TRUE(restarted.apply(log));
+  EXPECT_EQ(restarted.tracker().open().at(0).DebugString(), sim.open().at(0).DebugString());
+}
+
 TEST(Polarization, StaysOpenWhileNoLegShowsARecovery) {
   Simulation sim(two_pods());
   set_hashes(sim, first_pod(sim), {.seed = 7});
