@@ -53,11 +53,9 @@ void HashPolarizationDetector::conclude(const Evidence& evidence) {
     if (it->alike.size() > 1) strongest = std::max(strongest, it->evidence);
     rerouted_at_ = std::max(rerouted_at_, it->rerouted_at);
   }
-  const Time since = finding_ ? finding_->seen.from : evidence.now();
   finding_.reset();
   if (polarized.empty()) return;
   finding_ = describe_polarization(evidence.topology(), polarized);
-  finding_->seen.from = since;
   const double looks_a_day = to_seconds(24h) / to_seconds(period(evidence));
   finding_->confirm_for = strongest >= evidence_to_suspect() + std::log(looks_a_day)
                               ? std::max(options_.confirm_for, period(evidence) + 2s)
@@ -79,7 +77,8 @@ std::vector<Finding> HashPolarizationDetector::detect(const Evidence& evidence) 
   }
   if (take_due_looks(evidence)) conclude(evidence);
   if (!finding_) return {};
-  finding_->seen.to = evidence.now();
+  // It has lasted at least this long once it opens, and a restart does not change that.
+  finding_->seen = {evidence.now() - options_.confirm_for, evidence.now()};
   return {*finding_};
 }
 
