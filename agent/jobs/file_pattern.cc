@@ -61,9 +61,9 @@ Result<> FilePattern::check(const std::string& text) {
 
 FilePattern::FilePattern(const std::string& text, const std::vector<std::string>& host_names)
     : names_host_(text.find(kHostMark) != std::string::npos) {
-  const std::string normal = std::filesystem::path(text).lexically_normal();
+  const std::string input = std::filesystem::path(text).lexically_normal();
   for (const std::string& name : host_names) {
-    std::string own = boost::replace_all_copy(normal, kHostMark, name);
+    std::string own = boost::replace_all_copy(input, kHostMark, name);
     if (std::count(texts_.begin(), texts_.end(), own) == 0) texts_.push_back(std::move(own));
   }
 }
@@ -74,6 +74,7 @@ std::vector<FilePattern::Match> FilePattern::list(std::string& problem) const {
     glob_t found{};
     const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, ::globfree);
     const std::string wild = boost::replace_first_copy(text, kJobMark, "?*");
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): that is so only of expanding a tilde.
     ::glob(wild.c_str(), 0, note_unreadable_folder, &found);
     for (size_t at = 0; at < found.gl_pathc; ++at) {
       matches.push_back({found.gl_pathv[at], job_in_path(text, found.gl_pathv[at])});

@@ -48,8 +48,9 @@ std::vector<ConnectedQueuePair> parse_connected_queue_pairs(std::string_view att
                                                      RDMA_NLDEV_ATTR_RES_QP_ENTRY)) {
     const auto type = value_of<uint8_t>(attribute(entry, RDMA_NLDEV_ATTR_RES_TYPE));
     const auto state = value_of<uint8_t>(attribute(entry, RDMA_NLDEV_ATTR_RES_STATE));
-    if (type != kQueuePairTypeRc && type != kQueuePairTypeUc) continue;
-    if (state != kQueuePairStateRtr && state != kQueuePairStateRts) continue;
+    if (!type || !state) continue;
+    if (*type != kQueuePairTypeRc && *type != kQueuePairTypeUc) continue;
+    if (*state != kQueuePairStateRtr && *state != kQueuePairStateRts) continue;
     const auto port = value_of<uint32_t>(attribute(entry, RDMA_NLDEV_ATTR_PORT_INDEX));
     const auto thread = value_of<uint32_t>(attribute(entry, RDMA_NLDEV_ATTR_RES_PID));
     const auto number = value_of<uint32_t>(attribute(entry, RDMA_NLDEV_ATTR_RES_LQPN));

@@ -108,6 +108,7 @@ std::vector<Path> paths_between(const Routes& routes, PortId src, PortId dst,
     }
   }
   if (known && !paths.empty()) return paths;
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): the way back.
   return {routes.path(src, dst), routes.path(dst, src)};
 }
 

@@ -54,7 +54,7 @@ class JobBook::Keeper {
   void forget(const std::string& id);
   void list(const Entry& entry, bool listed);
   void place(Entry& entry, const Topology& topology);
-  void end(Time at, Entry& entry);
+  static void end(Time at, Entry& entry);
 
   Entry* named(const std::string& name);
   Entry* named_on(const std::string& host, const std::string& name);
