@@ -225,9 +225,8 @@ std::optional<uint16_t> PortMap::next_experiment() {
 std::optional<uint16_t> PortMap::next_port_for(const Way& way) {
   // A port that was seen to go part of the way is a better bet than a new one.
   for (const auto& [port, sighting] : sightings_) {
-    if (!sighting.links.empty() && may_trace(port) && outlook(port, way) != Outlook::kStrays) {
-      return port;
-    }
+    if (sighting.way || sighting.links.empty()) continue;
+    if (may_trace(port) && outlook(port, way) != Outlook::kStrays) return port;
   }
   if (const auto port = next_experiment()) return port;
   // How far to look for a port that is predicted well, with one in hand that may do.

@@ -40,8 +40,8 @@ struct PortMapOptions {
   uint32_t most_traces = 2048;
   uint32_t attempts_per_port = 3;
   // A link is out of reach after this many traces for each link of its group came to its switch
-  // and took another. A fair hash is given up on once in e^10, or 22,000, times.
-  uint32_t patience = 10;
+  // and took another. A fair hash is given up on once in e^14, or a million, times.
+  uint32_t patience = 14;
   // Traces in a row that gave no exact path, after which the pair is taken to be untraceable.
   uint32_t most_failures = 32;
 };

@@ -38,7 +38,7 @@ struct LinkPrices {
 // on. Adding a link to two costs keeps their order, so a best way is made of best parts.
 struct WayCost {
   static WayCost of(const Way& way, const LinkPrices& prices);
-  void add(LinkId link, const LinkPrices& prices);
+  void add(LinkId link, const LinkPrices& link_prices);
   auto operator<=>(const WayCost&) const = default;
 
   uint32_t avoided = 0;

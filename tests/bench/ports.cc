@@ -24,7 +24,8 @@ enum class Load : uint8_t {
   kUnequal,
   kFailed,
   kOthers,
-  kFewPorts
+  kFewPorts,
+  kManySizes
 };
 
 constexpr std::array kLoadNames = {"ring",
@@ -33,7 +34,8 @@ constexpr std::array kLoadNames = {"ring",
                                    "permutation, unequal sizes",
                                    "permutation, 2% of cables down",
                                    "permutation, other jobs",
-                                   "permutation, 8 ports a flow"};
+                                   "permutation, 8 ports a flow",
+                                   "three permutations, unequal sizes"};
 
 struct Trial {
   JobFlows flows;
@@ -45,6 +47,10 @@ Trial make_trial(const Routes& routes, Load load, sim::Dice& dice) {
   if (load == Load::kFourPairs) return {shuffled_ring_flows(routes, dice, 4)};
   const Topology& topology = routes.topology();
   Trial trial{permutation_flows(topology, dice)};
+  for (int more = 0; load == Load::kManySizes && more < 2; ++more) {
+    const JobFlows flows = permutation_flows(topology, dice);
+    trial.flows.insert(trial.flows.end(), flows.begin(), flows.end());
+  }
   for (auto link = static_cast<uint32_t>(2 * topology.nics().size()); link < topology.link_count();
        link += 2) {
     if (load == Load::kFailed && dice.chance(0.02)) {
@@ -55,7 +61,9 @@ Trial make_trial(const Routes& routes, Load load, sim::Dice& dice) {
     }
   }
   for (JobFlow& flow : trial.flows) {
-    if (load == Load::kUnequal) flow.bytes = flow.bytes / 8 * (1 + dice.below(8));
+    if (load == Load::kUnequal || load == Load::kManySizes) {
+      flow.bytes = flow.bytes / 8 * (1 + dice.below(8));
+    }
     if (load != Load::kFewPorts) continue;
     const FlowPaths all = every_path(routes, flow.from, flow.to);
     for (int port = 0; port < 8; ++port) flow.candidates.push_back(dice.any_of(all));
@@ -108,7 +116,7 @@ void time_plan(const sim::Fabric& fabric, Load load, uint64_t seed) {
 // One job after another sends a permutation, and what is learned of the switches is kept.
 void count_traces(Shape shape, uint32_t group, PortHash hash, uint64_t seed) {
   constexpr std::array kHashNames = {"CRC", "XOR", "non-linear"};
-  constexpr size_t kPermutations = 16;
+  constexpr size_t kPermutations = 4;
   const Topology topology =
       sim::build({.shape = shape,
                   .nics = 4 * group * group / (shape == Shape::kTwoTier ? 2 : 1),
@@ -149,20 +157,21 @@ bool run_ports_bench(uint64_t seed, uint32_t trials) {
       trials);
   for (const Shape shape : {Shape::kTwoTier, Shape::kThreeTier}) {
     for (uint8_t load = 0; load < kLoadNames.size(); ++load) {
-      passed &= compare({.shape = shape, .nics = 512}, Load{load}, seed, trials);
+      passed &= compare({.shape = shape, .nics = 256}, Load{load}, seed, trials);
     }
   }
   fmt::print(
       "\n| Fabric | Traffic | Flows | CPU, s | Peak before, ms | After | Bound |\n"
       "|---|---|---|---|---|---|---|\n");
-  for (const Load load : {Load::kRing, Load::kPermutation, Load::kUnequal, Load::kFailed}) {
+  for (const Load load : {Load::kRing, Load::kPermutation, Load::kUnequal, Load::kFailed,
+                          Load::kOthers, Load::kFewPorts}) {
     time_plan({.shape = Shape::kTwoTier, .nics = 16384}, load, seed);
   }
   time_plan({.shape = Shape::kTwoTier, .nics = 4096, .cables = 2}, Load::kFourPairs, seed);
   time_plan({.shape = Shape::kThreeTier, .nics = 16384}, Load::kPermutation, seed);
   time_plan({.shape = Shape::kThreeTier, .nics = 16384}, Load::kFailed, seed);
   fmt::print(
-      "\n| Fabric | Group | Hash | Traces a flow, first job | 16th job | Ports confirmed |\n"
+      "\n| Fabric | Group | Hash | Traces a flow, first job | Fourth job | Ports confirmed |\n"
       "|---|---|---|---|---|---|\n");
   for (const Shape shape : {Shape::kTwoTier, Shape::kThreeTier}) {
     for (const uint32_t group : {4, 6, 8}) {

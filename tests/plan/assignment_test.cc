@@ -321,6 +321,7 @@ TEST(FlowSimulation, AFlowSpeedsUpWhenItsNeighbourEnds) {
   // The third flow shares a NIC with the second, and nothing with the first.
   const JobFlows flows = {fabric.flow(0, 4), fabric.flow(1, 5, 3 * kGigabyte), fabric.flow(1, 2)};
   FlowPaths paths;
+  paths.reserve(flows.size());
   for (const JobFlow& flow : flows)
     paths.push_back(every_path(fabric.routes, flow.from, flow.to)[0]);
   EXPECT_NEAR(finish_seconds(fabric.topology, flows, paths), 4 * kGigabyteSeconds, 1e-9);

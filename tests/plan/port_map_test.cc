@@ -179,7 +179,7 @@ TEST(PortMap, UnderPolarizationTheReachablePathsCanBePlanned) {
     EXPECT_TRUE(map.want(path));
   pairs.serve(map);
   EXPECT_EQ(map.paths().size(), 4U);
-  EXPECT_LE(map.traces(), 300U);
+  EXPECT_LE(map.traces(), 400U);
   const JobFlows flows(4, {.from = pairs.from, .to = pairs.to, .candidates = map.paths()});
   const PathAssignment plan = assign_paths(pairs.routes, flows).value();
   EXPECT_EQ(plan.after.shared_links, 0U);

@@ -133,6 +133,7 @@ JobFlows permutation_flows(const Topology& topology, sim::Dice& dice, uint64_t b
     }
   }
   JobFlows flows;
+  flows.reserve(senders.size());
   for (size_t at = 0; at < senders.size(); ++at)
     flows.push_back({senders[at], receivers[at], bytes});
   return flows;
@@ -150,6 +151,7 @@ JobFlows shuffled_ring_flows(const Routes& routes, sim::Dice& dice, uint32_t que
 FlowPaths ecmp_paths(const Routes& routes, const JobFlows& flows, sim::Dice& dice,
                      const FabricConditions& conditions) {
   FlowPaths paths;
+  paths.reserve(flows.size());
   for (const JobFlow& flow : flows) {
     paths.push_back(dice.any_of(every_path(routes, flow.from, flow.to, conditions)));
   }
