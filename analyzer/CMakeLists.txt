@@ -1,4 +1,5 @@
 add_library(fabricscope_analyzer STATIC
+  api/balance.cc
   api/counter_sources.cc
   api/coverage.cc
   api/discovery.cc
@@ -56,8 +57,9 @@ add_library(fabricscope_analyzer STATIC
   hashing/choice_map.cc
   hashing/choice_sample.cc
   hashing/confinement.cc
-  hashing/pool_look.cc
+  hashing/fair_share.cc
   hashing/link_groups.cc
+  hashing/pool_look.cc
   incidents/companions.cc
   incidents/places.cc
   incidents/renaming.cc
@@ -116,6 +118,7 @@ add_subdirectory(jobs)
 add_subdirectory(plan)
 
 add_library(fabricscope_cli STATIC
+  cli/render_balance.cc
   cli/render_check.cc
   cli/render_incidents.cc
   cli/render_job.cc

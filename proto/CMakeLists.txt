@@ -1,7 +1,7 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(definitions agent.proto analyzer.proto api.proto counters.proto discovery.proto
+set(definitions agent.proto analyzer.proto api.proto balance.proto counters.proto discovery.proto
                 fabric.proto gnmi.proto job_signals.proto jobs.proto log.proto survey.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/api/balance.h"
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/paths.h"
 #include "analyzer/api/ports.h"
@@ -101,6 +102,14 @@ http::Response show_top(const Sources& sources, const http::Request& request) {
     return http::refusal(400, fmt::format("limit must be from 1 to {}", kMostRanked));
   auto top = describe_top(sources.engine.evidence(), request.parameter("by", "errors"), *limit);
   return top ? reply(sources, request, std::move(*top)) : http::refusal(400, top.error().message);
+}
+
+http::Response show_balance(const Sources& sources, const http::Request& request) {
+  if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
+  auto balance = describe_balance(sources.engine.evidence(), sources.engine.tracker().open(),
+                                  request.parameter("switch"));
+  return balance ? reply(sources, request, std::move(*balance))
+                 : http::refusal(404, balance.error().message);
 }
 
 api::JobView view_now(const Engine& engine, const LiveJob& job) {
@@ -205,6 +214,7 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
   server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
   server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });
+  server.route("GET", "/v1/balance", [&](Request it) { return show_balance(sources, it); });
   server.route("GET", "/v1/jobs", [&](Request it) { return list_jobs(sources, it); });
   server.route("GET", std::string(kJobPath), [&](Request it) { return show_job(sources, it); });
   server.route("GET", "/v1/coverage", [&](Request it) {
@@ -218,7 +228,7 @@ void describe_metrics(const Sources& sources, Scrape& scrape) {
   for (const char* kind :
        {"packet_loss", "black_hole", "link_down", "link_flap", "latency", "corruption",
         "congestion", "pfc_storm", "degraded_port", "misconfiguration", "miscabling",
-        "agent_silent", "host_stall", "straggler", "job_hang"}) {
+        "agent_silent", "host_stall", "straggler", "job_hang", "hash_polarization"}) {
     open[kind] = 0;
   }
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];

@@ -3,6 +3,7 @@
 #include "analyzer/cli/output.h"
 #include "analyzer/cli/remote.h"
 #include "analyzer/cli/render.h"
+#include "analyzer/cli/render_balance.h"
 #include "analyzer/cli/render_job.h"
 #include "analyzer/cli/table.h"
 #include "common/daemon/settings.h"
@@ -65,6 +66,12 @@ int run_port(const Arguments& arguments) {
   api::PortView reply;
   return ask(arguments, "/v1/port?name=" + http::percent_encode(arguments.port), reply,
              [&] { return render_port(reply, wall_time()); });
+}
+
+int run_balance(const Arguments& arguments) {
+  api::Balance reply;
+  return ask(arguments, "/v1/balance?switch=" + http::percent_encode(arguments.switch_name), reply,
+             [&] { return render_balance(reply, wall_time()); });
 }
 
 int run_jobs(const Arguments& arguments) {

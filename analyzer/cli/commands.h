@@ -29,6 +29,8 @@ struct Arguments {
 
   std::string port;
 
+  std::string switch_name;
+
   std::string by = "errors";
   uint32_t limit = 20;
 
@@ -60,6 +62,7 @@ int run_coverage(const Arguments& arguments);
 int run_path(const Arguments& arguments);
 int run_port(const Arguments& arguments);
 int run_top(const Arguments& arguments);
+int run_balance(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);

@@ -19,6 +19,7 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope path gpu-01 gpu-09      how do these two reach each other?
   fabricscope port leaf-0:swp49       what do the two ends of this cable count?
   fabricscope top --by pauses         which ports are worst off?
+  fabricscope balance leaf-0          does this switch spread its traffic evenly?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
   fabricscope job 4711 --at 20m       was it the network, for that job, then?
   fabricscope replay --from 2h        what went wrong in the last two hours?
@@ -165,6 +166,10 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"errors", "discards", "pauses", "load"}));
   command->add_option("--limit", arguments.limit, "How many to list (20)")
       ->check(CLI::Range(1U, kMostPortsListed));
+
+  add("balance", run_balance, "How equal-cost links share flows and bytes, beside a fair hash")
+      ->add_option("SWITCH", arguments.switch_name,
+                   "Show each link of this one (the worst groups)");
 
   command = add("check", run_check, "Probe among some hosts now, and give a verdict");
   command->add_option("HOST", arguments.hosts, "Names, or Slurm host lists such as gpu-[01-04,07]")

@@ -21,6 +21,7 @@ Harm harm_of(const api::Incident& incident) {
   if (is_about_a_job(incident) || kind == "host_stall") return Harm::kNone;
   if (kind == "agent_silent") return Harm::kUnseen;
   if (severity == "page") return Harm::kCertain;
+  if (kind == "hash_polarization") return Harm::kPossible;
   if (kind == "miscabling" || kind == "misconfiguration")
     return severity == "info" ? Harm::kNone : Harm::kPossible;
   // A link that is down and does not page is one that routing goes round.
@@ -37,7 +38,8 @@ Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
     : id(incident.id()),
       summary(incident.summary()),
       harm(harm_of(incident)),
-      only_slows(incident.kind() == "latency" || incident.kind() == "degraded_port"),
+      only_slows(incident.kind() == "latency" || incident.kind() == "degraded_port" ||
+                 incident.kind() == "hash_polarization"),
       opened_at(from_timestamp(incident.opened_at())) {
   double total = 0;
   for (const api::Suspect& it : incident.suspects()) {

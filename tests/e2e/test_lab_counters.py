@@ -85,6 +85,12 @@ class CongestedQueue(CountedScenario):
         self.assertIn(str(link.source), self.lab.cli("top", "--by", "discards").stdout)
         self.assertIn(str(link.target), self.lab.cli("port", str(link.source)).stdout)
 
+        uplinks, = self.lab.query("balance", link.source.device)["groups"]
+        busiest = max(uplinks["links"], key=lambda it: float(it["gbps"]))
+        self.assertEqual(busiest["port"], str(link.source))
+        self.assertNotEqual(uplinks["flow_verdict"], "uneven")
+        self.assertIn(link.source.device, self.lab.cli("balance").stdout)
+
         def readers() -> dict[str, str]:
             return {it["name"]: it["reader"] for it in self.lab.query("status")["counter_sources"]
                     if it["state"] == "ok"}
