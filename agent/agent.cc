@@ -92,6 +92,13 @@ void Agent::add_bursts(Time now, const std::vector<wire::Burst>& bursts) {
   }
 }
 
+void Agent::add_lookups(Time now, const std::vector<wire::Lookup>& lookups) {
+  for (const wire::Lookup& it : lookups) {
+    const auto nic = nics_.find(it.port());
+    if (nic != nics_.end() && nic->second.prober) nic->second.prober->look_up(now, it);
+  }
+}
+
 void Agent::add_counters(Time now, wire::CounterReport counters, bool urgent) {
   notice_stall(now);
   *period_.add_counters() = std::move(counters);

@@ -41,6 +41,7 @@ class Agent {
   void set_nics(Time now, const std::vector<NicChoice>& choices);
   // Sends these probes over the next second. Flows that the plan lacks are ignored.
   void add_bursts(Time now, const std::vector<wire::Burst>& bursts);
+  void add_lookups(Time now, const std::vector<wire::Lookup>& lookups);
 
   // They go with the next report, which is soon if they are `urgent`. Requires a plan.
   void add_counters(Time now, wire::CounterReport counters, bool urgent);

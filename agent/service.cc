@@ -217,8 +217,7 @@ class AgentService : public Service {
       } else if (reply.has_plan()) {
         problem = adopt(reply.plan());
       }
-      if (called && !reply.bursts().empty())
-        start_bursts({reply.bursts().begin(), reply.bursts().end()});
+      if (called && reply.bursts_size() + reply.lookups_size() > 0) start_follow_up(reply);
       if (problem) {
         co_await sleep_for(plan_retry_.failed(*problem));
       } else {
@@ -227,8 +226,11 @@ class AgentService : public Service {
     }
   }
 
-  void start_bursts(const std::vector<wire::Burst>& bursts) {
-    probes_.with_agent([&](Agent& agent, Time now) { agent.add_bursts(now, bursts); });
+  void start_follow_up(const wire::PlanReply& reply) {
+    probes_.with_agent([&](Agent& agent, Time now) {
+      agent.add_bursts(now, {reply.bursts().begin(), reply.bursts().end()});
+      agent.add_lookups(now, {reply.lookups().begin(), reply.lookups().end()});
+    });
     probes_.wake();
   }
 

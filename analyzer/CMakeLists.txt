@@ -23,6 +23,7 @@ add_library(fabricscope_analyzer STATIC
   detect/counter_detector.cc
   detect/degraded_port.cc
   detect/detector.cc
+  detect/flow_collision.cc
   detect/hash_polarization.cc
   detect/hash_polarization_account.cc
   detect/host_stall.cc
@@ -53,13 +54,16 @@ add_library(fabricscope_analyzer STATIC
   evidence/leg_table.cc
   evidence/link_history.cc
   evidence/port_history.cc
+  evidence/lookups.cc
   evidence/port_table.cc
   hashing/choice_map.cc
   hashing/choice_sample.cc
   hashing/confinement.cc
   hashing/fair_share.cc
   hashing/link_groups.cc
+  hashing/load_look.cc
   hashing/pool_look.cc
+  hashing/rivalry.cc
   incidents/companions.cc
   incidents/places.cc
   incidents/renaming.cc
@@ -79,6 +83,7 @@ add_library(fabricscope_analyzer STATIC
   job_paths/network_verdict.cc
   job_paths/nic_signs.cc
   job_paths/obstacles.cc
+  job_paths/running_flows.cc
   live_jobs/job_book.cc
   live_jobs/job_hosts.cc
   live_jobs/job_log.cc
@@ -99,6 +104,11 @@ add_library(fabricscope_analyzer STATIC
   localize/screen.cc
   localize/sequential_test.cc
   offline/offline_analysis.cc
+  port_plans/lookup_desk.cc
+  port_plans/plan_account.cc
+  port_plans/plan_request.cc
+  port_plans/port_planning.cc
+  port_plans/surroundings.cc
   probing/burst_plan.cc
   probing/check.cc
   probing/follow_up.cc
@@ -109,7 +119,8 @@ add_library(fabricscope_analyzer STATIC
   topology/recabling.cc
   topology/shape.cc)
 fabricscope_expose(fabricscope_analyzer analyzer)
-target_link_libraries(fabricscope_analyzer PUBLIC fabricscope_common fabricscope_jobs fabricscope_sqlite)
+target_link_libraries(fabricscope_analyzer
+  PUBLIC fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
 
 add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
 target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
@@ -118,11 +129,13 @@ add_subdirectory(jobs)
 add_subdirectory(plan)
 
 add_library(fabricscope_cli STATIC
+  cli/flow_sheet.cc
   cli/render_balance.cc
   cli/render_check.cc
   cli/render_incidents.cc
   cli/render_job.cc
   cli/render_links.cc
+  cli/render_plan.cc
   cli/render_ports.cc
   cli/render_status.cc
   cli/render_topology.cc
@@ -136,6 +149,7 @@ add_executable(fabricscope
   cli/command_check.cc
   cli/command_import.cc
   cli/command_job.cc
+  cli/command_plan.cc
   cli/command_queries.cc
   cli/command_replay.cc
   cli/command_topology.cc

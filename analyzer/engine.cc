@@ -4,6 +4,7 @@
 
 #include "analyzer/detect/straggler.h"
 #include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/port_plans/port_planning.h"
 
 namespace fabricscope::analyzer {
 
@@ -36,7 +37,9 @@ bool Engine::apply(const wire::LogBatch& batch) {
     evidence_ = Evidence();
     follow_up_ = FollowUp();
     job_fabric_->forget();
+    tracker_.forget_flows();
     checks_.clear();
+    plannings_.clear();
     return false;
   }
   for (int at = 0; at < batch.records_size(); ++at) {
@@ -79,10 +82,14 @@ void Engine::follow_up() {
     if (!slots.empty()) checked.push_back(std::move(slots));
   }
   for (auto& slots : job_fabric_->ask(evidence_, request)) checked.push_back(std::move(slots));
+  tracker_.ask(evidence_, request);
+  std::erase_if(plannings_, [](const auto& it) { return it.expired(); });
+  for (const auto& it : plannings_) it.lock()->step(evidence_, tracker_.tracked(), request);
   request.MergeFrom(
       follow_up_.plan(evidence_, loss_search_->background(), tracker_.tracked(), checked));
   request_.reset();
-  if (request.bursts_size() + request.widen_size() + request.meshes_size() + request.pins_size() >
+  if (request.bursts_size() + request.widen_size() + request.meshes_size() + request.pins_size() +
+          request.lookups_size() >
       0)
     request_ = std::move(request);
 }

@@ -10,6 +10,8 @@
 
 namespace fabricscope::analyzer {
 
+class PortPlanning;
+
 // Thousands of small records a second cost more to allocate one by one than to read.
 google::protobuf::ArenaOptions arena_for_batches();
 
@@ -44,6 +46,8 @@ class Engine {
   void after_each_tick(std::function<void()> listener) { listener_ = std::move(listener); }
   // The check runs with the ticks, until it has its result or the caller lets go of it.
   Result<std::shared_ptr<const Check>> start_check(const api::CheckRequest& request);
+  // The same for a plan of source ports.
+  void run(const std::shared_ptr<PortPlanning>& planning) { plannings_.push_back(planning); }
 
  private:
   void judge();
@@ -60,6 +64,7 @@ class Engine {
   bool following_up_ = true;
   FollowUp follow_up_;
   std::vector<std::weak_ptr<Check>> checks_;
+  std::vector<std::weak_ptr<PortPlanning>> plannings_;
   std::optional<wire::ProbeRequest> request_;
 };
 

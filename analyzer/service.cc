@@ -5,6 +5,7 @@
 #include "analyzer/api/routes.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
+#include "analyzer/port_plans/port_planning.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/client.h"
@@ -20,6 +21,7 @@ constexpr Duration kSaveInterval = 10s;
 // Bursts that are later than this have been overtaken by the next tick's.
 constexpr Duration kProbeRequestLimit = 2s;
 constexpr int kMostChecks = 8;
+constexpr int kMostPlannings = 4;
 
 class AnalyzerService : public Service {
  public:
@@ -38,6 +40,8 @@ class AnalyzerService : public Service {
     add_routes(server, sources_);
     server.route_waiting("POST", "/v1/check",
                          [this](const auto& request) { return check(request); });
+    server.route_waiting("POST", "/v1/plan/ports",
+                         [this](const auto& request) { return plan_ports(request); });
     spawn(io_, follow_log());
     spawn(io_, request_probes());
   }
@@ -128,6 +132,33 @@ class AnalyzerService : public Service {
     co_return http::reply(request, result);
   }
 
+  Task<http::Response> plan_ports(const http::Request& request) {
+    api::PortPlanRequest asked;
+    if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
+      co_return http::refusal(400, read.error().message);
+    }
+    if (const auto why = stale()) co_return http::refusal(503, *why);
+    if (plannings_running_ == kMostPlannings) {
+      co_return http::refusal(
+          503, fmt::format("{} plans are being made; ask again when one is done", kMostPlannings));
+    }
+    const auto started = PortPlanning::start(engine_.evidence(), asked);
+    if (!started) co_return http::refusal(400, started.error().message);
+    engine_.run(*started);
+    ++plannings_running_;
+    const Time deadline = clock_.now() + (*started)->length() + kCurrentFor;
+    while (!(*started)->result() && !stale() && clock_.now() < deadline) {
+      co_await judged_.wait(kCurrentFor);
+    }
+    --plannings_running_;
+    auto plan = (*started)->result().value_or(
+        fail("{}", stale().value_or("the plan was cut short; ask again")));
+    if (!plan) co_return http::refusal(503, plan.error().message);
+    if (!probe_retry_.problem().empty())
+      plan->add_warnings("The analyzer " + probe_retry_.problem() + ".");
+    co_return http::reply(request, *plan);
+  }
+
   void take(const wire::LogBatch& batch) {
     head_ = batch.head();
     const Time evidence_was = engine_.evidence().now();
@@ -181,6 +212,7 @@ class AnalyzerService : public Service {
   std::optional<wire::ProbeRequest> wanted_;
   Signal judged_;
   int checks_running_ = 0;
+  int plannings_running_ = 0;
   Retry save_retry_{"store the incidents"};
   Retry history_retry_{"store the history of jobs"};
   uint64_t head_ = 0;

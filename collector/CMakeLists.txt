@@ -24,6 +24,7 @@ add_library(fabricscope_collector STATIC
   jobs/scheduler_poller.cc
   jobs/slurm.cc
   log_keeper.cc
+  lookup_queue.cc
   plan_shelf.cc
   planning/class_planner.cc
   planning/flow_table.cc

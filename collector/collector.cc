@@ -6,6 +6,7 @@
 
 #include "collector/renumbering.h"
 #include "common/base/text.h"
+#include "proto/jobs.pb.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -83,6 +84,22 @@ std::optional<std::string> pin_problem(const wire::ProbeRequest::Pin& pin,
   return requested_nic_problem(pin.dst(), topology);
 }
 
+std::optional<std::string> question_problem(const wire::PathQuestion& question,
+                                            const Topology& topology) {
+  if (question.source_port() == 0 || question.source_port() > kLargestSourcePort)
+    return fmt::format("there is no UDP port {}", question.source_port());
+  if (auto problem = requested_nic_problem(question.src(), topology)) return problem;
+  return requested_nic_problem(question.dst(), topology);
+}
+
+Result<> check_declared_flow(const api::JobDeclaration::Flow& flow, const Routes& routes) {
+  const auto src = routes.topology().port_named(printable(flow.src()));
+  FABRICSCOPE_TRY(src);
+  const auto dst = routes.topology().port_named(printable(flow.dst()));
+  FABRICSCOPE_TRY(dst);
+  return routes.check_nic_pair(*src, *dst);
+}
+
 }  // namespace
 
 std::optional<std::string> job_report_problem(const wire::JobReport& report) {
@@ -126,6 +143,9 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
   }
   for (const wire::ProbeRequest::Pin& pin : request.pins()) {
     if (auto problem = pin_problem(pin, topology)) return problem;
+  }
+  for (const wire::PathQuestion& question : request.lookups()) {
+    if (auto problem = question_problem(question, topology)) return problem;
   }
   return std::nullopt;
 }
@@ -253,6 +273,10 @@ void Collector::ingest_jobs(Time now, wire::JobReport report) {
 }
 
 Result<> Collector::declare(Time now, const api::JobDeclaration& declaration) {
+  for (int at = 0; at < declaration.flows_size() && !declaration.ended(); ++at) {
+    if (const auto checked = check_declared_flow(declaration.flows(at), routes_); !checked)
+      return fail("flow {}: {}", at + 1, checked.error().message);
+  }
   FABRICSCOPE_TRY(jobs_.declare(now, declaration));
   log_jobs(now);
   return {};
@@ -333,6 +357,10 @@ void Collector::note_traces(Time now, wire::Report& report) {
       lookout_.on_scout_trace(now, report.agent(), trace);
       continue;
     }
+    if (LookupQueue::is_lookup(FlowId{trace.flow()})) {
+      if (host) note_lookup(now, *host, trace);
+      continue;
+    }
     const bool all_known = hop_reader_.read(trace, hops);
     const LegRef leg{flows[position], direction_of(trace.reverse())};
     if (leg.planned != nullptr && host == topology_.owner(leg.leg().from)) {
@@ -346,6 +374,17 @@ void Collector::note_traces(Time now, wire::Report& report) {
   }
 }
 
+void Collector::note_lookup(Time now, DeviceId host, const wire::Trace& trace) {
+  auto question = lookups_.answer(FlowId{trace.flow()}, host);
+  if (!question) return;
+  std::vector<TraceHop> hops;
+  hop_reader_.read(trace, hops);
+  wire::LookupRecord& record = *add_record(records_, now).mutable_lookup();
+  *record.mutable_question() = std::move(*question);
+  write_hops(hops, *record.mutable_path());
+  record.mutable_path()->set_vague_hops(path_watch_.vague_hops(hops));
+}
+
 void Collector::request(Time now, const wire::ProbeRequest& request) {
   for (const wire::Burst& burst : request.bursts()) {
     // The flow may have been retired since the analyzer last read the log.
@@ -357,6 +396,10 @@ void Collector::request(Time now, const wire::ProbeRequest& request) {
   // A sprayed flow crosses every link that it can, so more flows would add nothing.
   if (!path_watch_.sprayed()) {
     for (const uint32_t link : request.widen()) planner_.temporary_flows().widen(now, LinkId{link});
+    for (const wire::PathQuestion& it : request.lookups()) {
+      if (lookups_.add(now, it))
+        news_.insert(topology_.device(topology_.owner(PortId{it.src()})).name);
+    }
   }
   for (const wire::ProbeRequest::Mesh& mesh : request.meshes()) {
     std::vector<PortId> nics;
@@ -374,6 +417,11 @@ void Collector::request(Time now, const wire::ProbeRequest& request) {
 std::vector<wire::Burst> Collector::take_bursts(Time now, const std::string& agent) {
   const auto host = topology_.find_host(agent);
   return host ? bursts_.take(now, *host) : std::vector<wire::Burst>();
+}
+
+std::vector<wire::Lookup> Collector::take_lookups(const std::string& agent) {
+  const auto host = topology_.find_host(agent);
+  return host ? lookups_.take(*host) : std::vector<wire::Lookup>();
 }
 
 std::vector<std::string> Collector::take_news() {
@@ -398,6 +446,7 @@ void Collector::tick(Time now) {
   log_paths(now, path_watch_.paths_of_new_flows(now));
   bursts_.set_active_nics(planner_.pool().nics().size());
   bursts_.expire(now);
+  lookups_.expire(now);
   wire::Tick& tick = *add_record(records_, now).mutable_tick();
   tick.set_listening_since_us(to_micros(*listening_since_));
   tick.set_burst_rate_per_nic(bursts_.rate_per_nic());

@@ -8,6 +8,7 @@
 #include "collector/burst_queue.h"
 #include "collector/discovery/lookout.h"
 #include "collector/jobs/job_roster.h"
+#include "collector/lookup_queue.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
@@ -65,13 +66,16 @@ class Collector {
   const wire::Plan* plan_for(const std::string& agent) const;
 
   std::vector<wire::Burst> take_bursts(Time now, const std::string& agent);
-  // The agents that have had a new plan or bursts since the last call, as the topology names them.
+  std::vector<wire::Lookup> take_lookups(const std::string& agent);
+  // The agents that have had a new plan, bursts or lookups since the last call, as the topology
+  // names them.
   std::vector<std::string> take_news();
 
   const Topology& topology() const { return topology_; }
   uint64_t topology_version() const { return topology_message_.version(); }
   bool sprayed() const { return path_watch_.sprayed(); }
   const BurstQueue& bursts() const { return bursts_; }
+  const LookupQueue& lookups() const { return lookups_; }
   const Registry& registry() const { return registry_; }
   const JobRoster& jobs() const { return jobs_; }
   const Planner& planner() const { return planner_; }
@@ -85,6 +89,7 @@ class Collector {
   void restore_plan(Time at, const wire::PlanRecord& plan);
   void note_losses(Time now, const wire::Report& report);
   void note_traces(Time now, wire::Report& report);
+  void note_lookup(Time now, DeviceId host, const wire::Trace& trace);
   void note_counters(Time now, wire::Report& report);
   void follow_registry(Time now);
   void renew_plan(Time now, const std::string& agent);
@@ -107,6 +112,7 @@ class Collector {
   PathWatch path_watch_;
   PlanShelf plans_;
   BurstQueue bursts_;
+  LookupQueue lookups_{planner_.pool()};
   JobRoster jobs_;
   std::set<std::string> news_;
   std::string topology_problem_;

@@ -97,6 +97,11 @@ class CollectorService : public Service {
                    bursts.clipped);
     scrape.counter("collector_burst_probes_lapsed_total",
                    "Burst probes granted that no agent came for within a second.", bursts.lapsed);
+    const LookupQueue::Totals& lookups = collector_->lookups().totals();
+    scrape.counter("collector_lookups_total", "Traces of one source port that agents were given.",
+                   lookups.granted);
+    scrape.counter("collector_lookups_refused_total",
+                   "Those beyond the limits, or that their NIC cannot send.", lookups.refused);
     describe_jobs(scrape);
   }
 
@@ -194,7 +199,8 @@ class CollectorService : public Service {
     wire::PlanReply reply;
     while (is_newest()) {
       reply = news_for(agent, asked.held_version());
-      if (reply.has_plan() || !reply.bursts().empty() || clock_.now() >= deadline) {
+      if (reply.has_plan() || reply.bursts_size() + reply.lookups_size() > 0 ||
+          clock_.now() >= deadline) {
         polls_.erase(agent);
       } else {
         co_await news->wait(deadline - clock_.now());
@@ -210,6 +216,7 @@ class CollectorService : public Service {
     for (wire::Burst& burst : collector_->take_bursts(clock_.now(), agent)) {
       *reply.add_bursts() = std::move(burst);
     }
+    for (wire::Lookup& it : collector_->take_lookups(agent)) *reply.add_lookups() = std::move(it);
     return reply;
   }
 

@@ -12,6 +12,9 @@ namespace {
 constexpr Duration kHurryFor = 10s;
 // More probes into a black hole, or at a frozen host, tell nothing new.
 constexpr uint32_t kMostUnansweredInBurst = 128;
+// Twice what a collector asks for at once. Each holds a socket.
+constexpr size_t kMostLookups = 128;
+constexpr uint32_t kMostHopsLookedUp = 32;
 
 uint32_t median(std::vector<uint32_t>& samples) {
   if (samples.empty()) return 0;
@@ -108,6 +111,17 @@ void NicProber::add_bursts(Time now, const std::vector<wire::Burst>& bursts) {
   if (!ours.empty()) bursts_.add(now, ours);
 }
 
+void NicProber::look_up(Time now, const wire::Lookup& lookup) {
+  const FlowId id{lookup.id()};
+  if (lookups_.size() == kMostLookups || tracer_.has(id)) return;
+  Peering& flow = lookups_[id] = {.peer = Endpoint::from_message(lookup.peer())};
+  flow.plan.set_source_port(pins(lookup.source_port()) ? lookup.source_port() : 0);
+  tracer_.look_up(now, id,
+                  {.peer = flow.peer.address,
+                   .source_port = static_cast<uint16_t>(flow.plan.source_port()),
+                   .switches = std::min(lookup.switches(), kMostHopsLookedUp)});
+}
+
 void NicProber::run(Time now) {
   now_ = now;
   transport_->poll(*this);
@@ -181,7 +195,8 @@ bool NicProber::send_probe(FlowId id, Probed& flow) {
 
 void NicProber::send_trace(const Tracer::Step& step) {
   const auto probed = probed_.find(step.flow);
-  const Peering& flow = probed != probed_.end() ? probed->second : answered_.at(step.flow);
+  const auto& others = lookups_.contains(step.flow) ? lookups_ : answered_;
+  const Peering& flow = probed != probed_.end() ? probed->second : others.at(step.flow);
   // From another port it would take another path.
   if (!pins(flow.plan.source_port())) return;
   ++counters_.trace_packets_sent;
@@ -320,6 +335,7 @@ void NicProber::report(Time now, wire::Report& report) {
   for (auto& [id, flow] : probed_) report_flow(flow, report);
   responder_.report(now, report);
   tracer_.report(report);
+  std::erase_if(lookups_, [&](const auto& entry) { return !tracer_.has(entry.first); });
   scout_arrived_ = false;
 
   wire::NicReport& nic = *report.add_nics();

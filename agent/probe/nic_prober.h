@@ -33,6 +33,8 @@ class NicProber : private TransportEvents {
   void apply(Time now, const wire::Plan& plan, uint32_t port);
   // Takes those that are for its own flows.
   void add_bursts(Time now, const std::vector<wire::Burst>& bursts);
+  // Drops it if too many are under way.
+  void look_up(Time now, const wire::Lookup& lookup);
   bool is_bursting() const { return bursts_.active(); }
 
   // Handles what has arrived, then what has timed out, then sends what is due.
@@ -94,6 +96,7 @@ class NicProber : private TransportEvents {
   Duration timeout_{};
   std::map<FlowId, Probed> probed_;
   std::map<FlowId, Peering> answered_;
+  std::map<FlowId, Peering> lookups_;
   BurstPacer bursts_;
   Responder responder_;
   Tracer tracer_;

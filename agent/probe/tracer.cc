@@ -6,7 +6,9 @@ namespace fabricscope::agent {
 
 void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval) {
   interval_ = interval;
-  std::erase_if(traces_, [&](const auto& entry) { return !targets.contains(entry.first); });
+  std::erase_if(traces_, [&](const auto& entry) {
+    return !entry.second.target.once && !targets.contains(entry.first);
+  });
   for (const auto& [flow, target] : targets) {
     const auto [entry, fresh] = traces_.try_emplace(flow);
     Trace& trace = entry->second;
@@ -20,6 +22,12 @@ void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Dura
              .goal = length ? *length : target.switches,
              .asked = !fresh && target.serial != trace.target.serial};
   }
+}
+
+void Tracer::look_up(Time now, FlowId id, Target target) {
+  target.once = true;
+  traces_.try_emplace(id,
+                      Trace{.target = target, .due = now, .goal = target.switches, .asked = true});
 }
 
 void Tracer::retrace(Time now, FlowId flow) {
@@ -136,7 +144,7 @@ void Tracer::finish(Time now, Trace& trace) {
   std::uniform_int_distribution refresh_us(options_.earliest_refresh.count(),
                                            options_.refresh_interval.count());
   trace.due = now + (complete ? Duration(refresh_us(random_)) : trace.retry_after);
-  if (trace.target.source_port == 0) trace.due = Time::max();
+  if (trace.target.source_port == 0 || trace.target.once) trace.due = Time::max();
   trace.finished_at = now;
   const bool quick =
       interval_ * std::max(trace.goal, trace.target.switches) <= options_.quick_trace;
@@ -169,6 +177,9 @@ void Tracer::report(wire::Report& report) {
     entry.set_whole(trace.whole);
     for (const auto& hop : *trace.last_result) entry.add_hops(hop ? hop->bytes() : "");
   }
+  std::erase_if(traces_, [](const auto& entry) {
+    return entry.second.target.once && entry.second.last_result;
+  });
   has_news_ = false;
 }
 

@@ -40,6 +40,7 @@ class Tracer {
     uint32_t switches = 0;     // how far to trace until the length is measured
     uint32_t serial = 0;       // a new one starts the trace afresh
     bool scout = false;        // it waits for its length instead
+    bool once = false;         // it is a lookup
 
     bool operator==(const Target&) const = default;
   };
@@ -54,6 +55,9 @@ class Tracer {
 
   // Keeps what it knows of the targets that stay. It sends one packet per `interval` at most.
   void set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval);
+  // Traces it as soon as can be, reports it at once, and then forgets it.
+  void look_up(Time now, FlowId id, Target target);
+  bool has(FlowId flow) const { return traces_.contains(flow); }
   void retrace(Time now, FlowId flow);
   // A packet from the flow's peer has passed this many routers. Ours are taken to pass as many.
   void on_length(Time now, FlowId flow, uint8_t routers);

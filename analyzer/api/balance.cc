@@ -24,14 +24,11 @@ constexpr double kFalseImbalance = 1e-3;
 constexpr uint32_t kAimedFlows = 32;
 // While it loses probes, follow-up may go on to propose this many, which spread over its group.
 constexpr uint32_t kAimedProposals = 216;
-constexpr double kDrainedNats = 6;  // as for link_down
 // Below these a link carries little but probes. The second is for an unknown speed.
 constexpr double kIdleLinkLoad = 0.01;
 constexpr double kIdleLinkGbps = 0.1;
 // Ports are read at different moments, so rates this near to their share are level.
 constexpr double kLevelWithin = 0.1;
-
-using LinksOutOfUse = std::map<LinkId, const char*>;
 
 struct GroupMember {
   LinkId link{};
@@ -46,20 +43,6 @@ struct GroupMember {
   std::optional<double> byte_share;
 };
 using GroupMembers = std::vector<GroupMember*>;
-
-LinksOutOfUse find_links_out_of_use(const Evidence& evidence) {
-  LinksOutOfUse out;
-  for (const AvoidedLink& it : find_avoided_links(evidence, kDrainedNats)) out[it.link] = "drained";
-  for (const PortId port : evidence.ports().down()) {
-    const PortHistory* own = evidence.ports().current(port);
-    const PortHistory* far = evidence.ports().current(far_end(port));
-    if (own == nullptr) continue;
-    const bool disabled =
-        own->level(Metric::ENABLED) == 0 || (far != nullptr && far->level(Metric::ENABLED) == 0);
-    out[link_from(port)] = out[link_into(port)] = disabled ? "disabled" : "down";
-  }
-  return out;
-}
 
 // Equal, if any speed is unknown.
 std::vector<double> shares_by_speed(const GroupMembers& members) {

@@ -225,10 +225,10 @@ void add_routes(http::Server& server, const Sources& sources) {
 void describe_metrics(const Sources& sources, Scrape& scrape) {
   const api::Status status = status_of(sources);
   std::map<std::string, double> open;
-  for (const char* kind :
-       {"packet_loss", "black_hole", "link_down", "link_flap", "latency", "corruption",
-        "congestion", "pfc_storm", "degraded_port", "misconfiguration", "miscabling",
-        "agent_silent", "host_stall", "straggler", "job_hang", "hash_polarization"}) {
+  for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
+                           "corruption", "congestion", "pfc_storm", "degraded_port",
+                           "misconfiguration", "miscabling", "agent_silent", "host_stall",
+                           "straggler", "job_hang", "hash_polarization", "flow_collision"}) {
     open[kind] = 0;
   }
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];

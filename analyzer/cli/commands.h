@@ -8,6 +8,16 @@
 
 namespace fabricscope::cli {
 
+struct PlanArguments {
+  std::string flows;
+  std::string job;
+  std::string collective = "ring";
+  std::vector<std::string> nics;
+  uint64_t bytes = uint64_t{1} << 30;
+  uint32_t queue_pairs = 1;
+  uint32_t seconds = 120;
+};
+
 // The command line. Each subcommand reads its own group and the first.
 struct Arguments {
   std::string analyzer = http::kDefaultAnalyzerUrl;
@@ -36,6 +46,7 @@ struct Arguments {
 
   std::vector<std::string> hosts;
   uint32_t seconds = 10;
+  PlanArguments plan;
 
   std::string topology;
   std::vector<std::string> evidence;
@@ -64,6 +75,7 @@ int run_port(const Arguments& arguments);
 int run_top(const Arguments& arguments);
 int run_balance(const Arguments& arguments);
 int run_check(const Arguments& arguments);
+int run_plan_ports(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);
 int run_jobs(const Arguments& arguments);

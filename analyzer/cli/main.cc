@@ -10,6 +10,8 @@ namespace fabricscope::cli {
 namespace {
 
 constexpr uint32_t kLongestCheckSeconds = 60;
+constexpr uint32_t kLongestPlanSeconds = 600;
+constexpr uint32_t kMostQueuePairs = 128;
 constexpr uint32_t kMostPortsListed = 1000;
 
 constexpr const char* kFooter = R"(Examples:
@@ -22,6 +24,7 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope balance leaf-0          does this switch spread its traffic evenly?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
   fabricscope job 4711 --at 20m       was it the network, for that job, then?
+  fabricscope plan ports --job 4711   which source ports keep its flows apart?
   fabricscope replay --from 2h        what went wrong in the last two hours?
   fabricscope topology import cables.csv > fabric.yaml
   fabricscope analyze --topology fabric.yaml probes.jsonl
@@ -48,6 +51,14 @@ constexpr const char* kDiagnoseFooter = R"(Examples:
 
 It reads PyTorch flight recorder dumps, NCCL Inspector, RAS and NCCL_DEBUG output, nccl-tests output,
 Kineto traces and tables of operations, plain or gzipped. Other files are passed over.)";
+
+constexpr const char* kPlanPortsFooter = R"(Examples:
+  fabricscope plan ports 'gpu-[01-16]' --queue-pairs 2
+  fabricscope plan ports --job 4711
+  fabricscope plan ports --flows flows.csv --json
+
+A FILE has the columns src and dst, as in gpu-01:eth0, and perhaps bytes, queue_pairs and source_port.
+It changes nothing. The job itself must set the ports, which stock NCCL cannot.)";
 
 constexpr const char* kReplayFooter =
     "A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), an age such as 10m or 2h, or now.";
@@ -134,6 +145,40 @@ void add_job_commands(CLI::App& job, Arguments& arguments, Actions& actions) {
   command->footer(kDiagnoseFooter);
 }
 
+void add_plan_commands(CLI::App& parent, Arguments& arguments, Actions& actions) {
+  parent.require_subcommand(0, 1);
+  CLI::App& command = *command_adder(parent, arguments, actions)(
+      "ports", run_plan_ports, "Source ports that spread a job's flows over the links");
+  PlanArguments& plan = arguments.plan;
+  CLI::Option* hosts = command.add_option("HOST", arguments.hosts,
+                                          "Names or Slurm host lists, in the order of their ranks");
+  CLI::Option* flows =
+      command
+          .add_option("--flows", plan.flows, "In place of hosts, flows as CSV; - is standard input")
+          ->type_name("FILE")
+          ->excludes(hosts);
+  command.add_option("--job", plan.job, "In place of hosts, a running job's connections")
+      ->type_name("ID")
+      ->excludes(hosts, flows);
+  command.add_option("--collective", plan.collective, "What the hosts do (ring)")
+      ->check(CLI::IsMember({"ring", "all-to-all", "rail-all-to-all"}))
+      ->needs(hosts);
+  command.add_option("--nics", plan.nics, "Each host's NICs by rail, as in eth0,eth1 (all)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(hosts);
+  command.add_option("--bytes", plan.bytes, "The buffer of each NIC (1GiB)")
+      ->transform(CLI::AsSizeValue(true))
+      ->check(CLI::PositiveNumber)
+      ->needs(hosts);
+  command.add_option("--queue-pairs", plan.queue_pairs, "Of each connection (1)")
+      ->check(CLI::Range(1U, kMostQueuePairs))
+      ->needs(hosts);
+  command.add_option("--seconds", plan.seconds, "How long to trace at most (120)")
+      ->check(CLI::Range(1U, kLongestPlanSeconds));
+  command.footer(kPlanPortsFooter);
+}
+
 Actions add_commands(CLI::App& app, Arguments& arguments) {
   Actions actions;
   const auto add = command_adder(app, arguments, actions);
@@ -196,6 +241,8 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   add_job_commands(
       *add("job", run_job, "Why a job is or was slow or stuck, and whether it is the network"),
       arguments, actions);
+  add_plan_commands(*add("plan", nullptr, "Work out how traffic could be spread better"), arguments,
+                    actions);
   add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),
                         arguments, actions);
   return actions;

@@ -14,6 +14,7 @@ constexpr Duration kSameRoutes = 2s;
 constexpr double kMostShare = 0.5;
 // A flow that went unanswered this lately may still be in a black hole.
 constexpr Duration kDarkFor = 12s;
+constexpr double kDrainedNats = 6;  // as for link_down
 
 // How many legs have been traced out of the switch since then, by the leaf that they end at.
 std::map<DeviceId, uint32_t> fresh_legs_from(const Evidence& evidence, DeviceId device,
@@ -49,6 +50,20 @@ bool may_be_crossed_unseen(const Evidence& evidence, const AvoidedLink& avoided,
 }
 
 }  // namespace
+
+LinksOutOfUse find_links_out_of_use(const Evidence& evidence) {
+  LinksOutOfUse out;
+  for (const AvoidedLink& it : find_avoided_links(evidence, kDrainedNats)) out[it.link] = "drained";
+  for (const PortId port : evidence.ports().down()) {
+    const PortHistory* own = evidence.ports().current(port);
+    const PortHistory* far = evidence.ports().current(far_end(port));
+    if (own == nullptr) continue;
+    const bool disabled =
+        own->level(Metric::ENABLED) == 0 || (far != nullptr && far->level(Metric::ENABLED) == 0);
+    out[link_from(port)] = out[link_into(port)] = disabled ? "disabled" : "down";
+  }
+  return out;
+}
 
 bool is_traced_since(const Evidence& evidence, LinkId link, Time since) {
   const FlowTable& flows = evidence.flows();

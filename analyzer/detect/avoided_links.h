@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "analyzer/evidence/evidence.h"
@@ -17,6 +18,10 @@ struct AvoidedLink {
 // The links that legs have left, and that too many fresh traces have gone round for chance: by
 // `margin` nats, plus the logarithm of the number of links.
 std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double margin);
+
+// Each with the word for it: drained, disabled or down.
+using LinksOutOfUse = std::map<LinkId, const char*>;
+LinksOutOfUse find_links_out_of_use(const Evidence& evidence);
 
 // Whether a leg of a present flow was traced across the link at that time or later.
 bool is_traced_since(const Evidence& evidence, LinkId link, Time since);

@@ -174,14 +174,14 @@ bool CongestionDetector::revise(const Evidence& evidence, const stored::Tracked&
   const std::string& severity = finding.description.severity();
   if (incident.kind() == "degraded_port") return severity == "page";
   if (incident.kind() == "corruption" ||
-      (severity == "info" && incident.severity() != "info" && incident.kind() != "latency"))
+      (severity == "info" && incident.severity() != "info" && symptom_kind(incident) != "latency"))
     return false;
   return CounterDetector::revise(evidence, open, finding);
 }
 
 bool CongestionDetector::continues(const Evidence& /*evidence*/, const stored::Tracked& open,
                                    const Finding& finding, bool /*confirmed*/) const {
-  return open.subjects(0) == finding.subjects[0] || open.incident().kind() == "latency";
+  return open.subjects(0) == finding.subjects[0] || symptom_kind(open.incident()) == "latency";
 }
 
 std::optional<std::string> CongestionDetector::why_over(const Evidence& /*evidence*/,

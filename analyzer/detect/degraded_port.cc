@@ -128,7 +128,7 @@ std::vector<Finding> DegradedPortDetector::find(const Evidence& evidence) {
 // Congestion may be its symptom. All else is worse, and this is found again once that is over.
 bool DegradedPortDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
                                   Finding& /*finding*/) const {
-  return open.detector() == name() || open.incident().kind() == "latency" ||
+  return open.detector() == name() || symptom_kind(open.incident()) == "latency" ||
          (open.detector() == CongestionDetector::kName && open.incident().severity() != "page");
 }
 

@@ -95,14 +95,19 @@ void note_unproven_recovery(api::Incident& incident, const std::string& text) {
   note.set_text(text);
 }
 
+std::string_view symptom_kind(const api::Incident& incident) {
+  if (incident.kind() != "flow_collision") return incident.kind();
+  return incident.has_added_latency_us() ? "latency" : "congestion";
+}
+
 bool gives_way(const stored::Tracked& open) {
   const api::Incident& incident = open.incident();
-  return incident.kind() == "latency" || incident.kind() == "degraded_port" ||
+  return symptom_kind(incident) == "latency" || incident.kind() == "degraded_port" ||
          incident.severity() == "info" || open.detector() == RetransmitDetector::kName;
 }
 
 Symptom symptom_of(const api::Incident& incident) {
-  return {incident.kind(), from_timestamp(incident.opened_at())};
+  return {symptom_kind(incident), from_timestamp(incident.opened_at())};
 }
 
 std::set<std::string> Memory::open_subjects(std::string_view detector) const {

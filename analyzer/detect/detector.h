@@ -65,6 +65,9 @@ inline constexpr Duration kHandOverAfter = 30s;
 // Whether the incident tells so little that any other finding in its place is worth more.
 bool gives_way(const stored::Tracked& open);
 
+// Its kind, or for a collision that of the queue which it explains: latency or congestion.
+std::string_view symptom_kind(const api::Incident& incident);
+
 // A finding or an incident, as something that a wider one may explain.
 struct Symptom {
   std::string_view kind;

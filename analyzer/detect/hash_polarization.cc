@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analyzer/detect/hash_polarization_account.h"
+#include "analyzer/hashing/load_look.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -38,6 +39,8 @@ bool HashPolarizationDetector::take_due_looks(const Evidence& evidence) {
     if (since_its_turn >= std::min<int64_t>(passed, 2) && (look || !can_catch_up)) continue;
     changed |= look && look->evidence >= evidence_to_suspect();
     look = look_at_pool(evidence, *map_, map_->pools()[pool], options_.look);
+    if (look->onward.empty() && look->alike.empty() && !evidence.ports().known().empty())
+      look = look_at_load(evidence, *map_, map_->pools()[pool], options_.look);
     changed |= look->evidence >= evidence_to_suspect();
   }
   return changed;
@@ -103,6 +106,7 @@ std::optional<std::string> HashPolarizationDetector::recovered(const Evidence& e
     if (const auto device = evidence.topology().find_device(it.name())) suspects.insert(*device);
   }
   bool any_chooses = false;
+  const char* unit = "traced leg";
   PoolLook::Legs legs;
   for (size_t pool = 0; pool < looks_.size(); ++pool) {
     const ChoiceMap::Pool& choices = map_->pools()[pool];
@@ -111,6 +115,7 @@ std::optional<std::string> HashPolarizationDetector::recovered(const Evidence& e
                               [&](const auto* it) { return suspects.contains(it->at); }))
       continue;
     any_chooses = true;
+    if (look->by_counters) unit = "counted flow";
     for (const auto& [device, onward] : look->onward) {
       if (!suspects.contains(device)) continue;
       legs.spread += onward.spread;
@@ -120,11 +125,11 @@ std::optional<std::string> HashPolarizationDetector::recovered(const Evidence& e
   if (!any_chooses) return "the topology no longer gives its suspects successive choices";
   if (legs.spread >= std::max(options_.legs_to_recover, 2 * legs.narrow)) {
     return fmt::format("{} of {} through these switches now spread as under a fair hash",
-                       format_count(legs.spread),
-                       count_of(legs.spread + legs.narrow, "traced leg"));
+                       format_count(legs.spread), count_of(legs.spread + legs.narrow, unit));
   }
-  note_unproven_recovery(*tracked.mutable_incident(),
-                         "Too few traced legs spread over these links to show that it is over.");
+  note_unproven_recovery(
+      *tracked.mutable_incident(),
+      "Too few flows are seen to spread over these links to show that it is over.");
   return std::nullopt;
 }
 

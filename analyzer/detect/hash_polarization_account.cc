@@ -81,14 +81,24 @@ Finding describe_polarization(const Topology& topology, const std::vector<const 
   const std::string way = fmt::format("one way from {} to {}",
                                       topology.device(topology.from_device(example.after)).name,
                                       topology.device(topology.to_device(example.after)).name);
-  finding.add_evidence(
-      "traces",
-      fmt::format("All {} that took {} went on from {} by {} of its {} equal-cost links. Fair "
-                  "hashes would give traces like those of these switches less than once in 10^{} "
-                  "looks.",
-                  count_of(example.legs, "traced leg"), way, topology.device(example.at).name,
-                  example.used, example.links,
-                  static_cast<int>(clearest->evidence / std::log(10))));
+  const int rarity = static_cast<int>(clearest->evidence / std::log(10));
+  if (clearest->by_counters) {
+    finding.add_evidence(
+        "counters",
+        fmt::format("{} or more left {} by {} of its {} equal-cost links. Fair hashes would give "
+                    "counts like those of these switches less than once in 10^{} looks. No trace "
+                    "confirms it, so see first that their routes have all these next hops.",
+                    count_of(example.legs, "flow"), topology.device(example.at).name, example.used,
+                    example.links, rarity));
+  } else {
+    finding.add_evidence(
+        "traces",
+        fmt::format("All {} that took {} went on from {} by {} of its {} equal-cost links. Fair "
+                    "hashes would give traces like those of these switches less than once in 10^{} "
+                    "looks.",
+                    count_of(example.legs, "traced leg"), way, topology.device(example.at).name,
+                    example.used, example.links, rarity));
+  }
   if (unused.empty()) {
     finding.add_evidence(
         "capacity",
@@ -96,9 +106,10 @@ Finding describe_polarization(const Topology& topology, const std::vector<const 
                     "those links.",
                     way, format_percent(1 - static_cast<double>(example.used) / example.links)));
   } else {
-    finding.add_evidence("unused_links", fmt::format("No traced leg takes {}.",
-                                                     list_of(first_link_names(topology, unused),
-                                                             kMostAvoidedLinks - 1)));
+    finding.add_evidence(
+        "unused_links",
+        fmt::format("No {} takes {}.", clearest->by_counters ? "load" : "traced leg",
+                    list_of(first_link_names(topology, unused), kMostAvoidedLinks - 1)));
     finding.add_evidence("capacity",
                          fmt::format("That loses {}.", capacity_lost(topology, unused, all)));
   }

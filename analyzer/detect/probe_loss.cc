@@ -189,7 +189,8 @@ bool ProbeLossDetector::revise(const Evidence& evidence, const stored::Tracked& 
   if (open.detector() != name()) {
     const Time last_seen = from_timestamp(incident.last_seen_at());
     // Counters find the same faults, and keep those that are too faint for probes to follow.
-    const bool by_counters = incident.kind() == "corruption" || incident.kind() == "congestion";
+    const bool by_counters =
+        incident.kind() == "corruption" || symptom_kind(incident) == "congestion";
     return gives_way(open) ||
            finding.seen.to > last_seen + (by_counters ? -kHandOverAfter : kAfterAnOutage);
   }

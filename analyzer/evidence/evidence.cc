@@ -58,6 +58,7 @@ void Evidence::apply(const wire::Record& record) {
   if (record.has_topology()) set_topology(at, record.topology());
   if (record.has_agent()) set_agent(at, record.agent());
   if (record.has_path()) set_path(at, record.path());
+  if (record.has_lookup()) fabric_->lookups.add(at, routes(), record.lookup());
   if (record.has_report()) add_report(at, record.report());
   if (record.has_tick()) tick(at, record.tick());
   jobs_->apply(record, topology());
@@ -236,6 +237,7 @@ void Evidence::tick(Time at, const wire::Tick& tick) {
   tick_ = tick;
   if (earlier_ && std::exchange(earlier_->ticked, true)) earlier_.reset();
   fabric_->ports.on_tick(at);
+  fabric_->lookups.on_tick(at);
   FlowTable& flows = fabric_->flows;
   flows.judge_unanswered([&](PortId port) {
     const auto& spells = nic(port).listening;

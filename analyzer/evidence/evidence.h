@@ -9,6 +9,7 @@
 
 #include "analyzer/evidence/hot_places.h"
 #include "analyzer/evidence/link_history.h"
+#include "analyzer/evidence/lookups.h"
 #include "analyzer/evidence/port_table.h"
 
 namespace fabricscope::analyzer {
@@ -103,6 +104,7 @@ class Evidence {
   const FlowTable& flows() const { return fabric_->flows; }
   const LegTable& legs() const { return flows().legs(); }
   const LinkHistory& links() const { return fabric_->links; }
+  const Lookups& lookups() const { return fabric_->lookups; }
   const PortTable& ports() const { return fabric_->ports; }
   // Trouble is reported at once and quiet only once a minute. Any trouble that the port counted
   // before this time would be known by now.
@@ -149,6 +151,7 @@ class Evidence {
     FlowTable flows{routes};
     FlowTable::Totals totals;
     LinkHistory links;
+    Lookups lookups;
     PortTable ports{topology};
     HotPlaces hot_places;
     std::vector<AgentHistory*> agents;  // by device

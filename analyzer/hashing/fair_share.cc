@@ -9,13 +9,17 @@
 namespace fabricscope::analyzer {
 namespace {
 
+double log_binomial(double count, double all, double share) {
+  return log_factorial(all) - log_factorial(count) - log_factorial(all - count) +
+         count * std::log(share) + (all - count) * std::log1p(-share);
+}
+
 uint32_t fewest_by_chance(uint32_t flows, double share, double tail) {
   const double all = flows;
   // What lies ten deviations below the mean is too rare to add anything.
   auto count = static_cast<uint32_t>(
       std::max(0.0, all * share - 10 * std::sqrt(all * share * (1 - share)) - 30));
-  double log_chance = log_factorial(all) - log_factorial(count) - log_factorial(all - count) +
-                      count * std::log(share) + (all - count) * std::log1p(-share);
+  double log_chance = log_binomial(count, all, share);
   for (double below = 0; count < flows; ++count) {
     below += std::exp(log_chance);
     if (below > tail) break;
@@ -42,6 +46,13 @@ std::vector<FlowRange> fair_ranges(uint32_t flows, std::span<const double> by_sp
     ranges.push_back({std::min(own.fewest, alike.fewest), std::max(own.most, alike.most)});
   }
   return ranges;
+}
+
+double chance_of_at_least(uint32_t some, uint32_t flows, double share) {
+  double chance = 0;
+  for (uint32_t count = some; count <= flows; ++count)
+    chance += std::exp(log_binomial(count, flows, share));
+  return std::min(chance, 1.0);
 }
 
 // Pearson's statistic is the flows times this distance, and its mean is one less than the links.

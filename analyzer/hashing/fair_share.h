@@ -17,6 +17,9 @@ struct FlowRange {
 FlowRange chance_range(uint32_t flows, double share, double tail);
 std::vector<FlowRange> fair_ranges(uint32_t flows, std::span<const double> by_speed, double tail);
 
+// That a link with this share, of less than 1, gets at least `some` of the flows.
+double chance_of_at_least(uint32_t some, uint32_t flows, double share);
+
 // How many equal flows would typically give these shares of the bytes; infinite for exact ones.
 double equal_flows_for(std::span<const double> shares, std::span<const double> by_speed);
 

@@ -40,6 +40,8 @@ struct PoolLook {
     uint32_t narrow = 0;
   };
 
+  // Its legs are then flows, as few as the bytes allow, and its example has no `after`.
+  bool by_counters = false;
   double evidence = 0;  // as in confinement.h
   // The switches that hash alike, if the evidence is enough, each with its own share of it.
   std::map<DeviceId, double> alike;

@@ -266,6 +266,8 @@ void IncidentTracker::follow(const Evidence& evidence, std::vector<Found> findin
       memory_.tracked.emplace_back().set_first_found_us(to_micros(evidence.now()));
     stored::Tracked& tracked = memory_.tracked[matches[found].value_or(memory_.tracked.size() - 1)];
     if (is_open(tracked) && !detector->revise(evidence, tracked, finding)) continue;
+    if (!collisions_.explain(evidence, is_open(tracked) ? &tracked.incident() : nullptr, finding))
+      continue;
     tracked.set_detector(detector->name());
     update(evidence, tracked, std::move(finding));
   }

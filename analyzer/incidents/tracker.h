@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "analyzer/detect/detector.h"
+#include "analyzer/detect/flow_collision.h"
 
 namespace fabricscope::analyzer {
 
@@ -22,6 +22,13 @@ class IncidentTracker {
       if (it.incident().state() == "open") amend(*it.mutable_incident());
     }
   }
+
+  // Adds the traces that would tell the causes of its faults.
+  void ask(const Evidence& evidence, wire::ProbeRequest& request) {
+    collisions_.ask(evidence, memory_.tracked, request);
+  }
+  // For evidence that begins again.
+  void forget_flows() { collisions_ = FlowCollisions(); }
 
   // Oldest first.
   std::vector<api::Incident> open() const;
@@ -45,6 +52,7 @@ class IncidentTracker {
   void resolve(Time now, stored::Tracked& tracked, const std::string& reason);
 
   std::vector<std::unique_ptr<Detector>> detectors_;
+  FlowCollisions collisions_;
   Memory memory_;
   uint64_t generation_ = 0;  // of the evidence that its names are those of
   bool has_stand_ins_ = false;

@@ -70,6 +70,34 @@ bool add_queue_ends(const Topology& topology, DeviceId host,
   return ends.size() > before;
 }
 
+JobConnections declared_connections(const Evidence& evidence, const LiveJob& job) {
+  const Topology& topology = evidence.topology();
+  JobConnections found{.declared = true};
+  for (const std::string& name : job.hosts) {
+    if (const auto host = topology.find_host(name)) {
+      found.hosts.push_back(*host);
+    } else {
+      found.strangers.push_back(name);
+    }
+  }
+  for (const wire::Job::Flow& it : job.declared.flows()) {
+    const auto src = topology.port_named(it.src());
+    const auto dst = topology.port_named(it.dst());
+    if (!src || !dst || !evidence.routes().check_nic_pair(*src, *dst)) {
+      found.strangers.push_back(fmt::format("a path from {} to {}", it.src(), it.dst()));
+      continue;
+    }
+    found.matched.push_back({*src, *dst, static_cast<uint16_t>(it.source_port())});
+    found.nics.insert(found.nics.end(), {*src, *dst});
+  }
+  sort_distinct(found.hosts);
+  sort_distinct(found.nics);
+  // Two queue pairs may be given one port, and are then twice the load.
+  std::sort(found.matched.begin(), found.matched.end());
+  found.infiniband = count_on_infiniband(evidence, found.nics);
+  return found;
+}
+
 }  // namespace
 
 uint16_t roce_source_port(uint32_t number, uint32_t peer_number) {
@@ -85,6 +113,7 @@ size_t count_on_infiniband(const Evidence& evidence, const std::vector<PortId>& 
 }
 
 JobConnections find_connections(const Evidence& evidence, const LiveJob& job) {
+  if (!job.declared.flows().empty()) return declared_connections(evidence, job);
   const Topology& topology = evidence.topology();
   JobConnections found;
   std::vector<QueueEnd> ends;

@@ -19,7 +19,8 @@ void sort_distinct(std::vector<T>& values) {
 // both ends. Linux works it out in `rdma_get_udp_sport`.
 uint16_t roce_source_port(uint32_t number, uint32_t peer_number);
 
-// Two queue pairs that name each other, and that no others could be mistaken for.
+// Two queue pairs that name each other, and that no others could be mistaken for; or a flow that a
+// user has declared.
 struct JobConnection {
   PortId src{};
   PortId dst{};
@@ -28,7 +29,7 @@ struct JobConnection {
   auto operator<=>(const JobConnection&) const = default;
 };
 
-// Who talks to whom in a job, as far as its queue pairs tell.
+// Who talks to whom in a job, as far as its declared flows or its queue pairs tell.
 struct JobConnections {
   std::vector<DeviceId> hosts;         // in order, as all of these are
   std::vector<std::string> strangers;  // hosts that the topology lacks
@@ -37,6 +38,8 @@ struct JobConnections {
   std::vector<JobConnection> matched;
   size_t unmatched = 0;   // queue pairs with no peer, or with several
   size_t infiniband = 0;  // of its NICs
+  // Only then is it known which way a connection's data goes: from `src` to `dst`.
+  bool declared = false;
 
   bool has_nic(PortId nic) const { return std::binary_search(nics.begin(), nics.end(), nic); }
 };

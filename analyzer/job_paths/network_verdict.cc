@@ -162,8 +162,10 @@ void note_figures(const JobConnections& connections, const JobSurvey& survey, Ne
     return;
   }
   found.notes.push_back(fmt::format(
-      "Of {} found from its queue pairs, {} are probed on their own paths.{}",
-      count_of(connections.matched.size(), "connection"), format_count(survey.flows_probed),
+      "Of {} {}, {} are probed on their own paths.{}",
+      count_of(connections.matched.size(), "connection"),
+      connections.declared ? "that it has declared" : "found from its queue pairs",
+      format_count(survey.flows_probed),
       connections.unmatched == 0 ? ""
                                  : fmt::format(" No single peer fits {}.",
                                                count_of(connections.unmatched, "queue pair"))));

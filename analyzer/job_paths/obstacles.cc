@@ -38,7 +38,7 @@ Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
     : id(incident.id()),
       summary(incident.summary()),
       harm(harm_of(incident)),
-      only_slows(incident.kind() == "latency" || incident.kind() == "degraded_port" ||
+      only_slows(symptom_kind(incident) == "latency" || incident.kind() == "degraded_port" ||
                  incident.kind() == "hash_polarization"),
       opened_at(from_timestamp(incident.opened_at())) {
   double total = 0;

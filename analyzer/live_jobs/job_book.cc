@@ -28,6 +28,10 @@ auto queue_pair_key(const wire::QueuePair& it) {
                                                             it.peer_number());
 }
 
+bool is_the_same_flow(const wire::Job::Flow& a, const wire::Job::Flow& b) {
+  return a.src() == b.src() && a.dst() == b.dst() && a.source_port() == b.source_port();
+}
+
 }  // namespace
 
 class JobBook::Keeper {
@@ -160,6 +164,8 @@ void JobBook::Keeper::declare(Time at, const wire::Job& declared, const Topology
       forget(alias);
   }
   list(*entry, false);
+  if (!std::ranges::equal(entry->job->declared.flows(), declared.flows(), is_the_same_flow))
+    entry->job->changes = ++changes_;
   entry->job->declared = declared;
   place(*entry, topology);
   if (entry->job->has_ended()) end(at, *entry);

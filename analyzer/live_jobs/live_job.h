@@ -31,7 +31,7 @@ struct LiveJob {
   wire::Job declared;
   std::vector<std::string> hosts;                                   // in order
   std::map<std::string, std::vector<wire::QueuePair>> queue_pairs;  // by host
-  uint64_t changes = 0;  // of those two. No two jobs, or states of one, share a value
+  uint64_t changes = 0;  // of those two and of its flows. No two jobs or states share a value
 
   std::vector<Error> errors;  // the first of each connection, oldest first
   // The gravest first; none for a job that gives no signal.

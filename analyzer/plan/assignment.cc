@@ -20,7 +20,7 @@ std::string flow_text(const Topology& topology, const JobFlow& flow) {
 }
 
 Result<Crossing> crossing_of(const Routes& routes, const LinkLoads& idle, const JobFlow& flow) {
-  FABRICSCOPE_TRY(check_nic_pair(routes, flow.from, flow.to));
+  FABRICSCOPE_TRY(routes.check_nic_pair(flow.from, flow.to));
   const Topology& topology = routes.topology();
   const auto refuse = [&](std::string_view why) {
     return fail("{} {}", flow_text(topology, flow), why);

@@ -31,7 +31,7 @@ Result<SourcePorts> SourcePorts::of(std::vector<uint16_t> ports) {
 
 Result<PortMap> PortMap::make(const Routes& routes, const SourcePorts& ports, SwitchHashes& hashes,
                               PortId from, PortId to, const PortMapOptions& options) {
-  FABRICSCOPE_TRY(check_nic_pair(routes, from, to));
+  FABRICSCOPE_TRY(routes.check_nic_pair(from, to));
   if (*routes.switches_between(from, to) > Way::kMostLinks + 1) {
     return fail("{} is more than {} switches from {}", routes.topology().port_name(from),
                 Way::kMostLinks + 1, routes.topology().port_name(to));
@@ -302,23 +302,13 @@ bool PortMap::done() const {
          (is_spent() || (exploring_ == 0 && std::ranges::none_of(wants_, is_open)));
 }
 
-std::vector<PortChoice> PortMap::ports_for(const Path& path, size_t count) {
-  std::vector<PortChoice> choices;
+std::vector<uint16_t> PortMap::ports_for(const Path& path) const {
+  std::vector<uint16_t> ports;
   const auto way = Way::of(routes_->topology(), path, from_, to_);
-  if (!way) return choices;
-  for (const LinkId link : *way) fork_at(routes_->topology().from_device(link));
   for (const auto& [port, sighting] : sightings_) {
-    if (choices.size() < count && sighting.way == way) choices.push_back({port, true});
+    if (way && sighting.way == way) ports.push_back(port);
   }
-  for (const uint16_t port : ports_->shuffled()) {
-    if (choices.size() >= count) break;
-    const auto seen = sightings_.find(port);
-    // A port whose traces are all lost may be on a path that drops everything.
-    const bool is_open =
-        seen == sightings_.end() || (!seen->second.way && !seen->second.links.empty());
-    if (is_open && outlook(port, *way) == Outlook::kFollows) choices.push_back({port, false});
-  }
-  return choices;
+  return ports;
 }
 
 std::vector<Path> PortMap::paths() const {

@@ -29,13 +29,6 @@ class SourcePorts {
   std::vector<bool> members_;
 };
 
-struct PortChoice {
-  uint16_t port = 0;
-  bool traced = false;  // or else only predicted
-
-  bool operator==(const PortChoice&) const = default;
-};
-
 struct PortMapOptions {
   uint32_t most_traces = 2048;
   uint32_t attempts_per_port = 3;
@@ -60,9 +53,7 @@ class PortMap {
 
   // Each call asks for one more port that takes `path`.
   Result<> want(const Path& path);
-  // Drops what is wanted, and keeps what is known.
-  void want_nothing() { wants_.clear(); }
-  // Asks for this many more traces of any ports, to find candidates.
+  // Asks for this many more traces of any ports, to learn the hashes from.
   void explore(uint32_t traces) { exploring_ += traces; }
 
   // Empty while a result is awaited, and when nothing is left to try.
@@ -73,8 +64,8 @@ class PortMap {
   // No result is awaited, and each wanted path has its traced ports or has been given up.
   bool done() const;
 
-  // Up to `count` different ports, the traced ones first.
-  std::vector<PortChoice> ports_for(const Path& path, size_t count = 1);
+  // Those that were traced along it. A prediction only ever aims a trace.
+  std::vector<uint16_t> ports_for(const Path& path) const;
   // Those that some traced port takes.
   std::vector<Path> paths() const;
   uint32_t traces() const { return traces_; }

@@ -13,7 +13,7 @@ using RailNics = std::vector<std::vector<PortId>>;
 
 Result<> add_connection(const Routes& routes, PortId from, PortId to, uint64_t bytes,
                         uint32_t queue_pairs, std::vector<JobFlow>& flows) {
-  FABRICSCOPE_TRY(check_nic_pair(routes, from, to));
+  FABRICSCOPE_TRY(routes.check_nic_pair(from, to));
   if (queue_pairs == 0) return fail("a connection needs at least one queue pair");
   if (flows.size() + queue_pairs > kMostPlannedFlows) {
     return fail("a plan holds at most {} flows; give fewer hosts, NICs or queue pairs",
@@ -96,23 +96,6 @@ uint64_t connection_bytes(const CollectiveTraffic& traffic, uint64_t hosts, uint
 
 }  // namespace
 
-Result<> check_nic_pair(const Routes& routes, PortId from, PortId to) {
-  const Topology& topology = routes.topology();
-  for (const PortId port : {from, to}) {
-    if (index(port) >= topology.link_count()) {
-      return fail("the topology has no port number {}", number(port));
-    }
-    if (!topology.is_nic(port)) {
-      return fail("{} is a switch's port, not a NIC", topology.port_name(port));
-    }
-  }
-  if (from == to) return fail("{} cannot send to itself", topology.port_name(from));
-  if (routes.switches_between(from, to)) return {};
-  return fail("{} cannot reach {}: no switches join {} to {}", topology.port_name(from),
-              topology.port_name(to), topology.device(topology.owner(far_end(from))).name,
-              topology.device(topology.owner(far_end(to))).name);
-}
-
 Result<std::vector<JobFlow>> flows_of(const Routes& routes, const CollectiveTraffic& traffic) {
   FABRICSCOPE_TRY(check_size(traffic.bytes));
   const auto nics = rail_nics_of(routes.topology(), traffic);
@@ -140,7 +123,10 @@ Result<std::vector<JobFlow>> flows_of(const Routes& routes,
     const auto to = routes.topology().port_named(printable(connection.to));
     if (!to) return fail(to.error());
     FABRICSCOPE_TRY(check_size(connection.bytes));
-    return add_connection(routes, *from, *to, connection.bytes, connection.queue_pairs, flows);
+    FABRICSCOPE_TRY(
+        add_connection(routes, *from, *to, connection.bytes, connection.queue_pairs, flows));
+    for (JobFlow& it : std::span(flows).last(connection.queue_pairs)) it.port = connection.port;
+    return {};
   };
   for (size_t at = 0; at < connections.size(); ++at) {
     if (const auto added = add(connections[at]); !added) {

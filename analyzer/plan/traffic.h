@@ -8,7 +8,7 @@
 
 namespace fabricscope {
 
-inline constexpr size_t kMostPlannedFlows = size_t{1} << 20;
+inline constexpr size_t kMostPlannedFlows = size_t{1} << 16;
 // A terabyte. The sum over all flows still fits in 64 bits.
 inline constexpr uint64_t kMostFlowBytes = uint64_t{1} << 40;
 
@@ -18,6 +18,7 @@ struct JobFlow {
   PortId to{};
   uint64_t bytes = 1;
   uint32_t queue_pair = 0;  // its number within its connection
+  uint16_t port = 0;        // that it has now, if that is known
   // If there are any, it must take one of these: the paths for which a source port is known.
   std::vector<Path> candidates;
   // The path that it takes now. Ignored unless it is exact.
@@ -45,14 +46,12 @@ struct NamedConnection {
   std::string to;
   uint64_t bytes = uint64_t{1} << 30;
   uint32_t queue_pairs = 1;
+  uint16_t port = 0;
 };
 
 // Both refuse unknown names, pairs that no path joins, and more than kMostPlannedFlows.
 Result<std::vector<JobFlow>> flows_of(const Routes& routes, const CollectiveTraffic& traffic);
 Result<std::vector<JobFlow>> flows_of(const Routes& routes,
                                       std::span<const NamedConnection> connections);
-
-// Fails, with the reason, unless these are two NICs that a path joins.
-Result<> check_nic_pair(const Routes& routes, PortId from, PortId to);
 
 }  // namespace fabricscope

@@ -11,8 +11,35 @@
 namespace fabricscope::collector {
 namespace {
 
+constexpr int kMostDeclaredFlows = 65'536;
+
 size_t names_in_job(const wire::Job& job) {
-  return static_cast<size_t>(job.hosts_size()) + static_cast<size_t>(job.aliases_size());
+  return static_cast<size_t>(job.hosts_size()) + static_cast<size_t>(job.aliases_size()) +
+         static_cast<size_t>(job.flows_size());
+}
+
+bool has_only_flows(const api::JobDeclaration& declaration) {
+  return !declaration.ended() && declaration.hosts().empty() && !declaration.flows().empty();
+}
+
+std::optional<std::string> declared_flows_problem(const api::JobDeclaration& declaration) {
+  if (declaration.flows_size() > kMostDeclaredFlows)
+    return "it has more than " + count_of(kMostDeclaredFlows, "flow");
+  for (int at = 0; at < declaration.flows_size(); ++at) {
+    const uint32_t port = declaration.flows(at).source_port();
+    if (port > UINT16_MAX) return fmt::format("flow {}: there is no UDP port {}", at + 1, port);
+  }
+  return std::nullopt;
+}
+
+void set_declared_flows(const api::JobDeclaration& declaration, wire::Job& job) {
+  job.clear_flows();
+  for (const api::JobDeclaration::Flow& it : declaration.flows()) {
+    wire::Job::Flow& flow = *job.add_flows();
+    flow.set_src(it.src());
+    flow.set_dst(it.dst());
+    flow.set_source_port(it.source_port());
+  }
 }
 
 // Schedulers list things in any order, which is no change.
@@ -55,6 +82,8 @@ std::optional<std::string> declaration_problem(const api::JobDeclaration& declar
   if (const auto problem = free_text_problem(declaration.name())) return "its name " + *problem;
   if (const auto problem = free_text_problem(declaration.user())) return "its user " + *problem;
   if (declaration.ended()) return std::nullopt;
+  if (auto problem = declared_flows_problem(declaration)) return problem;
+  if (has_only_flows(declaration)) return std::nullopt;
   const auto hosts = declared_hosts(declaration);
   return hosts ? std::nullopt : std::optional(hosts.error().message);
 }
@@ -72,6 +101,10 @@ void JobRoster::restore(const wire::Job& job) {
 Result<> JobRoster::declare(Time now, const api::JobDeclaration& declaration) {
   const std::string& id = declaration.id();
   const auto known = running_.find(id);
+  if (has_only_flows(declaration)) {
+    if (known == running_.end()) return fail("no job {} is running; give its hosts too", id);
+    return set_declared(known->second, declaration);
+  }
   if (known != running_.end() && known->second.source() != kApiSource) {
     return fail("job {} is listed by {}, which alone can change it", id, known->second.source());
   }
@@ -94,9 +127,15 @@ Result<> JobRoster::declare(Time now, const api::JobDeclaration& declaration) {
   job.mutable_hosts()->Assign(hosts->begin(), hosts->end());
   sort_job_names(*job.mutable_hosts());
   job.set_started_us(known == running_.end() ? to_micros(now) : known->second.started_us());
+  return set_declared(std::move(job), declaration);
+}
+
+Result<> JobRoster::set_declared(wire::Job job, const api::JobDeclaration& declaration) {
+  set_declared_flows(declaration, job);
   if (!has_room_for(job)) {
-    return fail("at most {} on {} in all are followed; end those that are over",
-                count_of(options_.most_jobs, "job"), count_of(options_.most_names, "host"));
+    return fail("at most {} on {} in all are followed{}; end those that are over",
+                count_of(options_.most_jobs, "job"), count_of(options_.most_names, "host"),
+                job.flows().empty() ? "" : ", and each flow counts as a host");
   }
   set(std::move(job));
   return {};
@@ -128,6 +167,7 @@ void JobRoster::follow(Time now, const std::string& source, Result<std::vector<w
         end(now, job.id());
       } else {
         job.set_started_us(known->second.started_us());
+        *job.mutable_flows() = known->second.flows();
         if (has_pods) keep_gone_pods(now, known->second, taken, job);
       }
     }

@@ -27,7 +27,7 @@ std::optional<std::string> declaration_problem(const api::JobDeclaration& declar
 
 struct JobRosterOptions {
   size_t most_jobs = 50'000;
-  // Hosts and aliases of all running jobs: eight for each NIC of the largest fabric.
+  // Hosts, aliases and flows of all running jobs: eight for each NIC of the largest fabric.
   size_t most_names = 1 << 20;
   // Ends are restated for so long, since one that the store failed to take would be lost for good.
   Duration keep_ended_for = 10min;
@@ -43,7 +43,8 @@ class JobRoster {
   explicit JobRoster(JobRosterOptions options = {}) : options_(options) {}
 
   void restore(const wire::Job& job);
-  // Begins, replaces or ends a user's job. Requires a declaration with no problem.
+  // Begins, replaces or ends a user's job, or gives any job its flows. Requires a declaration with
+  // no problem.
   Result<> declare(Time now, const api::JobDeclaration& declaration);
   // Takes all the jobs that a scheduler is running. After a failure those it had go on.
   void follow(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
@@ -60,6 +61,7 @@ class JobRoster {
   std::set<std::string> newly_taken_hosts(const std::vector<wire::Job>& listed) const;
   void keep_gone_pods(Time now, const wire::Job& known, const std::set<std::string>& taken,
                       wire::Job& listed);
+  Result<> set_declared(wire::Job job, const api::JobDeclaration& declaration);
   bool has_room_for(const wire::Job& job) const;
   void set(wire::Job job);
   void end(Time now, const std::string& id);

@@ -170,10 +170,7 @@ wire::PathRecord FlowTable::set_path(LegRef leg, const std::vector<TraceHop>& ho
   path.set_flow(number(leg.planned->flow.id));
   path.set_reverse(leg.direction == Direction::kReverse);
   path.set_traced_at_us(to_micros(traced_at));
-  path.mutable_hops()->Reserve(static_cast<int>(hops.size()));
-  for (const TraceHop& hop : hops) {
-    path.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
-  }
+  write_hops(hops, path);
   path.set_vague_hops(vague_hops);
   set_path(path);
   return path;

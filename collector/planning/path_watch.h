@@ -51,6 +51,8 @@ class PathWatch {
   // The paths of the flows added since the last call, if they are not going to be traced.
   std::vector<wire::PathRecord> paths_of_new_flows(Time now);
 
+  // A bit for each of the hops whose switch is known not to answer from its ingress port.
+  uint32_t vague_hops(const std::vector<TraceHop>& hops) const;
   bool sprayed() const { return spray_.sprayed(); }
   void restore(const wire::Tick& tick) { spray_.restore(tick.sprayed()); }
 
@@ -58,7 +60,6 @@ class PathWatch {
   using Changes = std::vector<wire::PathRecord>;
 
   bool is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const;
-  uint32_t vague_hops(const std::vector<TraceHop>& hops) const;
   wire::PathRecord set_path(LegRef leg, const std::vector<TraceHop>& hops, Time traced_at);
   void forget_path(Time now, LegRef leg, Changes& changes);
   void on_spraying_changed(Time now, Changes& changes);

@@ -12,6 +12,12 @@ void read_hops(const wire::PathRecord& record, const Topology& topology,
   }
 }
 
+void write_hops(const std::vector<TraceHop>& hops, wire::PathRecord& record) {
+  record.mutable_hops()->Reserve(static_cast<int>(hops.size()));
+  for (const TraceHop& hop : hops)
+    record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
+}
+
 Flow Flow::between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
                    uint16_t reverse_port) {
   return {id,
@@ -46,9 +52,7 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   wire::PathRecord record;
   record.set_flow(number(id));
   record.set_reverse(direction == Direction::kReverse);
-  for (const TraceHop& hop : leg(direction).hops) {
-    record.add_hops(hop ? static_cast<int32_t>(number(*hop)) : kSilentHop);
-  }
+  write_hops(leg(direction).hops, record);
   record.set_vague_hops(leg(direction).vague_hops);
   record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));
   return record;

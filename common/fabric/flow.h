@@ -25,6 +25,7 @@ inline constexpr int32_t kSilentHop = -1;
 // Replaces `hops` with those of the record.
 void read_hops(const wire::PathRecord& record, const Topology& topology,
                std::vector<TraceHop>& hops);
+void write_hops(const std::vector<TraceHop>& hops, wire::PathRecord& record);
 
 // One direction of a flow.
 struct Leg {

@@ -105,6 +105,23 @@ std::optional<uint32_t> Routes::switches_between(PortId src, PortId dst) const {
   return links == kUnreachable ? std::nullopt : std::optional(links + 1U);
 }
 
+Result<> Routes::check_nic_pair(PortId from, PortId to) const {
+  const Topology& topology = *topology_;
+  for (const PortId port : {from, to}) {
+    if (index(port) >= topology.link_count()) {
+      return fail("the topology has no port number {}", number(port));
+    }
+    if (!topology.is_nic(port)) {
+      return fail("{} is a switch's port, not a NIC", topology.port_name(port));
+    }
+  }
+  if (from == to) return fail("{} cannot send to itself", topology.port_name(from));
+  if (switches_between(from, to)) return {};
+  return fail("{} cannot reach {}: no switches join {} to {}", topology.port_name(from),
+              topology.port_name(to), topology.device(topology.owner(far_end(from))).name,
+              topology.device(topology.owner(far_end(to))).name);
+}
+
 bool Routes::is_on_the_way(LinkId link, DeviceId from, DeviceId to) const {
   const int whole = distance(from, to);
   return whole != kUnreachable && distance(topology_->from_device(link), from) + 1 +

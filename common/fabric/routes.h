@@ -38,6 +38,8 @@ class Routes {
   uint8_t distance(DeviceId from, DeviceId to) const;
   // Switches on a shortest path between two NICs, or nothing when no path joins them.
   std::optional<uint32_t> switches_between(PortId src, PortId dst) const;
+  // Fails, with the reason, unless these are two NICs that a path joins.
+  Result<> check_nic_pair(PortId from, PortId to) const;
   // Whether `link`, between two switches, is on a shortest path from one switch to another.
   bool is_on_the_way(LinkId link, DeviceId from, DeviceId to) const;
 

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "tests/sim/job_traffic.h"
 #include "tests/sim/polarization.h"
 
 namespace fabricscope::bench {
@@ -117,6 +118,29 @@ void run_hashing(uint32_t fabrics, uint64_t seed, bool verbose) {
   for (uint32_t at = 0; at < fabrics; ++at)
     accused += is_fair_fabric_accused(sim::mix(seed, at), verbose) ? 1 : 0;
   fmt::print("fair: {} of {} accused\n", accused, fabrics);
+}
+
+void run_port_plans(uint32_t nics, uint64_t seed) {
+  for (const bool is_crc : {true, false}) {
+    sim::Simulation simulation({.fabric = {sim::Shape::kTwoTier, nics}, .seed = seed});
+    sim::set_hashes(simulation, sim::switches_of(simulation.topology()), {is_crc, seed}, true);
+    simulation.warm_up();
+    api::PortPlanRequest request = sim::across_the_fabric(simulation.topology());
+    request.set_seconds(600);
+    const Duration before = simulation.cpu().analyzer;
+    const api::PortPlan plan = simulation.plan_ports(request).value();
+    const auto right = std::ranges::count_if(plan.flows(), [&](const api::PlannedFlow& it) {
+      return it.state() == "confirmed" && sim::is_as_planned(simulation, it);
+    });
+    fmt::print(
+        "{}: {} in {} s, {:.1f} traces a flow, {} of {} ports right, most flows on a link {} "
+        "before "
+        "and {} after, {:.1f} s of the analyzer's CPU\n",
+        is_crc ? "CRC" : "non-linear", plan.verdict(), plan.seconds(), 1.0 * plan.traces() / nics,
+        right, nics, plan.before().most_flows(),
+        sim::most_on_a_trunk(sim::flows_by_trunk(simulation, plan.flows())),
+        to_seconds(simulation.cpu().analyzer - before));
+  }
 }
 
 }  // namespace fabricscope::bench

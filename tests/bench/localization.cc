@@ -50,6 +50,7 @@ void list_scenarios(const std::vector<Scenario>& scenarios) {
   fmt::print(kRow, "discovery", "", 0, "fabrics drawn from traces alone");
   fmt::print(kRow, "hashing", "", kFairFabrics,
              "fair and polarized hashes; --faults counts fabrics");
+  fmt::print(kRow, "ports", "", 0, "`fabricscope plan ports` for --nics flows");
   fmt::print(kRow, "healthy", "", 0, "a day of noise, stalls and restarts");
   fmt::print(kRow, "offline", "", 5, "`fabricscope analyze` on 260,000 paths");
 }
@@ -91,7 +92,8 @@ std::vector<Scenario> choose_scenarios(const Arguments& arguments) {
   for (const std::string& name : arguments.names) {
     const auto has_name = [&](const Scenario& it) { return it.name == name || it.suite == name; };
     if (name != "healthy" && name != "offline" && name != "causes" && name != "discovery" &&
-        name != "hashing" && std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
+        name != "hashing" && name != "ports" &&
+        std::none_of(scenarios.begin(), scenarios.end(), has_name)) {
       throw std::invalid_argument("there is no suite or scenario " + name + "; see --list");
     }
   }
@@ -133,6 +135,7 @@ void run_benchmark(const Arguments& arguments) {
   if (arguments.wants("discovery")) run_discovery(arguments.seed, arguments.verbose);
   if (arguments.wants("hashing"))
     run_hashing(arguments.faults.value_or(kFairFabrics), arguments.seed, arguments.verbose);
+  if (arguments.wants("ports")) run_port_plans(arguments.nics, arguments.seed);
   if (arguments.wants("healthy")) {
     run_healthy(arguments.nics, arguments.hours, arguments.times_noise, arguments.seed,
                 arguments.verbose);

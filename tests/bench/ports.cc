@@ -139,9 +139,8 @@ void count_traces(Shape shape, uint32_t group, PortHash hash, uint64_t seed) {
       if (!map.want(paths[at])) continue;
       fabric.serve(map, from, to);
       mean += map.traces() / static_cast<double>(flows.size());
-      for (const PortChoice& choice : map.ports_for(paths[at])) {
-        found += choice.traced && fabric.true_path(from, to, choice.port) == paths[at] ? 1 : 0;
-      }
+      const std::vector<uint16_t> traced = map.ports_for(paths[at]);
+      found += !traced.empty() && fabric.true_path(from, to, traced[0]) == paths[at] ? 1 : 0;
     }
   }
   fmt::print("| {} | {} | {} | {:.1f} | {:.1f} | {} of {} |\n", name_of(shape), group,

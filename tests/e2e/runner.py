@@ -31,9 +31,8 @@ _SUITES = {
                        "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_reload"], jobs=2),
     "lab": Suite(["test_faults", "test_hosts", "test_cables", "test_lab_counters", "test_lab_jobs",
-                  "test_faint_faults", "test_start_up", "test_check_and_replay", "test_bad_packets",
-                  "test_lab_hashing",
-                  "test_lab_discovery", "test_lab_reload", "test_bed"], jobs=6),
+                  "test_lab_hashing", "test_faint_faults", "test_start_up", "test_check_and_replay",
+                  "test_bad_packets", "test_lab_discovery", "test_lab_reload", "test_bed"], jobs=6),
     "vm": Suite(["test_vm"], jobs=1),
     "soak": Suite(["test_soak"], jobs=1),
 }

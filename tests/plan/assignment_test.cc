@@ -136,7 +136,7 @@ TEST(PlanTraffic, ACollectiveIsRefusedWithTheReason) {
   EXPECT_THAT(why({.hosts = two, .nics = {"eth7"}}), HasSubstr("no cabled NIC named 'eth7'"));
   EXPECT_THAT(why({.hosts = two, .bytes = 0}), HasSubstr("a size must be from 1"));
   EXPECT_THAT(why({.hosts = two, .queue_pairs = 0}), HasSubstr("at least one queue pair"));
-  EXPECT_THAT(why({.hosts = two, .queue_pairs = ~0U}), HasSubstr("at most 1,048,576 flows"));
+  EXPECT_THAT(why({.hosts = two, .queue_pairs = ~0U}), HasSubstr("at most 65,536 flows"));
   EXPECT_EQ(why({.pattern = TrafficPattern::kAllToAll, .hosts = two}),
             "gpu-01:eth0 cannot reach gpu-02:eth1: no switches join leaf-0 to leaf-1");
 }

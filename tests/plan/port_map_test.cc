@@ -1,7 +1,6 @@
 #include "analyzer/plan/port_map.h"
 
 #include <algorithm>
-#include <set>
 
 #include <gmock/gmock.h>
 
@@ -37,13 +36,11 @@ struct TracedPairs {
     const Path wanted = any_path();
     for (size_t port = 0; port < count; ++port) EXPECT_TRUE(map.want(wanted));
     serve(map);
-    std::set<uint16_t> found;
-    for (const PortChoice& choice : map.ports_for(wanted, count)) {
-      EXPECT_TRUE(choice.traced && ports.contains(choice.port));
-      EXPECT_EQ(fabric.true_path(from, to, choice.port), wanted);
-      found.insert(choice.port);
+    for (const uint16_t port : map.ports_for(wanted)) {
+      EXPECT_TRUE(ports.contains(port));
+      EXPECT_EQ(fabric.true_path(from, to, port), wanted);
     }
-    EXPECT_EQ(found.size(), count);
+    EXPECT_GE(map.ports_for(wanted).size(), count);
     return map.traces();
   }
   void explore(uint32_t traces) {
@@ -97,24 +94,6 @@ TEST(PortMap, StartsWithOneExperimentForEachBit) {
   for (size_t bit = 0; bit < 14; ++bit) EXPECT_EQ(ports[bit + 1] ^ ports[0], 1 << bit);
   EXPECT_TRUE(map.next_traces(100).empty());
   EXPECT_FALSE(map.done());
-}
-
-TEST(PortMap, PredictionsAreFlaggedAndTrue) {
-  TracedPairs pairs(sim::Shape::kTwoTier, 8, PortHash::kCrc);
-  pairs.explore(40);
-  PortMap map = pairs.next_pair();
-  map.explore(1);
-  pairs.serve(map);
-  size_t traced = 0;
-  for (const Path& path : every_path(pairs.routes, pairs.from, pairs.to)) {
-    const std::vector<PortChoice> choices = map.ports_for(path, 10);
-    EXPECT_EQ(choices.size(), 10U);
-    for (const PortChoice& choice : choices) {
-      EXPECT_EQ(pairs.fabric.true_path(pairs.from, pairs.to, choice.port), path);
-      traced += choice.traced ? 1 : 0;
-    }
-  }
-  EXPECT_EQ(traced, 1U);
 }
 
 TEST(PortMap, PredictsNothingWhereLinearityFails) {
@@ -183,7 +162,7 @@ TEST(PortMap, UnderPolarizationTheReachablePathsCanBePlanned) {
   const JobFlows flows(4, {.from = pairs.from, .to = pairs.to, .candidates = map.paths()});
   const PathAssignment plan = assign_paths(pairs.routes, flows).value();
   EXPECT_EQ(plan.after.shared_links, 0U);
-  for (const Path& path : plan.paths) EXPECT_TRUE(map.ports_for(path).at(0).traced);
+  for (const Path& path : plan.paths) EXPECT_FALSE(map.ports_for(path).empty());
 }
 
 TEST(PortMap, APortThatMovesVoidsWhatWasKnown) {
@@ -193,7 +172,7 @@ TEST(PortMap, APortThatMovesVoidsWhatWasKnown) {
   map.record(61001, paths[0]);
   map.record(61002, paths[1]);
   map.record(61001, paths[0]);
-  EXPECT_THAT(map.ports_for(paths[1]), ::testing::ElementsAre(PortChoice{61002, true}));
+  EXPECT_THAT(map.ports_for(paths[1]), ::testing::ElementsAre(61002));
   map.record(61001, paths[2]);
   EXPECT_EQ(map.changes(), 1U);
   EXPECT_THAT(map.paths(), ::testing::ElementsAre(paths[2]));

@@ -84,7 +84,14 @@ TEST_F(BalanceOfFlows, IsUnevenWhereALinkIsNeverChosen) {
 
 TEST_F(BalanceOfFlows, IsNotUnevenForASilentSpine) {
   cluster.network.silent_switches = {*cluster.topology.find_device("spine-1")};
-  const auto group = uplinks_after(20s);
+  // The far leaf's answer names the link from that spine.
+  EXPECT_EQ(uplinks_after(20s).flow_verdict(), "fair");
+}
+
+TEST_F(BalanceOfFlows, IsNotUnevenWhereNoHopNamesALink) {
+  cluster.network.silent_switches = {*cluster.topology.find_device("spine-1"),
+                                     *cluster.topology.find_device("leaf-1")};
+  const auto group = uplinks_after(30s);
   EXPECT_EQ(group.flow_verdict(), "unnamed") << group.DebugString();
   EXPECT_FALSE(group.links(1).has_flows());
 }

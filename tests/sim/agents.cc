@@ -123,6 +123,8 @@ void Agents::hear_news() {
     const uint32_t host = machines_.host_of_device[index(*device)];
     if (!machines_.hosts[host].awake()) continue;
     fetch_plan(host);
+    for (const wire::Lookup& it : collector_.take_lookups(name))
+      tracers_.look_up(topology_.find_port(*device, it.port()).value(), it);
     for (const wire::Burst& burst : collector_.take_bursts(now(), name)) {
       const LiveFlow* flow = traffic_.burst(host, burst);
       if (flow == nullptr) continue;

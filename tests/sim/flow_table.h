@@ -37,8 +37,11 @@ struct LiveFlow {
   // Under spraying, one of the ways.
   std::array<Route, 2> routes;
 
+  static uint64_t tuple_of(PortId from, PortId to, uint16_t source_port) {
+    return mix(uint64_t{number(from)} << 32 | number(to), source_port);
+  }
   uint64_t tuple(size_t leg) const {
-    return mix(uint64_t{number(ports[leg])} << 32 | number(ports[1 - leg]), source_ports[leg]);
+    return tuple_of(ports[leg], ports[1 - leg], source_ports[leg]);
   }
 };
 

@@ -7,6 +7,8 @@
 #include <google/protobuf/arena.h>
 #include <spdlog/spdlog.h>
 
+#include "analyzer/port_plans/port_planning.h"
+
 namespace fabricscope::sim {
 namespace {
 
@@ -134,6 +136,14 @@ Duration Simulation::run_until(const std::function<bool()>& done, Duration limit
   const Time start = now();
   while (now() - start < limit && !done()) run_second();
   return now() - start;
+}
+
+Result<api::PortPlan> Simulation::plan_ports(const api::PortPlanRequest& request) {
+  const auto planning = analyzer::PortPlanning::start(engine_->evidence(), request);
+  FABRICSCOPE_TRY(planning);
+  engine_->run(*planning);
+  run_until([&] { return (*planning)->result().has_value(); }, (*planning)->length() + 2s);
+  return (*planning)->result().value_or(fail("the plan outlasted its time"));
 }
 
 void Simulation::run_for(Duration duration) {

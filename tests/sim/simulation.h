@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/engine.h"
+#include "proto/port_plan.pb.h"
 #include "tests/sim/counters.h"
 #include "tests/sim/fabrics.h"
 #include "tests/sim/injector.h"
@@ -89,6 +90,15 @@ class Simulation {
 
   // What an operator's check would ask of the collector.
   void request(const wire::ProbeRequest& request) { collector_.request(now(), request); }
+
+  // Runs until the analyzer has its answer.
+  Result<api::PortPlan> plan_ports(const api::PortPlanRequest& request);
+  Result<> declare(const api::JobDeclaration& job) { return collector_.declare(now(), job); }
+  // The way that a job's packets would take now.
+  Route route(PortId from, PortId to, uint32_t source_port) {
+    return world_.routing.route(from, to,
+                                LiveFlow::tuple_of(from, to, static_cast<uint16_t>(source_port)));
+  }
 
   // What an agent would say of the jobs on its host, which are not modelled.
   void report_jobs(const wire::JobReport& report) { collector_.ingest_jobs(now(), report); }

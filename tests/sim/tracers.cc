@@ -53,11 +53,29 @@ void Tracers::set_targets(uint32_t nic, const std::vector<Target>& targets, Dura
     traces.back().result = known->result;
     traces.back().asked = true;
   }
+  for (const Trace& it : tracer.traces) {
+    if (it.target.source_port != 0) traces.push_back(it);
+  }
   tracer.traces = std::move(traces);
   std::erase_if(tracer.under_way, [&](const Progress& it) {
-    return std::find(targets.begin(), targets.end(), it.target) == targets.end();
+    return it.target.source_port == 0 &&
+           std::find(targets.begin(), targets.end(), it.target) == targets.end();
   });
   wakeups_[nic] = tracer.next_send;
+}
+
+void Tracers::look_up(PortId from, const wire::Lookup& lookup) {
+  const PortId peer =
+      topology_.find_address(IpAddress::from_bytes(lookup.peer().address()).value()).value();
+  const uint32_t nic = machines_.nic_of_port[index(from)];
+  tracers_[nic].traces.push_back(
+      {.target = {.flow = lookup.id(),
+                  .slot = number(peer),
+                  .switches = static_cast<uint8_t>(lookup.switches()),
+                  .source_port = static_cast<uint16_t>(lookup.source_port())},
+       .due = traffic_.now(),
+       .asked = true});
+  wakeups_[nic] = tracers_[nic].next_send;
 }
 
 void Tracers::forget(uint32_t nic) {
@@ -69,7 +87,8 @@ void Tracers::forget(uint32_t nic) {
 
 void Tracers::retrace(uint32_t nic, uint32_t slot) {
   for (Trace& trace : tracers_[nic].traces) {
-    if (trace.target.slot != slot || trace.due == Time::max()) continue;
+    if (trace.target.slot != slot || trace.target.source_port != 0 || trace.due == Time::max())
+      continue;
     trace.lossy = true;
     trace.due = std::min(trace.due, std::max(traffic_.now(), trace.finished_at + kRetraceAfter));
     wakeups_[nic] = std::min(wakeups_[nic], std::max(trace.due, tracers_[nic].next_send));
@@ -127,11 +146,20 @@ Time Tracers::act(uint32_t nic, Time now) {
 // Returns the port that answers.
 uint32_t Tracers::send(uint32_t nic, const Progress& progress, Time now) {
   const Nic& sender = machines_.nics[nic];
-  const LiveFlow& flow = traffic_.flows()[progress.target.slot];
-  const Route route = traffic_.next_route(flow, progress.target.leg);
+  const Target& target = progress.target;
+  Packet packet{now, 0, kTraceBytes, kTrafficClass};
+  Route route;
+  if (target.source_port != 0) {
+    packet.tuple = LiveFlow::tuple_of(sender.port, PortId{target.slot}, target.source_port);
+    route = routing_.route(sender.port, PortId{target.slot}, packet.tuple);
+  } else {
+    const LiveFlow& flow = traffic_.flows()[target.slot];
+    packet.tuple = flow.tuple(target.leg);
+    packet.traffic_class = flow.traffic_class;
+    route = traffic_.next_route(flow, target.leg);
+  }
   const size_t links = progress.known + 1U;
   if (sender.no_route > 0 || links > route.length - (route.arrives ? 1U : 0U)) return kNoReply;
-  Packet packet{now, flow.tuple(progress.target.leg), kTraceBytes, flow.traffic_class};
   if (!links_.carry(route, links, packet)) return kNoReply;
 
   const PortId ingress = to_port(route.links[progress.known]);
@@ -155,6 +183,14 @@ void Tracers::finish(uint32_t nic, const Progress& progress, Time now) {
   Tracer& tracer = tracers_[nic];
   Trace& trace = *std::find_if(tracer.traces.begin(), tracer.traces.end(),
                                [&](const Trace& it) { return it.target == progress.target; });
+  const uint32_t host = machines_.nics[nic].host;
+  Host& owner = machines_.hosts[host];
+  if (progress.target.source_port != 0) {
+    write(owner, progress, false);
+    machines_.clocks[host].has_news = true;
+    tracer.traces.erase(tracer.traces.begin() + (&trace - tracer.traces.data()));
+    return;
+  }
   uint64_t digest = 0;
   bool complete = true;
   for (size_t hop = 0; hop < progress.known; ++hop) {
@@ -166,8 +202,6 @@ void Tracers::finish(uint32_t nic, const Progress& progress, Time now) {
   trace.due = now + (complete ? dice_.between(kEarliestRefresh, kLatestRefresh)
                               : std::chrono::seconds(trace.retry_seconds));
 
-  const uint32_t host = machines_.nics[nic].host;
-  Host& owner = machines_.hosts[host];
   write(owner, progress, std::exchange(trace.finished_at, now) >= owner.period_start);
   const uint32_t before = std::exchange(trace.result, static_cast<uint32_t>(digest) | 1);
   if (before == 0) ++owner.first_traces;

@@ -25,6 +25,8 @@ class Tracers {
     uint32_t serial = 0;
     uint8_t leg = 0;
     uint8_t switches = 0;
+    // Only a lookup has one. It is traced once, and its `slot` is its peer's port.
+    uint16_t source_port = 0;
 
     bool operator==(const Target&) const = default;
   };
@@ -34,6 +36,7 @@ class Tracers {
 
   // Keeps what it knows of the targets that stay.
   void set_targets(uint32_t nic, const std::vector<Target>& targets, Duration interval);
+  void look_up(PortId from, const wire::Lookup& lookup);
   // The NIC has been opened anew, and knows no path.
   void forget(uint32_t nic);
   // Sends what is due from `from` up to the traffic's time.

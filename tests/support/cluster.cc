@@ -4,6 +4,7 @@
 
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
+#include "analyzer/port_plans/port_planning.h"
 
 namespace fabricscope::testing {
 namespace {
@@ -197,6 +198,7 @@ void Cluster::pass_on_news() {
     if (!host.agent || host.frozen || host.cut_off) continue;
     fetch_plan(host);
     host.agent->add_bursts(now_ + host.skew, collector_->take_bursts(now_, name));
+    host.agent->add_lookups(now_ + host.skew, collector_->take_lookups(name));
   }
 }
 
@@ -204,6 +206,14 @@ Duration Cluster::run_until(const std::function<bool()>& done, Duration limit) {
   const Time start = now_;
   while (now_ - start < limit && !(now_.time_since_epoch() % 1s == Duration() && done())) step();
   return now_ - start;
+}
+
+Result<api::PortPlan> Cluster::plan_ports(const api::PortPlanRequest& request) {
+  const auto planning = analyzer::PortPlanning::start(evidence(), request);
+  FABRICSCOPE_TRY(planning);
+  engine_->run(*planning);
+  run_until([&] { return (*planning)->result().has_value(); }, (*planning)->length() + 2s);
+  return (*planning)->result().value_or(fail("the plan outlasted its time"));
 }
 
 void Cluster::run_for(Duration duration) {

@@ -9,6 +9,7 @@
 #include "analyzer/engine.h"
 #include "collector/collector.h"
 #include "proto/jobs.pb.h"
+#include "proto/port_plan.pb.h"
 #include "tests/support/fabrics.h"
 #include "tests/support/network.h"
 #include "tests/support/scratch.h"
@@ -60,6 +61,9 @@ class Cluster {
   void survey(const wire::Survey& survey);
   // As if the analyzer had asked.
   void request(const wire::ProbeRequest& request);
+
+  // Runs until the analyzer has its answer.
+  Result<api::PortPlan> plan_ports(const api::PortPlanRequest& request);
 
   // Hosts may be a Slurm host list.
   void declare_job(const std::string& id, const std::string& hosts, bool ended = false);

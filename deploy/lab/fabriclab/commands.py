@@ -16,6 +16,7 @@ from .faults import Fault
 from .lab import SERVER_NODE, Lab
 from .sandbox import inside
 from .spec import Spec
+from .streams import JOB, Stream
 
 _VM_COMMAND_TIMEOUT_S = 3600
 
@@ -171,6 +172,23 @@ def start_job(options: Namespace) -> int:
     for rank, host in enumerate(lab.fabric.hosts):
         path = "" if lab.spec.ipv6 else f", and sends over {' '.join(map(str, lab.job.path(rank)))}"
         print(f"Rank {rank} is on {host}{path}")
+    return 0
+
+
+def start_streams(options: Namespace) -> int:
+    streams = [Stream.parse(it) for it in options.flows]
+    lab = _attach(options)
+    lab.streams.start(streams)
+    print(f"The job {JOB} is running.")
+    for it in streams:
+        links = " ".join(map(str, lab.streams.path(it))) or "one switch"
+        print(f"{it.src} sends to {it.dst} over {links}")
+    return 0
+
+
+def stop_streams(options: Namespace) -> int:
+    _attach(options).streams.stop()
+    print(f"The job {JOB} has ended.")
     return 0
 
 

@@ -87,16 +87,9 @@ class Job:
         if self._fabric.spec.ipv6:
             raise UsageError("Linux hashes an IPv6 packet otherwise than a question about it")
         nics = self._nics()
-        source, target = nics[rank].source, nics[(rank + 1) % len(nics)].source
-        links = [nics[rank]]
-        while (port := links[-1].target).device in self._fabric.switch_tiers:
-            route, = json.loads(self._sandbox.check(port.device, [
-                "ip", "-json", "route", "get", target.address, "from", source.address,
-                "iif", port.interface, "ipproto", "tcp", "sport", str(ring.PORT + 1),
-                "dport", str(ring.PORT)]))
-            links += [link for link in self._fabric.links_from(port.device)
-                      if link.source.interface == route["dev"]]
-        return links
+        return hashed_path(self._fabric, self._sandbox, nics[rank],
+                           nics[(rank + 1) % len(nics)].source.address,
+                           ("tcp", ring.PORT + 1, ring.PORT))
 
     def _nics(self) -> list[Link]:
         return [self._fabric.links_from(host)[0] for host in self._fabric.hosts]
@@ -115,6 +108,21 @@ class Job:
         self._require_running()
         if not 0 <= rank < len(self._fabric.hosts):
             raise UsageError(f"the rank is {rank}; use 0 to {len(self._fabric.hosts) - 1}")
+
+
+def hashed_path(fabric: Fabric, sandbox: Sandbox, first: Link, target: str,
+                header: tuple[str, int, int]) -> list[Link]:
+    """The links that a protocol, source port and destination port take, by asking each switch."""
+    protocol, source_port, target_port = header
+    links = [first]
+    while (port := links[-1].target).device in fabric.switch_tiers:
+        route, = json.loads(sandbox.check(port.device, [
+            "ip", "-json", "route", "get", target, "from", first.source.address,
+            "iif", port.interface, "ipproto", protocol, "sport", str(source_port),
+            "dport", str(target_port)]))
+        links += [link for link in fabric.links_from(port.device)
+                  if link.source.interface == route["dev"]]
+    return links
 
 
 def _name(rank: int) -> str:

@@ -18,6 +18,7 @@ from .job import Job
 from .network import Network
 from .sandbox import Outcome, Sandbox
 from .spec import Spec
+from .streams import Streams
 from .supervisor import DIRECTORY
 from .throttle import Throttles
 
@@ -51,6 +52,7 @@ class Lab:
         self.throttles = Throttles(self.fabric, self.congestion, self.sandbox)
         self.daemons = Daemons(self.fabric, self.network, self.sandbox)
         self.job = Job(self.fabric, self.daemons, self.sandbox)
+        self.streams = Streams(self.fabric, self.daemons, self.sandbox)
 
     @staticmethod
     @contextmanager

@@ -122,6 +122,14 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
 
     summary = "run a ring all-reduce across the hosts, and disturb it"
     _add_job_actions(subparsers.add_parser("job", help=summary, description=summary))
+    summary = "send flows from chosen source ports, as a job"
+    actions = subparsers.add_parser("streams", help=summary, description=summary).add_subparsers(
+        dest="action", required=True, metavar="ACTION")
+    command = actions.add_parser("start", help="start these flows, in place of any others")
+    command.add_argument("flows", nargs="+", metavar="SRC,DST,PORT",
+                         help="as in gpu-01:eth0,gpu-03:eth0,61000")
+    command.set_defaults(handler=commands.start_streams)
+    actions.add_parser("stop", help="end them").set_defaults(handler=commands.stop_streams)
 
     command = add("agent", commands.control, "start, stop or disturb a host's agent or a poller")
     command.add_argument("action", choices=_ACTIONS)
