@@ -46,10 +46,10 @@ std::optional<SharedBytes> count_shared_bytes(const Evidence& evidence, const Ri
     const auto sent = LinkCounters(evidence, link_from(nic)).gbps(window);
     if (!sent) return std::nullopt;
     bytes.senders_gbps += *sent;
-    busiest = std::max(busiest, *sent / assumed_gbps(evidence, link_from(nic)));
+    busiest = std::max(busiest, *sent / rivalry.speed_gbps(evidence, link_from(nic)));
   }
   if (busiest > 0)
-    bytes.over_any_sender = *carried / assumed_gbps(evidence, rivalry.link) / busiest;
+    bytes.over_any_sender = *carried / rivalry.speed_gbps(evidence, rivalry.link) / busiest;
   return bytes;
 }
 
@@ -158,22 +158,22 @@ bool FlowCollisions::retell(const Evidence& evidence, const Rivalry& rivalry,
   if (sharing < 2 || rivalry.rivals.size() < 2 ||
       static_cast<double>(rivalry.untraced) > options_.most_untraced * flows)
     return false;
-  const double speed = assumed_gbps(evidence, rivalry.link);
+  const double speed = rivalry.speed_gbps(evidence, rivalry.link);
   double capacity = 0;
-  for (const LinkId it : rivalry.rivals) capacity += assumed_gbps(evidence, it);
+  for (const LinkId it : rivalry.rivals) capacity += rivalry.speed_gbps(evidence, it);
   const auto bytes = count_shared_bytes(evidence, rivalry,
                                         {evidence.now() - options_.counted_over, evidence.now()});
   if (bytes && (bytes->over_any_sender < options_.least_overload ||
                 bytes->link_gbps > options_.most_over_senders * bytes->senders_gbps))
     return false;
-  double overload = demand_gbps(evidence, running_, rivalry.on_link) / speed;
+  double overload = rivalry.demand_gbps(evidence, running_, rivalry.on_link) / speed;
   if (!are_all_declared(rivalry.on_link)) {
     // Half of them carry nothing, and the rest twice their share. Only counters tell how many do.
     if (!bytes) return false;
     overload = std::min(2 * overload, bytes->over_any_sender);
   }
   const double delay =
-      overload / std::max(1.0, demand_gbps(evidence, running_, rivalry.flows) / capacity);
+      overload / std::max(1.0, rivalry.demand_gbps(evidence, running_, rivalry.flows) / capacity);
   if (delay < options_.least_overload) return false;
 
   const double chance = chance_of_at_least(sharing, flows, speed / capacity);

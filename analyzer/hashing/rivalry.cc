@@ -85,6 +85,8 @@ std::optional<Rivalry> Rivalry::at(const Evidence& evidence, const RunningFlows&
   Rivalry rivalry{.link = link, .candidates = flows_that_may_take(routes, running, link)};
   if (rivalry.candidates.empty()) return std::nullopt;
   const Header& any = rivalry.candidates.front().header;
+  rivalry.usual_gbps =
+      LinkCounters(evidence, link_from(any.src)).speed_gbps().value_or(kUnknownGbps);
   auto leaving = ways_at(routes, out, any, topology.from_device(link), true);
   auto arriving = ways_at(routes, out, any, topology.to_device(link), false);
   const bool leaves = leaving.size() >= arriving.size();
@@ -109,22 +111,22 @@ std::optional<Rivalry> Rivalry::at(const Evidence& evidence, const RunningFlows&
   return rivalry;
 }
 
-double demand_gbps(const Evidence& evidence, const RunningFlows& running,
-                   std::span<const RunningFlow> flows) {
+double Rivalry::demand_gbps(const Evidence& evidence, const RunningFlows& running,
+                            std::span<const RunningFlow> some) const {
   double sent = 0;
   std::set<PortId> receivers;
-  for (const RunningFlow& it : flows) {
-    sent += assumed_gbps(evidence, link_from(it.header.src)) /
+  for (const RunningFlow& it : some) {
+    sent += speed_gbps(evidence, link_from(it.header.src)) /
             static_cast<double>(running.from(it.header.src).size());
     receivers.insert(it.header.dst);
   }
   double received = 0;
-  for (const PortId nic : receivers) received += assumed_gbps(evidence, link_into(nic));
+  for (const PortId nic : receivers) received += speed_gbps(evidence, link_into(nic));
   return std::min(sent, received);
 }
 
-double assumed_gbps(const Evidence& evidence, LinkId link) {
-  return LinkCounters(evidence, link).speed_gbps().value_or(kUnknownGbps);
+double Rivalry::speed_gbps(const Evidence& evidence, LinkId any) const {
+  return LinkCounters(evidence, any).speed_gbps().value_or(usual_gbps);
 }
 
 }  // namespace fabricscope::analyzer

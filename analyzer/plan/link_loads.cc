@@ -9,10 +9,16 @@ namespace {
 // Where no speed is known, all links are alike and the figure only scales the loads.
 constexpr double kAssumedSpeedGbps = 400;
 
-double median_speed_gbps(const Topology& topology) {
+double median_speed_gbps(const Topology& topology, const FabricConditions& conditions) {
   std::vector<double> speeds;
   for (uint32_t port = 0; port < topology.link_count(); port += 2) {
-    if (const auto speed = topology.speed_gbps(PortId{port})) speeds.push_back(*speed);
+    const auto given = conditions.speeds_gbps.find(LinkId{port});
+    const auto speed = topology.speed_gbps(PortId{port});
+    if (given != conditions.speeds_gbps.end() && given->second > 0) {
+      speeds.push_back(given->second);
+    } else if (speed) {
+      speeds.push_back(*speed);
+    }
   }
   if (speeds.empty()) return kAssumedSpeedGbps;
   const auto middle = speeds.begin() + std::ssize(speeds) / 2;
@@ -60,7 +66,7 @@ Result<LinkLoads> LinkLoads::make(const Topology& topology, const FabricConditio
   }
   LinkLoads loads;
   loads.links_.reserve(topology.link_count());
-  const double usual_gbps = median_speed_gbps(topology);
+  const double usual_gbps = median_speed_gbps(topology, conditions);
   for (uint32_t id = 0; id < topology.link_count(); ++id) {
     const auto given = conditions.speeds_gbps.find(LinkId{id});
     const double gbps = given != conditions.speeds_gbps.end()

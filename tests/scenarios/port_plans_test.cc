@@ -53,7 +53,8 @@ TEST_F(PortPlans, GiveEachFlowALinkOfItsOwnAndAimWhereTheHashIsLinear) {
   EXPECT_EQ(most_on_a_trunk(flows_by_trunk(sim, searched.flows())), 1);
   EXPECT_GT(searched.before().most_flows(), 1U);
   EXPECT_EQ(searched.linear_groups(), 0U);
-  EXPECT_THAT(cli::render_port_plan(searched), HasSubstr("sooner than with random ports"));
+  EXPECT_THAT(cli::render_port_plan(searched),
+              ::testing::ContainsRegex("Before, by chance +[2-4] .*After +1 +0 "));
 
   set_hashes(sim, switches_of(sim.topology()), {.is_crc = true, .seed = 7}, true);
   const api::PortPlan aimed = plan(across_the_fabric(sim.topology()));

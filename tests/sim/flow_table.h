@@ -37,8 +37,9 @@ struct LiveFlow {
   // Under spraying, one of the ways.
   std::array<Route, 2> routes;
 
+  // The port keeps its bits, so that a CRC is linear in them.
   static uint64_t tuple_of(PortId from, PortId to, uint16_t source_port) {
-    return mix(uint64_t{number(from)} << 32 | number(to), source_port);
+    return mix(uint64_t{number(from)} << 32 | number(to)) ^ source_port;
   }
   uint64_t tuple(size_t leg) const {
     return tuple_of(ports[leg], ports[1 - leg], source_ports[leg]);

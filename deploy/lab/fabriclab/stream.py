@@ -20,6 +20,8 @@ _PAYLOAD_BYTES = 4000
 _MESSAGE_PACKETS = 256
 _WINDOW_PACKETS = 8
 _RESEND_AFTER_S = 2
+# About 20 Mb/s at most, which leaves the CPU to the daemons.
+_PACKET_S = 0.0016
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def send(settings: Settings) -> None:
         sent = arrived = 0
         while arrived < _MESSAGE_PACKETS and time.monotonic() < end:
             while sent < min(_MESSAGE_PACKETS, arrived + _WINDOW_PACKETS):
+                time.sleep(max(0, began + sent * _PACKET_S - time.monotonic()))
                 wire.sendto(packet, (settings.target, 0))
                 sent += 1
             try:

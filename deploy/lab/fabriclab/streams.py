@@ -22,7 +22,7 @@ delete table ip streams
 table ip streams {{
   chain arriving {{
     type filter hook prerouting priority raw
-    ip dscp {stream.DSCP} udp dport set {stream.RECEIVER_PORT}
+    ip dscp {stream.DSCP} udp dport set {stream.RECEIVER_PORT} udp checksum set 0
   }}
 }}
 """
