@@ -403,7 +403,9 @@ Result<api::Balance> describe_balance(const Evidence& evidence,
   }
   balance.set_window_seconds(static_cast<uint32_t>(kBalanceWindow / 1s));
   const auto incidents = add_polarizations(topology, open, only, balance);
-  const LinksOutOfUse out = find_links_out_of_use(evidence);
+  StarvingSwitches starving;
+  for (const api::Incident& it : open) add_starving_switches(topology, it, starving);
+  const LinksOutOfUse out = find_links_out_of_use(evidence, starving);
   std::vector<LinkId> unusable;
   unusable.reserve(out.size());
   for (const auto& [link, state] : out) unusable.push_back(link);

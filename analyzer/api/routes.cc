@@ -133,16 +133,6 @@ http::Response list_jobs(const Sources& sources, const http::Request& request) {
   return reply(sources, request, std::move(listed));
 }
 
-// An array's task knows itself by a number that is not its id.
-std::string id_of_job(const JobBook& book, const std::string& name) {
-  if (book.jobs().contains(name)) return name;
-  for (const auto& [id, job] : book.jobs()) {
-    const auto& aliases = job.declared.aliases();
-    if (std::find(aliases.begin(), aliases.end(), name) != aliases.end()) return id;
-  }
-  return name;
-}
-
 Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::string& id,
                                              std::optional<Time> at) {
   const auto incidents = find_incidents(sources, "all", "");
@@ -165,7 +155,7 @@ Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::
 
 http::Response show_job(const Sources& sources, const http::Request& request) {
   const std::string id =
-      id_of_job(sources.engine.evidence().jobs(), request.path.substr(kJobPath.size()));
+      sources.engine.evidence().jobs().id_of(request.path.substr(kJobPath.size()));
   std::optional<Time> at;
   if (const std::string text = request.parameter("at"); !text.empty()) {
     const auto time = parse_time(text, wall_time());

@@ -29,11 +29,15 @@ Result<> read_flow_sheet(const import::Document& document, api::PortPlanRequest&
     return std::ranges::count(keys, "src") > 0 && std::ranges::count(keys, "dst") > 0;
   });
   if (!table) return fail("{}: no line has the headings src and dst", document.name);
-  std::map<std::string_view, std::optional<size_t>> columns;
-  for (const char* key : {"src", "dst", "bytes", "queuepairs", "sourceport"}) {
-    const auto column = table->column({key});
+  std::map<std::string, std::optional<size_t>> columns;
+  for (const CsvTable::Keys& keys : {CsvTable::Keys{"src"},
+                                     {"dst"},
+                                     CsvTable::Keys{"bytes", "size"},
+                                     CsvTable::Keys{"queuepairs", "qps"},
+                                     {"sourceport", "srcport", "sport", "port"}}) {
+    const auto column = table->column(keys);
     FABRICSCOPE_TRY(column);
-    columns[key] = *column;
+    columns[std::string(keys.front())] = *column;
   }
   for (;;) {
     const auto more = table->next_row();

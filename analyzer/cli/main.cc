@@ -3,6 +3,7 @@
 
 #include "analyzer/cli/commands.h"
 #include "analyzer/cli/output.h"
+#include "analyzer/plan/traffic.h"
 #include "common/base/version.h"
 #include "common/daemon/settings.h"
 
@@ -169,7 +170,7 @@ void add_plan_commands(CLI::App& parent, Arguments& arguments, Actions& actions)
       ->needs(hosts);
   command.add_option("--bytes", plan.bytes, "The buffer of each NIC (1GiB)")
       ->transform(CLI::AsSizeValue(true))
-      ->check(CLI::PositiveNumber)
+      ->check(CLI::Range(uint64_t{1}, kMostFlowBytes / 2))
       ->needs(hosts);
   command.add_option("--queue-pairs", plan.queue_pairs, "Of each connection (1)")
       ->check(CLI::Range(1U, kMostQueuePairs))

@@ -1,5 +1,7 @@
 #include "analyzer/cli/render_plan.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "analyzer/cli/table.h"
@@ -42,8 +44,10 @@ std::string planned_flows_text(const api::PortPlan& plan) {
 }  // namespace
 
 std::string render_port_plan(const api::PortPlan& plan) {
-  std::string method = fmt::format("Each port was traced along its path. It took {} in {} s",
-                                   count_of(plan.traces(), "trace"), plan.seconds());
+  const bool has_ports = std::ranges::any_of(plan.flows(), &api::PlannedFlow::has_source_port);
+  std::string method =
+      fmt::format("{}It took {} in {} s", has_ports ? "Each port was traced along its path. " : "",
+                  count_of(plan.traces(), "trace"), plan.seconds());
   if (plan.linear_groups() > 0)
     method += fmt::format(", aimed by the linear hash of {} of links",
                           count_of(plan.linear_groups(), "group"));

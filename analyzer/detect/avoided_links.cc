@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyzer/detect/hash_polarization.h"
 #include "common/fabric/provisional.h"
 
 namespace fabricscope::analyzer {
@@ -51,9 +52,21 @@ bool may_be_crossed_unseen(const Evidence& evidence, const AvoidedLink& avoided,
 
 }  // namespace
 
-LinksOutOfUse find_links_out_of_use(const Evidence& evidence) {
+void add_starving_switches(const Topology& topology, const api::Incident& incident,
+                           StarvingSwitches& starving) {
+  if (incident.kind() != HashPolarizationDetector::kName) return;
+  for (const api::Suspect& it : incident.suspects()) {
+    const auto device = topology.find_device(it.name());
+    if (device && std::ranges::none_of(topology.device(*device).ports,
+                                       [&](PortId port) { return topology.is_nic(far_end(port)); }))
+      starving.insert(*device);
+  }
+}
+
+LinksOutOfUse find_links_out_of_use(const Evidence& evidence, const StarvingSwitches& starving) {
   LinksOutOfUse out;
-  for (const AvoidedLink& it : find_avoided_links(evidence, kDrainedNats)) out[it.link] = "drained";
+  for (const AvoidedLink& it : find_avoided_links(evidence, starving, kDrainedNats))
+    out[it.link] = "drained";
   for (const PortId port : evidence.ports().down()) {
     const PortHistory* own = evidence.ports().current(port);
     const PortHistory* far = evidence.ports().current(far_end(port));
@@ -73,11 +86,13 @@ bool is_traced_since(const Evidence& evidence, LinkId link, Time since) {
   });
 }
 
-std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence, double margin) {
+std::vector<AvoidedLink> find_avoided_links(const Evidence& evidence,
+                                            const StarvingSwitches& starving, double margin) {
   const Topology& topology = evidence.topology();
   const Routes& routes = evidence.routes();
   std::map<DeviceId, std::vector<AvoidedLink>> empty;
   for (const auto& [link, since] : evidence.links().vacated()) {
+    if (starving.contains(topology.from_device(link))) continue;
     // Legs leave a stand-in's link when they are understood better, not when it fails.
     if (!joins_stand_in(topology, from_port(link)) && !is_traced_since(evidence, link, Time()))
       empty[topology.from_device(link)].push_back({link, since});

@@ -131,7 +131,8 @@ std::vector<Rivalry> FlowCollisions::rivalries_at(const Evidence& evidence,
   for (const LinkId link : queued_trunks(evidence.topology(), incident)) {
     if (std::exchange(updated_at_, evidence.now()) != evidence.now()) {
       running_.update(evidence);
-      out_ = find_links_out_of_use(evidence);
+      // No port reaches a link that polarization starves, so it is no rival either.
+      out_ = find_links_out_of_use(evidence, {});
       links_examined_ = 0;
     }
     if (++links_examined_ > options_.most_links) break;
@@ -163,7 +164,8 @@ bool FlowCollisions::retell(const Evidence& evidence, const Rivalry& rivalry,
   for (const LinkId it : rivalry.rivals) capacity += rivalry.speed_gbps(evidence, it);
   const auto bytes = count_shared_bytes(evidence, rivalry,
                                         {evidence.now() - options_.counted_over, evidence.now()});
-  if (bytes && (bytes->over_any_sender < options_.least_overload ||
+  if (bytes && (bytes->link_gbps < options_.least_load * speed ||
+                bytes->over_any_sender < options_.least_overload ||
                 bytes->link_gbps > options_.most_over_senders * bytes->senders_gbps))
     return false;
   double overload = rivalry.demand_gbps(evidence, running_, rivalry.on_link) / speed;
@@ -199,7 +201,7 @@ void FlowCollisions::ask(const Evidence& evidence, std::span<const stored::Track
       asked_at_ = evidence.now();
       for (const RunningFlow& flow : rivalry.candidates) {
         const LookedUp* traced = evidence.lookups().of_a_job(flow.header);
-        if (wanted.size() < options_.most_lookups &&
+        if (flow.header.port != 0 && wanted.size() < options_.most_lookups &&
             (traced == nullptr || evidence.now() - traced->at >= options_.retrace_after))
           wanted.insert(flow.header);
       }

@@ -12,6 +12,8 @@ struct FlowCollisionOptions {
   double most_untraced = 0.1;  // of the flows that could take it
   // With more than this many times the bytes of its flows' senders, the queue is somebody else's.
   double most_over_senders = 1.25;
+  // Of its speed. Jobs send in bursts, but a link that queues with less is itself at fault.
+  double least_load = 0.05;
   // Below this chance for the whole group, a fair hash does not explain it.
   double least_chance = 1e-3;
   Duration counted_over = 60s;

@@ -4,7 +4,6 @@
 
 #include "analyzer/counters/link_counters.h"
 #include "analyzer/counters/port_outages.h"
-#include "analyzer/detect/avoided_links.h"
 #include "analyzer/detect/cable_signs.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -27,6 +26,16 @@ bool is_traced_through(const Evidence& evidence, DeviceId device, Time since) {
   return std::any_of(ports.begin(), ports.end(), [&](PortId port) {
     return is_traced_since(evidence, link_into(port), since);
   });
+}
+
+// Whether a leg has since taken another cable between the same two switches.
+bool is_bypassed_beside(const Evidence& evidence, const AvoidedLink& avoided) {
+  const Topology& topology = evidence.topology();
+  return std::ranges::any_of(
+      topology.device(topology.from_device(avoided.link)).ports, [&](PortId port) {
+        return topology.to_device(link_from(port)) == topology.to_device(avoided.link) &&
+               is_traced_since(evidence, link_from(port), avoided.since);
+      });
 }
 
 struct Group {
@@ -236,7 +245,7 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
                                      std::vector<Finding>& findings) const {
   const Topology& topology = evidence.topology();
   std::map<DeviceId, std::vector<AvoidedLink>> by_far_end;
-  for (const AvoidedLink& it : find_avoided_links(evidence, options_.avoidance_margin)) {
+  for (const AvoidedLink& it : find_avoided_links(evidence, starving_, options_.avoidance_margin)) {
     by_far_end[topology.to_device(it.link)].push_back(it);
   }
   const auto add = [&](const Component& suspect, std::span<const AvoidedLink> links,
@@ -248,12 +257,14 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
   for (const auto& [device, links] : by_far_end) {
     std::set<DeviceId> neighbours;
     Time since = Time::max();
+    bool is_reached = false;
     for (const AvoidedLink& it : links) {
+      is_reached |= is_bypassed_beside(evidence, it);
       neighbours.insert(topology.from_device(it.link));
       since = std::min(since, it.since);
     }
     const bool alive = is_traced_through(evidence, device, since + kTraceLag);
-    if (!alive && neighbours.size() > 1) {
+    if (!alive && !is_reached && neighbours.size() > 1) {
       add(Component::device(topology, device), links, options_.confirm_switch_for);
       continue;
     }
@@ -274,10 +285,14 @@ void LinkStateDetector::find_detours(const Evidence& evidence,
   }
 }
 
-void LinkStateDetector::recall(const Evidence& /*evidence*/, const Memory& memory) {
+void LinkStateDetector::recall(const Evidence& evidence, const Memory& memory) {
+  starving_.clear();
   down_cables_.clear();
   down_with_device_.clear();
   for (const stored::Tracked& it : memory.tracked) {
+    const size_t before = starving_.size();
+    add_starving_switches(evidence.topology(), it.incident(), starving_);
+    if (starving_.size() > before) polarized_since_ = from_micros(it.first_found_us());
     if (it.detector() != name() || it.incident().state() != "open") continue;
     down_with_device_.insert(it.covers().begin(), it.covers().end());
     down_cables_.insert(it.incident().suspects(0).name());
@@ -308,12 +323,27 @@ bool LinkStateDetector::revise(const Evidence& evidence, const stored::Tracked& 
   return (was != "packet_loss" && was != "corruption") || finding.description.severity() == "page";
 }
 
+// Whether traces alone raised it, and as a polarization began that could have emptied its links.
+bool LinkStateDetector::was_starved(const Topology& topology, const api::Incident& incident,
+                                    const Component& suspect) const {
+  if (!has_evidence(incident, "paths") || has_evidence(incident, "port") ||
+      from_timestamp(incident.opened_at()) < polarized_since_ - options_.polarization_lag)
+    return false;
+  return std::ranges::any_of(suspect.ports(topology), [&](PortId port) {
+    return starving_.contains(topology.owner(port)) ||
+           starving_.contains(topology.owner(far_end(port)));
+  });
+}
+
 std::optional<std::string> LinkStateDetector::recovered(const Evidence& evidence,
                                                         stored::Tracked& tracked) const {
   const Topology& topology = evidence.topology();
   const auto suspect = first_suspect(topology, tracked.incident());
   if (!suspect) return "its suspect is no longer in the topology";
   const Time last_seen = from_timestamp(tracked.incident().last_seen_at());
+  if (evidence.now() - last_seen >= options_.confirm_one_way_for &&
+      was_starved(topology, tracked.incident(), *suspect))
+    return "hash polarization explains why no flow takes it";
   // Routing keeps flows off a flapping cable, so some of its outages go unseen.
   const bool flapped = tracked.incident().kind() == "link_flap";
   const Duration up_for = flapped ? LinkHistory::kMemory : options_.up_for;

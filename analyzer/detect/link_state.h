@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/detect/avoided_links.h"
 #include "analyzer/detect/detector.h"
 
 namespace fabricscope::analyzer {
@@ -23,6 +24,8 @@ struct LinkStateOptions {
   double device_share = 0.8;
   // Half the flap memory, so that the downs of one flap fall into one incident.
   Duration up_for = 150s;
+  // In the largest fabrics, polarization is suspected this long after it has emptied a link.
+  Duration polarization_lag = 5min;
 };
 
 // link_down: a NIC has lost carrier; or a cable between switches is down by its ports' word, or
@@ -46,8 +49,12 @@ class LinkStateDetector : public Detector {
   void find_lost_carriers(const Evidence& evidence, std::vector<Finding>& findings) const;
   void add_ports_down(const Evidence& evidence, std::vector<Finding>& detours) const;
   void find_detours(const Evidence& evidence, std::vector<Finding>& findings) const;
+  bool was_starved(const Topology& topology, const api::Incident& incident,
+                   const Component& suspect) const;
 
   LinkStateOptions options_;
+  StarvingSwitches starving_;
+  Time polarized_since_;
   // The cables that open incidents have as down both ways, on their own or with their switch.
   std::set<std::string> down_cables_;
   std::set<std::string> down_with_device_;

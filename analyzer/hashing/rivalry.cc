@@ -54,7 +54,7 @@ std::vector<RunningFlow> flows_that_may_take(const Routes& routes, const Running
     for (const PortId port : routes.topology().device(leaf).ports) {
       const PortId nic = far_end(port);
       for (const RunningFlow& it : are_senders ? running.from(nic) : running.to(nic)) {
-        if (it.header.port != 0 && may_take(routes, it.header, link)) flows.push_back(it);
+        if (may_take(routes, it.header, link)) flows.push_back(it);
       }
     }
   }

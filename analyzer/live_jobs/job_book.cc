@@ -430,6 +430,15 @@ void JobBook::withhold_health(const std::string& id, const std::string& why) con
   keeper_->withhold_health(id, why);
 }
 
+std::string JobBook::id_of(const std::string& name) const {
+  if (jobs_.contains(name)) return name;
+  for (const auto& [id, job] : jobs_) {
+    const auto& aliases = job.declared.aliases();
+    if (std::find(aliases.begin(), aliases.end(), name) != aliases.end()) return id;
+  }
+  return name;
+}
+
 std::vector<std::string> JobBook::warnings() const { return keeper_->warnings(); }
 
 }  // namespace fabricscope::analyzer

@@ -22,6 +22,8 @@ class JobBook {
   void apply(const wire::Record& record, const Topology& topology);
 
   const std::map<std::string, LiveJob>& jobs() const { return jobs_; }  // by id
+  // An array's task knows itself by a number that is not its id. Any other name is left as it is.
+  std::string id_of(const std::string& name) const;
   // What keeps jobs from being followed: failing sources, and signals that belong to no job.
   std::vector<std::string> warnings() const;
   // Until the next tick, calls neither the job healthy nor its transfers usual. An open incident

@@ -140,11 +140,15 @@ class WayChooser {
     return summary;
   }
 
-  // The median of a few draws for the crossings with no way in `known`.
+  // The median of some draws for the crossings with no way in `known`. The more crossings there
+  // are, the less draws differ.
   LoadSummary hashed_summary(const ChosenWays& known, const ChosenWays& planned) const {
     constexpr int kTriesPastDeadEnds = 16;
     std::mt19937_64 dice(known.size());
-    std::array<LoadSummary, 3> draws;
+    constexpr size_t kDrawnWays = 8192;
+    // Each draw also costs a pass over the links.
+    const size_t size = std::max<size_t>({known.size(), link_count_ / 64, 1});
+    std::vector<LoadSummary> draws(std::clamp<size_t>(kDrawnWays / size, 3, 101) | 1);
     for (LoadSummary& draw : draws) {
       ChosenWays ways = known;
       for (size_t at = 0; at < ways.size(); ++at) {
@@ -156,7 +160,7 @@ class WayChooser {
       draw = summary(ways);
     }
     std::ranges::sort(draws, {}, &LoadSummary::peak_seconds);
-    return draws[1];
+    return draws[draws.size() / 2];
   }
 
  private:

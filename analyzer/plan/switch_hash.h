@@ -21,6 +21,7 @@ class SwitchHash {
   // A port that takes the link, from which a pair that is seen to take it gets its shift.
   std::optional<uint16_t> example(LinkId link) const;
   bool is_blank() const { return examples_.empty(); }
+  size_t links_seen() const { return examples_.size(); }
   // One trace that contradicts the guess refutes it for good.
   void observe(uint16_t port, LinkId link);
 

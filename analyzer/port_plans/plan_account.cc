@@ -18,14 +18,19 @@ void describe_planned_load(const Topology& topology, const LoadSummary& load,
 }
 
 // The NICs set the pace where no link is busier.
-std::string planned_gain_text(const PlanOutcome& outcome) {
+std::string planned_gain_text(const PlanOutcome& outcome, bool is_confined) {
   const PathAssignment& wanted = outcome.wanted;
   const double before = std::max(wanted.before.peak_seconds, wanted.nic_seconds);
   const double after = std::max(outcome.reached.after.peak_seconds, wanted.nic_seconds);
-  const char* than = wanted.before_is_estimate ? "with random ports" : "with their present ports";
+  const char* than =
+      wanted.before_is_estimate ? "is usual with random ports" : "with their present ports";
   if (is_lighter(after, before))
     return fmt::format("The flows should finish {} sooner than {}.",
                        format_percent(1 - after / before), than);
+  if (is_lighter(before, after))
+    return fmt::format("The flows will finish {} later than {}{}.",
+                       format_percent(after / before - 1), than,
+                       is_confined ? ", unless the incidents slow them more" : "");
   return fmt::format("The flows should finish no sooner than {}.", than);
 }
 
@@ -76,11 +81,14 @@ void sum_up_plan(const Topology& topology, const PlanOutcome& outcome, api::Port
   describe_planned_load(topology, wanted.before, *plan.mutable_before());
   describe_planned_load(topology, outcome.reached.after, *plan.mutable_after());
   plan.set_before_is_estimate(wanted.before_is_estimate);
+  if (wanted.before_is_estimate) plan.mutable_before()->clear_busiest_link();
   plan.set_bound_seconds(round_to_digits(wanted.bound_seconds, 6));
   plan.set_nic_seconds(round_to_digits(wanted.nic_seconds, 6));
   add_plan_warnings(outcome, plan);
 
   const std::string flows = count_of(plan.flows_size(), "flow");
+  const bool is_confined = !plan.avoided_incidents().empty();
+  const std::string gain = planned_gain_text(outcome, is_confined);
   const auto portless = static_cast<size_t>(
       std::count_if(plan.flows().begin(), plan.flows().end(),
                     [](const api::PlannedFlow& it) { return it.state() == kNoPort; }));
@@ -92,12 +100,12 @@ void sum_up_plan(const Topology& topology, const PlanOutcome& outcome, api::Port
                     format_count(portless), flows));
   } else if (is_lighter(wanted.bound_seconds, outcome.reached.after.peak_seconds)) {
     plan.set_verdict("best_found");
-    plan.set_summary(fmt::format("This is the best plan found for {}; a better one may exist. {}",
-                                 flows, planned_gain_text(outcome)));
+    plan.set_summary(
+        fmt::format("This is the best plan found for {}; a better one may exist. {}", flows, gain));
   } else {
     plan.set_verdict("optimal");
-    plan.set_summary(fmt::format("No plan for {} has a lighter busiest link than this. {}", flows,
-                                 planned_gain_text(outcome)));
+    plan.set_summary(fmt::format("No plan for {}{} has a lighter busiest link than this. {}", flows,
+                                 is_confined ? " that keeps off the open incidents" : "", gain));
   }
 }
 

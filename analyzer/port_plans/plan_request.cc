@@ -1,7 +1,10 @@
 #include "analyzer/port_plans/plan_request.h"
 
+#include <fmt/format.h>
+
 #include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
+#include "common/formats/host_list.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -20,9 +23,11 @@ Result<std::vector<JobFlow>> flows_of_collective(const Routes& routes,
     return fail("there is no collective '{}'; use ring, all-to-all or rail-all-to-all",
                 printable(request.collective()));
   }
+  auto hosts = expand_host_list(fmt::format("{}", fmt::join(request.hosts(), ",")));
+  FABRICSCOPE_TRY(hosts);
   return flows_of(routes,
                   CollectiveTraffic{pattern->second,
-                                    {request.hosts().begin(), request.hosts().end()},
+                                    std::move(*hosts),
                                     {request.nics().begin(), request.nics().end()},
                                     request.bytes() == 0 ? kUsualPlannedBytes : request.bytes(),
                                     std::max(request.queue_pairs(), 1U)});
@@ -47,6 +52,7 @@ Result<std::vector<JobFlow>> flows_of_job(const Evidence& evidence, const Runnin
   const auto job = evidence.jobs().jobs().find(id);
   if (job == evidence.jobs().jobs().end() || job->second.has_ended())
     return fail("no job '{}' is running; `fabricscope jobs` lists those that are", printable(id));
+  if (job->second.declared.suspended()) return fail("job {} is suspended", printable(id));
   const std::span<const RunningFlow> known = running.of(id);
   if (known.empty()) {
     return fail("no connection of job {} is known; give its hosts and collective, or its flows",
@@ -129,7 +135,8 @@ Result<RequestedFlows> requested_flows(const Evidence& evidence, const RunningFl
   RequestedFlows requested;
   auto flows = given[0]   ? flows_of_collective(evidence.routes(), request)
                : given[1] ? listed_flows(evidence.routes(), request)
-                          : flows_of_job(evidence, running, request.job(), requested.warnings);
+                          : flows_of_job(evidence, running, evidence.jobs().id_of(request.job()),
+                                         requested.warnings);
   FABRICSCOPE_TRY(flows);
   requested.flows = std::move(*flows);
   bool over_udp = false;

@@ -6,6 +6,7 @@
 #include "analyzer/port_plans/plan_account.h"
 #include "analyzer/port_plans/surroundings.h"
 #include "common/base/text.h"
+#include "common/fabric/source_ports.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -22,6 +23,11 @@ Result<SourcePorts> registered_ports(const wire::SourcePorts& ports) {
   return SourcePorts::of(std::move(pool));
 }
 
+bool can_be_looked_up(const Evidence& evidence, const Header& header) {
+  const wire::Nic* sender = evidence.registered(header.src);
+  return sender != nullptr && allows_source_port(sender->source_ports(), header.port);
+}
+
 }  // namespace
 
 Result<std::shared_ptr<PortPlanning>> PortPlanning::start(const Evidence& evidence,
@@ -35,8 +41,9 @@ Result<std::shared_ptr<PortPlanning>> PortPlanning::start(const Evidence& eviden
   FABRICSCOPE_TRY(requested);
   auto planning = std::make_shared<PortPlanning>(evidence, std::move(*requested), length);
   planning->nearby_ = flows_nearby(evidence.routes(), running, planning->flows_);
-  for (const auto& [header, bytes] : planning->nearby_)
-    planning->desk_.want(evidence.now(), header, true);
+  for (const auto& [header, bytes] : planning->nearby_) {
+    if (can_be_looked_up(evidence, header)) planning->desk_.want(evidence.now(), header, true);
+  }
   return planning;
 }
 
@@ -46,9 +53,19 @@ PortPlanning::PortPlanning(const Evidence& evidence, RequestedFlows requested, D
       length_(length),
       flows_(std::move(requested.flows)) {
   reply_.mutable_warnings()->Add(requested.warnings.begin(), requested.warnings.end());
+  size_t out_of_reach = 0;
   for (const JobFlow& it : flows_) {
-    if (it.port != 0 && has_a_choice(evidence.routes(), it))
-      desk_.want(started_at_, {it.from, it.to, it.port}, false);
+    if (it.port == 0 || !has_a_choice(evidence.routes(), it)) continue;
+    if (const Header header{it.from, it.to, it.port}; can_be_looked_up(evidence, header)) {
+      desk_.want(started_at_, header, false);
+    } else {
+      ++out_of_reach;
+    }
+  }
+  if (out_of_reach > 0) {
+    reply_.add_warnings(fmt::format(
+        "Agents cannot trace from the present ports of {}, so the load before is an estimate.",
+        count_of(out_of_reach, "flow")));
   }
 }
 
@@ -100,7 +117,7 @@ Result<> PortPlanning::choose_paths(const Evidence& evidence,
     reply_.add_warnings(fmt::format("Other jobs have {} nearby that could not be traced.",
                                     count_of(nearby_.size() - reply_.other_flows(), "flow")));
   }
-  add_link_states(evidence, conditions_);
+  add_link_states(evidence, tracked, conditions_);
   for (std::string& id : avoid_incidents(evidence.topology(), tracked, conditions_))
     reply_.add_avoided_incidents(std::move(id));
   for (JobFlow& it : flows_) {
@@ -175,10 +192,12 @@ Result<std::vector<size_t>> PortPlanning::settle_for_known_ports(const Routes& r
 
 Result<api::PortPlan> PortPlanning::conclude(const Evidence& evidence) {
   // Queue pairs of one connection on one path get different ports, as far as those go.
+  std::map<Header, size_t> given;  // by the first port of the path
   const auto port_for = [&](const JobFlow& flow, const Path& path) -> std::optional<uint16_t> {
     if (path == flow.current) return flow.port;
     const std::vector<uint16_t> ports = maps_.at({flow.from, flow.to}).ports_for(path);
-    return ports.empty() ? std::nullopt : std::optional(ports[flow.queue_pair % ports.size()]);
+    if (ports.empty()) return std::nullopt;
+    return ports[given[{flow.from, flow.to, ports.front()}]++ % ports.size()];
   };
   const PathAssignment wanted = assignment_.value_or(PathAssignment());
   std::vector<size_t> positions(flows_.size());
@@ -192,6 +211,7 @@ Result<api::PortPlan> PortPlanning::conclude(const Evidence& evidence) {
   }
   const PathAssignment reached = assignment_.value_or(PathAssignment());
 
+  given.clear();
   for (const JobFlow& flow : flows_)
     describe_unplanned(evidence.topology(), flow, *reply_.add_flows());
   for (size_t at = 0; at < positions.size(); ++at) {
@@ -203,8 +223,9 @@ Result<api::PortPlan> PortPlanning::conclude(const Evidence& evidence) {
   }
   reply_.set_traces(reply_.traces() + desk_.answered());
   reply_.set_seconds(static_cast<uint32_t>((evidence.now() - started_at_) / 1s));
-  reply_.set_linear_groups(static_cast<uint32_t>(std::ranges::count_if(
-      hashes_, [](const auto& it) { return it.first.size() > 1 && it.second.is_verified(); })));
+  reply_.set_linear_groups(static_cast<uint32_t>(std::ranges::count_if(hashes_, [](const auto& it) {
+    return it.second.links_seen() > 1 && it.second.is_verified();
+  })));
   const auto moved = static_cast<size_t>(
       std::ranges::count_if(maps_, [](const auto& it) { return it.second.changes() > 0; }));
   sum_up_plan(evidence.topology(), {wanted, reached, missed, moved, !desk_.is_idle()}, reply_);

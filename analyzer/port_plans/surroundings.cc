@@ -88,9 +88,14 @@ std::map<Header, uint64_t> flows_nearby(const Routes& routes, const RunningFlows
   return nearby;
 }
 
-void add_link_states(const Evidence& evidence, FabricConditions& conditions) {
+void add_link_states(const Evidence& evidence, std::span<const stored::Tracked> tracked,
+                     FabricConditions& conditions) {
   const Topology& topology = evidence.topology();
-  for (const auto& [link, state] : find_links_out_of_use(evidence)) conditions.down.push_back(link);
+  StarvingSwitches starving;
+  for (const stored::Tracked& it : tracked)
+    add_starving_switches(topology, it.incident(), starving);
+  for (const auto& [link, state] : find_links_out_of_use(evidence, starving))
+    conditions.down.push_back(link);
   for (const PortId port : evidence.ports().known()) {
     const auto speed = LinkCounters(evidence, link_from(port)).speed_gbps();
     if (!speed || speed == topology.speed_gbps(port)) continue;
@@ -104,8 +109,9 @@ std::vector<std::string> avoid_incidents(const Topology& topology,
   std::vector<std::string> ids;
   for (const stored::Tracked& it : tracked) {
     const api::Incident& incident = it.incident();
+    if (incident.state() != "open" || incident.severity() == "info") continue;
     // Those two are what a plan works on, and a cable in the wrong port carries traffic as well.
-    if (incident.state() != "open" || incident.kind() == FlowCollisions::kKind ||
+    if (incident.kind() == FlowCollisions::kKind ||
         incident.kind() == HashPolarizationDetector::kName || incident.kind() == "miscabling")
       continue;
     const size_t before = conditions.avoided.size();

@@ -16,9 +16,10 @@ std::map<Header, uint64_t> flows_nearby(const Routes& routes, const RunningFlows
                                         std::span<const JobFlow> planned);
 
 // Adds the links that are out of use, in order, and the speeds that counters show.
-void add_link_states(const Evidence& evidence, FabricConditions& conditions);
+void add_link_states(const Evidence& evidence, std::span<const stored::Tracked> tracked,
+                     FabricConditions& conditions);
 
-// Adds the suspects of open incidents, and returns the ids of those that added any link.
+// Adds the suspects of open tickets and pages, and returns the ids of those that added any link.
 std::vector<std::string> avoid_incidents(const Topology& topology,
                                          std::span<const stored::Tracked> tracked,
                                          FabricConditions& conditions);

@@ -19,10 +19,13 @@ size_t names_in_job(const wire::Job& job) {
 }
 
 bool has_only_flows(const api::JobDeclaration& declaration) {
-  return !declaration.ended() && declaration.hosts().empty() && !declaration.flows().empty();
+  return !declaration.ended() && declaration.hosts().empty() &&
+         (!declaration.flows().empty() || declaration.forget_flows());
 }
 
 std::optional<std::string> declared_flows_problem(const api::JobDeclaration& declaration) {
+  if (declaration.forget_flows() && !declaration.flows().empty())
+    return "it has both flows and forget_flows";
   if (declaration.flows_size() > kMostDeclaredFlows)
     return "it has more than " + count_of(kMostDeclaredFlows, "flow");
   for (int at = 0; at < declaration.flows_size(); ++at) {

@@ -4,6 +4,8 @@
 
 #include <boost/pending/disjoint_sets.hpp>
 
+#include "common/fabric/source_ports.h"
+
 namespace fabricscope::collector {
 namespace {
 
@@ -183,12 +185,7 @@ uint16_t random_port_among(const wire::SourcePorts& ports, Random& random) {
 }
 
 bool NicPool::can_send_from(PortId nic, uint16_t port) const {
-  const wire::SourcePorts& ports = details(nic).source_ports();
-  // Its range is that of its own flows. A flow label gives any of RoCE's ports, as jobs have.
-  constexpr uint16_t kFirstRocePort = 0xC000;
-  if (ports.rule() == wire::SourcePorts::RULE_FLOW_LABEL) return port >= kFirstRocePort;
-  if (ports.pool().empty()) return port >= ports.first() && port <= ports.last();
-  return std::find(ports.pool().begin(), ports.pool().end(), port) != ports.pool().end();
+  return allows_source_port(details(nic).source_ports(), port);
 }
 
 }  // namespace fabricscope::collector

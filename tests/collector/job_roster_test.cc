@@ -97,6 +97,22 @@ TEST_F(RosterOfJobs, NamesWhatIsWrongWithADeclaration) {
   EXPECT_THAT(error_of(roster.declare(now, ending("j"))), HasSubstr("no job j"));
 }
 
+TEST_F(RosterOfJobs, KeepsTheFlowsOfASchedulersJobUntilToldToForgetThem) {
+  squeue({{"7", "7", "RUNNING", "100", "n1"}});
+  api::JobDeclaration flows = declaration("7", {});
+  flows.add_flows()->set_source_port(50000);
+  must(roster.declare(now, flows));
+  squeue({{"7", "7", "RUNNING", "100", "n1"}});
+  EXPECT_EQ(roster.running().at("7").flows_size(), 1);
+
+  flows.set_forget_flows(true);
+  EXPECT_THAT(declaration_problem(flows), Optional(HasSubstr("both flows and forget_flows")));
+  flows.clear_flows();
+  EXPECT_EQ(declaration_problem(flows), std::nullopt);
+  must(roster.declare(now, flows));
+  EXPECT_THAT(roster.running().at("7").flows(), IsEmpty());
+}
+
 TEST_F(RosterOfJobs, IsBounded) {
   roster = JobRoster({.most_jobs = 2, .most_names = 4, .most_ended = 1});
   must(roster.declare(now, declaration("a", {"n[1-3]"})));

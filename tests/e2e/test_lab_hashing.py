@@ -16,10 +16,9 @@ FIRST_POD = ["leaf-0", "leaf-1", "spine-0", "spine-1"]
 
 class SharedSeed(Scenario):
     def test_only_its_pod_is_named_until_the_seeds_change(self) -> None:
-        self.start_lab(Spec(tiers=3, snmp=False), daemons=False)
-        self.lab.network.set_hash_seed(FIRST_POD, 7)
+        self.start_lab(Spec(tiers=3, snmp=False))
         since = time.monotonic()
-        self.lab.daemons.start_all()
+        self.lab.network.set_hash_seed(FIRST_POD, 7)
 
         incident = self.expect_incident("hash_polarization", "leaf-0", NAMED_WITHIN_S, since)
         self.assertCountEqual([(it["type"], it["name"]) for it in incident["suspects"]],
@@ -31,6 +30,7 @@ class SharedSeed(Scenario):
         self.lab.network.set_hash_seed(FIRST_POD, None)
         self.note("each switch has its own seed")
         self.expect_resolution(incident)
+        self.assertEqual([it["kind"] for it in self.incidents("all")], ["hash_polarization"])
 
 
 class CollidingFlows(Scenario):

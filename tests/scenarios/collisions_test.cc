@@ -147,6 +147,14 @@ TEST_F(Collisions, AreNotAQueueOfOtherTraffic) {
   EXPECT_THAT(sim.verdicts(), ElementsAre(on_link("latency", crowded)));
 }
 
+TEST_F(Collisions, AreNotAQueueOnALinkThatIsNearlyIdle) {
+  send(1, crowded);
+  send(2, crowded);
+  for (const int host : {1, 2}) sim.counters().set_load(link(sender(host)), 0.005);
+  queue_up(0.01);
+  EXPECT_THAT(sim.verdicts(), ElementsAre(on_link("latency", crowded)));
+}
+
 TEST_F(Collisions, AreNotAnEvenSpreadOverTooFewLinks) {
   for (const char* spare : {"leaf-0:swp7", "leaf-0:swp8"})
     sim.inject({.kind = FaultKind::kDown, .at = sim.cable(spare)});

@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include "analyzer/api/balance.h"
+
 namespace fabricscope::sim {
 namespace {
 
@@ -36,6 +38,45 @@ TEST(Polarization, NamesThePodThatSharesASeedAndResolvesWithNewOnes) {
   set_hashes(sim, first_pod(sim), {.seed = 7}, true);
   EXPECT_LT(sim.run_until_resolved(5min), 3min);
   EXPECT_THAT(sim.verdicts(), ::testing::ElementsAre("hash_polarization leaf-0"));
+}
+
+TEST(Polarization, ThatBeginsLaterIsNotTakenForLinksThatAreDown) {
+  const Fabric parallel{Shape::kTwoTier, 32, 4, 2, 16};
+  for (const Fabric& fabric : {two_pods().fabric, parallel}) {
+    Simulation sim({.fabric = fabric, .noise = Noise::none()});
+    sim.run_for(30s);
+    set_hashes(sim, switches_of(sim.topology()), {.seed = 7});
+    sim.run_for(150s);
+    const auto balance = analyzer::describe_balance(sim.engine().evidence(), sim.open(), "spine-0");
+    EXPECT_THAT(balance.value().DebugString(), ::testing::Not(::testing::HasSubstr("drained")));
+    set_hashes(sim, switches_of(sim.topology()), {.seed = 7}, true);
+    EXPECT_LT(sim.run_until_resolved(5min), 5min);
+    EXPECT_THAT(sim.verdicts(), ::testing::ElementsAre(::testing::StartsWith("hash_polarization")));
+  }
+}
+
+TEST(Polarization, DoesNotHideALeafsDrainedCable) {
+  Simulation sim(two_pods());
+  set_hashes(sim, first_pod(sim), {.seed = 7});
+  ASSERT_LT(sim.run_until_incident(3min), 90s);
+  sim.drain(sim.cable("leaf-0:swp5"));
+  sim.run_for(3min);
+  ASSERT_EQ(sim.open().size(), 2U);
+  EXPECT_THAT(sim.verdicts(), ::testing::Contains(::testing::StartsWith("link_down leaf-0:swp5")));
+}
+
+TEST(Polarization, ClosesATicketForALinkThatItHadEmptied) {
+  Simulation sim(two_pods());
+  sim.run_for(30s);
+  sim.drain(sim.cable("spine-0:swp5"));
+  ASSERT_LT(sim.run_until_incident(2min), 2min);
+  // To traces this is the same as a hash that has left that link first.
+  set_hashes(sim, first_pod(sim), {.seed = 7});
+  sim.run_for(3min);
+  ASSERT_EQ(sim.open().size(), 1U);
+  EXPECT_EQ(sim.open()[0].kind(), "hash_polarization");
+  EXPECT_THAT(sim.all().at(0).DebugString() + sim.all().at(1).DebugString(),
+              ::testing::HasSubstr("hash polarization explains"));
 }
 
 TEST(Polarization, OutlastsNewSeedsOnACrcAndThenSaysSo) {

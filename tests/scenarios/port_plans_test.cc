@@ -31,7 +31,7 @@ class PortPlans : public ::testing::Test {
   }
 
   api::PortPlan plan(const api::PortPlanRequest& request) {
-    const api::PortPlan made = sim.plan_ports(request).value();
+    api::PortPlan made = sim.plan_ports(request).value();
     for (const api::PlannedFlow& it : made.flows()) {
       EXPECT_TRUE(it.state() == "no_port" || is_as_planned(sim, it)) << it.DebugString();
     }
@@ -72,7 +72,7 @@ TEST_F(PortPlans, TakeACollectiveAndNeedNoPortUnderOneLeaf) {
 }
 
 TEST_F(PortPlans, KeepOffAnotherJobAndAnIncident) {
-  api::JobDeclaration other =
+  auto other =
       planned_from_json<api::JobDeclaration>(R"({"id": "other", "hosts": ["gpu-[04,16]"],
       "flows": [{"src": "gpu-04:eth0", "dst": "gpu-16:eth0", "source_port": 50000}]})");
   ASSERT_TRUE(sim.declare(other));
@@ -100,6 +100,32 @@ TEST_F(PortPlans, LeaveAGoodPortAlone) {
   EXPECT_EQ(made.traces(), 1U);
   EXPECT_FALSE(made.before_is_estimate());
   EXPECT_THAT(made.summary(), HasSubstr("no sooner than with their present ports"));
+}
+
+TEST_F(PortPlans, SayWhenKeepingOffAnIncidentCostsTime) {
+  api::PortPlanRequest request = across_the_fabric(sim.topology());
+  const api::PortPlan first = plan(request);
+  for (int at = 0; at < first.flows_size(); ++at)
+    request.mutable_flows(at)->set_source_port(first.flows(at).source_port());
+  sim.inject({.at = sim.link("leaf-0:swp5"), .loss = 0.05});
+  ASSERT_LT(sim.run_until_incident(60s), 60s);
+  EXPECT_THAT(plan(request).summary(),
+              ::testing::ContainsRegex("that keeps off the open incidents .* 100% later than"));
+}
+
+TEST_F(PortPlans, DoNotWaitForAPresentPortThatCannotBeTraced) {
+  const api::PortPlan made =
+      plan(R"({"flows": [{"src": "gpu-01:eth0", "dst": "gpu-05:eth0", "source_port": 80}]})");
+  EXPECT_LT(made.seconds(), 20U);
+  EXPECT_THAT(made.warnings(), Contains(HasSubstr("cannot trace from the present ports of 1")));
+  EXPECT_FALSE(made.before().has_busiest_link());
+}
+
+TEST_F(PortPlans, TakeHostListsAndGiveEachQueuePairItsOwnPort) {
+  const api::PortPlan made = plan(R"({"hosts": ["gpu-[01,05]"], "queue_pairs": 16})");
+  std::set<std::pair<std::string, uint32_t>> ports;
+  for (const api::PlannedFlow& it : made.flows()) ports.emplace(it.src(), it.source_port());
+  EXPECT_EQ(ports.size(), 32U);
 }
 
 TEST_F(PortPlans, RefuseWithTheReason) {
@@ -191,6 +217,10 @@ TEST(FlowSheet, IsReadAsSpreadsheetsSaveIt) {
       ";\"b:eth0\";5\r\n;;\r\nb:eth0;a:eth0;;50000;x\r\n");
   EXPECT_EQ(saved.value().DebugString(), clean.value().DebugString());
   EXPECT_EQ(clean->flows(1).source_port(), 50000U);
+  EXPECT_EQ(flow_sheet("src,dst,size,src_port\na:eth0,b:eth0,5,\nb:eth0,a:eth0,,50000\n")
+                .value()
+                .DebugString(),
+            clean.value().DebugString());
 }
 
 TEST(FlowSheet, NamesTheLineThatIsBad) {
