@@ -155,8 +155,8 @@ bool run_ports_bench(uint64_t seed, uint32_t trials) {
       "bound, of {} | Later than a rival |\n|---|---|---|---|---|---|---|---|\n",
       trials);
   for (const Shape shape : {Shape::kTwoTier, Shape::kThreeTier}) {
-    for (uint8_t load = 0; load < kLoadNames.size(); ++load) {
-      passed &= compare({.shape = shape, .nics = 256}, Load{load}, seed, trials);
+    for (size_t load = 0; load < kLoadNames.size(); ++load) {
+      passed &= compare({.shape = shape, .nics = 256}, static_cast<Load>(load), seed, trials);
     }
   }
   fmt::print(

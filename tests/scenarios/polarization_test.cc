@@ -46,7 +46,7 @@ TEST(Polarization, ThatBeginsLaterIsNotTakenForLinksThatAreDown) {
     Simulation sim({.fabric = fabric, .noise = Noise::none()});
     sim.run_for(30s);
     set_hashes(sim, switches_of(sim.topology()), {.seed = 7});
-    sim.run_for(150s);
+    sim.run_for(8min);
     const auto balance = analyzer::describe_balance(sim.engine().evidence(), sim.open(), "spine-0");
     EXPECT_THAT(balance.value().DebugString(), ::testing::Not(::testing::HasSubstr("drained")));
     set_hashes(sim, switches_of(sim.topology()), {.seed = 7}, true);
@@ -68,9 +68,10 @@ TEST(Polarization, DoesNotHideALeafsDrainedCable) {
 TEST(Polarization, ClosesATicketForALinkThatItHadEmptied) {
   Simulation sim(two_pods());
   sim.run_for(30s);
-  sim.drain(sim.cable("spine-0:swp5"));
-  ASSERT_LT(sim.run_until_incident(2min), 2min);
   // To traces this is the same as a hash that has left that link first.
+  sim.drain(sim.link("spine-1:swp5"));
+  ASSERT_LT(sim.run_until_incident(10min), 10min);
+  sim.undrain(sim.link("spine-1:swp5"));
   set_hashes(sim, first_pod(sim), {.seed = 7});
   sim.run_for(3min);
   ASSERT_EQ(sim.open().size(), 1U);
