@@ -44,12 +44,14 @@ TEST(Polarization, ThatBeginsLaterIsNotTakenForLinksThatAreDown) {
   const Fabric parallel{Shape::kTwoTier, 32, 4, 2, 16};
   for (const Fabric& fabric : {two_pods().fabric, parallel}) {
     Simulation sim({.fabric = fabric, .noise = Noise::none()});
-    sim.run_for(30s);
-    set_hashes(sim, switches_of(sim.topology()), {.seed = 7});
+    const std::set<std::string> alike =
+        fabric.shape == Shape::kThreeTier ? first_pod(sim) : switches_of(sim.topology());
+    sim.run_for(3min);
+    set_hashes(sim, alike, {.seed = 7});
     sim.run_for(8min);
     const auto balance = analyzer::describe_balance(sim.engine().evidence(), sim.open(), "spine-0");
     EXPECT_THAT(balance.value().DebugString(), ::testing::Not(::testing::HasSubstr("drained")));
-    set_hashes(sim, switches_of(sim.topology()), {.seed = 7}, true);
+    set_hashes(sim, alike, {.seed = 7}, true);
     EXPECT_LT(sim.run_until_resolved(5min), 5min);
     EXPECT_THAT(sim.verdicts(), ::testing::ElementsAre(::testing::StartsWith("hash_polarization")));
   }
