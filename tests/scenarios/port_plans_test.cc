@@ -72,8 +72,7 @@ TEST_F(PortPlans, TakeACollectiveAndNeedNoPortUnderOneLeaf) {
 }
 
 TEST_F(PortPlans, KeepOffAnotherJobAndAnIncident) {
-  auto other =
-      planned_from_json<api::JobDeclaration>(R"({"id": "other", "hosts": ["gpu-[04,16]"],
+  auto other = planned_from_json<api::JobDeclaration>(R"({"id": "other", "hosts": ["gpu-[04,16]"],
       "flows": [{"src": "gpu-04:eth0", "dst": "gpu-16:eth0", "source_port": 50000}]})");
   ASSERT_TRUE(sim.declare(other));
   const LinkId taken =
