@@ -147,7 +147,7 @@ class WayChooser {
     std::mt19937_64 dice(known.size());
     constexpr size_t kDrawnWays = 8192;
     // Each draw also costs a pass over the links.
-    const size_t size = std::max<size_t>({known.size(), link_count_ / 64, 1});
+    const auto size = std::max<size_t>({known.size(), link_count_ / 64, 1});
     std::vector<LoadSummary> draws(std::clamp<size_t>(kDrawnWays / size, 3, 101) | 1);
     for (LoadSummary& draw : draws) {
       ChosenWays ways = known;

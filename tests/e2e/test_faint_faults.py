@@ -27,6 +27,19 @@ class LargePacketsOnly(FaintFault):
         self.diagnose(Fault(5, larger_than=2000), within_s=60)
 
 
-class SomeSourcePortsOnly(FaintFault):
-    def test_is_named(self) -> None:
-        self.diagnose(Fault(ports_percent=25), within_s=120)
+class SomeSourcePortsOnly(Scenario):
+    def test_is_named_once_a_probe_has_such_a_port(self) -> None:
+        self.start_lab(Spec())
+        fault = Fault(ports_percent=25)
+        # A link has only a few flows, and by chance all may have other ports.
+        uplinks = [it for it in self.lab.fabric.links if it.target.device == "spine-0"]
+        for link in uplinks:
+            since = time.monotonic()
+            self.lab.faults.inject(str(link), fault)
+            time.sleep(3)
+            if self.lab.faults.dropped(link) > 0:
+                self.note(f"{link} now {fault}")
+                self.expect_incident("packet_loss", str(link), 120, since)
+                return
+            self.lab.faults.heal(str(link))
+        self.fail("no probe was dropped on any uplink")

@@ -84,6 +84,14 @@ class Faults:
             self._set(link, None)
         return links
 
+    def dropped(self, link: Link) -> int:
+        """The packets that its present fault has dropped."""
+        listed = json.loads(self._sandbox.check(
+            self._network.namespace(link.target.device),
+            ["nft", "--json", "list", "table", "netdev", f"loss_{link.target.interface}"]))
+        return sum(step["counter"]["packets"] for it in listed["nftables"] if "rule" in it
+                   for step in it["rule"]["expr"] if "counter" in step)
+
     def _set(self, link: Link, fault: Fault | None) -> None:
         # Dropping on the way out would hand the sender an error.
         interface = link.target.interface
