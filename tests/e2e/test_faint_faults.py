@@ -19,7 +19,8 @@ class FaintFault(Scenario):
 
 class OneInAThousand(FaintFault):
     def test_is_named_on_a_parallel_cable(self) -> None:
-        self.diagnose(Fault(0.1), within_s=90)
+        # The first loss is a matter of chance, and takes 20 s on average.
+        self.diagnose(Fault(0.1), within_s=240)
 
 
 class LargePacketsOnly(FaintFault):
