@@ -5,6 +5,7 @@
 
 #include "analyzer/detect/hash_polarization.h"
 #include "common/fabric/provisional.h"
+#include "common/fabric/tiers.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -57,9 +58,7 @@ void add_starving_switches(const Topology& topology, const api::Incident& incide
   if (incident.kind() != HashPolarizationDetector::kName) return;
   for (const api::Suspect& it : incident.suspects()) {
     const auto device = topology.find_device(it.name());
-    if (device && std::ranges::none_of(topology.device(*device).ports,
-                                       [&](PortId port) { return topology.is_nic(far_end(port)); }))
-      starving.insert(*device);
+    if (device && !serves_nics(topology, *device)) starving.insert(*device);
   }
 }
 

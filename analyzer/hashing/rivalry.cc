@@ -4,17 +4,12 @@
 #include <set>
 
 #include "analyzer/counters/link_counters.h"
+#include "common/fabric/tiers.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
 constexpr double kUnknownGbps = 400;
-
-bool has_a_nic(const Topology& topology, DeviceId device) {
-  const Device& it = topology.device(device);
-  return !it.is_host && std::any_of(it.ports.begin(), it.ports.end(),
-                                    [&](PortId port) { return topology.is_nic(far_end(port)); });
-}
 
 // The leaves that are nearer to one end of a cable than to the other.
 std::vector<DeviceId> leaves_behind(const Routes& routes, DeviceId near, DeviceId far) {
@@ -22,7 +17,8 @@ std::vector<DeviceId> leaves_behind(const Routes& routes, DeviceId near, DeviceI
   std::vector<DeviceId> leaves;
   for (uint32_t id = 0; id < topology.devices().size(); ++id) {
     const DeviceId device{id};
-    if (routes.distance(device, near) < routes.distance(device, far) && has_a_nic(topology, device))
+    if (routes.distance(device, near) < routes.distance(device, far) &&
+        serves_nics(topology, device))
       leaves.push_back(device);
   }
   return leaves;
@@ -32,8 +28,8 @@ std::vector<DeviceId> leaves_behind(const Routes& routes, DeviceId near, DeviceI
 std::pair<std::vector<DeviceId>, bool> narrower_side(const Routes& routes, LinkId link) {
   const DeviceId from = routes.topology().from_device(link);
   const DeviceId to = routes.topology().to_device(link);
-  if (has_a_nic(routes.topology(), from)) return {{from}, true};
-  if (has_a_nic(routes.topology(), to)) return {{to}, false};
+  if (serves_nics(routes.topology(), from)) return {{from}, true};
+  if (serves_nics(routes.topology(), to)) return {{to}, false};
   std::vector<DeviceId> senders = leaves_behind(routes, from, to);
   std::vector<DeviceId> receivers = leaves_behind(routes, to, from);
   if (senders.size() <= receivers.size()) return {std::move(senders), true};

@@ -2,6 +2,7 @@
 
 #include "analyzer/detect/pfc_storm.h"
 #include "common/base/timestamp.h"
+#include "common/fabric/tiers.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -9,10 +10,7 @@ namespace {
 constexpr size_t kMostPlacesOfAnObstacle = 64;
 
 bool is_a_leaf_switch(const Topology& topology, const Component& place) {
-  if (place.kind != Component::Kind::kSwitch) return false;
-  const std::vector<PortId>& ports = topology.device(DeviceId{place.id}).ports;
-  return std::any_of(ports.begin(), ports.end(),
-                     [&](PortId port) { return topology.is_nic(far_end(port)); });
+  return place.kind == Component::Kind::kSwitch && serves_nics(topology, DeviceId{place.id});
 }
 
 Harm harm_of(const api::Incident& incident) {

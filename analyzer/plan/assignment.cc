@@ -311,7 +311,8 @@ Result<PathAssignment> assign_paths(const Routes& routes, std::span<const JobFlo
     chooser.settle(best);
     plan.after = chooser.summary(best);
   }
-  plan.before = chooser.hashed_summary(job->current, best);
+  plan.before =
+      unknown > 0 ? chooser.hashed_summary(job->current, best) : chooser.summary(job->current);
   plan.before_is_estimate = unknown > 0;
   write_paths(topology, *idle, flows, *job, best, plan);
   return plan;

@@ -9,16 +9,18 @@ namespace {
 // Where no speed is known, all links are alike and the figure only scales the loads.
 constexpr double kAssumedSpeedGbps = 400;
 
+std::optional<double> known_speed_gbps(const Topology& topology, const FabricConditions& conditions,
+                                       LinkId link) {
+  const auto given = conditions.speeds_gbps.find(link);
+  if (given != conditions.speeds_gbps.end()) return given->second;
+  return topology.speed_gbps(from_port(link));
+}
+
 double median_speed_gbps(const Topology& topology, const FabricConditions& conditions) {
   std::vector<double> speeds;
   for (uint32_t port = 0; port < topology.link_count(); port += 2) {
-    const auto given = conditions.speeds_gbps.find(LinkId{port});
-    const auto speed = topology.speed_gbps(PortId{port});
-    if (given != conditions.speeds_gbps.end() && given->second > 0) {
-      speeds.push_back(given->second);
-    } else if (speed) {
-      speeds.push_back(*speed);
-    }
+    const double speed = known_speed_gbps(topology, conditions, LinkId{port}).value_or(0);
+    if (speed > 0) speeds.push_back(speed);
   }
   if (speeds.empty()) return kAssumedSpeedGbps;
   const auto middle = speeds.begin() + std::ssize(speeds) / 2;
@@ -68,10 +70,7 @@ Result<LinkLoads> LinkLoads::make(const Topology& topology, const FabricConditio
   loads.links_.reserve(topology.link_count());
   const double usual_gbps = median_speed_gbps(topology, conditions);
   for (uint32_t id = 0; id < topology.link_count(); ++id) {
-    const auto given = conditions.speeds_gbps.find(LinkId{id});
-    const double gbps = given != conditions.speeds_gbps.end()
-                            ? given->second
-                            : topology.speed_gbps(PortId{id}).value_or(usual_gbps);
+    const double gbps = known_speed_gbps(topology, conditions, LinkId{id}).value_or(usual_gbps);
     if (!std::isnormal(gbps) || gbps < 0) {
       return fail("the speed of {} must be above 0, not {}", topology.link_name(LinkId{id}), gbps);
     }

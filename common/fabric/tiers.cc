@@ -34,6 +34,12 @@ std::vector<bool> find_spines_with_hosts(const Topology& topology) {
 
 }  // namespace
 
+bool serves_nics(const Topology& topology, DeviceId device) {
+  const Device& it = topology.device(device);
+  return !it.is_host &&
+         std::ranges::any_of(it.ports, [&](PortId port) { return topology.is_nic(far_end(port)); });
+}
+
 Tiers::Tiers(const Topology& topology) : tiers_(topology.devices().size()) {
   std::vector<DeviceId> tier;
   const auto reach = [&](PortId port) {

@@ -6,6 +6,9 @@
 
 namespace fabricscope {
 
+// Whether it is a switch that a NIC is cabled to, whatever its tier.
+bool serves_nics(const Topology& topology, DeviceId device);
+
 // How far each device is from the hosts: 0 for a host, 1 for a leaf, 2 for a spine, even one that
 // has a few hosts of its own.
 class Tiers {
