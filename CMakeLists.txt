@@ -32,6 +32,7 @@ if(FABRICSCOPE_SANITIZE)
 endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(CURL REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Protobuf REQUIRED)

@@ -85,8 +85,8 @@ void Engine::follow_up() {
   tracker_.ask(evidence_, request);
   std::erase_if(plannings_, [](const auto& it) { return it.expired(); });
   for (const auto& it : plannings_) it.lock()->step(evidence_, tracker_.tracked(), request);
-  request.MergeFrom(
-      follow_up_.plan(evidence_, loss_search_->background(), tracker_.tracked(), checked));
+  request.MergeFrom(follow_up_.plan(evidence_, loss_search_->background(), tracker_.tracked(),
+                                    checked, comebacks_));
   request_.reset();
   if (request.bursts_size() + request.widen_size() + request.meshes_size() + request.pins_size() +
           request.lookups_size() >

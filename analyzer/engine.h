@@ -36,6 +36,8 @@ class Engine {
   const Evidence& evidence() const { return evidence_; }
   const IncidentTracker& tracker() const { return tracker_; }
   const JobFabric& job_fabric() const { return *job_fabric_; }
+  // The loss ratio of a healthy link.
+  double background() const { return loss_search_->background(); }
   std::vector<api::Incident> take_resolved() { return tracker_.take_resolved(); }
 
   // The probes that the last tick called for; nothing if none, or if they have been taken.
@@ -48,6 +50,8 @@ class Engine {
   Result<std::shared_ptr<const Check>> start_check(const api::CheckRequest& request);
   // The same for a plan of source ports.
   void run(const std::shared_ptr<PortPlanning>& planning) { plannings_.push_back(planning); }
+  // They are probed on each tick, until the next call.
+  void set_comebacks(std::vector<Comeback> comebacks) { comebacks_ = std::move(comebacks); }
 
  private:
   void judge();
@@ -65,6 +69,7 @@ class Engine {
   FollowUp follow_up_;
   std::vector<std::weak_ptr<Check>> checks_;
   std::vector<std::weak_ptr<PortPlanning>> plannings_;
+  std::vector<Comeback> comebacks_;
   std::optional<wire::ProbeRequest> request_;
 };
 

@@ -63,7 +63,7 @@ std::optional<std::string> CounterDetector::recovered(const Evidence& evidence,
   const auto suspect = first_suspect(evidence.topology(), tracked.incident());
   if (!suspect) return "its suspect is no longer in the topology";
   if (!is_due(evidence.now()) || found_.contains(tracked.subjects(0))) return std::nullopt;
-  if (auto whole = part_of(tracked)) return "it is part of " + *whole;
+  if (auto whole = part_of(tracked)) return std::string(kPartOf) + *whole;
   const Time calm_until = from_timestamp(tracked.incident().last_seen_at()) + quiet_for_;
   if (evidence.now() < calm_until) return std::nullopt;
   const std::vector<PortId> ports = suspect->ports(evidence.topology());

@@ -59,6 +59,9 @@ void remove_notes(api::Incident& incident, std::initializer_list<std::string_vie
 // Says, as its last evidence, why an incident that is no longer seen stays open.
 void note_unproven_recovery(api::Incident& incident, const std::string& text);
 
+// How the reason begins when an incident is resolved into another, whose id follows.
+inline constexpr std::string_view kPartOf = "it is part of ";
+
 // Probes and counters see one fault at different paces. Its incident stays with the detector that
 // has it until that one is this far behind.
 inline constexpr Duration kHandOverAfter = 30s;

@@ -61,6 +61,7 @@ void Evidence::apply(const wire::Record& record) {
   if (record.has_lookup()) fabric_->lookups.add(at, routes(), record.lookup());
   if (record.has_report()) add_report(at, record.report());
   if (record.has_tick()) tick(at, record.tick());
+  if (record.has_maintenance()) maintenance_[record.maintenance().source()] = record.maintenance();
   jobs_->apply(record, topology());
   if (const auto host =
           record.has_plan() ? topology().find_host(record.plan().agent()) : std::nullopt) {

@@ -138,6 +138,8 @@ class Evidence {
   uint64_t nic_changes() const { return fabric_->nic_changes; }
 
   const JobBook& jobs() const { return *jobs_; }
+  // By scheduler.
+  const std::map<std::string, wire::Maintenance>& maintenance() const { return maintenance_; }
 
  private:
   // All that is kept by id, and so lives as long as one version of the topology.
@@ -185,6 +187,7 @@ class Evidence {
   std::map<std::string, AgentHistory> agents_;
   std::set<std::string> strangers_;  // agents that the topology lacks
   std::shared_ptr<JobBook> jobs_;
+  std::map<std::string, wire::Maintenance> maintenance_;
 
   Time now_;
   Time topology_since_;

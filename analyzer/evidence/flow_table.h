@@ -84,6 +84,10 @@ class FlowTable {
   std::vector<FreshLoss> take_fresh_losses() { return std::exchange(fresh_, {}); }
 
   const LegTable& legs() const { return legs_; }
+  std::optional<FlowSlot> find(FlowId id) const {
+    const auto found = slots_.find(id);
+    return found == slots_.end() ? std::nullopt : std::optional(found->second);
+  }
   const ProbedFlow& flow(FlowSlot slot) const { return flows_[index(slot)]; }
   const ProbedFlow& flow(LegId leg) const { return flow(slot_of(leg)); }
   const ProbedFlow::Leg& state(LegId leg) const { return flow(leg).legs[index(leg) % 2]; }

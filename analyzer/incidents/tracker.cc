@@ -290,7 +290,7 @@ void IncidentTracker::look_for_recoveries(const Evidence& evidence) {
                  std::count(it.covers().begin(), it.covers().end(), tracked.subjects(0)) > 0;
         });
     if (whole != memory_.tracked.end()) {
-      resolve(now, tracked, "it is part of " + whole->incident().id());
+      resolve(now, tracked, std::string(kPartOf) + whole->incident().id());
     } else if (const auto reason = detector->recovered(evidence, tracked)) {
       resolve(now, tracked, *reason);
     }
@@ -301,6 +301,7 @@ void IncidentTracker::resolve(Time now, stored::Tracked& tracked, const std::str
   api::Incident& incident = *tracked.mutable_incident();
   incident.set_state("resolved");
   *incident.mutable_resolved_at() = to_timestamp(now);
+  if (reason.starts_with(kPartOf)) incident.set_part_of(reason.substr(kPartOf.size()));
   add_event(incident, now, "Resolved: " + reason);
   resolved_.push_back(incident);
   memory_.ended.push_back(tracked);

@@ -77,6 +77,24 @@ class Round {
     }
   }
 
+  void attend_to_comebacks(std::span<const Comeback> comebacks) {
+    const Topology& topology = evidence_.topology();
+    const auto second = static_cast<size_t>(evidence_.now().time_since_epoch() / 1s);
+    for (const Comeback& it : comebacks) {
+      const auto component = Component::find(topology, it.type, it.name);
+      const std::vector<PortId> ports =
+          component ? component->ports(topology) : std::vector<PortId>();
+      if (!component || ports.empty()) continue;
+      // Each direction of each cable in turn.
+      const PortId port = ports[second / 2 % ports.size()];
+      if (!topology.is_nic(port) && !topology.is_nic(far_end(port)))
+        widen(second % 2 == 0 ? link_from(port) : link_into(port));
+      if (it.probes == 0) continue;
+      spread(component->crossings(legs_), std::min(it.probes, plan_.left() / 2),
+             [&](LegId leg) { return index(leg) % 2 == second % 2 ? 0 : 1; });
+    }
+  }
+
   // Checks share half of what is left, so that leads are still followed.
   void attend_to_checks(std::span<const std::vector<FlowSlot>> checked) {
     const uint32_t budget = plan_.left() / 2;
@@ -281,7 +299,8 @@ class Round {
 
 wire::ProbeRequest FollowUp::plan(const Evidence& evidence, double background,
                                   std::span<const stored::Tracked> tracked,
-                                  std::span<const std::vector<FlowSlot>> checked) {
+                                  std::span<const std::vector<FlowSlot>> checked,
+                                  std::span<const Comeback> comebacks) {
   if (std::exchange(generation_, evidence.generation()) != evidence.generation()) {
     suspicion_ = {};
   }
@@ -289,6 +308,7 @@ wire::ProbeRequest FollowUp::plan(const Evidence& evidence, double background,
   round.note_faults(tracked);
   suspicion_.update(evidence, background, [&](LegId leg) { return round.is_explained(leg); });
   round.attend_to_faults(tracked);
+  round.attend_to_comebacks(comebacks);
   round.attend_to_checks(checked);
   round.follow_leads();
   round.attend_to_hashing(tracked);

@@ -39,10 +39,18 @@ struct FollowUpOptions {
   uint32_t sightings_to_tire = 60;
 };
 
+// Something that has just been put back into service. It gets fresh flows, since no path shows it
+// until one is traced there, and so many probes a second.
+struct Comeback {
+  std::string type;
+  std::string name;
+  uint32_t probes = 0;
+};
+
 // Decides, each tick, which flows get bursts. In order: the suspects of faults that are not yet
-// settled, open incidents, operators' checks, and then the leads, most promising first. A lead's
-// lossy flow is probed again to see if the loss is real; if it is, other flows across each of its
-// links are, to see where.
+// settled, open incidents, comebacks, operators' checks, and then the leads, most promising first.
+// A lead's lossy flow is probed again to see if the loss is real; if it is, other flows across each
+// of its links are, to see where.
 class FollowUp {
  public:
   explicit FollowUp(FollowUpOptions options = {}) : options_(options) {}
@@ -50,7 +58,8 @@ class FollowUp {
   // `checked` holds the flows of each check that is running.
   wire::ProbeRequest plan(const Evidence& evidence, double background,
                           std::span<const stored::Tracked> tracked,
-                          std::span<const std::vector<FlowSlot>> checked);
+                          std::span<const std::vector<FlowSlot>> checked,
+                          std::span<const Comeback> comebacks);
 
  private:
   FollowUpOptions options_;

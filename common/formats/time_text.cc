@@ -116,4 +116,10 @@ Result<Time> parse_time(std::string_view text, Time now) {
       text);
 }
 
+Result<Duration> parse_duration(std::string_view text) {
+  const std::string lower = boost::to_lower_copy(std::string(trim(text)));
+  if (const auto length = scan_age({lower}); length && !lower.ends_with("ago")) return *length;
+  return fail("'{}' is not a length of time; give one such as 90s, 10m, 2h or 1d", text);
+}
+
 }  // namespace fabricscope

@@ -11,4 +11,7 @@ namespace fabricscope {
 // "now"; or an age before `now`, such as "10m", "1h30m" or "3 min 20 s ago".
 Result<Time> parse_time(std::string_view text, Time now);
 
+// A length of time, such as "90s", "2h" or "1h30m".
+Result<Duration> parse_duration(std::string_view text);
+
 }  // namespace fabricscope

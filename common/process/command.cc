@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -14,6 +15,8 @@
 
 namespace fabricscope {
 namespace {
+
+constexpr size_t kLongestComplaint = 400;
 
 // What a child writes to one of its outputs.
 struct ChildStream {
@@ -53,8 +56,16 @@ std::vector<std::string> environment_with(const std::vector<std::string>& settin
   return all;
 }
 
+// Unlike a pipe it cannot fill, and the child has it whole even if we die.
+Result<Descriptor> file_holding(std::string_view text) {
+  Descriptor file(::memfd_create("input", MFD_CLOEXEC));
+  if (!file || ::pwrite(file.get(), text.data(), text.size(), 0) != std::ssize(text))
+    return fail("cannot hold a command's input: {}", errno_text());
+  return file;
+}
+
 Result<pid_t> spawn_into(std::vector<std::string>& argv, std::vector<std::string> environment,
-                         ChildStream& output, ChildStream& errors) {
+                         const Descriptor& input, ChildStream& output, ChildStream& errors) {
   const auto output_end = output.open();
   FABRICSCOPE_TRY(output_end);
   const auto errors_end = errors.open();
@@ -63,12 +74,17 @@ Result<pid_t> spawn_into(std::vector<std::string>& argv, std::vector<std::string
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, output_end->get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, errors_end->get(), STDERR_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
   // Asio's sockets stay open across an exec.
   ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  // The daemons ignore SIGPIPE, which a script's pipelines rely on.
+  sigset_t usual;
+  ::sigemptyset(&usual);
+  ::sigaddset(&usual, SIGPIPE);
+  ::posix_spawnattr_setsigdefault(&attributes, &usual);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, argv[0].c_str(), &actions, &attributes,
                                    pointers_to(argv).data(), pointers_to(environment).data());
@@ -80,7 +96,6 @@ Result<pid_t> spawn_into(std::vector<std::string>& argv, std::vector<std::string
 
 // Returns whether anything came.
 bool read_child(ChildStream& output, ChildStream& errors, int wait_ms) {
-  constexpr size_t kLongestComplaint = 400;
   std::array<pollfd, 2> ends = {pollfd{.fd = output.reader.get(), .events = POLLIN},
                                 pollfd{.fd = errors.reader.get(), .events = POLLIN}};
   if (::poll(ends.data(), ends.size(), wait_ms) <= 0) return false;
@@ -90,39 +105,75 @@ bool read_child(ChildStream& output, ChildStream& errors, int wait_ms) {
   return true;
 }
 
-// Programs put their reason last, after any warnings.
-std::string last_words(std::string_view errors) {
-  errors = trim(errors);
-  return errors.empty() ? "" : ": " + printable(errors.substr(errors.rfind('\n') + 1));
+std::string why_it_failed(const std::string& program, int status, std::string_view errors) {
+  const std::string words = last_line(errors);
+  if (WIFSIGNALED(status)) {
+    return fmt::format("{} died of signal {}{}{}", program, WTERMSIG(status),
+                       words.empty() ? "" : ": ", words);
+  }
+  return words.empty() ? fmt::format("{} failed with status {}", program, WEXITSTATUS(status))
+                       : fmt::format("{} failed: {}", program, words);
 }
 
 }  // namespace
 
-Result<std::string> output_of(std::vector<std::string> argv, Duration limit, size_t most_bytes,
-                              const std::stop_token& stop,
-                              const std::vector<std::string>& settings) {
+std::string last_line(std::string_view text) {
+  text = trim(text);
+  return printable(text.substr(text.rfind('\n') + 1, kLongestComplaint));
+}
+
+Result<CommandEnd> run_command(Command command, const std::stop_token& stop) {
   constexpr int kSliceMs = 100;
+  const std::string program = command.argv.at(0);
+  const auto input = file_holding(command.input);
+  FABRICSCOPE_TRY(input);
   ChildStream output;
   ChildStream errors;
-  const auto child = spawn_into(argv, environment_with(settings), output, errors);
+  const auto child =
+      spawn_into(command.argv, environment_with(command.settings), *input, output, errors);
   FABRICSCOPE_TRY(child);
 
-  const auto deadline = std::chrono::steady_clock::now() + limit;
+  const auto deadline = std::chrono::steady_clock::now() + command.limit;
+  const auto is_within_bounds = [&] {
+    return output.text.size() <= command.most_bytes && !stop.stop_requested() &&
+           std::chrono::steady_clock::now() < deadline;
+  };
   int status = 0;
-  while (output.text.size() <= most_bytes && !stop.stop_requested() &&
-         std::chrono::steady_clock::now() < deadline) {
-    if (read_child(output, errors, output.reader ? kSliceMs : 1) || output.reader) continue;
+  while (is_within_bounds()) {
+    read_child(output, errors, output.reader ? kSliceMs : 1);
+    // What it has started may outlive it, and keep its outputs open.
     const pid_t gone = ::waitpid(*child, &status, WNOHANG);
     if (gone == 0) continue;
-    if (gone == *child && status == 0) return std::move(output.text);
-    read_child(output, errors, 0);
-    return fail("{} failed{}", argv[0], last_words(errors.text));
+    if (gone != *child) return CommandEnd{.problem = program + " was lost track of"};
+    while (is_within_bounds() && read_child(output, errors, 0)) {
+    }
+    if (output.text.size() > command.most_bytes) break;
+    CommandEnd end{.output = std::move(output.text), .errors = errors.text};
+    if (WIFEXITED(status)) end.status = WEXITSTATUS(status);
+    if (status != 0) end.problem = why_it_failed(program, status, errors.text);
+    return end;
   }
   ::kill(-*child, SIGKILL);
   while (::waitpid(*child, &status, 0) < 0 && errno == EINTR) {
   }
-  if (output.text.size() > most_bytes) return fail("{} printed over {} bytes", argv[0], most_bytes);
-  return fail("{} did not finish in {}", argv[0], format_duration(limit));
+  CommandEnd end{.errors = errors.text};
+  if (output.text.size() > command.most_bytes) {
+    end.problem = fmt::format("{} printed over {} bytes", program, command.most_bytes);
+  } else if (stop.stop_requested()) {
+    end.problem = program + " was cut short";
+  } else {
+    end.problem = fmt::format("{} did not finish in {}", program, format_duration(command.limit));
+  }
+  return end;
+}
+
+Result<std::string> output_of(std::vector<std::string> argv, Duration limit, size_t most_bytes,
+                              const std::stop_token& stop,
+                              const std::vector<std::string>& settings) {
+  auto end = run_command({std::move(argv), limit, most_bytes, settings}, stop);
+  FABRICSCOPE_TRY(end);
+  if (end->status != 0) return fail("{}", end->problem);
+  return std::move(end->output);
 }
 
 }  // namespace fabricscope
