@@ -122,11 +122,20 @@ fabricscope_expose(fabricscope_analyzer analyzer)
 target_link_libraries(fabricscope_analyzer
   PUBLIC fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
 
-add_executable(fabricscope-analyzer api/routes.cc main.cc service.cc)
-target_link_libraries(fabricscope-analyzer PRIVATE fabricscope_analyzer fabricscope_daemon)
+add_executable(fabricscope-analyzer
+  api/recovery_routes.cc
+  api/report_route.cc
+  api/routes.cc
+  main.cc
+  recovery_service.cc
+  service.cc)
+target_link_libraries(fabricscope-analyzer
+  PRIVATE fabricscope_daemon fabricscope_recovery fabricscope_report)
 
 add_subdirectory(jobs)
 add_subdirectory(plan)
+add_subdirectory(recovery)
+add_subdirectory(report)
 
 add_library(fabricscope_cli STATIC
   cli/flow_sheet.cc
@@ -137,6 +146,8 @@ add_library(fabricscope_cli STATIC
   cli/render_links.cc
   cli/render_plan.cc
   cli/render_ports.cc
+  cli/render_recovery.cc
+  cli/render_report.cc
   cli/render_status.cc
   cli/render_topology.cc
   cli/replay.cc
@@ -151,6 +162,7 @@ add_executable(fabricscope
   cli/command_job.cc
   cli/command_plan.cc
   cli/command_queries.cc
+  cli/command_recovery.cc
   cli/command_replay.cc
   cli/command_topology.cc
   cli/main.cc

@@ -6,13 +6,17 @@ int main(int argc, char** argv) {
   const auto job_history = [&config](const YamlValue& value) {
     config.job_history = std::chrono::days(value.integer(1, 3650));
   };
+  const auto recovery = [&config](const YamlValue& value) {
+    config.recovery = recovery::read_policy(value, config.daemon.config_file.parent_path());
+  };
   const Program program{
       .name = "fabricscope-analyzer",
       .description = "Reads the collector's evidence, finds the faults and keeps the incidents.",
       .default_port = 7411,
       .settings = {url_setting("collector", config.collector, "The collector"),
                    token_setting("collector_token_file", config.collector_token),
-                   yaml_setting("job_history_days", job_history)}};
+                   yaml_setting("job_history_days", job_history),
+                   yaml_setting("recovery", recovery)}};
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("analyzer");
   return run_daemon(program, config.daemon,

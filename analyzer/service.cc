@@ -2,6 +2,7 @@
 
 #include <google/protobuf/empty.pb.h>
 
+#include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
@@ -23,38 +24,55 @@ constexpr Duration kProbeRequestLimit = 2s;
 constexpr int kMostChecks = 8;
 constexpr int kMostPlannings = 4;
 
+std::filesystem::path hook_state_dir(const Config& config) {
+  return std::filesystem::absolute(config.daemon.data_dir / "hooks");
+}
+
 class AnalyzerService : public Service {
  public:
   AnalyzerService(asio::io_context& io, const Config& config, IncidentStore store,
-                  JobHistory job_history, const stored::Progress& progress)
+                  JobHistory job_history, recovery::Journal journal,
+                  const stored::Progress& progress)
       : io_(io),
         store_(std::move(store)),
         job_history_(std::move(job_history)),
         engine_(progress),
+        recovery_(
+            io, config.recovery, std::move(journal), engine_, [this] { return stale(); },
+            hook_state_dir(config)),
         client_(io, config.collector, config.collector_token),
         probe_client_(io, config.collector, config.collector_token),
         read_retry_(fmt::format("read from the collector at {}", config.collector.text())) {}
 
   void start(http::Server& server) override {
-    engine_.after_each_tick([this] { record_jobs(); });
+    engine_.after_each_tick([this] { record_tick(); });
     add_routes(server, sources_);
+    add_recovery_routes(server, recovery_);
     server.route_waiting("POST", "/v1/check",
                          [this](const auto& request) { return check(request); });
     server.route_waiting("POST", "/v1/plan/ports",
                          [this](const auto& request) { return plan_ports(request); });
     spawn(io_, follow_log());
     spawn(io_, request_probes());
+    spawn(io_, recovery_.keep_time());
   }
 
   std::string why_not_ready() const override {
-    return stale().value_or(save_retry_.problem().empty() ? history_retry_.problem()
-                                                          : save_retry_.problem());
+    for (const std::string& problem : {stale().value_or(""), save_retry_.problem(),
+                                       history_retry_.problem(), recovery_.problem()}) {
+      if (!problem.empty()) return problem;
+    }
+    return "";
   }
-  void describe(Scrape& scrape) const override { describe_metrics(sources_, scrape); }
+
+  void describe(Scrape& scrape) const override {
+    describe_metrics(sources_, scrape);
+    recovery_.describe(scrape);
+  }
 
   Task<> stop() override {
+    co_await recovery_.stop();
     save();
-    co_return;
   }
 
  private:
@@ -127,6 +145,8 @@ class AnalyzerService : public Service {
     if (!(*started)->result())
       co_return http::refusal(503, stale().value_or("the check was cut short; ask again"));
     api::Check result = (*started)->result().value_or(api::Check());
+    for (api::Incident& it : *result.mutable_incidents())
+      recovery_.recovery().annotate(wall_time(), {&it, 1});
     if (!probe_retry_.problem().empty())
       result.add_warnings("The analyzer " + probe_retry_.problem() + ".");
     co_return http::reply(request, result);
@@ -168,15 +188,19 @@ class AnalyzerService : public Service {
     // While it catches up, the engine asks for probes that were due long ago.
     if (auto request = engine_.take_follow_up(); request && !stale()) wanted_ = std::move(request);
     judged_.notify();
-    for (api::Incident& incident : engine_.take_resolved()) unsaved_.push_back(std::move(incident));
+    std::vector<api::Incident> resolved = engine_.take_resolved();
+    recovery_.recovery().annotate_for_the_record(wall_time(), resolved);
+    unsaved_.insert(unsaved_.end(), resolved.begin(), resolved.end());
     const size_t open = engine_.tracker().open().size();
     if (std::exchange(open_when_checked_, open) != open || !unsaved_.empty() ||
         clock_.now() - saved_at_ >= kSaveInterval) {
       save();
     }
+    if (engine_.evidence().now() != evidence_was) recovery_.step();
   }
 
-  void record_jobs() {
+  void record_tick() {
+    store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
     job_history_.begin_tick(engine_.evidence().now());
     for (const auto& [id, job] : engine_.evidence().jobs().jobs())
       job_history_.record(job, engine_.job_fabric().network_of(job));
@@ -203,8 +227,10 @@ class AnalyzerService : public Service {
   IncidentStore store_;
   JobHistory job_history_;
   Engine engine_;
+  RecoveryService recovery_;
   std::vector<api::Incident> unsaved_;
-  Sources sources_{engine_, store_, job_history_, unsaved_, [this] { return stale(); }};
+  Sources sources_{
+      engine_, store_, job_history_, recovery_.recovery(), unsaved_, [this] { return stale(); }};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;
@@ -230,8 +256,13 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(progress);
   auto job_history = JobHistory::open(config.daemon.data_dir / "jobs.db", config.job_history);
   FABRICSCOPE_TRY(job_history);
+  auto journal = recovery::Journal::open(config.daemon.data_dir / "recovery.db");
+  FABRICSCOPE_TRY(journal);
+  std::error_code error;
+  std::filesystem::create_directory(hook_state_dir(config), config.daemon.data_dir, error);
+  if (error) return fail("cannot make {}: {}", hook_state_dir(config).string(), error.message());
   return std::make_unique<AnalyzerService>(io, config, std::move(*store), std::move(*job_history),
-                                           *progress);
+                                           std::move(*journal), *progress);
 }
 
 }  // namespace fabricscope::analyzer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/recovery/policy.h"
 #include "common/base/time.h"
 #include "common/daemon/daemon.h"
 
@@ -10,9 +11,11 @@ struct Config {
   http::Url collector;
   std::string collector_token;
   Duration job_history = std::chrono::days(30);
+  recovery::Policy recovery;
 };
 
-// The analyzer's dealings with the world: the collector's log, its own store and its API.
+// The analyzer's dealings with the world: the collector's log, its own store, its API and
+// its hooks.
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config);
 
 }  // namespace fabricscope::analyzer

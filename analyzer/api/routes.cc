@@ -6,8 +6,10 @@
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/paths.h"
 #include "analyzer/api/ports.h"
+#include "analyzer/api/report_route.h"
 #include "analyzer/api/status.h"
 #include "analyzer/api/top.h"
+#include "analyzer/detect/kinds.h"
 #include "analyzer/job_history/hindsight.h"
 #include "analyzer/job_history/job_view.h"
 #include "analyzer/job_paths/job_fabric.h"
@@ -29,11 +31,17 @@ http::Response reply(const Sources& sources, const http::Request& request, Messa
   return http::reply(request, message);
 }
 
+std::vector<api::Incident> open_incidents(const Sources& sources) {
+  std::vector<api::Incident> open = sources.engine.tracker().open();
+  sources.recovery.annotate(wall_time(), open);
+  return open;
+}
+
 // The open ones first, and the newest first among each.
 Result<std::vector<api::Incident>> find_incidents(const Sources& sources, const std::string& state,
                                                   const std::string& id_prefix) {
   std::vector<api::Incident> found;
-  if (state != "resolved") found = sources.engine.tracker().open();
+  if (state != "resolved") found = open_incidents(sources);
   std::reverse(found.begin(), found.end());
   if (state != "open") {
     const auto stored = sources.store.resolved(id_prefix);
@@ -82,7 +90,7 @@ http::Response show_paths(const Sources& sources, const http::Request& request) 
   if (src.empty() || dst.empty()) return http::refusal(400, "a path needs both src and dst");
   const Evidence& evidence = sources.engine.evidence();
   if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
-  auto paths = describe_paths(evidence, sources.engine.tracker().open(), src, dst);
+  auto paths = describe_paths(evidence, open_incidents(sources), src, dst);
   return paths ? reply(sources, request, std::move(*paths))
                : http::refusal(404, paths.error().message);
 }
@@ -91,7 +99,7 @@ http::Response show_port(const Sources& sources, const http::Request& request) {
   const std::string name = request.parameter("name");
   if (name.empty()) return http::refusal(400, "a port needs its name, as DEVICE:PORT");
   if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
-  auto view = describe_port(sources.engine.evidence(), sources.engine.tracker().open(), name);
+  auto view = describe_port(sources.engine.evidence(), open_incidents(sources), name);
   return view ? reply(sources, request, std::move(*view))
               : http::refusal(404, view.error().message);
 }
@@ -188,8 +196,10 @@ void describe_job_metrics(const Engine& engine, Scrape& scrape) {
 }
 
 api::Status status_of(const Sources& sources) {
-  return describe_status(sources.engine.evidence(), sources.engine.tracker().open(),
-                         sources.stale());
+  api::Status status =
+      describe_status(sources.engine.evidence(), open_incidents(sources), sources.stale());
+  for (std::string& text : sources.recovery.warnings()) status.add_warnings(std::move(text));
+  return status;
 }
 
 }  // namespace
@@ -207,6 +217,7 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/balance", [&](Request it) { return show_balance(sources, it); });
   server.route("GET", "/v1/jobs", [&](Request it) { return list_jobs(sources, it); });
   server.route("GET", std::string(kJobPath), [&](Request it) { return show_job(sources, it); });
+  server.route("GET", "/v1/report", [&](Request it) { return show_report(sources, it); });
   server.route("GET", "/v1/coverage", [&](Request it) {
     return reply(sources, it, describe_coverage(sources.engine.evidence()));
   });
@@ -215,16 +226,14 @@ void add_routes(http::Server& server, const Sources& sources) {
 void describe_metrics(const Sources& sources, Scrape& scrape) {
   const api::Status status = status_of(sources);
   std::map<std::string, double> open;
-  for (const char* kind : {"packet_loss", "black_hole", "link_down", "link_flap", "latency",
-                           "corruption", "congestion", "pfc_storm", "degraded_port",
-                           "misconfiguration", "miscabling", "agent_silent", "host_stall",
-                           "straggler", "job_hang", "hash_polarization", "flow_collision"}) {
-    open[kind] = 0;
-  }
+  for (const char* kind : kIncidentKinds) open[kind] = 0;
   for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];
   for (const auto& [kind, count] : open) {
-    scrape.gauge("incidents_open", "Incidents that are open.", count, {{"kind", kind}});
+    scrape.gauge("incidents_open", "Incidents that are open, and not silenced.", count,
+                 {{"kind", kind}});
   }
+  scrape.gauge("incidents_silenced", "Incidents that are open, and silenced.",
+               status.silenced_incidents_size());
   scrape.gauge("analyzer_evidence_current", "Whether the analyzer is level with the collector.",
                sources.stale() ? 0 : 1);
   scrape.gauge("analyzer_log_cursor", "The last record of the evidence log that has been judged.",

@@ -7,6 +7,7 @@
 #include "analyzer/engine.h"
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
+#include "analyzer/recovery/recovery.h"
 #include "common/daemon/metrics.h"
 #include "common/http/server.h"
 
@@ -17,6 +18,7 @@ struct Sources {
   const Engine& engine;
   IncidentStore& store;
   JobHistory& job_history;
+  const recovery::Recovery& recovery;
   // Resolved, and not yet in the store.
   const std::vector<api::Incident>& unsaved;
   // Why the evidence is not current, if it is not.

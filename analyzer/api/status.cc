@@ -108,7 +108,8 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   const Topology& topology = evidence.topology();
   api::Status status;
   if (evidence.now() != Time()) *status.mutable_evidence_at() = to_timestamp(evidence.now());
-  status.mutable_open_incidents()->Add(open.begin(), open.end());
+  for (const api::Incident& it : open)
+    *(it.has_silenced_by() ? status.add_silenced_incidents() : status.add_open_incidents()) = it;
   status.set_hosts(topology.host_count());
   status.set_nics(static_cast<uint32_t>(topology.nics().size()));
   status.set_links(topology.link_count());
@@ -124,10 +125,12 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   // Bursts on the flows that are well would otherwise hide the loss of one that is not.
   const double routine_probes =
       status.probes_sent() - evidence.flows().totals(evidence.view_window().from).burst_probes;
-  if (!open.empty()) {
+  if (!status.open_incidents().empty()) {
     status.set_verdict("incidents");
   } else if (stale || status.probes_sent() == 0) {
     status.set_verdict("unknown");
+  } else if (!open.empty()) {
+    status.set_verdict("maintenance");
   } else if (status.probes_lost() >=
              std::max(kFewestNotableLosses, kNotableLoss * routine_probes)) {
     status.set_verdict("unexplained_loss");

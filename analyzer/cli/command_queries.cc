@@ -1,11 +1,8 @@
 // The commands that print one reply of the analyzer.
-#include "analyzer/cli/commands.h"
-#include "analyzer/cli/output.h"
-#include "analyzer/cli/remote.h"
+#include "analyzer/cli/ask.h"
 #include "analyzer/cli/render.h"
 #include "analyzer/cli/render_balance.h"
 #include "analyzer/cli/render_job.h"
-#include "analyzer/cli/table.h"
 #include "common/daemon/settings.h"
 #include "common/formats/time_text.h"
 
@@ -13,17 +10,6 @@ namespace fabricscope::cli {
 namespace {
 
 constexpr int kExitIncidentOpen = 3;
-
-template <class Reply, class Render>
-int ask(const Arguments& arguments, const std::string& target, Reply& reply, Render render) {
-  const Remote remote{"analyzer", arguments.analyzer, arguments.token_file};
-  if (const int status = remote.get(target, reply); status != 0) return status;
-  std::string text = arguments.json ? http::to_json(reply) : render();
-  if constexpr (requires { reply.has_stale(); }) {
-    if (reply.has_stale() && !arguments.json) text = wrap(reply.stale(), "Warning: ") + "\n" + text;
-  }
-  return print_answer(text);
-}
 
 }  // namespace
 

@@ -18,6 +18,25 @@ struct PlanArguments {
   uint32_t seconds = 120;
 };
 
+struct RecoveryArguments {
+  std::string state = "all";
+  uint32_t limit = 50;
+  std::string by;
+  std::string note;
+  bool no_hook = false;
+  std::vector<std::string> components;
+  std::string length = "1h";
+  std::string from;
+};
+
+struct ReportArguments {
+  std::string since = "30d";
+  std::string until = "now";
+  uint32_t job_hosts = 0;  // for all that there are
+  std::string checkpoint_cost = "60s";
+  bool csv = false;
+};
+
 // The command line. Each subcommand reads its own group and the first.
 struct Arguments {
   std::string analyzer = http::kDefaultAnalyzerUrl;
@@ -63,6 +82,9 @@ struct Arguments {
 
   std::string at;
   std::vector<std::string> job_files;
+
+  RecoveryArguments recovery;
+  ReportArguments report;
 };
 
 // Each prints its answer, or why there is none, and returns the exit status.
@@ -81,6 +103,17 @@ int run_replay(const Arguments& arguments);
 int run_jobs(const Arguments& arguments);
 int run_job(const Arguments& arguments);
 int run_job_diagnose(const Arguments& arguments);
+int run_actions(const Arguments& arguments);
+int run_approve(const Arguments& arguments);
+int run_undo(const Arguments& arguments);
+int run_repaired(const Arguments& arguments);
+int run_recovery(const Arguments& arguments);
+int run_recovery_pause(const Arguments& arguments);
+int run_recovery_resume(const Arguments& arguments);
+int run_recovery_reset(const Arguments& arguments);
+int run_silence(const Arguments& arguments);
+int run_silences(const Arguments& arguments);
+int run_report(const Arguments& arguments);
 int run_topology_import(const Arguments& arguments);
 int run_topology_show(const Arguments& arguments);
 int run_topology_diff(const Arguments& arguments);

@@ -14,6 +14,7 @@ constexpr uint32_t kLongestCheckSeconds = 60;
 constexpr uint32_t kLongestPlanSeconds = 600;
 constexpr uint32_t kMostQueuePairs = 128;
 constexpr uint32_t kMostPortsListed = 1000;
+constexpr uint32_t kMostEntriesListed = 10'000;
 
 constexpr const char* kFooter = R"(Examples:
   fabricscope status                  is it the network?
@@ -26,6 +27,9 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
   fabricscope job 4711 --at 20m       was it the network, for that job, then?
   fabricscope plan ports --job 4711   which source ports keep its flows apart?
+  fabricscope actions                 what has recovery done, or refused to do?
+  fabricscope silence spine-1 --for 2h
+                                      this is being worked on
   fabricscope replay --from 2h        what went wrong in the last two hours?
   fabricscope topology import cables.csv > fabric.yaml
   fabricscope analyze --topology fabric.yaml probes.jsonl
@@ -63,6 +67,14 @@ It changes nothing. The job itself must set the ports, which stock NCCL cannot.)
 
 constexpr const char* kReplayFooter =
     "A TIME is 2026-12-25T10:00:00Z, '2026-12-25 10:00' (UTC), an age such as 10m or 2h, or now.";
+
+constexpr const char* kSilenceFooter = R"(Examples:
+  fabricscope silence 'gpu-[01-08]' --for 30m --reason 'kernel upgrade'
+  fabricscope silence leaf-0:swp49 --from '2026-12-25 22:00' --for 2h
+  fabricscope silence --end sil-3fa9
+
+A COMPONENT is a host, a switch or a list of them, with all their links; or a cable, by a link's name
+or as DEVICE:PORT. Its incidents page nobody and trigger nothing until the silence ends.)";
 
 constexpr const char* kSourceFooter =
     R"(A SOURCE is a file in any format that `topology import` reads, or a version that the collector has:
@@ -180,6 +192,75 @@ void add_plan_commands(CLI::App& parent, Arguments& arguments, Actions& actions)
   command.footer(kPlanPortsFooter);
 }
 
+void add_order_options(CLI::App& command, RecoveryArguments& arguments) {
+  command.add_option("--reason", arguments.note, "Why, for the record")->type_name("TEXT");
+  command.add_option("--by", arguments.by, "Who, for the record (your user name)")
+      ->type_name("NAME");
+}
+
+void add_list_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("ID", arguments.id, "Show this one in full; the start of an id will do");
+  command.add_option("--state", arguments.recovery.state, "Which to list (all)")
+      ->check(CLI::IsMember({"open", "all"}));
+  command.add_option("--limit", arguments.recovery.limit, "How many to list (50)")
+      ->check(CLI::Range(1U, kMostEntriesListed));
+}
+
+void add_recovery_commands(CLI::App& app, Arguments& arguments, Actions& actions) {
+  RecoveryArguments& own = arguments.recovery;
+  const auto add = command_adder(app, arguments, actions);
+  const auto add_order = [&](const char* name, Actions::mapped_type action, const char* purpose) {
+    CLI::App* command = add(name, action, purpose);
+    command->add_option("ID", arguments.id, "The action's id, or the start of it")->required();
+    add_order_options(*command, own);
+    return command;
+  };
+  add_list_options(
+      *add("actions", run_actions, "What recovery has done, refused or would have done"),
+      arguments);
+  add_order("approve", run_approve, "Let an action go ahead, or try a failed one again");
+  add_order("undo", run_undo, "Put back what an action took out, or decline one that has not begun")
+      ->add_flag("--no-hook", own.no_hook, "It has been put back by hand");
+  add_order("repaired", run_repaired, "Say that what an action holds out may be tried again");
+
+  CLI::App& recovery =
+      *add("recovery", run_recovery, "Recovery's mode, hooks and budgets; pause and resume it");
+  recovery.require_subcommand(0, 1);
+  const auto add_control = command_adder(recovery, arguments, actions);
+  for (CLI::App* command :
+       {add_control("pause", run_recovery_pause, "Stop all new actions, until `resume`"),
+        add_control("resume", run_recovery_resume, "End a pause"),
+        add_control("reset", run_recovery_reset, "Close the breaker, without waiting for calm")})
+    add_order_options(*command, own);
+
+  CLI::App* command = add("silence", run_silence, "Announce maintenance, or end it");
+  CLI::Option* components = command->add_option("COMPONENT", own.components, "What is worked on");
+  command->add_option("--for", own.length, "How long (1h)")->type_name("LENGTH")->needs(components);
+  command->add_option("--from", own.from, "When it begins: a time, or a delay such as 2h (now)")
+      ->type_name("TIME")
+      ->needs(components);
+  command->add_option("--end", arguments.id, "End this silence now")
+      ->type_name("ID")
+      ->excludes(components);
+  add_order_options(*command, own);
+  command->footer(kSilenceFooter);
+  add_list_options(*add("silences", run_silences, "List silences, or compare before and after one"),
+                   arguments);
+}
+
+void add_report_options(CLI::App& command, ReportArguments& report) {
+  command.add_option("--since", report.since, "When the period begins (30d)")->type_name("TIME");
+  command.add_option("--until", report.until, "When it ends (now)")->type_name("TIME");
+  command
+      .add_option("--job-hosts", report.job_hosts, "The size of the job to advise on (all hosts)")
+      ->check(CLI::PositiveNumber)
+      ->type_name("N");
+  command.add_option("--checkpoint-cost", report.checkpoint_cost, "How long one stalls it (60s)")
+      ->type_name("LENGTH");
+  command.add_flag("--csv", report.csv, "Print CSV, for spreadsheets");
+  command.footer(kReplayFooter);
+}
+
 Actions add_commands(CLI::App& app, Arguments& arguments) {
   Actions actions;
   const auto add = command_adder(app, arguments, actions);
@@ -242,6 +323,10 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   add_job_commands(
       *add("job", run_job, "Why a job is or was slow or stuck, and whether it is the network"),
       arguments, actions);
+  add_recovery_commands(app, arguments, actions);
+  add_report_options(
+      *add("report", run_report, "Failures, repair times, repeat offenders and checkpoint advice"),
+      arguments.report);
   add_plan_commands(*add("plan", nullptr, "Work out how traffic could be spread better"), arguments,
                     actions);
   add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),

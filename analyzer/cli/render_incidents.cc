@@ -46,6 +46,9 @@ std::string times_of(const api::Incident& incident, std::optional<Time> now) {
                              " later"});
   times.add({"Last seen", when(incident.last_seen_at(), now)});
   if (incident.has_resolved_at()) times.add({"Resolved", when(incident.resolved_at(), now)});
+  if (incident.has_silenced_by()) times.add({"Silenced by", incident.silenced_by()});
+  if (!incident.actions().empty())
+    times.add({"Actions", list_of({incident.actions().begin(), incident.actions().end()})});
   std::string text = times.text("  ");
   if (now && incident.state() == "open" &&
       *now - from_timestamp(incident.last_seen_at()) > kNoLongerSeen) {
@@ -125,7 +128,8 @@ std::string incident_table(const google::protobuf::RepeatedPtrField<api::Inciden
   Table table({"ID", "STATE", "SEVERITY", "KIND", "BEGAN", ">CONFIDENCE", "SUMMARY"});
   for (const api::Incident& incident : incidents) {
     table.add(
-        {incident.id(), incident.state(), incident.severity(), incident.kind(),
+        {incident.id(), incident.state(),
+         incident.has_silenced_by() ? "silenced" : incident.severity(), incident.kind(),
          ago(incident.opened_at(), now),
          incident.suspects().empty() ? "" : confidence_text(incident.suspects(0).confidence()),
          incident.summary()});

@@ -15,6 +15,7 @@ constexpr Duration kOldFigures = 10s;
 std::string headline(const api::Status& status) {
   if (status.verdict() == "incidents")
     return count_of(status.open_incidents_size(), "open incident") + ".";
+  if (status.verdict() == "maintenance") return "No fault found, but for what is in maintenance.";
   if (status.verdict() == "unexplained_loss")
     return "Probes are being lost, and no fault is located.";
   if (status.verdict() == "unknown") return "Unknown: there are no current probe results.";
@@ -108,6 +109,8 @@ std::string nic_table(const api::Status& status) {
 std::string render_status(const api::Status& status, StatusLists lists, Time now) {
   std::string text = headline(status) + "\n";
   if (!status.open_incidents().empty()) text += "\n" + incident_table(status.open_incidents(), now);
+  if (!status.silenced_incidents().empty())
+    text += "\n" + incident_table(status.silenced_incidents(), now);
   if (status.has_evidence_at()) {
     const Duration age = now - from_timestamp(status.evidence_at());
     text += age > kOldFigures ? fmt::format("\nAs of {} ago:\n", format_duration(age)) : "\n";
@@ -115,11 +118,7 @@ std::string render_status(const api::Status& status, StatusLists lists, Time now
   }
   if (lists.nics && !status.agents().empty()) text += "\n" + nic_table(status);
   if (lists.counters) text += "\n" + source_table(status, now);
-  if (!status.notes().empty()) text += "\nNotes\n";
-  for (const std::string& note : status.notes()) text += wrap(note, "  - ");
-  if (!status.warnings().empty()) text += "\nWarnings\n";
-  for (const std::string& warning : status.warnings()) text += wrap(warning, "  - ");
-  return text;
+  return text + titled_list("Notes", status.notes()) + titled_list("Warnings", status.warnings());
 }
 
 }  // namespace fabricscope::cli

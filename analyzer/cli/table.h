@@ -24,4 +24,12 @@ class Table {
 // `text` broken into lines that fit a terminal, the first after `first` and the rest under it.
 std::string wrap(std::string_view text, std::string_view first);
 
+// A blank line, the title, and a bullet for each text. Nothing if there is none.
+template <class Texts>
+std::string titled_list(const std::string& title, const Texts& texts) {
+  std::string list = texts.empty() ? "" : "\n" + title + "\n";
+  for (const std::string& text : texts) list += wrap(text, "  - ");
+  return list;
+}
+
 }  // namespace fabricscope::cli

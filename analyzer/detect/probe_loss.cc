@@ -6,6 +6,7 @@
 #include "analyzer/detect/loss_breakdown.h"
 #include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/refusing_nic.h"
+#include "analyzer/probing/loss_limits.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -232,10 +233,7 @@ void ProbeLossDetector::score_recovery(const Evidence& evidence, const Component
     const Path& path = evidence.legs().path(it.leg);
     if (faulty_.greatest_share(evidence.routes(), path) > 0) continue;
     const Tally own = evidence.flows().tally(it.leg, fresh);
-    const double healthy = search_->background() * path.length();
-    const double added = ratio * it.share;
-    nats +=
-        own.sent * added * 2 / 3 - own.lost * std::log((healthy + added) / (healthy + added / 3));
+    nats += recovery_nats(own, search_->background() * path.length(), ratio * it.share);
     crossed += {own.sent * it.share, own.lost * it.share};
   }
   recovery.set_scored_until_us(to_micros(fresh.to));

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/timestamp.h"
+
 namespace fabricscope::analyzer {
 namespace {
 
 constexpr std::array kSchemaSteps = {R"sql(
   CREATE TABLE progress (only_row INTEGER PRIMARY KEY CHECK (only_row = 1), message BLOB NOT NULL);
   CREATE TABLE resolved (id TEXT PRIMARY KEY, opened_at INTEGER NOT NULL, message BLOB NOT NULL);
+)sql",
+                                     R"sql(
+  CREATE INDEX resolved_by_onset ON resolved (opened_at);
+  CREATE TABLE watched (began INTEGER PRIMARY KEY, ended INTEGER NOT NULL, hosts INTEGER NOT NULL);
 )sql"};
 constexpr sqlite::Schema kSchema{"analyzer", 0x46534131, kSchemaSteps};  // "FSA1"
 
@@ -22,7 +28,9 @@ bool parse(const sqlite::Row& row, google::protobuf::Message& message) {
 Result<IncidentStore> IncidentStore::open(const std::filesystem::path& path) {
   auto database = sqlite::Database::open(path, kSchema);
   FABRICSCOPE_TRY(database);
-  return IncidentStore(std::move(*database));
+  const auto until = database->integer("SELECT max(ended) FROM watched");
+  FABRICSCOPE_TRY(until);
+  return IncidentStore(std::move(*database), *until);
 }
 
 Result<stored::Progress> IncidentStore::load() {
@@ -42,7 +50,12 @@ Result<stored::Progress> IncidentStore::load() {
 
 Result<> IncidentStore::save(const stored::Progress& progress,
                              const std::vector<api::Incident>& newly_resolved) {
-  return database_.transaction([&]() -> Result<> {
+  FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
+    for (const Spell& it : spells_) {
+      if (it.ended == it.began) continue;
+      FABRICSCOPE_TRY(database_.execute("INSERT OR REPLACE INTO watched VALUES (?, ?, ?)",
+                                        {it.began, it.ended, int64_t{it.hosts}}));
+    }
     for (const api::Incident& incident : newly_resolved) {
       FABRICSCOPE_TRY(database_.execute("INSERT OR REPLACE INTO resolved VALUES (?, ?, ?)",
                                         {incident.id(), incident.opened_at().seconds(),
@@ -50,19 +63,53 @@ Result<> IncidentStore::save(const stored::Progress& progress,
     }
     return database_.execute("INSERT OR REPLACE INTO progress VALUES (1, ?)",
                              {sqlite::Blob{progress.SerializeAsString()}});
-  });
+  }));
+  spells_.erase(spells_.begin(), spells_.end() - 1);
+  return {};
 }
 
-Result<std::vector<api::Incident>> IncidentStore::resolved(std::string_view id_prefix) {
+Result<std::vector<api::Incident>> IncidentStore::select_resolved(
+    const std::string& condition, std::initializer_list<sqlite::Value> values) {
   std::vector<api::Incident> incidents;
   bool sound = true;
   FABRICSCOPE_TRY(database_.query(
-      "SELECT message FROM resolved WHERE substr(id, 1, length(?1)) = ?1 ORDER BY opened_at DESC, "
-      "id",
-      {id_prefix},
+      fmt::format("SELECT message FROM resolved WHERE {} ORDER BY opened_at DESC, id", condition),
+      values,
       [&](const sqlite::Row& row) { return sound = parse(row, incidents.emplace_back()); }));
   if (!sound) return fail("{}: a resolved incident is damaged", database_.path());
   return incidents;
+}
+
+Result<std::vector<api::Incident>> IncidentStore::resolved(std::string_view id_prefix) {
+  return select_resolved("substr(id, 1, length(?1)) = ?1", {id_prefix});
+}
+
+Result<std::vector<api::Incident>> IncidentStore::resolved_that_began(Interval period) {
+  return select_resolved("opened_at BETWEEN ? AND ?",
+                         {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds()});
+}
+
+void IncidentStore::note_tick(Time now, uint32_t hosts) {
+  constexpr int64_t kLongestGapSeconds = 30;
+  const int64_t second = to_timestamp(now).seconds();
+  const Spell last = spells_.back();
+  if (second <= last.ended) return;
+  const bool is_gap = second - last.ended > kLongestGapSeconds;
+  if (is_gap || hosts != last.hosts) spells_.push_back({is_gap ? second : last.ended, 0, hosts});
+  spells_.back().ended = second;
+}
+
+Result<IncidentStore::Watched> IncidentStore::watched(Interval period) {
+  Watched sum;
+  FABRICSCOPE_TRY(database_.query(
+      "SELECT min(ended, ?2) - max(began, ?1), hosts FROM watched WHERE ended > ?1 AND began < ?2",
+      {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds()},
+      [&](const sqlite::Row& row) {
+        sum.seconds += static_cast<double>(row.integer(0));
+        sum.host_seconds += static_cast<double>(row.integer(0) * row.integer(1));
+        return true;
+      }));
+  return sum;
 }
 
 }  // namespace fabricscope::analyzer

@@ -4,12 +4,14 @@
 #include <string_view>
 #include <vector>
 
+#include "analyzer/evidence/tally.h"
 #include "common/sqlite/database.h"
 #include "proto/analyzer.pb.h"
 
 namespace fabricscope::analyzer {
 
-// The analyzer's file: its place in the log with the incidents open there, and those resolved.
+// The analyzer's file: its place in the log with the incidents open there, those resolved, and
+// the time that there has been evidence of.
 class IncidentStore {
  public:
   static Result<IncidentStore> open(const std::filesystem::path& path);
@@ -19,11 +21,32 @@ class IncidentStore {
   Result<> save(const stored::Progress& progress, const std::vector<api::Incident>& newly_resolved);
   // Those whose id begins with `id_prefix`, newest first.
   Result<std::vector<api::Incident>> resolved(std::string_view id_prefix = "");
+  Result<std::vector<api::Incident>> resolved_that_began(Interval period);
+
+  struct Watched {
+    double seconds = 0;
+    double host_seconds = 0;
+  };
+  // Call on each tick. It counts once it has been saved.
+  void note_tick(Time now, uint32_t hosts);
+  Result<Watched> watched(Interval period);
 
  private:
-  explicit IncidentStore(sqlite::Database database) : database_(std::move(database)) {}
+  // Ticks with no gap between them, in whole seconds.
+  struct Spell {
+    int64_t began = 0;
+    int64_t ended = 0;
+    uint32_t hosts = 0;
+  };
+
+  IncidentStore(sqlite::Database database, int64_t watched_until)
+      : database_(std::move(database)), spells_{{watched_until, watched_until}} {}
+
+  Result<std::vector<api::Incident>> select_resolved(const std::string& condition,
+                                                     std::initializer_list<sqlite::Value> values);
 
   sqlite::Database database_;
+  std::vector<Spell> spells_;  // not yet saved, or the last
 };
 
 }  // namespace fabricscope::analyzer

@@ -21,6 +21,11 @@ double upper_limit(const Tally& tally) {
                          2);
 }
 
+double recovery_nats(const Tally& tally, double healthy, double added) {
+  return tally.sent * added * 2 / 3 -
+         tally.lost * std::log((healthy + added) / (healthy + added / 3));
+}
+
 bool is_notable_loss(const Tally& tally, double crossings, double background, double looks) {
   return tally.lost >= kFewestNotable &&
          (tally.ratio() >= kAlwaysNotable ||

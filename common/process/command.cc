@@ -31,6 +31,8 @@ struct ChildStream {
     return Descriptor(ends[1]);
   }
 
+  void keep_last(size_t bytes) { text.erase(0, text.size() - std::min(text.size(), bytes)); }
+
   void read() {
     std::array<char, 16384> buffer{};
     const ssize_t count = ::read(reader.get(), buffer.data(), buffer.size());
@@ -101,7 +103,7 @@ bool read_child(ChildStream& output, ChildStream& errors, int wait_ms) {
   if (::poll(ends.data(), ends.size(), wait_ms) <= 0) return false;
   if (ends[0].revents != 0) output.read();
   if (ends[1].revents != 0) errors.read();
-  errors.text.erase(0, errors.text.size() - std::min(errors.text.size(), kLongestComplaint));
+  errors.keep_last(kLongestComplaint);
   return true;
 }
 
@@ -135,6 +137,7 @@ Result<CommandEnd> run_command(Command command, const std::stop_token& stop) {
 
   const auto deadline = std::chrono::steady_clock::now() + command.limit;
   const auto is_within_bounds = [&] {
+    if (command.keeps_the_end) output.keep_last(command.most_bytes);
     return output.text.size() <= command.most_bytes && !stop.stop_requested() &&
            std::chrono::steady_clock::now() < deadline;
   };

@@ -19,6 +19,8 @@ struct Command {
   // NAME=VALUE, in place of what our own environment says.
   std::vector<std::string> settings;
   std::string input;
+  // It may then print any amount, of which the last `most_bytes` are kept.
+  bool keeps_the_end = false;
 };
 
 struct CommandEnd {

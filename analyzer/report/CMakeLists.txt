@@ -1,0 +1,3 @@
+add_library(fabricscope_report STATIC checkpoints.cc report.cc)
+fabricscope_expose(fabricscope_report analyzer)
+target_link_libraries(fabricscope_report PUBLIC fabricscope_common)
