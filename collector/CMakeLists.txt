@@ -20,9 +20,12 @@ add_library(fabricscope_collector STATIC
   discovery/traced_fabric.cc
   jobs/job_roster.cc
   jobs/kubernetes.cc
+  jobs/kubernetes_maintenance.cc
+  jobs/maintenance_roster.cc
   jobs/marked_table.cc
   jobs/scheduler_poller.cc
   jobs/slurm.cc
+  jobs/slurm_maintenance.cc
   log_keeper.cc
   lookup_queue.cc
   plan_shelf.cc

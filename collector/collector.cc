@@ -188,7 +188,10 @@ void Collector::restore(const wire::Record& record) {
     planner_.table().set_path(record.path());
   } else if (record.has_job()) {
     jobs_.restore(record.job());
+  } else if (record.has_maintenance()) {
+    maintenance_.restore(record.maintenance());
   } else if (record.has_tick()) {
+    maintenance_.restore(at, record.tick());
     path_watch_.restore(record.tick());
   }
 }
@@ -215,6 +218,7 @@ std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
   next->listening_since_ = listening_since_;
   next->topology_problem_ = topology_problem_;
   next->jobs_ = jobs_;
+  next->maintenance_ = maintenance_;
   next->roster_.take_over(roster_);
   next->path_watch_.take_over(path_watch_);
   return next;
@@ -286,6 +290,16 @@ void Collector::follow_scheduler(Time now, const std::string& source,
                                  Result<std::vector<wire::Job>> listed) {
   jobs_.follow(now, source, std::move(listed));
   log_jobs(now);
+}
+
+void Collector::follow_maintenance(Time now, const std::string& source, MaintenancePoll poll) {
+  if (auto list = maintenance_.follow(now, source, std::move(poll)))
+    *add_record(records_, now).mutable_maintenance() = std::move(*list);
+}
+
+void Collector::clear_maintenance(Time now, const std::string& source) {
+  if (auto list = maintenance_.clear(source))
+    *add_record(records_, now).mutable_maintenance() = std::move(*list);
 }
 
 void Collector::log_jobs(Time now) {
@@ -454,6 +468,8 @@ void Collector::tick(Time now) {
   tick.set_sprayed(path_watch_.sprayed());
   tick.set_topology_problem(topology_problem_);
   for (const auto& [source, problem] : jobs_.problems()) tick.add_scheduler_problems(problem);
+  for (const auto& [source, problem] : maintenance_.problems())
+    tick.add_scheduler_problems(problem);
 }
 
 void Collector::follow_registry(Time now) {
@@ -522,6 +538,8 @@ std::vector<wire::Record> Collector::restate(Time now) {
   }
   for (wire::Job& job : jobs_.restate(now))
     *add_record(records, now).mutable_job() = std::move(job);
+  for (wire::Maintenance& list : maintenance_.restate())
+    *add_record(records, now).mutable_maintenance() = std::move(list);
   records.push_back(std::move(last_tick));
   return records;
 }

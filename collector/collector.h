@@ -8,6 +8,7 @@
 #include "collector/burst_queue.h"
 #include "collector/discovery/lookout.h"
 #include "collector/jobs/job_roster.h"
+#include "collector/jobs/maintenance_roster.h"
 #include "collector/lookup_queue.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
@@ -54,6 +55,10 @@ class Collector {
   void request(Time now, const wire::ProbeRequest& request);
   // Takes all the jobs that a scheduler is running, or why it could not be asked.
   void follow_scheduler(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
+  // The same for its hosts in maintenance.
+  void follow_maintenance(Time now, const std::string& source, MaintenancePoll poll);
+  // For a scheduler that is not asked for them.
+  void clear_maintenance(Time now, const std::string& source);
   // Call every second.
   void tick(Time now);
 
@@ -78,6 +83,7 @@ class Collector {
   const LookupQueue& lookups() const { return lookups_; }
   const Registry& registry() const { return registry_; }
   const JobRoster& jobs() const { return jobs_; }
+  const MaintenanceRoster& maintenance() const { return maintenance_; }
   const Planner& planner() const { return planner_; }
   const Discovery& discovery() const { return *discovery_; }
 
@@ -114,6 +120,7 @@ class Collector {
   BurstQueue bursts_;
   LookupQueue lookups_{planner_.pool()};
   JobRoster jobs_;
+  MaintenanceRoster maintenance_;
   std::set<std::string> news_;
   std::string topology_problem_;
 

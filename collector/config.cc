@@ -85,7 +85,8 @@ std::string read_kubernetes_name(const YamlValue& value) {
 }
 
 Scheduler read_kubernetes(const YamlValue& section) {
-  section.expect_keys({"command", "interval_seconds", "timeout_seconds", "namespace", "labels"});
+  section.expect_keys({"command", "interval_seconds", "timeout_seconds", "maintenance",
+                       "maintenance_command", "namespace", "labels"});
   std::vector<std::string> labels;
   if (const auto list = section.find("labels")) {
     for (const YamlValue& label : list->items("a label"))
@@ -95,13 +96,33 @@ Scheduler read_kubernetes(const YamlValue& section) {
   return kubernetes_scheduler(std::move(labels), only ? read_kubernetes_name(*only) : "");
 }
 
-Scheduler read_polling(const YamlValue& section, Scheduler scheduler) {
-  if (const auto command = section.find("command")) {
-    scheduler.command.clear();
-    for (const YamlValue& word : command->items("a word of the command"))
-      scheduler.command.push_back(word.text());
-    if (scheduler.command.empty()) command->refuse("'command' must name a program");
+void read_command(const YamlValue& section, const char* key, std::vector<std::string>& command) {
+  const auto words = section.find(key);
+  if (!words) return;
+  command.clear();
+  for (const YamlValue& word : words->items("a word of the command"))
+    command.push_back(word.text());
+  if (command.empty()) words->refuse(fmt::format("'{}' must name a program", key));
+}
+
+std::vector<std::string> read_fault_reasons(const YamlValue& section) {
+  std::vector<std::string> reasons;
+  if (const auto list = section.find("fault_reasons")) {
+    for (const YamlValue& reason : list->items("the start of a reason"))
+      reasons.push_back(reason.text());
   }
+  return reasons;
+}
+
+std::optional<MaintenanceQuery> read_maintenance(const YamlValue& section, MaintenanceQuery query) {
+  read_command(section, "maintenance_command", query.command);
+  if (const auto wanted = section.find("maintenance"); wanted && !wanted->boolean())
+    return std::nullopt;
+  return query;
+}
+
+Scheduler read_polling(const YamlValue& section, Scheduler scheduler) {
+  read_command(section, "command", scheduler.command);
   if (const auto interval = section.find("interval_seconds")) {
     scheduler.interval = std::chrono::seconds(interval->integer(1, 3600));
   }
@@ -114,11 +135,16 @@ Scheduler read_polling(const YamlValue& section, Scheduler scheduler) {
 void read_schedulers(const YamlValue& section, std::vector<Scheduler>& schedulers) {
   section.expect_keys({"slurm", "kubernetes"});
   if (const auto slurm = section.find("slurm")) {
-    slurm->expect_keys({"command", "interval_seconds", "timeout_seconds"});
-    schedulers.push_back(read_polling(*slurm, slurm_scheduler()));
+    slurm->expect_keys({"command", "interval_seconds", "timeout_seconds", "maintenance",
+                        "maintenance_command", "fault_reasons"});
+    Scheduler& added = schedulers.emplace_back(read_polling(*slurm, slurm_scheduler()));
+    added.maintenance =
+        read_maintenance(*slurm, slurm_maintenance(added.command, read_fault_reasons(*slurm)));
   }
   if (const auto kubernetes = section.find("kubernetes")) {
-    schedulers.push_back(read_polling(*kubernetes, read_kubernetes(*kubernetes)));
+    Scheduler& added =
+        schedulers.emplace_back(read_polling(*kubernetes, read_kubernetes(*kubernetes)));
+    added.maintenance = read_maintenance(*kubernetes, kubernetes_maintenance(added.command));
   }
 }
 

@@ -37,9 +37,12 @@ class CollectorService : public Service {
     FABRICSCOPE_TRY(last_record);
     clock_ = ForwardClock(*last_record);
     FABRICSCOPE_TRY(keeper_.commit(clock_.now()));
-    // Nothing would ever end the jobs of a scheduler that is no longer asked.
+    // Nothing would ever end the jobs or the maintenance of a scheduler that is no longer asked.
     for (const char* source : {kSlurmSource, kKubernetesSource}) {
-      if (!schedulers_.contains(source)) collector_->follow_scheduler(clock_.now(), source, {});
+      const auto asked = schedulers_.find(source);
+      if (asked == schedulers_.end()) collector_->follow_scheduler(clock_.now(), source, {});
+      if (asked == schedulers_.end() || !asked->second.tells_maintenance)
+        collector_->clear_maintenance(clock_.now(), source);
     }
     return {};
   }
@@ -103,6 +106,7 @@ class CollectorService : public Service {
     scrape.counter("collector_lookups_refused_total",
                    "Those beyond the limits, or that their NIC cannot send.", lookups.refused);
     describe_jobs(scrape);
+    describe_maintenance(scrape);
   }
 
   void reload() override { follow_file(watch_.read()); }
@@ -117,12 +121,19 @@ class CollectorService : public Service {
 
   struct FollowedScheduler {
     explicit FollowedScheduler(const Scheduler& scheduler)
-        : poller(scheduler), retry("list the jobs of " + scheduler.source) {}
+        : poller(scheduler),
+          retry("list the jobs of " + scheduler.source),
+          tells_maintenance(scheduler.maintenance.has_value()),
+          maintenance_retry(
+              fmt::format("tell which hosts {} has in maintenance", scheduler.source)) {}
 
     SchedulerPoller poller;
     Retry retry;
     bool up = false;
     Duration took{};
+    bool tells_maintenance;
+    Retry maintenance_retry;
+    bool maintenance_up = false;
   };
 
   void follow_schedulers() {
@@ -137,6 +148,32 @@ class CollectorService : public Service {
         scheduler.retry.failed(poll->listed.error().message);
       }
       collector_->follow_scheduler(clock_.now(), source, std::move(poll->listed));
+    }
+  }
+
+  void follow_maintenance() {
+    for (auto& [source, scheduler] : schedulers_) {
+      auto poll = scheduler.poller.take_maintenance();
+      if (!poll) continue;
+      scheduler.maintenance_up = poll->listed.has_value();
+      if (scheduler.maintenance_up) {
+        scheduler.maintenance_retry.succeeded();
+      } else {
+        scheduler.maintenance_retry.failed(poll->listed.error().message);
+      }
+      collector_->follow_maintenance(clock_.now(), source, std::move(*poll));
+    }
+  }
+
+  void describe_maintenance(Scrape& scrape) const {
+    for (const auto& [source, scheduler] : schedulers_) {
+      if (!scheduler.tells_maintenance) continue;
+      scrape.gauge("collector_maintenance_up",
+                   "Whether the scheduler listed its hosts in maintenance when last asked.",
+                   scheduler.maintenance_up ? 1 : 0, {{"source", source}});
+      scrape.gauge("collector_maintenance_hosts", "Hosts that the scheduler has in maintenance.",
+                   static_cast<double>(collector_->maintenance().count(source)),
+                   {{"source", source}});
     }
   }
 
@@ -312,6 +349,7 @@ class CollectorService : public Service {
       co_await sleep_for(kTickInterval);
       follow_file(watch_.poll());
       follow_schedulers();
+      follow_maintenance();
       collector_->tick(clock_.now());
       commit();
       replace_collector(collector_->follow_discovery(clock_.now()));

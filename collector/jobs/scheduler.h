@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "collector/jobs/maintenance_query.h"
 #include "common/base/result.h"
 #include "common/base/time.h"
 #include "proto/job_signals.pb.h"
@@ -21,6 +23,7 @@ struct Scheduler {
   std::vector<std::string> environment;  // NAME=VALUE
   std::function<std::vector<std::string>(const std::string& mark)> arguments;
   std::function<JobListing(std::string_view output, std::string_view mark)> read;
+  std::optional<MaintenanceQuery> maintenance;
   Duration interval = 15s;
   Duration timeout = 30s;
 };

@@ -34,6 +34,7 @@ SlurmdParameters=config_overrides
 SlurmdTimeout=0
 MessageTimeout=2
 MailProg=/bin/true
+RebootProgram=/bin/true
 PluginDir={plugins}
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
@@ -86,6 +87,17 @@ class JobsTest(PollerTest):
         except AssertionError:
             self.fail(f"{list(self.running())} run, not {ids}\n{self.log_of('collector')}")
         return self.running()
+
+    def maintained(self) -> list[dict[str, str]]:
+        """Each list that the log holds, as reasons by host."""
+        return [{host["name"]: host["reason"] for host in record["hosts"]}
+                for record in self.records("maintenance")]
+
+    def await_maintained(self, **reasons: str) -> None:
+        try:
+            self.eventually("a list", lambda: self.maintained()[-1:] == [reasons])
+        except AssertionError:
+            self.fail(f"{self.maintained()} do not end in {reasons}\n{self.log_of('collector')}")
 
     def problems(self) -> str:
         return "\n".join(self.records("tick")[-1]["scheduler_problems"])

@@ -1,4 +1,4 @@
-"""Where the collector's jobs come from: its API, Slurm and Kubernetes."""
+"""Where the collector's jobs and hosts in maintenance come from: its API, Slurm and Kubernetes."""
 
 import json
 import time
@@ -55,6 +55,52 @@ class Slurm(SchedulerTest):
         self.follow()
         self.await_running()
 
+    def scontrol(self, *arguments: str) -> None:
+        self.call([*self.slurm, "scontrol", *arguments])
+
+    def set_node(self, node: str, state: str, reason: str) -> None:
+        self.scontrol("update", f"NodeName={node}", f"State={state}", f"Reason={reason}")
+
+    def test_hosts_in_maintenance_are_told_from_busy_and_faulty_ones(self) -> None:
+        self.start_slurm()
+        job = self.submit("--nodelist=n1")
+        settings = {"command": [*self.slurm, "squeue", "--user=nobody"], "interval_seconds": 1,
+                    "fault_reasons": ["gpu-check:"]}
+        self.eventually("the job to run", lambda: self.call(
+            [*self.slurm, "squeue", "-hj", job, "-o%T"]) == "RUNNING")
+        self.set_node("n[1-2]", "DRAIN", AWKWARD_NAME)
+        self.set_node("n3", "DRAIN", "fabricscope: incident 7")
+        self.set_node("n4", "DOWN", "Not responding")
+        self.follow(slurm=settings)
+        drained = "drained by nobody: a|b?9|9|RUNNING|1|n4|root|%j $(true) ?[0m"
+        self.await_maintained(n2=drained)
+
+        self.call([*self.slurm, "scancel", job])
+        self.set_node("n3", "DRAIN", "gpu-check: Xid 79")
+        self.set_node("n4", "DOWN", "new DIMMs")
+        self.await_maintained(n1=drained, n2=drained, n4="set down by nobody: new DIMMs")
+        self.assertEqual(self.metric("maintenance_hosts"), {"slurm": 3})
+
+        self.scontrol("update", "NodeName=n[1-2]", "State=UNDRAIN")
+        self.scontrol("create", "reservation", "StartTime=now", "Duration=10", "Users=nobody",
+                      "Flags=MAINT", "Nodes=n2")
+        self.scontrol("reboot", "reason=kernel", "n4")
+        last = {"n2": "in a maintenance reservation", "n4": "rebooting: kernel"}
+        self.await_maintained(**last)
+
+        self.stop_collector()
+        self.follow(slurm={**settings, "maintenance_command": ["false"]})
+        self.eventually("a problem", lambda: "jobs.slurm.maintenance_command" in self.problems())
+        self.assertEqual(self.maintained()[-2:], [last, last])
+        self.assertNotIn({}, self.maintained())
+        self.assertEqual(self.metric("scheduler_up"), {"slurm": 1})
+        self.assertEqual(self.metric("maintenance_up"), {"slurm": 0})
+
+        self.stop_collector()
+        self.follow(slurm={**settings, "maintenance": False})
+        self.await_maintained()
+        self.assertEqual(self.problems(), "")
+
 
 def pod(name: str, node: str, labels: dict[str, str] | None = None,
         owner: tuple[str, str] | None = None, namespace: str = "ml") -> dict[str, Any]:
@@ -72,6 +118,10 @@ def pod(name: str, node: str, labels: dict[str, str] | None = None,
 class Kubernetes(SchedulerTest):
     def admin(self, *arguments: str, body: Any = None) -> str:
         return self.call([*self.kubectl("admin"), *arguments], json.dumps(body))
+
+    def allow(self, kind: str) -> None:
+        self.admin("create", "clusterrole", kind, "--verb=list", f"--resource={kind}")
+        self.admin("create", "clusterrolebinding", kind, f"--clusterrole={kind}", "--user=reader")
 
     def set_phase(self, made: dict[str, Any], phase: str) -> None:
         """What a kubelet would do."""
@@ -101,10 +151,9 @@ class Kubernetes(SchedulerTest):
             self.set_phase(made, "Running")
 
         self.follow(kubernetes={"command": self.kubectl("reader"), "interval_seconds": 1,
-                                "labels": ["example.org/run"]})
+                                "labels": ["example.org/run"], "maintenance": False})
         self.eventually("a refusal", lambda: 'cannot list resource "pods"' in self.problems())
-        self.admin("create", "clusterrole", "pods", "--verb=list", "--resource=pods")
-        self.admin("create", "clusterrolebinding", "pods", "--clusterrole=pods", "--user=reader")
+        self.allow("pods")
         jobs = self.await_running("ml/llm", "other/llm", "ml/torch", "ml/a?b?c", "ml/ours")
         self.assertEqual(jobs["ml/llm"]["hosts"], ["n1", "n2"])
         self.assertCountEqual(jobs["ml/llm"]["aliases"], uids[2:4])
@@ -121,6 +170,43 @@ class Kubernetes(SchedulerTest):
         self.stop_collector()
         self.follow(kubernetes={"command": self.kubectl("reader"), "namespace": "ml"})
         self.assertEqual(self.await_running("ml/llm", "ml/ray")["ml/llm"], jobs["ml/llm"])
+
+    def test_a_cordoned_host_is_in_maintenance_once_its_jobs_have_left(self) -> None:
+        self.start_kubernetes()
+        pods = [pod("a", "busy", {"gpu": "yes"}, ("Job", "train"), "default"),
+                pod("b", "tainted", {"gpu": "yes"}, ("Job", "train"), "default"),
+                pod("agent", "idle", {"gpu": "yes"}, ("DaemonSet", "agent"), "default")]
+        nodes: list[dict[str, Any]] = [
+            {"metadata": {"name": "busy"}},
+            {"metadata": {"name": "idle"}},
+            {"metadata": {"name": "quarantined",
+                          "annotations": {"quarantineHealthEventIsCordoned": "True"}}},
+            {"metadata": {"name": "tainted"},
+             "spec": {"taints": [{"key": "example.org/fault", "effect": "NoSchedule"}]}},
+            {"metadata": {"name": "dead"},
+             "status": {"conditions": [{"type": "Ready", "status": "False"}]}}]
+        self.admin("create", "--validate=false", "--filename=-", body={
+            "apiVersion": "v1", "kind": "List",
+            "items": [*pods, *({"apiVersion": "v1", "kind": "Node", **it} for it in nodes)]})
+        for made in pods:
+            self.set_phase(made, "Running")
+        self.admin("cordon", "busy", "idle", "quarantined")
+        self.allow("pods")
+
+        self.follow(kubernetes={"command": [*self.kubectl("reader"), "--selector=gpu=yes"],
+                                "interval_seconds": 1})
+        self.eventually("a refusal", lambda: 'cannot list resource "nodes"' in self.problems())
+        self.assertRegex(self.problems(), r"\Acannot tell .* in maintenance: .*list nodes.*\Z")
+        self.assertEqual(list(self.running()), ["default/train"])
+        self.assertEqual(self.maintained(), [])
+        self.allow("nodes")
+        self.await_maintained(idle="cordoned")
+        self.assertEqual(self.problems(), "")
+
+        self.admin("uncordon", "idle")
+        self.admin("delete", "pod", "a", "--wait=false")
+        self.await_maintained(busy="cordoned")
+        self.assertEqual(self.running()["default/train"]["hosts"], ["busy", "tainted"])
 
 
 class Api(JobsTest):
@@ -182,6 +268,8 @@ class Api(JobsTest):
     def test_mistakes_in_the_config_are_named(self) -> None:
         for text, cause in [("{slrum: {}}", "did you mean 'slurm'"),
                             ("{slurm: {command: []}}", "must name a program"),
+                            ("{slurm: {maintenance_command: []}}", "'maintenance_command' must"),
+                            ("{slurm: {fault_reasons: ['']}}", "a reason is empty"),
                             ("{kubernetes: {labels: ['a}']}}", "'a}' is not a name")]:
             outcome = self.run_program("fabricscope-collector", "--check-config", "--config",
                                        self.write("bad.yaml", f"jobs: {text}"))
