@@ -47,7 +47,8 @@ target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB:
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(plan)
-list(FILTER sources EXCLUDE REGEX "/tests/plan/[^/]*$")
+add_subdirectory(recovery)
+list(FILTER sources EXCLUDE REGEX "/tests/(plan|recovery)/[^/]*$")
 
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.

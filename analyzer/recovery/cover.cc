@@ -13,6 +13,8 @@ namespace {
 
 // Two reports, in which what has just come back is heard of.
 constexpr Duration kNewsAgainAfter = 20s;
+// A scheduler takes a host back before its links have trained.
+constexpr Duration kLinksUpWithin = 2min;
 // A link that routing went round counts as down until a trace happens on it.
 constexpr Duration kFoundAgainWithin = 3min;
 // A fault's onset is known only so well, and a scheduler is asked only so often.
@@ -28,7 +30,8 @@ Cover::Cover(const Topology& topology, const Journal& journal, Time now)
     const api::Silence& shown = silence.shown();
     const Time from = from_timestamp(shown.starts_at());
     if (now < from) continue;
-    spells_.push_back({id, from, shown.has_ends_at() ? from_timestamp(shown.ends_at()) : now + 1s});
+    spells_.push_back({id, from, shown.has_ends_at() ? from_timestamp(shown.ends_at()) : now + 1s,
+                       shown.source() == kOperatorSource ? kNewsAgainAfter : kLinksUpWithin});
     for (const Component& it : components_of(topology, silence)) add(it);
   }
   for (const auto& [id, action] : journal.actions()) {
@@ -39,7 +42,8 @@ Cover::Cover(const Topology& topology, const Journal& journal, Time now)
                             : std::nullopt;
     if (!target) continue;
     spells_.push_back({id, from_micros(action.began_us()),
-                       is_open(action) ? now + 1s : from_timestamp(shown.ended_at()), &action});
+                       is_open(action) ? now + 1s : from_timestamp(shown.ended_at()),
+                       kNewsAgainAfter, &action});
     add(*target);
   }
 }
@@ -61,7 +65,7 @@ bool Cover::holds(const Spell& spell, const api::Incident& incident) const {
   const bool by_traces = is_down && !analyzer::has_evidence(incident, "port") &&
                          analyzer::has_evidence(incident, "paths");
   return last_seen >= spell.from &&
-         last_seen <= spell.until + (by_traces ? kFoundAgainWithin : kNewsAgainAfter);
+         last_seen <= spell.until + (by_traces ? kFoundAgainWithin : spell.grace);
 }
 
 // The one that began first.

@@ -26,6 +26,7 @@ class Cover {
     std::string id;
     Time from;
     Time until;
+    Duration grace;
     const stored::Action* action = nullptr;
   };
   using Index = std::unordered_multimap<uint32_t, size_t>;  // to positions in `spells_`

@@ -11,6 +11,7 @@
 #include "analyzer/recovery/targets.h"
 #include "common/base/text.h"
 #include "common/fabric/provisional.h"
+#include "common/formats/scheduler_problems.h"
 
 namespace fabricscope::recovery {
 namespace {
@@ -166,8 +167,7 @@ std::optional<Refusal> Guards::check_jobs(std::span<const LinkId> cables) const 
       return refusal("running_job", "Job {} runs on {}, and may be using the port.", id, *host);
   }
   for (const std::string& problem : situation_.evidence.last_tick().scheduler_problems()) {
-    // Not knowing the hosts in maintenance says nothing of jobs.
-    if (!problem.starts_with("cannot tell which hosts")) {
+    if (!problem.starts_with(kMaintenanceProblem)) {
       return refusal("running_job", "Whether a job runs on {} is not known: {}", *hosts.begin(),
                      problem);
     }

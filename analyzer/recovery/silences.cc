@@ -15,7 +15,6 @@
 namespace fabricscope::recovery {
 namespace {
 
-constexpr const char* kOperator = "operator";
 constexpr Duration kLongestSilence = 30 * 24h;
 constexpr size_t kMostSilenced = 4096;
 constexpr size_t kMostOperatorSilences = 10'000;
@@ -102,7 +101,7 @@ void follow_schedulers(const Situation& situation, Silences& silences) {
   }
   for (auto& [id, silence] : silences) {
     api::Silence& shown = *silence.mutable_shown();
-    if (shown.source() == kOperator || shown.has_ends_at()) continue;
+    if (shown.source() == kOperatorSource || shown.has_ends_at()) continue;
     if (const auto listed = reasons.extract({shown.source(), shown.components(0)})) {
       shown.set_reason(listed.mapped());
       continue;
@@ -186,7 +185,7 @@ Result<std::string> add_silence(const Situation& situation, const api::SilenceRe
   if (components.empty() || components.size() > kMostSilenced)
     return fail("a silence must cover from 1 to {} components", format_count(kMostSilenced));
   const auto is_an_operators = [](const auto& it) {
-    return it.second.shown().source() == kOperator;
+    return it.second.shown().source() == kOperatorSource;
   };
   if (std::ranges::count_if(silences, is_an_operators) >= std::ptrdiff_t{kMostOperatorSilences})
     return fail("there are {} silences already", format_count(kMostOperatorSilences));
@@ -195,7 +194,7 @@ Result<std::string> add_silence(const Situation& situation, const api::SilenceRe
   for (const Component& it : components) shown.add_components(it.name(topology));
   shown.set_reason(request.reason());
   shown.set_by(request.by());
-  shown.set_source(kOperator);
+  shown.set_source(kOperatorSource);
   *shown.mutable_starts_at() = to_timestamp(start);
   *shown.mutable_ends_at() = to_timestamp(start + length);
   stored::Silence& silence = open_silence(shown, silences);
@@ -207,7 +206,7 @@ Result<> end_silence(Time now, const std::string& by, stored::Silence& silence) 
   api::Silence& shown = *silence.mutable_shown();
   const bool was_pending = is_at(silence, silence_state::kPending);
   if (!was_pending && !is_at(silence, silence_state::kActive)) return {};
-  if (shown.source() != kOperator)
+  if (shown.source() != kOperatorSource)
     return fail("{} lasts until {} takes its host out of maintenance", shown.id(), shown.source());
   *shown.mutable_ends_at() = to_timestamp(now);
   shown.set_ended_by(by);

@@ -7,6 +7,9 @@
 // Maintenance: what has been announced, or what a scheduler is working on, is no news.
 namespace fabricscope::recovery {
 
+// The `source` of a silence that is no scheduler's.
+inline constexpr const char* kOperatorSource = "operator";
+
 namespace silence_state {
 inline constexpr const char* kPending = "pending";
 inline constexpr const char* kActive = "active";

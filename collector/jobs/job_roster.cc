@@ -77,15 +77,6 @@ bool is_another_run(const wire::Job& known, const wire::Job& listed) {
   });
 }
 
-// A tick's readers take a problem with that word to leave the jobs known, and a scheduler's own
-// message may well hold it.
-std::string without_word_maintenance(std::string text) {
-  constexpr std::string_view kWord = "maintenance";
-  for (size_t at = text.find(kWord); at != std::string::npos; at = text.find(kWord, at))
-    text.replace(at, kWord.size(), "maint.");
-  return text;
-}
-
 }  // namespace
 
 std::optional<std::string> declaration_problem(const api::JobDeclaration& declaration) {
@@ -155,8 +146,8 @@ Result<> JobRoster::set_declared(wire::Job job, const api::JobDeclaration& decla
 
 void JobRoster::follow(Time now, const std::string& source, Result<std::vector<wire::Job>> listed) {
   if (!listed) {
-    problems_[source] = fmt::format("cannot list the jobs of {}: {}", source,
-                                    without_word_maintenance(listed.error().message));
+    problems_[source] =
+        fmt::format("cannot list the jobs of {}: {}", source, listed.error().message);
     return;
   }
   problems_.erase(source);

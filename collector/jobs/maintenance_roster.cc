@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "common/formats/scheduler_problems.h"
+
 namespace fabricscope::collector {
 namespace {
 
 std::string maintenance_problem_start(const std::string& source) {
-  return fmt::format("cannot tell which hosts {} has in maintenance: ", source);
+  return fmt::format("{}{} has in maintenance: ", kMaintenanceProblem, source);
 }
 
 wire::Maintenance maintenance_record(const std::string& source, const MaintainedHosts& hosts) {

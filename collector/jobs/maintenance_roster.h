@@ -33,7 +33,7 @@ class MaintenanceRoster {
   std::vector<wire::Maintenance> restate() const;
 
   size_t count(const std::string& source) const;
-  // By source. Each holds the word "maintenance".
+  // By source.
   const std::map<std::string, std::string>& problems() const { return problems_; }
 
  private:

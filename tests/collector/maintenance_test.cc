@@ -16,7 +16,6 @@ using testing::error_of;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using testing::must;
-using ::testing::Not;
 using ::testing::Pair;
 
 using Words = std::vector<std::string>;
@@ -253,12 +252,6 @@ TEST_F(LoggedMaintenance, IsClearedForASourceThatIsNoLongerAsked) {
   tick();
   EXPECT_THAT(lists(), ElementsAre("slurm"));
   EXPECT_THAT(problems(), IsEmpty());
-}
-
-TEST_F(LoggedMaintenance, IsAWordThatNoProblemWithJobsHolds) {
-  collector->follow_scheduler(now, kSlurmSource, fail("squeue failed: closed for maintenance"));
-  tick();
-  EXPECT_THAT(problems(), ElementsAre(Not(HasSubstr("maintenance"))));
 }
 
 }  // namespace host_maintenance

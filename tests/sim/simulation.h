@@ -116,7 +116,9 @@ class Simulation {
   Duration elapsed() const;
   const Topology& topology() const { return topology_; }
   const collector::Collector& collector() const { return collector_; }
+  collector::Collector& collector() { return collector_; }
   const analyzer::Engine& engine() const { return *engine_; }
+  analyzer::Engine& engine() { return *engine_; }
   // The ground truth.
   const World& world() const { return world_; }
   const std::vector<Disturbance>& disturbances() const { return noise_.disturbances(); }
