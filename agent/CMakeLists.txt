@@ -56,10 +56,12 @@ add_library(fabricscope_switches STATIC
   surveys/host_lldp.cc
   surveys/snmp_surveyor.cc
   switches/field.cc
+  switches/gnmi_channel.cc
   switches/gnmi_source.cc
   switches/gnmi_tree.cc
   switches/gnmi_walker.cc
   switches/infiniband_source.cc
+  switches/mad_handle.cc
   switches/mad_port.cc
   switches/profile.cc
   switches/snmp_source.cc

@@ -1,14 +1,9 @@
-#include <dlfcn.h>
-
 #include <algorithm>
 
-#include <boost/algorithm/string/replace.hpp>
-
 #include "agent/surveys/gnmi_surveyor.h"
+#include "agent/switches/gnmi_channel.h"
 #include "agent/switches/gnmi_tree.h"
-#include "agent/switches/grpc_streams.h"
 #include "agent/switches/sources.h"
-#include "common/base/files.h"
 #include "common/base/text.h"
 
 namespace fabricscope::agent {
@@ -23,73 +18,6 @@ constexpr Duration kLongestRound = 1s;
 constexpr Duration kSlowSamples = 1min;
 constexpr int kMissedSamples = 3;
 constexpr size_t kMessageRoomBytes = 32 << 10;
-
-constexpr int kPermissionDenied = 7;
-constexpr int kUnavailable = 14;
-constexpr int kUnauthenticated = 16;
-
-using ConnectGrpc = decltype(&fabricscope_connect_grpc);
-
-Result<ConnectGrpc> load_grpc() {
-  std::error_code error;
-  const std::filesystem::path module =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() /
-      "lib/fabricscope/grpc.so";
-  void* library = ::dlopen(module.c_str(), RTLD_NOW | RTLD_NODELETE);
-  void* entry = library == nullptr ? nullptr : ::dlsym(library, "fabricscope_connect_grpc");
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error by thread.
-  if (entry == nullptr) return fail("cannot load the gRPC module: {}", ::dlerror());
-  return reinterpret_cast<ConnectGrpc>(entry);
-}
-
-Result<GrpcTarget> target_of(const SwitchConfig& config) {
-  GrpcTarget target{
-      .address = config.address(), .tls = config.tls, .server_name = config.server_name};
-  for (const auto& [file, pem] : {std::pair(&config.ca_file, &target.authorities),
-                                  std::pair(&config.certificate_file, &target.certificate),
-                                  std::pair(&config.key_file, &target.key)}) {
-    if (file->empty()) continue;
-    auto content = read_file(*file);
-    FABRICSCOPE_TRY(content);
-    if (content->find("-----BEGIN ") == std::string::npos)
-      return fail("{} is not PEM", file->string());
-    *pem = std::move(*content);
-  }
-  if (config.username.empty()) return target;
-  // gRPC ends the program over anything else.
-  if (std::any_of(config.username.begin(), config.username.end(),
-                  [](char c) { return c < ' ' || c > '~'; })) {
-    return fail("a gNMI username must be printable ASCII");
-  }
-  const auto password = read_secret(config.password_file);
-  FABRICSCOPE_TRY(password);
-  target.metadata = {{"username", config.username}, {"password", *password}};
-  return target;
-}
-
-// gRPC has one code for every failure to connect, so its words must tell them apart.
-std::string why_unreachable(std::string_view message, bool tls) {
-  constexpr std::string_view kLastError = "last error: ";
-  if (const size_t at = message.find(kLastError); at != std::string_view::npos) {
-    message.remove_prefix(at + kLastError.size());
-  }
-  const auto says = [&](std::string_view words) {
-    return message.find(words) != std::string_view::npos;
-  };
-  if (tls && says("empty address list")) {
-    return "TLS cannot be set up; check ca_file, and that key_file is that of certificate_file";
-  }
-  const char* hint = "";
-  if (says("wrong version number")) {
-    hint = "; it does not speak TLS on this port";
-  } else if (says("verify failed") || says("not in peer certificate")) {
-    hint = "; check ca_file and server_name";
-  } else if (says("Socket closed") || says("reset by peer") || says("Broken pipe") ||
-             says("andshake")) {
-    hint = tls ? "; it may want a certificate_file that it trusts" : "; it may want TLS";
-  }
-  return std::string(message) + hint;
-}
 
 class GnmiSource : public Source {
  public:
@@ -131,8 +59,7 @@ class GnmiSource : public Source {
     explicit Connection(const SwitchConfig& config)
         : tree(config.profile), streams(config.profile->subscriptions.size()) {}
 
-    std::unique_ptr<GrpcStreams> grpc;
-    std::string password;
+    GnmiChannel channel;
     GnmiTree tree;
     std::vector<Stream> streams;
     Clock::time_point made_at = Clock::now();
@@ -143,11 +70,11 @@ class GnmiSource : public Source {
   GnmiSurveyor::Streams survey_streams() {
     return {subscriptions_.size(),
             [this](size_t stream, const Subscription& it) { subscribe(stream, it, kSlowSamples); },
-            [this](size_t stream) { connection_->grpc->cancel(stream); }};
+            [this](size_t stream) { connection_->channel.grpc->cancel(stream); }};
   }
 
   void subscribe(size_t stream, const Subscription& subscription, Duration interval) {
-    connection_->grpc->open(
+    connection_->channel.grpc->open(
         stream, kSubscribeMethod,
         subscribe_request(*config_.profile, subscription, interval).SerializeAsString());
   }
@@ -163,13 +90,10 @@ class GnmiSource : public Source {
   }
 
   Result<> connect(const std::stop_token& stop) {
-    const auto connect_grpc = load_grpc();
-    FABRICSCOPE_TRY(connect_grpc);
-    const auto target = target_of(config_);
-    FABRICSCOPE_TRY(target);
+    auto channel = open_gnmi_channel(config_);
+    FABRICSCOPE_TRY(channel);
     connection_ = std::make_unique<Connection>(config_);
-    connection_->grpc.reset((*connect_grpc)(*target));
-    if (!target->metadata.empty()) connection_->password = target->metadata.back().second;
+    connection_->channel = std::move(*channel);
     for (size_t stream = 0; stream < subscriptions_.size(); ++stream) open(stream);
     survey_if_due();
     const std::vector<Stream>& streams = connection_->streams;
@@ -184,14 +108,13 @@ class GnmiSource : public Source {
 
   void on_end(size_t stream, int status, std::string message) {
     if (stream >= subscriptions_.size()) return surveyor_.on_end(stream, status);
-    // A switch may quote what it was sent.
-    if (!connection_->password.empty()) boost::replace_all(message, connection_->password, "...");
+    connection_->channel.hide_password(message);
     std::string cause =
         fmt::format("it ended the subscription to {}: {}", subscriptions_[stream].text,
                     message.empty() ? "no cause given" : message);
-    const bool refused = status == kUnauthenticated || status == kPermissionDenied;
+    const bool refused = status == kGrpcUnauthenticated || status == kGrpcPermissionDenied;
     if (refused) cause = "it refuses the credentials: " + message;
-    if (status == kUnavailable) {
+    if (status == kGrpcUnavailable) {
       cause = connection_->answered
                   ? fmt::format("lost the connection to {}: {}", config_.address(), message)
                   : fmt::format("cannot reach {}: {}", config_.address(),
@@ -228,7 +151,7 @@ class GnmiSource : public Source {
 
   // Returns whether anything came.
   bool hear(std::chrono::milliseconds wait) {
-    auto event = connection_->grpc->next(wait);
+    auto event = connection_->channel.grpc->next(wait);
     if (!event) return false;
     if (event->status) {
       on_end(event->stream, *event->status, std::move(event->bytes));
@@ -255,7 +178,7 @@ class GnmiSource : public Source {
         if (Clock::now() - stream.heard_at > limit) {
           connection_->tree.forget(at);
           stream.given_up_for = own;
-          connection_->grpc->cancel(at);
+          connection_->channel.grpc->cancel(at);
         }
       }
       if (!stream.problem.empty() && Clock::now() >= stream.reopen_at) open(at);

@@ -75,6 +75,27 @@ class QueuedStreams : public GrpcStreams {
     }
   }
 
+  Reply ask(const std::string& method, const std::string& request,
+            std::chrono::milliseconds limit) override {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + limit);
+    for (const auto& [key, value] : metadata_) context.AddMetadata(key, value);
+    const grpc::Slice slice(request);
+    grpc::CompletionQueue queue;
+    const auto call = stub_.PrepareUnaryCall(&context, method, grpc::ByteBuffer(&slice, 1), &queue);
+    call->StartCall();
+    grpc::ByteBuffer reply;
+    grpc::Status status;
+    call->Finish(&reply, &status, &context);
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    grpc::Slice whole;
+    if (status.ok()) status = reply.DumpToSingleSlice(&whole);
+    if (!status.ok()) return {status.error_code(), status.error_message()};
+    return {0, {reinterpret_cast<const char*>(whole.begin()), whole.size()}};
+  }
+
  private:
   // It has one operation in flight. The request's side stays open, since some targets take its
   // closing for the end of the subscription.

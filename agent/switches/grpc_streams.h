@@ -11,6 +11,14 @@ namespace fabricscope::agent {
 // gRPC brings fifty libraries that only a gNMI poller has a use for, so it is in a module that is
 // loaded when it is first needed. This is all that the module and the agent share.
 
+inline constexpr int kGrpcInvalidArgument = 3;
+inline constexpr int kGrpcNotFound = 5;
+inline constexpr int kGrpcPermissionDenied = 7;
+inline constexpr int kGrpcFailedPrecondition = 9;
+inline constexpr int kGrpcUnimplemented = 12;
+inline constexpr int kGrpcUnavailable = 14;
+inline constexpr int kGrpcUnauthenticated = 16;
+
 struct GrpcTarget {
   std::string address;
   bool tls = true;
@@ -31,6 +39,11 @@ class GrpcStreams {
     std::string bytes;          // a reply, or else the status's message
   };
 
+  struct Reply {
+    int status = 0;
+    std::string bytes;  // the reply if the status is 0, and otherwise the status's message
+  };
+
   virtual ~GrpcStreams() = default;
 
   virtual void open(size_t stream, const std::string& method, const std::string& request) = 0;
@@ -38,6 +51,9 @@ class GrpcStreams {
   virtual void cancel(size_t stream) = 0;
   // Nothing if `wait` passes first.
   virtual std::optional<Event> next(std::chrono::milliseconds wait) = 0;
+  // For a method that has one reply, which it waits for.
+  virtual Reply ask(const std::string& method, const std::string& request,
+                    std::chrono::milliseconds limit) = 0;
 };
 
 // The caller owns the result.

@@ -9,15 +9,13 @@
 #include <infiniband/mad.h>
 
 #include "agent/counters/source.h"
+#include "agent/switches/mad_handle.h"
 #include "agent/switches/switch_config.h"
 #include "common/base/text.h"
 
 namespace fabricscope::agent {
 namespace {
 
-// A switch that does not answer holds up the others for this long, on each attempt.
-constexpr int kMadTimeoutMs = 200;
-constexpr int kMadAttempts = 2;
 // Subnet management packets have no flow control, so a switch drops what it has no room for.
 constexpr unsigned kOutstandingSmps = 2;
 constexpr Duration kSweepInterval = 5min;
@@ -160,33 +158,19 @@ class LibraryMadPort : public MadPort {
     const Result<uint64_t> m_key = m_key_file_.empty() ? 0 : read_m_key(m_key_file_);
     FABRICSCOPE_TRY(m_key);
     m_key_ = *m_key;
-    // The libraries set up their globals as a port is opened.
-    static std::mutex opening;
-    const std::lock_guard lock(opening);
-    std::array<int, 4> classes = {IB_SMI_CLASS, IB_SMI_DIRECT_CLASS, IB_SA_CLASS,
-                                  IB_PERFORMANCE_CLASS};
-    port_.reset(mad_rpc_open_port(device_name(), number_, classes.data(), classes.size()));
-    if (!port_) {
-      return fail(
-          "cannot open {} for management datagrams; it takes the ib_umad module, and access to "
-          "/dev/infiniband/umad*",
-          device_.empty() ? "an InfiniBand port" : device_);
-    }
-    mad_rpc_set_timeout(port_.get(), kMadTimeoutMs);
-    mad_rpc_set_retries(port_.get(), kMadAttempts);
-    smp_mkey_set(port_.get(), m_key_);
+    auto opened = open_mad_handle(device_, number_, m_key_);
+    FABRICSCOPE_TRY(opened);
+    port_ = std::move(*opened);
     return {};
   }
 
   Result<Attribute> ask_directed(const SubnetNode::Route& route, unsigned attribute,
                                  unsigned modifier) {
     FABRICSCOPE_TRY(open_port());
-    ib_portid_t to{};
-    if (route.size() >= std::size(to.drpath.p)) return fail("a directed route is too long");
-    to.drpath.cnt = static_cast<int>(route.size());
-    std::copy(route.begin(), route.end(), to.drpath.p + 1);
+    auto to = directed_address(route);
+    FABRICSCOPE_TRY(to);
     Attribute reply{};
-    if (smp_query_via(reply.data(), &to, attribute, modifier, kMadTimeoutMs, port_.get()) ==
+    if (smp_query_via(reply.data(), &*to, attribute, modifier, kMadTimeoutMs, port_.get()) ==
         nullptr)
       return fail("no answer to a directed query");
     return reply;
@@ -240,7 +224,7 @@ class LibraryMadPort : public MadPort {
   std::filesystem::path m_key_file_;
   std::mutex mutex_;
   uint64_t m_key_ = 0;
-  std::unique_ptr<ibmad_port, decltype(&mad_rpc_close_port)> port_{nullptr, mad_rpc_close_port};
+  MadHandle port_;
   std::vector<Known> switches_;
   std::optional<Source::Clock::time_point> swept_at_;
 };
