@@ -74,8 +74,9 @@ add_subdirectory(common)
 add_subdirectory(agent)
 add_subdirectory(collector)
 add_subdirectory(analyzer)
-add_custom_target(programs
-                  DEPENDS fabricscope-agent fabricscope-collector fabricscope-analyzer fabricscope)
+add_subdirectory(deploy/hooks)
+add_custom_target(programs DEPENDS fabricscope-agent fabricscope-collector fabricscope-analyzer
+                                   fabricscope fabricscope-hook)
 
 if(FABRICSCOPE_SANITIZE)
   # The tests spend less time in these than optimizing them would take.

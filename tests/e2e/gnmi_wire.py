@@ -70,6 +70,45 @@ def notification(values: Mapping[str, object], prefix: str = "", timestamp: int 
         *(_field(5, _path(path)) for path in deleted)]))
 
 
+def _elements(path: bytes) -> list[tuple[str, dict[str, str]]]:
+    elements = map(_fields, _fields(path)[3])
+    return [(element[1][0].decode(),
+             {key[1][0].decode(): key[2][0].decode() for key in map(_fields, element.get(2, []))})
+            for element in elements]
+
+
+def _config_leaf(path: bytes) -> tuple[str, str]:
+    interfaces, (interface, keys), config, (leaf, _) = _elements(path)
+    assert (interfaces, interface, config) == (("interfaces", {}), "interface", ("config", {}))
+    return keys["name"], leaf
+
+
+def gotten(request: bytes) -> tuple[str, str, int]:
+    """The port and the leaf of its config that a GetRequest asks for, and in which encoding."""
+    fields = _fields(request)
+    path, = fields[2]
+    assert fields[3] == [1], "not a Get of CONFIG"
+    return *_config_leaf(path), fields.get(5, [0])[0]
+
+
+def get_response(port: str, leaf: str, value: object) -> bytes:
+    """A SubscribeResponse's update and a GetResponse's notification are both field 1."""
+    return notification({f"interfaces/interface[name={port}]/config/{leaf}": value})
+
+
+def changes_in(request: bytes) -> list[tuple[str, str, Any]]:
+    """The port, leaf and value of each part of a SetRequest. None stands for a deletion."""
+    fields = _fields(request)
+    assert 3 not in fields, "a replace"
+    changes: list[tuple[str, str, Any]] = [
+        (*_config_leaf(path), None) for path in fields.get(2, [])]
+    for update in map(_fields, fields.get(4, [])):
+        (number, (value,)), = _fields(update[3][0]).items()
+        changes.append((*_config_leaf(update[1][0]), json.loads(value) if number in (10, 11)
+                        else bool(value) if number == 4 else value.decode()))
+    return changes
+
+
 def subscribed(request: bytes) -> tuple[str, float]:
     """What a SubscribeRequest asks to have sampled, as "TARGET/a/b" without keys, and how often."""
     subscriptions = _fields(_fields(request)[1][0])

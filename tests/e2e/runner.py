@@ -27,7 +27,8 @@ class Suite:
 _SUITES = {
     "programs": Suite(["test_pollers", "test_gnmi", "test_snmp", "test_infiniband",
                        "test_command_line", "test_http", "test_analyze", "test_import",
-                       "test_schedulers",
+                       "test_schedulers", "test_hook_schedulers", "test_hook_ports",
+                       "test_hook_program",
                        "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_reload"], jobs=2),
     "lab": Suite(["test_faults", "test_hosts", "test_cables", "test_lab_counters", "test_lab_jobs",
