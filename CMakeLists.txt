@@ -80,7 +80,7 @@ add_custom_target(programs DEPENDS fabricscope-agent fabricscope-collector fabri
 
 if(FABRICSCOPE_SANITIZE)
   # The tests spend less time in these than optimizing them would take.
-  foreach(library cli daemon import job_formats job_watch lldp switches)
+  foreach(library cli daemon import job_formats job_watch lldp recovery report switches)
     target_compile_options(fabricscope_${library} PRIVATE -O0)
   endforeach()
 endif()

@@ -125,9 +125,9 @@ class Ward {
                                                : "on the flows that crossed it, " +
                                                      analyzer::lost_of(testimony.probes));
     }
-    // The flows of a host's only probed link go with it, and one that has left has no neighbours.
-    if (part_ && testimony.probes.whole_sent() == 0 && !shown_.target().has_host()) {
-      shown_.set_reason("No probe passes near it, so whether it helped is not known yet.");
+    const bool needs_probes = part_ && !shown_.target().has_host();
+    if (!testimony.clean || (needs_probes && testimony.probes.whole_sent() == 0)) {
+      if (!was_flagged) shown_.set_reason("Too few probes pass near it to tell whether it helped.");
       return;
     }
     const std::string probes = testimony.probes.whole_sent() == 0

@@ -1,6 +1,7 @@
 #include "analyzer/recovery/probe_tests.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "analyzer/localize/component_set.h"
@@ -18,6 +19,7 @@ using analyzer::LegId;
 constexpr size_t kMostWitnesses = 64;
 // Fewer may be one passing clump.
 constexpr double kFewestTellingLosses = 10;
+constexpr double kStrayLosses = 2;
 
 // The switch at one end of a cable, or beside a switch.
 Component neighbour_of(const Topology& topology, const Component& suspect) {
@@ -40,21 +42,44 @@ ComponentSet other_faults(const Situation& situation, const Component& suspect, 
   return others;
 }
 
-std::vector<analyzer::FlowSlot> present_witnesses(const Situation& situation,
-                                                  const stored::Action& action,
-                                                  const Component& suspect) {
+using Slots = std::vector<analyzer::FlowSlot>;
+
+Slots clear_of(const Evidence& evidence, Slots slots, const ComponentSet& faults) {
+  std::erase_if(slots, [&](analyzer::FlowSlot slot) {
+    return std::ranges::any_of(std::array{Direction::kForward, Direction::kReverse}, [&](auto way) {
+      const Path& path = evidence.legs().path(analyzer::leg_of(slot, way));
+      return faults.greatest_share(evidence.routes(), path) > 0;
+    });
+  });
+  return slots;
+}
+
+// A fault that shows up later on most of them may be the one that the suspect was blamed for.
+Slots impartial(const Situation& situation, const stored::Action& action, const Component& suspect,
+                const Slots& slots) {
+  const Evidence& evidence = situation.evidence;
+  Slots of_old = clear_of(
+      evidence, slots, other_faults(situation, suspect, from_micros(action.effect_evidence_us())));
+  Slots of_all = clear_of(evidence, slots, other_faults(situation, suspect, Time::max()));
+  return 2 * of_all.size() >= of_old.size() ? of_all : of_old;
+}
+
+Slots present_witnesses(const Situation& situation, const stored::Action& action,
+                        const Component& suspect) {
   const FlowTable& flows = situation.evidence.flows();
-  std::vector<analyzer::FlowSlot> slots;
+  Slots slots;
   for (const uint64_t id : action.witnesses()) {
     const auto slot = flows.find(FlowId{id});
     if (slot && !flows.flow(*slot).retired()) slots.push_back(*slot);
   }
-  if (!slots.empty()) return slots;
+  slots = impartial(situation, action, suspect, slots);
+  // The flows of a host's link have nowhere else to go.
+  if (!slots.empty() || action.shown().target().has_host()) return slots;
   for (const LegId leg : neighbour_of(situation.topology(), suspect).certain_legs(flows.legs())) {
     if (slots.size() < kMostWitnesses && !flows.flow(leg).retired())
       slots.push_back(analyzer::slot_of(leg));
   }
-  return slots;
+  return impartial(situation, action, suspect, slots);
 }
 
 }  // namespace
@@ -93,17 +118,9 @@ double tested_ratio(const stored::Action& action) {
 Testimony hear_witnesses(const Situation& situation, const stored::Action& action,
                          const Component& suspect, Interval interval) {
   const FlowTable& flows = situation.evidence.flows();
-  const ComponentSet others =
-      other_faults(situation, suspect, from_micros(action.effect_evidence_us()));
-  const auto meets_another = [&](analyzer::FlowSlot slot, Direction direction) {
-    return others.greatest_share(situation.evidence.routes(),
-                                 flows.legs().path(analyzer::leg_of(slot, direction))) > 0;
-  };
   Testimony testimony;
   double links = 0;
   for (const analyzer::FlowSlot slot : present_witnesses(situation, action, suspect)) {
-    if (meets_another(slot, Direction::kForward) || meets_another(slot, Direction::kReverse))
-      continue;
     Tally own{flows.delivered(slot, interval), 0};
     if (const analyzer::FlowLosses* losses = flows.losses_of(slot)) {
       for (const analyzer::Loss& it : losses->all()) {
@@ -113,11 +130,12 @@ Testimony hear_witnesses(const Situation& situation, const stored::Action& actio
     testimony.probes += own;
     links += own.sent * 2 * flows.legs().path(analyzer::leg_of(slot, Direction::kForward)).length();
   }
-  constexpr double kHealthyAtWorst = 5;
-  testimony.lossy =
-      testimony.probes.lost >=
-      std::max(kFewestTellingLosses, testimony.probes.sent * tested_ratio(action) / 4 +
-                                         links * situation.background * kHealthyAtWorst);
+  // In a storm the background is itself made of faults.
+  const double ratio = tested_ratio(action);
+  const double allowed =
+      testimony.probes.sent * ratio / 4 + 2 * links * std::min(situation.background, ratio / 50);
+  testimony.lossy = testimony.probes.lost >= std::max(kFewestTellingLosses, allowed);
+  testimony.clean = !testimony.lossy && testimony.probes.lost <= allowed + kStrayLosses;
   return testimony;
 }
 

@@ -14,7 +14,9 @@ double tested_ratio(const stored::Action& action);
 
 struct Testimony {
   Tally probes;
-  bool lossy = false;  // about as before the action
+  // A few losses in a few probes are neither.
+  bool lossy = false;
+  bool clean = true;
 };
 // Of those flows, wherever they go now. If none is left, of others that pass nearby.
 Testimony hear_witnesses(const Situation& situation, const stored::Action& action,

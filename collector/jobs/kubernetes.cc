@@ -1,53 +1,29 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "collector/jobs/job_roster.h"
 #include "collector/jobs/marked_table.h"
 #include "collector/jobs/scheduler.h"
+#include "common/formats/pod_jobs.h"
 #include "common/formats/time_text.h"
 
 namespace fabricscope::collector {
 namespace {
 
-// The widest first: a JobSet's pods, and an MPIJob's launcher, are also those of a batch Job.
-constexpr std::array kUsualJobLabels = {"jobset.sigs.k8s.io/jobset-name",
-                                        "training.kubeflow.org/job-name",
-                                        "volcano.sh/job-name",
-                                        "ray.io/cluster",
-                                        "leaderworkerset.sigs.k8s.io/name",
-                                        "scheduling.x-k8s.io/pod-group",
-                                        "kueue.x-k8s.io/pod-group-name"};
-
 // In the order of the paths. The labels follow.
 enum PodColumn { kNamespace, kPodUid, kNodeName, kCreatedAt, kDeletedAt, kOwnerKind, kOwnerName };
-constexpr std::array kPodPaths = {".metadata.namespace",
-                                  ".metadata.uid",
-                                  ".spec.nodeName",
-                                  ".metadata.creationTimestamp",
-                                  ".metadata.deletionTimestamp",
-                                  ".metadata.ownerReferences[?(@.controller==true)].kind",
-                                  ".metadata.ownerReferences[?(@.controller==true)].name"};
+constexpr std::array kPodPaths = {
+    ".metadata.namespace",         ".metadata.uid", ".spec.nodeName", ".metadata.creationTimestamp",
+    ".metadata.deletionTimestamp", kOwnerKindPath,  kOwnerNamePath};
 
 // Whole pods would be a hundred times the size, and hold their environments.
 std::string pod_template(const std::vector<std::string>& labels, const std::string& mark) {
   std::string text = "{range .items[*]}";
   for (const char* path : kPodPaths) text += fmt::format("{{{}}}{}", path, mark);
-  for (const std::string& label : labels) {
-    text += "{.metadata.labels.";
-    for (const char letter : label) text += letter == '.' ? "\\." : std::string(1, letter);
-    text += '}';
-    text += mark;
-  }
+  for (const std::string& label : labels) text += fmt::format("{{{}}}{}", label_path(label), mark);
   return text + "{end}";
-}
-
-// Empty for a pod of no job, such as a DaemonSet's.
-std::string_view job_name_of_pod(const MarkedRow& row) {
-  const auto label = std::find_if(row.begin() + kPodPaths.size(), row.end(),
-                                  [](std::string_view value) { return !value.empty(); });
-  if (label != row.end()) return *label;
-  return row[kOwnerKind].ends_with("Job") ? row[kOwnerName] : "";
 }
 
 JobListing read_pods(std::string_view output, std::string_view mark, size_t labels) {
@@ -55,7 +31,8 @@ JobListing read_pods(std::string_view output, std::string_view mark, size_t labe
   FABRICSCOPE_TRY(rows);
   std::map<std::string, wire::Job> by_id;
   for (const MarkedRow& row : *rows) {
-    const std::string name = tidy_name(job_name_of_pod(row));
+    const std::string name = tidy_name(job_name_of_pod(std::span(row).subspan(kPodPaths.size()),
+                                                       row[kOwnerKind], row[kOwnerName]));
     // A deleted pod is listed for as long as its node is out of reach.
     if (name.empty() || row[kNodeName].empty() || !row[kDeletedAt].empty()) continue;
     const std::string id = fmt::format("{}/{}", tidy_name(row[kNamespace]), name);

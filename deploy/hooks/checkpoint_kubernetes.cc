@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/base/text.h"
+#include "common/formats/pod_jobs.h"
 #include "deploy/hooks/checkpoint.h"
 #include "deploy/hooks/names.h"
 #include "deploy/hooks/tool.h"
@@ -15,14 +16,6 @@ constexpr const char* kCheckpointAnnotation = "fabricscope/checkpoint";
 // Keeps a command line short.
 constexpr size_t kPodsPerCommand = 100;
 
-// These, their order and the rule of `job_of_pod` must be the collector's.
-constexpr std::array kJobLabels = {"jobset.sigs.k8s.io/jobset-name",
-                                   "training.kubeflow.org/job-name",
-                                   "volcano.sh/job-name",
-                                   "ray.io/cluster",
-                                   "leaderworkerset.sigs.k8s.io/name",
-                                   "scheduling.x-k8s.io/pod-group",
-                                   "kueue.x-k8s.io/pod-group-name"};
 constexpr size_t kLongestJobName = 200;
 
 // In the order of `pod_paths`.
@@ -31,28 +24,23 @@ enum PodField { kPodName, kPodDeletedAt, kPodAskedFor, kPodOwnerKind, kPodOwner,
 Step<std::vector<std::string>> pod_paths(const Call& call) {
   std::vector<std::string> paths = {".metadata.name", ".metadata.deletionTimestamp",
                                     fmt::format(".metadata.annotations.{}", kCheckpointAnnotation),
-                                    ".metadata.ownerReferences[?(@.controller==true)].kind",
-                                    ".metadata.ownerReferences[?(@.controller==true)].name"};
+                                    kOwnerKindPath, kOwnerNamePath};
   std::vector<std::string> labels = split_at(call.flags.at("labels"), ",");
   std::erase(labels, "");
-  labels.insert(labels.end(), kJobLabels.begin(), kJobLabels.end());
+  labels.insert(labels.end(), kUsualJobLabels.begin(), kUsualJobLabels.end());
   for (const std::string& label : labels) {
     const std::vector<std::string> parts = split_at(label, "/");
     if (!std::all_of(parts.begin(), parts.end(), is_plain_name))
       return bad_input("'{}' in --labels is not the key of a label", label);
-    std::string& path = paths.emplace_back(".metadata.labels.");
-    for (const char letter : label) path += letter == '.' ? "\\." : std::string(1, letter);
+    paths.push_back(label_path(label));
   }
   return paths;
 }
 
 std::string job_of_pod(std::span<const std::string> fields) {
-  for (const std::string& label : fields.subspan(kPodLabels)) {
-    if (!label.empty()) return label;
-  }
-  return fields[kPodOwnerKind].ends_with("Job")
-             ? printable(fields[kPodOwner].substr(0, kLongestJobName))
-             : "";
+  return printable(
+      job_name_of_pod(fields.subspan(kPodLabels), fields[kPodOwnerKind], fields[kPodOwner])
+          .substr(0, kLongestJobName));
 }
 
 // For each running pod of the job, the value of its annotation.

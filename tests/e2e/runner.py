@@ -25,15 +25,15 @@ class Suite:
 
 
 _SUITES = {
-    "programs": Suite(["test_pollers", "test_gnmi", "test_snmp", "test_infiniband",
+    "programs": Suite(["test_recovery", "test_pollers", "test_gnmi", "test_snmp", "test_infiniband",
                        "test_command_line", "test_http", "test_analyze", "test_import",
                        "test_schedulers", "test_hook_schedulers", "test_hook_ports",
-                       "test_hook_program",
-                       "test_job_diagnose", "test_job_queries",
+                       "test_hook_program", "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_reload"], jobs=2),
-    "lab": Suite(["test_faults", "test_hosts", "test_cables", "test_lab_counters", "test_lab_jobs",
-                  "test_lab_hashing", "test_faint_faults", "test_start_up", "test_check_and_replay",
-                  "test_bad_packets", "test_lab_discovery", "test_lab_reload", "test_bed"], jobs=6),
+    "lab": Suite(["test_lab_recovery", "test_faults", "test_hosts", "test_cables",
+                  "test_lab_counters", "test_lab_jobs", "test_lab_hashing", "test_faint_faults",
+                  "test_start_up", "test_check_and_replay", "test_bad_packets",
+                  "test_lab_discovery", "test_lab_reload", "test_bed"], jobs=6),
     "vm": Suite(["test_vm"], jobs=1),
     "soak": Suite(["test_soak"], jobs=1),
 }

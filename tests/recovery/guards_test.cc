@@ -170,7 +170,7 @@ TEST(Breaker, TripsWhenAThirdOfTheFabricFailsInADryRunToo) {
     const std::string hooks = "hooks: [{name: out, kinds: [packet_loss, link_down], command: [x]}]";
     Operated fabric(kind == FaultKind::kLoss ? "mode: live\n" + hooks : hooks);
     break_a_third(fabric, kind);
-    fabric.run_for(8min);
+    fabric.run_for(3min);
     EXPECT_TRUE(fabric.recovery().status(fabric.moment()).has_breaker()) << fabric.told();
     EXPECT_THAT(fabric.states(), Contains("refused: breaker"));
     EXPECT_THAT(fabric.states(), Each(HasSubstr("refused"))) << fabric.told();

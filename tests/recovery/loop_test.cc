@@ -66,29 +66,15 @@ TEST(Loop, ASwitchGoesOutWithAllItsCables) {
 
 TEST(Loop, AnIdleHostsPortGoesOutAndComesBack) {
   Operated fabric;
-  fabric.lose("gpu-01:eth0");
+  const sim::FaultId fault = fabric.lose("gpu-01:eth0");
   fabric.run_until_calls(1, 2min);
   const api::Target target = fabric.calls.at(0).request.target();
   EXPECT_EQ(target.host(), "gpu-01");
   EXPECT_EQ(target.cables(0).ends(0).role(), "switch");
   fabric.run_for(30s);
-  fabric.sim.heal();
+  fabric.sim.heal(fault);
   EXPECT_LT(fabric.run_until_state("undone", 8min), 8min) << fabric.told();
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo trial"));
-}
-
-TEST(Loop, UnderSprayingOnlyATrialReturnsALink) {
-  sim::Options options = small_fabric();
-  options.forwarding.spraying = true;
-  Operated fabric(one_hook(), options);
-  fabric.run_for(3min);
-  fabric.lose("leaf-0:swp5", 0.2);
-  fabric.run_until_calls(3, 8min);
-  fabric.sim.heal();
-  EXPECT_LT(fabric.run_until_state("undone", 12min), 12min) << fabric.told();
-  EXPECT_THAT(fabric.call_reasons(),
-              ElementsAre("apply fault", "undo trial", "apply failed_trial", "undo trial"))
-      << fabric.told();
 }
 
 TEST(Loop, WhatDidNotHelpIsNeitherRepeatedNorUndoneWhileTheFaultLasts) {
@@ -124,7 +110,10 @@ TEST(Loop, AnotherFaultOnTheSameFlowsDoesNotCountAgainstIt) {
   Operated fabric(one_hook("components: [fabric_link]"));
   fabric.lose("gpu-01:eth0", 0.1);
   fabric.lose("leaf-0:swp5");
-  EXPECT_LT(fabric.run_until_state("applied", 3min), 3min) << fabric.told();
+  fabric.run_until_calls(1, 2min);
+  fabric.lose("gpu-05:eth1", 0.1);
+  fabric.lose("gpu-06:eth0", 0.1);
+  EXPECT_LE(fabric.run_until_state("applied", 3min), 65s) << fabric.told();
 }
 
 TEST(Loop, SilenceIsNotRecovery) {
@@ -156,8 +145,13 @@ TEST(Loop, AFlappingLinkStaysOutUntilItIsMarkedRepaired) {
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo trial"));
 }
 
-TEST(Loop, ACorruptingLinkThatFailsItsTrialNeedsAnotherRepair) {
+// Under spraying no trace shows whether it is in use.
+class Corrupting : public ::testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(Loop, Corrupting, ::testing::Bool());
+
+TEST_P(Corrupting, ALinkThatFailsItsTrialNeedsAnotherRepair) {
   sim::Options options = small_fabric();
+  options.forwarding.spraying = GetParam();
   options.counters.emplace();
   Operated fabric(one_hook(), options);
   auto& counters = fabric.sim.counters();
@@ -177,7 +171,12 @@ TEST(Loop, ACorruptingLinkThatFailsItsTrialNeedsAnotherRepair) {
   fabric.run_for(9min);
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo trial", "apply failed_trial"))
       << fabric.told();
-  EXPECT_TRUE(fabric.action().needs_repair());
+  EXPECT_TRUE(fabric.actions().at(0).needs_repair());
+
+  fabric.on_call = nullptr;
+  must(
+      fabric.recovery().mark_repaired(fabric.moment(), fabric.actions()[0].id(), order_by("root")));
+  EXPECT_LT(fabric.run_until_state("undone", 6min), 6min) << fabric.told();
 }
 
 TEST(Loop, ADrainedHostReturnsAfterACleanProbation) {

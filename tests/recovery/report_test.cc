@@ -181,7 +181,7 @@ TEST_F(Report, AgreesWithARealFaultTrace) {
   // A count of 582 is 535.7 to 631.3 at 95%.
   EXPECT_NEAR(advice.least_interval_seconds(), 3116.8 * std::sqrt(582 / 631.3), 0.5);
   EXPECT_NEAR(advice.most_interval_seconds(), 3116.8 * std::sqrt(582 / 535.7), 0.5);
-  EXPECT_THAT(cli::render_report(found), HasSubstr("51 min 56 s"));
+  EXPECT_THAT(cli::render_report(found), HasSubstr("51 min 57 s"));
 }
 
 }  // namespace

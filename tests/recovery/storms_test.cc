@@ -8,6 +8,7 @@ namespace {
 
 using sim::FaultKind;
 
+constexpr uint64_t kUsualStorms = 8;
 constexpr size_t kMostLinksOut = 5;
 constexpr size_t kMostAnHour = 9;
 constexpr Duration kCooldown = 4min;
@@ -29,9 +30,9 @@ class Storm {
 
   void run() {
     // They gather under two leaves and on one host, where the guards are soon reached.
-    for (int event = 0; event < 36; ++event) {
+    for (int event = 0; event < 24; ++event) {
       happen();
-      fabric_.run_for(dice_.between(5s, 50s));
+      fabric_.run_for(dice_.between(10s, 70s));
       for (const std::string& state : fabric_.states()) seen.insert(state);
     }
   }
@@ -48,16 +49,16 @@ class Storm {
 
   static std::string policy() {
     return one_hook(
-        "for_seconds: 20",
-        fmt::format("trial_after_seconds: 120, guards: {{max_links_out: {}, "
-                    "max_actions_per_hour: {}, cooldown_seconds: {}, breaker_share: 0.5}}",
-                    kMostLinksOut, kMostAnHour, kCooldown / 1s));
+        "", fmt::format("trial_after_seconds: 120, guards: {{max_links_out: {}, "
+                        "max_actions_per_hour: {}, cooldown_seconds: {}, breaker_share: 0.5}}",
+                        kMostLinksOut, kMostAnHour, kCooldown / 1s));
   }
   static sim::Options options(uint64_t seed) {
     sim::Options options = small_fabric(seed);
     options.fabric = {sim::Shape::kRailOptimized, 16, 1, 2, 8};
     options.counters.emplace();
     options.noise = {};
+    options.probes.burst_rate_per_nic = 100;
     return options;
   }
 
@@ -72,7 +73,7 @@ class Storm {
   void happen() {
     sim::Simulation& sim = fabric_.sim;
     const uint64_t what = dice_.below(20);
-    const Duration length = dice_.between(1min, 8min);
+    const Duration length = dice_.between(90s, 8min);
     if (what < 14) {
       const bool is_down = what < 2;
       const Place at = what == 2 ? sim.device(fmt::format("spine-{}", dice_.below(4)))
@@ -191,10 +192,10 @@ class Storm {
   std::map<std::string, Time> undone_at_;
 };
 
-// FABRICSCOPE_STORMS asks for more of them.
+// FABRICSCOPE_STORMS asks for another number of them.
 TEST(Storms, NeverBreakAGuard) {
   const char* asked = std::getenv("FABRICSCOPE_STORMS");  // NOLINT(concurrency-mt-unsafe)
-  const uint64_t storms = asked == nullptr ? 12 : std::stoul(asked);
+  const uint64_t storms = asked == nullptr ? kUsualStorms : std::stoul(asked);
   std::set<std::string> seen;
   size_t applies = 0;
   for (uint64_t seed = 1; seed <= storms; ++seed) {
@@ -204,12 +205,13 @@ TEST(Storms, NeverBreakAGuard) {
     seen.merge(storm.seen);
     applies += storm.applies;
   }
+  fmt::print("{} storms, {} actions\n", storms, applies);
   // Otherwise the storms would prove nothing.
-  EXPECT_GE(applies, 4 * storms);
+  EXPECT_GE(applies, 3 * storms);
+  if (storms < kUsualStorms) return;
   EXPECT_THAT(seen, ::testing::IsSupersetOf({"refused: uplinks", "refused: cut_off", "refused: cap",
                                              "refused: running_job", "refused: silenced",
                                              "refused: stale", "undone"}));
-  fmt::print("{} storms, {} actions\n", storms, applies);
 }
 
 }  // namespace

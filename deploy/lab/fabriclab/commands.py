@@ -81,6 +81,7 @@ def status(options: Namespace) -> int:
     faults += [f"{link} is congested" for link in lab.congestion.active()]
     faults += [f"{link} {_throttled(rate)}" for link, rate in lab.throttles.active().items()]
     faults += [f"{cable.cable_name} is down" for cable in lab.network.cables_down()]
+    faults += [f"{cable.cable_name} is out of routing" for cable in lab.network.drained()]
     faults += [f"{cable.cable_name} is not as planned" for cable in lab.fabric.cables
                if not lab.fabric.is_planned(cable)]
     if job := lab.job.running():
@@ -143,6 +144,12 @@ def heal(options: Namespace) -> int:
 def cable(options: Namespace) -> int:
     changed = _attach(options).network.set_cable_up(options.cable, options.state == "up")
     print(f"{changed.cable_name} is {options.state}")
+    return 0
+
+
+def power(options: Namespace) -> int:
+    _attach(options).power(options.device, options.state == "on")
+    print(f"{options.device} is {options.state}")
     return 0
 
 

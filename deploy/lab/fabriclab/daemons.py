@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import sys
+from pathlib import Path
 
 from . import lldp, snmp
 from .bed import PATH
@@ -43,6 +45,15 @@ def require_programs(spec: Spec) -> None:
         program(spec, "fabricscope" + suffix)
 
 
+def _recovery(mode: str) -> dict[str, object]:
+    command = ["env", f"PYTHONPATH={Path(__file__).resolve().parents[1]}",
+               sys.executable, "-S", "-B", "-m", "fabriclab.hook"]
+    hook = {"name": "reroute", "kinds": ["packet_loss", "black_hole", "link_flap"],
+            "components": ["fabric_link", "switch"], "approval": mode == "approval",
+            "command": command, "undo_command": command}
+    return {"mode": "dry_run" if mode == "dry_run" else "live", "hooks": [hook]}
+
+
 class Daemons:
     def __init__(self, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
         self.pollers = POLLERS if fabric.spec.snmp else ()
@@ -59,6 +70,8 @@ class Daemons:
             "analyzer": {"collector": url},
             "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS},
         }
+        if self._fabric.spec.recovery != "off":
+            configs["analyzer"]["recovery"] = _recovery(self._fabric.spec.recovery)
         if self._fabric.spec.vm:
             configs["collector"]["probes"] = _VM_PROBES
         elif self._sandbox.exists("/sys/class/infiniband"):

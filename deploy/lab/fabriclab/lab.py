@@ -1,6 +1,7 @@
 """One interface to a running lab, on either bed."""
 
 import json
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -109,6 +110,20 @@ class Lab:
         self.spec = replace(self.spec, swaps=(*self.spec.swaps, (first, second)))
         self._save_spec()
         return plugged
+
+    def power(self, device: str, on: bool) -> None:
+        """As a reboot does: the device's cables and its daemon go, and come back."""
+        if device not in self.fabric.devices:
+            raise UsageError(f"there is no device {device!r}; choose from "
+                             f"{', '.join(self.fabric.devices)}")
+        is_host = device in self.fabric.hosts
+        if is_host and not on and self.daemons.running(device):
+            self.daemons.kill(device)
+        if not is_host and self.spec.snmp:
+            self.sandbox.send_signal(f"snmpd-{device}", signal.SIGCONT if on else signal.SIGSTOP)
+        self.network.set_cables_up(self.network.cables_of(device), on)
+        if is_host and on and not self.daemons.running(device):
+            self.daemons.start(device)
 
     def namespace(self, node: str) -> str | None:
         if node == SERVER_NODE:

@@ -11,7 +11,7 @@ from .congestion import Load
 from .daemons import SERVERS
 from .errors import LabError, UsageError
 from .lab import SERVER_NODE
-from .spec import TOPOLOGIES, Spec
+from .spec import RECOVERY_MODES, TOPOLOGIES, Spec
 from .throttle import DEFAULT_MEGABITS
 
 _ACTIONS = ["start", "stop", "restart", "kill", "freeze", "thaw"]
@@ -110,6 +110,9 @@ def _parser(vm: bool) -> argparse.ArgumentParser:
     command = add("cable", commands.cable, "take a cable down or up, with routing following")
     command.add_argument("state", choices=["down", "up"])
     command.add_argument("cable", metavar="CABLE", help="'a:p<->b:q' or a:p")
+    command = add("power", commands.power, "switch a host or a switch off or on")
+    command.add_argument("state", choices=["off", "on"])
+    command.add_argument("device", metavar="DEVICE")
     command = add("swap", commands.swap, "exchange the plugs in two ports, with routing following")
     command.add_argument("ports", nargs=2, metavar="DEVICE:PORT")
     command = add("seed", commands.seed, "give switches one ECMP hash seed, or each its own again")
@@ -179,6 +182,8 @@ def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
                        help="hash as on a kernel before 6.11")
     group.add_argument("--topology", choices=TOPOLOGIES, default="file",
                        help="what the collector is given; a sheet has no addresses (default: file)")
+    group.add_argument("--recovery", choices=RECOVERY_MODES, default="off",
+                       help="give the analyzer a hook that reroutes (default: off)")
     group.add_argument("--silent", action="store_true", help="let no switch answer a trace")
     group.add_argument("--label", dest="labels", action="append", default=[], metavar="HOST=LABEL",
                        help="give a label to the agents of the hosts that match")

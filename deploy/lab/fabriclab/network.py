@@ -22,6 +22,7 @@ _MANAGEMENT_SERVER = IPv4Address("198.19.0.1")
 _MTU = 4200
 # Kept in the bed, because each `lab` command is a new process.
 _CABLES_DOWN = f"{DIRECTORY}/cables_down.json"
+_DRAINED = f"{DIRECTORY}/drained.json"
 # About what BGP takes to withdraw the routes over a port that has gone down.
 _CONVERGENCE_S = 0.5
 
@@ -140,20 +141,40 @@ class Network:
 
     def set_cable_up(self, name: str, up: bool) -> Link:
         """Takes the carrier from a cable or gives it back, and lets the switches' routes follow."""
-        cables = [link for link in self._fabric.cables
-                  if {link, link.reverse} & set(self._fabric.select(name))]
+        cables = self.cables_of(name)
         if len(cables) != 1:
             raise UsageError(f"{name} has {len(cables)} cables; name one, or one of its ports")
-        (cable,) = cables
-        down = [other for other in self.cables_down() if other != cable] + ([] if up else [cable])
-        # At the upper end, so that a host sees its carrier go and not its port disabled.
-        port = cable.target
-        self._ip(port.device, [f"link set {port.interface} {'up' if up else 'down'}"])
+        self.set_cables_up(cables, up)
+        return cables[0]
+
+    def set_cables_up(self, cables: list[Link], up: bool) -> None:
+        down = [it for it in self.cables_down() if it not in cables] + ([] if up else cables)
+        for cable in cables:
+            # At the upper end, so that a host sees its carrier go and not its port disabled.
+            port = cable.target
+            self._ip(port.device, [f"link set {port.interface} {'up' if up else 'down'}"])
         self._sandbox.write(_CABLES_DOWN, json.dumps([it.cable_name for it in down]))
-        if cable.source.device in self._fabric.switch_tiers:
+        if any(cable.source.device in self._fabric.switch_tiers for cable in cables):
             time.sleep(_CONVERGENCE_S)
             self._route_round(down)
-        return cable
+
+    def cables_of(self, name: str) -> list[Link]:
+        selected = set(self._fabric.select(name))
+        return [link for link in self._fabric.cables if {link, link.reverse} & selected]
+
+    def drained(self) -> list[Link]:
+        """The cables that are up, and that the recovery hook keeps routes off."""
+        return [cable for names in self._drains().values()
+                for name in names for cable in self.cables_of(name)]
+
+    def set_drained(self, owner: str, cables: list[str]) -> None:
+        self._sandbox.write(_DRAINED, json.dumps({**self._drains(), owner: cables}))
+        self._route_round(self.cables_down())
+
+    def _drains(self) -> dict[str, list[str]]:
+        if not self._sandbox.exists(_DRAINED):
+            return {}
+        return dict(json.loads(self._sandbox.read(_DRAINED)))
 
     def set_nic_addressed(self, nic: str, addressed: bool) -> None:
         """Removes or restores a NIC's address, and with it its RoCE GID."""
@@ -201,7 +222,7 @@ class Network:
         return lines
 
     def _route_round(self, down: list[Link]) -> None:
-        for switch, routes in switch_routes(self._fabric, down).items():
+        for switch, routes in switch_routes(self._fabric, [*down, *self.drained()]).items():
             self._ip(switch, routes)
 
     def _change_nic(self, link: Link, change: str, restore_routes: bool) -> None:

@@ -11,6 +11,7 @@ from .errors import UsageError
 # Host ports take swp1 to swp48 of a leaf, and uplinks follow.
 LEAF_HOST_PORTS = 48
 TOPOLOGIES = ("file", "none", "sheet")
+RECOVERY_MODES = ("off", "dry_run", "approval", "live")
 
 # Far above what one machine can probe, and within the lab's address ranges.
 _LIMITS = {"tiers": (2, 3), "hosts": (2, 99), "rails": (1, 8), "spines": (1, 8),
@@ -45,6 +46,7 @@ class Spec:
     silent: bool = False  # no switch answers a trace
     labels: Sequence[str] = ()  # for agents, as "HOST=LABEL"; HOST may be a pattern
     swaps: Sequence[Sequence[str]] = ()  # pairs of ports whose plugs are exchanged, in order
+    recovery: str = "off"  # the mode of a hook that takes faulty links out of routing
     vm: bool = False
     netdev_names: bool = False  # in the VM, name host ports by interface instead of RDMA device
     bin_dir: str = field(default_factory=default_bin_dir)

@@ -88,7 +88,7 @@ def fetch(address: str, path: str, body: str | None) -> tuple[int, str]:
         connection.close()
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     "run": run, "spawn": spawn, "send_signal": send_signal, "wait": wait, "daemons": daemons,
     "read": read, "write": write, "sysctl": sysctl, "fetch": fetch, "exists": os.path.exists,
 }
@@ -97,7 +97,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 def _answer(request: dict[str, Any], output: BinaryIO) -> None:
     reply = {"id": request["id"]}
     try:
-        reply["result"] = _OPERATIONS[request["operation"]](**request["arguments"])
+        reply["result"] = OPERATIONS[request["operation"]](**request["arguments"])
     except Exception as error:  # The driver is waiting, and reports it.
         reply["error"] = str(error)
     with _reply_lock:
