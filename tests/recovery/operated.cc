@@ -89,7 +89,10 @@ void Operated::run_second() {
                           outcome.value_or(HookOutcome{HookOutcome::kDone}));
     survives("next");
   }
+  const SmoothClock clock;
+  const Time began = clock.now();
   recovery_->step(moment());
+  longest_step = std::max(longest_step, clock.now() - began);
   for (const HookCall& call : recovery_->take_calls()) {
     if (!survives("call")) break;
     if (on_call) on_call(call.request);

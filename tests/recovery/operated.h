@@ -74,6 +74,7 @@ class Operated {
   std::function<void(const std::string& step)> before;
   std::function<void(const api::HookRequest&)> on_call;
   testing::Scratch scratch;
+  Duration longest_step{};  // in real time, flushing the journal included
 
  private:
   void run_second();
