@@ -101,6 +101,8 @@ add_executable(fabricscope-agent
   config.cc
   counter_metrics.cc
   counter_readers.cc
+  enrolment.cc
+  identity_file.cc
   jobs/job_reporter.cc
   main.cc
   nics/link_watch.cc

@@ -24,11 +24,20 @@ const char* transport_name(wire::Transport transport) {
   return transport == wire::TRANSPORT_UDP ? "udp" : "verbs";
 }
 
+bool takes_key(const wire::Plan& plan, const wire::ProbeKey& key) {
+  const auto is_it = [&](const wire::ProbeKey& it) { return it.id() == key.id(); };
+  return is_it(plan.key()) ||
+         std::any_of(plan.other_keys().begin(), plan.other_keys().end(), is_it);
+}
+
 }  // namespace
 
 std::optional<std::string> plan_problem(const wire::Plan& plan) {
   if (plan.version() == 0) return "it has no version";
   if (plan.key().secret().size() != 16) return "its probe key is not 16 bytes long";
+  for (const wire::ProbeKey& it : plan.other_keys()) {
+    if (it.secret().size() != 16) return "one of its other keys is not 16 bytes long";
+  }
   if (plan.sizes().empty()) return "it names no probe size";
   if (Duration(plan.timeout_us()) <= kLongestSleep) return "its timeout is too short";
   return std::nullopt;
@@ -46,14 +55,17 @@ Agent::Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_t
 void Agent::set_plan(Time now, wire::Plan plan) {
   notice_stall(now);
   cut_report(now);
-  // Every packet and every count in flight depends on these, so a change starts afresh.
-  const bool restart = plan.key().id() != plan_.key().id() ||
-                       plan.timeout_us() != plan_.timeout_us() ||
+  // Every packet and every count in flight depends on these, so a change starts afresh. With a
+  // key that it had not been told of, it has been dropping its peers' packets.
+  const bool restart = !takes_key(plan_, plan.key()) || plan.timeout_us() != plan_.timeout_us() ||
                        plan.sizes_size() != plan_.sizes_size();
+  const bool pause_changes = plan.paused() != plan_.paused();
   plan_ = std::move(plan);
   for (auto& [port, nic] : nics_) {
-    if (!nic.prober) continue;
-    if (restart) {
+    // After a pause the host is read again first, since its devices may be others.
+    if (pause_changes && !plan_.paused()) continue;
+    if (!nic.prober && !pause_changes) continue;
+    if (restart || pause_changes) {
       nic.prober.reset();
       open(now, nic);
     } else {
@@ -114,6 +126,12 @@ bool Agent::is_bursting() const {
 
 void Agent::open(Time now, Nic& nic) {
   NicChoice choice = nic.wanted;
+  if (plan_.paused()) {
+    choice.problem = "its probes are paused";
+    choice.trouble = wire::Nic::TROUBLE_UNSPECIFIED;
+    nic.actual = std::move(choice);
+    return;
+  }
   Result<std::unique_ptr<Transport>> transport = fail("{}", choice.problem);
   if (choice.problem.empty()) transport = open_transport_(choice);
   // A device that has worked is only in passing trouble, and its peers still speak verbs.
@@ -232,6 +250,7 @@ wire::Registration Agent::registration() const {
   registration.set_agent(name_);
   registration.set_epoch(epoch_);
   registration.set_software_version(kVersion);
+  registration.set_paused(plan_.paused());
   for (const auto& [port, nic] : nics_) {
     wire::Nic& entry = *registration.add_nics();
     entry.set_port(port);

@@ -74,6 +74,7 @@ std::vector<Setting> job_settings(JobOptions& jobs) {
     if (text.ends_with("/metrics")) text.resize(text.rfind('/'));
     const auto url = http::Url::parse(text);
     FABRICSCOPE_TRY(url);
+    if (url->tls == true) return fail("it must be http://, and on this host");
     jobs.dcgm_exporter = *url;
     return {};
   };
@@ -111,7 +112,6 @@ std::vector<std::string> Config::switch_names() const {
 Program describe_program(Config& config) {
   config.system_name = host_name();
   config.name = config.system_name;
-  config.collector = *http::Url::parse(http::kDefaultCollectorUrl);
   SelectionOptions& selection = config.selection;
 
   const auto name = [&config](const std::string& text) -> Result<> {
@@ -148,15 +148,13 @@ Program describe_program(Config& config) {
       .description =
           "Probes the fabric, reads NIC and switch counters, and reports to the collector.",
       .default_port = 7412,
-      .guards_data = false,
+      .part = Program::Part::kAgent,
       .settings =
           {
-              url_setting("collector", config.collector, "The collector"),
               {"name", name, "HOST", "This host's name in the topology (the host name)"},
               {"transport", transport, "auto|verbs|udp",
                "How to probe; auto takes verbs where a device is usable (auto)"},
               {"sysfs_root", sysfs_root, "DIR", "Where sysfs is mounted (/sys)", {}, true},
-              token_setting("collector_token_file", config.collector_token),
               path_setting("nccl_conf", config.nccl_conf),
               patterns_setting("nics", selection.only),
               patterns_setting("exclude_nics", selection.excluded),

@@ -14,8 +14,6 @@ struct Config {
   DaemonSettings daemon;
   std::string name;
   std::string system_name;  // the host name, by which jobs know it
-  http::Url collector;
-  std::string collector_token;
   std::filesystem::path sysfs_root = "/sys";
   std::filesystem::path nccl_conf = "/etc/nccl.conf";
   SelectionOptions selection;

@@ -123,10 +123,14 @@ std::vector<const Ledger*> CounterReaders::ledgers() const {
   return all;
 }
 
-void CounterReaders::stop(Duration limit) {
+void CounterReaders::dismiss_all() {
   set_nics({});
   set_lldp_nics({});
   set_switches({});
+}
+
+void CounterReaders::stop(Duration limit) {
+  dismiss_all();
   for (const Time deadline = clock_.now() + limit; !leaving_.empty() && clock_.now() < deadline;) {
     std::this_thread::sleep_for(1ms);
     collect();

@@ -31,6 +31,11 @@ class CounterReaders {
   std::vector<Ledger::News> collect();
   std::vector<const Ledger*> ledgers() const;
 
+  // Whether no thread is reading, or is still to end.
+  bool is_idle() const {
+    return nics_.empty() && switches_.empty() && lldp_.empty() && leaving_.empty();
+  }
+  void dismiss_all();
   // Waits no longer than `limit` for a thread that is stuck in a read.
   void stop(Duration limit);
 

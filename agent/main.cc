@@ -25,7 +25,9 @@ int run(int argc, const char* const* argv) {
     config.daemon.data_dir = default_data_dir("agent-" + http::percent_encode(config.name));
   }
   return run_daemon(program, config.daemon,
-                    [&](asio::io_context& io) { return make_service(io, config); });
+                    [&](asio::io_context& io, const Credentials& credentials) {
+                      return make_service(io, config, credentials);
+                    });
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ void ProbeThread::loop() {
     poller_.wait(wakeup - clock_.now());
     const std::lock_guard lock(mutex_);
     agent_.run(clock_.now());
+    ran_at_ = clock_.now();
     wakeup = agent_.next_wakeup();
     if (auto reports = agent_.take_reports(); !reports.empty()) {
       callbacks_.on_reports(std::move(reports));

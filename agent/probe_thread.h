@@ -33,6 +33,9 @@ class ProbeThread {
   // Has the agent run now, as it must after it is given something to do soon.
   void wake() { poller_.interrupt(); }
 
+  // It runs ten times a second at least. This never waits for it.
+  Duration since_last_run() const { return clock_.now() - ran_at_.load(); }
+
   const SmoothClock& clock() const { return clock_; }
 
  private:
@@ -43,6 +46,7 @@ class ProbeThread {
   Poller poller_;
   std::mutex mutex_;
   Agent agent_;
+  std::atomic<Time> ran_at_ = clock_.now();
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

@@ -7,6 +7,7 @@
 #include "agent/agent_metrics.h"
 #include "agent/counter_metrics.h"
 #include "agent/counter_readers.h"
+#include "agent/enrolment.h"
 #include "agent/jobs/job_reporter.h"
 #include "agent/nics/link_watch.h"
 #include "agent/nics/management.h"
@@ -47,19 +48,23 @@ bool is_stranger(const wire::Plan& plan) {
 
 class AgentService : public Service {
  public:
-  AgentService(asio::io_context& io, const Config& config, StateFile state, Spool spool)
+  AgentService(asio::io_context& io, const Config& config, const Credentials& credentials,
+               std::optional<IdentityFile> identity, StateFile state, Spool spool)
       : io_(io),
         config_(config),
-        management_(config.collector.host),
+        management_(config.daemon.collector.host),
+        enrolment_(io, config, credentials, std::move(identity)),
         state_(std::move(state)),
         spool_(std::move(spool)),
-        plan_client_(io, config.collector, config.collector_token),
-        report_client_(io, config.collector, config.collector_token),
-        plan_retry_(fmt::format("get a plan from the collector at {}", config.collector.text())),
-        report_retry_(fmt::format("report to the collector at {}", config.collector.text())),
+        plan_client_(io, enrolment_.collector()),
+        report_client_(io, enrolment_.collector()),
+        plan_retry_(
+            fmt::format("get a plan from the collector at {}", credentials.collector.url.text())),
+        report_retry_(
+            fmt::format("report to the collector at {}", credentials.collector.url.text())),
         probes_(config.name, state_.state().epoch(), callbacks()),
         counters_(config, probes_.clock(), true),
-        jobs_(io, config, probes_.clock()) {}
+        jobs_(io, config, enrolment_.collector(), probes_.clock()) {}
 
   void start(http::Server& server) override {
     jobs_.start(server);
@@ -72,6 +77,7 @@ class AgentService : public Service {
       poll_switches_of(plan());
       scan();
     }
+    spawn(io_, enrolment_.keep_enrolled());
     spawn(io_, follow_plans());
     spawn(io_, deliver_reports());
     spawn(io_, follow_host());
@@ -79,6 +85,7 @@ class AgentService : public Service {
   }
 
   std::string why_not_ready() const override {
+    if (!enrolment_.problem().empty()) return enrolment_.problem();
     if (plan().version() == 0) {
       return plan_retry_.problem().empty() ? "waiting for a first plan" : plan_retry_.problem();
     }
@@ -88,7 +95,13 @@ class AgentService : public Service {
     return "";
   }
 
+  bool is_alive(Duration within) const override { return probes_.since_last_run() < within; }
+  void on_new_credentials() override { enrolment_.on_new_credentials(); }
+
   void describe(Scrape& scrape) const override {
+    enrolment_.describe(scrape);
+    scrape.gauge("agent_paused", "Whether an operator has paused its probes.",
+                 plan().paused() ? 1 : 0);
     probes_.with_agent([&](const Agent& agent, Time) { describe_agent(agent, scrape); });
     describe_counters(counters_.ledgers(), probes_.clock().now(), scrape);
     jobs_.describe(scrape);
@@ -140,6 +153,8 @@ class AgentService : public Service {
   wire::Registration registration() {
     wire::Registration own =
         probes_.with_agent([](const Agent& agent, Time) { return agent.registration(); });
+    // A poller's thread holds its InfiniBand port until it ends.
+    own.set_paused(own.paused() && counters_.is_idle());
     own.mutable_labels()->Assign(config_.labels.begin(), config_.labels.end());
     for (const SwitchConfig& it : config_.switches) {
       own.add_switches(it.name);
@@ -149,6 +164,7 @@ class AgentService : public Service {
   }
 
   void poll_switches_of(const wire::Plan& plan) {
+    if (plan.paused()) return counters_.dismiss_all();
     counters_.set_switches({plan.switches().begin(), plan.switches().end()});
   }
 
@@ -160,11 +176,14 @@ class AgentService : public Service {
           agent.add_counters(now, std::move(news.report), news.urgent);
         });
       }
+      if (plan().paused()) register_if_changed(registration());
     }
   }
 
   void scan() {
     if (plan().version() == 0 || stopping_) return;
+    // One look gives a paused agent the names of its NICs. After that it leaves them alone.
+    if (std::exchange(has_scanned_, true) && plan().paused()) return;
     Inventory inventory{read_interfaces(config_.sysfs_root),
                         read_rdma_ports(config_.sysfs_root, config_.selection.excluded),
                         read_nccl_settings(config_.nccl_conf)};
@@ -175,6 +194,7 @@ class AgentService : public Service {
     const bool had_nics = std::exchange(has_nics_, !plan().discovering() || !choices.empty());
     if (had_nics && !has_nics_ && config_.switches.empty()) spdlog::warn(kNoNics);
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_nics(now, choices); });
+    if (plan().paused()) return;
     if (config_.reads_nic_counters) counters_.set_nics(nic_targets(choices));
     if (config_.asks_lldpd) counters_.set_lldp_nics(nic_targets(choices));
     jobs_.set_nics(choices);
@@ -183,7 +203,11 @@ class AgentService : public Service {
     troubled_ =
         !has_nics_ || std::any_of(current.nics().begin(), current.nics().end(),
                                   [](const wire::Nic& nic) { return !nic.problem().empty(); });
-    // The request that is waiting at the collector carries the old registration.
+    register_if_changed(current);
+  }
+
+  // The request that is waiting at the collector carries the old registration.
+  void register_if_changed(const wire::Registration& current) {
     if (current.SerializeAsString() != registered_ && !registered_.empty()) {
       registered_.clear();
       plan_client_.cancel();
@@ -202,6 +226,7 @@ class AgentService : public Service {
   }
 
   Task<> follow_plans() {
+    co_await enrolment_.until_enrolled();
     while (!stopping_) {
       wire::PlanRequest request;
       *request.mutable_registration() = registration();
@@ -214,6 +239,7 @@ class AgentService : public Service {
       std::optional<std::string> problem;
       if (!called) {
         problem = called.error().message;
+        if (called.error().status == 401) enrolment_.doubt();
       } else if (reply.has_plan()) {
         problem = adopt(reply.plan());
       }
@@ -238,7 +264,10 @@ class AgentService : public Service {
   std::optional<std::string> adopt(const wire::Plan& fresh) {
     if (const auto problem = plan_problem(fresh)) return "the plan is unusable: " + *problem;
     if (stopping_) return std::nullopt;
-    const bool ports_changed = plan().version() == 0 || ports_of(fresh) != ports_of(plan());
+    const bool pause_changes = fresh.paused() != plan().paused();
+    if (pause_changes) spdlog::warn(fresh.paused() ? "probes are paused" : "probes are resumed");
+    const bool ports_changed =
+        plan().version() == 0 || ports_of(fresh) != ports_of(plan()) || pause_changes;
     if (is_stranger(fresh) && !is_stranger(plan()) && config_.switches.empty()) {
       spdlog::warn("the collector's topology has no host named {}; add it there, or pass --name",
                    config_.name);
@@ -272,7 +301,9 @@ class AgentService : public Service {
         continue;
       }
       // A batch that is refused for what it holds would otherwise block every later one.
-      if (called.error().status == 400 || called.error().status == 413) spool_.discard(last);
+      const unsigned status = called.error().status;
+      if (status == 400 || status == 413 || (status == 403 && last.agent() != config_.name))
+        spool_.discard(last);
       co_await sleep_for(report_retry_.failed(called.error().message));
     }
   }
@@ -280,6 +311,7 @@ class AgentService : public Service {
   asio::io_context& io_;
   const Config& config_;
   ManagementRoute management_;
+  Enrolment enrolment_;
   StateFile state_;
   Spool spool_;
   http::Client plan_client_;
@@ -290,6 +322,7 @@ class AgentService : public Service {
   Signal spool_emptied_;
   Signal host_changed_;
   std::string registered_;  // in the plan request now in flight, if any
+  bool has_scanned_ = false;
   bool scan_wanted_ = false;
   bool has_nics_ = true;  // false once a search for them has found none
   bool troubled_ = false;
@@ -302,12 +335,16 @@ class AgentService : public Service {
 
 }  // namespace
 
-Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config) {
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
+                                              const Credentials& credentials) {
+  auto identity = Enrolment::prepare(config);
+  FABRICSCOPE_TRY(identity);
   auto state = StateFile::open(config.daemon.data_dir / "agent.state", config.name, wall_time());
   FABRICSCOPE_TRY(state);
   auto spool = Spool::open(config.daemon.data_dir / "spool");
   FABRICSCOPE_TRY(spool);
-  return std::make_unique<AgentService>(io, config, std::move(*state), std::move(*spool));
+  return std::make_unique<AgentService>(io, config, credentials, std::move(*identity),
+                                        std::move(*state), std::move(*spool));
 }
 
 }  // namespace fabricscope::agent

@@ -123,6 +123,7 @@ target_link_libraries(fabricscope_analyzer
   PUBLIC fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
 
 add_executable(fabricscope-analyzer
+  api/fleet_routes.cc
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc
@@ -157,7 +158,9 @@ target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_im
 
 add_executable(fabricscope
   cli/command_analyze.cc
+  cli/command_ca.cc
   cli/command_check.cc
+  cli/command_fleet.cc
   cli/command_import.cc
   cli/command_job.cc
   cli/command_plan.cc

@@ -2,7 +2,7 @@
 
 int main(int argc, char** argv) {
   using namespace fabricscope;
-  analyzer::Config config{.collector = *http::Url::parse(http::kDefaultCollectorUrl)};
+  analyzer::Config config;
   const auto job_history = [&config](const YamlValue& value) {
     config.job_history = std::chrono::days(value.integer(1, 3650));
   };
@@ -13,12 +13,13 @@ int main(int argc, char** argv) {
       .name = "fabricscope-analyzer",
       .description = "Reads the collector's evidence, finds the faults and keeps the incidents.",
       .default_port = 7411,
-      .settings = {url_setting("collector", config.collector, "The collector"),
-                   token_setting("collector_token_file", config.collector_token),
-                   yaml_setting("job_history_days", job_history),
+      .part = Program::Part::kAnalyzer,
+      .settings = {yaml_setting("job_history_days", job_history),
                    yaml_setting("recovery", recovery)}};
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("analyzer");
   return run_daemon(program, config.daemon,
-                    [&](asio::io_context& io) { return analyzer::make_service(io, config); });
+                    [&](asio::io_context& io, const Credentials& credentials) {
+                      return analyzer::make_service(io, config, credentials);
+                    });
 }

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/empty.pb.h>
 
+#include "analyzer/api/fleet_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
 #include "analyzer/job_paths/job_fabric.h"
@@ -30,23 +31,26 @@ std::filesystem::path hook_state_dir(const Config& config) {
 
 class AnalyzerService : public Service {
  public:
-  AnalyzerService(asio::io_context& io, const Config& config, IncidentStore store,
-                  JobHistory job_history, recovery::Journal journal,
+  AnalyzerService(asio::io_context& io, const Config& config, const Credentials& credentials,
+                  IncidentStore store, JobHistory job_history, recovery::Journal journal,
                   const stored::Progress& progress)
       : io_(io),
+        credentials_(credentials),
         store_(std::move(store)),
         job_history_(std::move(job_history)),
         engine_(progress),
         recovery_(
             io, config.recovery, std::move(journal), engine_, [this] { return stale(); },
             hook_state_dir(config)),
-        client_(io, config.collector, config.collector_token),
-        probe_client_(io, config.collector, config.collector_token),
-        read_retry_(fmt::format("read from the collector at {}", config.collector.text())) {}
+        client_(io, credentials.collector),
+        probe_client_(io, credentials.collector),
+        read_retry_(
+            fmt::format("read from the collector at {}", credentials.collector.url.text())) {}
 
   void start(http::Server& server) override {
     engine_.after_each_tick([this] { record_tick(); });
     add_routes(server, sources_);
+    add_fleet_routes(server, io_, credentials_.collector);
     add_recovery_routes(server, recovery_);
     server.route_waiting("POST", "/v1/check",
                          [this](const auto& request) { return check(request); });
@@ -223,6 +227,7 @@ class AnalyzerService : public Service {
   }
 
   asio::io_context& io_;
+  const Credentials& credentials_;
   SmoothClock clock_;
   IncidentStore store_;
   JobHistory job_history_;
@@ -230,7 +235,9 @@ class AnalyzerService : public Service {
   RecoveryService recovery_;
   std::vector<api::Incident> unsaved_;
   Sources sources_{
-      engine_, store_, job_history_, recovery_.recovery(), unsaved_, [this] { return stale(); }};
+      credentials_, engine_, store_, job_history_, recovery_.recovery(), unsaved_, [this] {
+        return stale();
+      }};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;
@@ -249,7 +256,8 @@ class AnalyzerService : public Service {
 
 }  // namespace
 
-Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config) {
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
+                                              const Credentials& credentials) {
   auto store = IncidentStore::open(config.daemon.data_dir / "analyzer.db");
   FABRICSCOPE_TRY(store);
   const auto progress = store->load();
@@ -261,8 +269,8 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   std::error_code error;
   std::filesystem::create_directory(hook_state_dir(config), config.daemon.data_dir, error);
   if (error) return fail("cannot make {}: {}", hook_state_dir(config).string(), error.message());
-  return std::make_unique<AnalyzerService>(io, config, std::move(*store), std::move(*job_history),
-                                           std::move(*journal), *progress);
+  return std::make_unique<AnalyzerService>(io, config, credentials, std::move(*store),
+                                           std::move(*job_history), std::move(*journal), *progress);
 }
 
 }  // namespace fabricscope::analyzer

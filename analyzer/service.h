@@ -8,14 +8,13 @@ namespace fabricscope::analyzer {
 
 struct Config {
   DaemonSettings daemon;
-  http::Url collector;
-  std::string collector_token;
   Duration job_history = std::chrono::days(30);
   recovery::Policy recovery;
 };
 
 // The analyzer's dealings with the world: the collector's log, its own store, its API and
 // its hooks.
-Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config);
+Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
+                                              const Credentials& credentials);
 
 }  // namespace fabricscope::analyzer

@@ -18,6 +18,8 @@ add_library(fabricscope_collector STATIC
   discovery/trace_graph.cc
   discovery/traced_cables.cc
   discovery/traced_fabric.cc
+  fleet/fleet_book.cc
+  fleet/probe_control.cc
   jobs/job_roster.cc
   jobs/kubernetes.cc
   jobs/kubernetes_maintenance.cc
@@ -52,5 +54,5 @@ target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common
   PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto)
 
-add_executable(fabricscope-collector config.cc main.cc service.cc topology_routes.cc)
+add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc service.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

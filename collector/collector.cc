@@ -153,13 +153,13 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
 Collector::Collector(Topology plan, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed,
                      const stored::Sightings& sightings)
     : Collector(std::make_shared<Discovery>(std::move(plan), sightings, seed), std::nullopt, probes,
-                std::move(key), seed) {}
+                PlanControl(std::move(key)), seed) {}
 
 Collector::Collector(std::shared_ptr<Discovery> discovery, std::optional<Topology> topology,
-                     const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed)
+                     const ProbeOptions& probes, PlanControl control, uint64_t seed)
     : discovery_(std::move(discovery)),
       probes_(probes),
-      key_(key),
+      control_(std::move(control)),
       seed_(seed),
       topology_(topology ? std::move(*topology) : discovery_->draw()),
       topology_message_(topology_.to_message()),
@@ -168,7 +168,7 @@ Collector::Collector(std::shared_ptr<Discovery> discovery, std::optional<Topolog
       planner_(topology_, routes_, probes, seed),
       hop_reader_(topology_),
       path_watch_(planner_, ~seed),
-      plans_(planner_, probes, std::move(key)),
+      plans_(planner_, probes),
       bursts_(topology_, probes) {}
 
 void Collector::restore(const wire::Record& record) {
@@ -211,7 +211,7 @@ std::unique_ptr<Collector> Collector::follow_file(Time now, Topology plan) {
 
 std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
   std::unique_ptr<Collector> next(
-      new Collector(discovery_, std::move(topology), probes_, key_, seed_ + 1));
+      new Collector(discovery_, std::move(topology), probes_, control_, seed_ + 1));
   std::vector<wire::Record> records = restate(now);
   renumber(topology_, next->topology_, records);
   for (const wire::Record& record : records) next->restore(record);
@@ -222,6 +222,14 @@ std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
   next->roster_.take_over(roster_);
   next->path_watch_.take_over(path_watch_);
   return next;
+}
+
+void Collector::set_control(Time now, const stored::ProbeControl& control) {
+  const PlanControl before = std::exchange(control_, PlanControl(control));
+  const bool has_new_keys = !control_.has_the_keys_of(before);
+  for (const auto& [name, agent] : registry_.agents()) {
+    if (has_new_keys || control_.is_paused(name) != before.is_paused(name)) renew_plan(now, name);
+  }
 }
 
 void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
@@ -508,6 +516,7 @@ void Collector::publish_plan(Time now, const std::string& agent) {
     const std::vector<std::string> switches = roster_.switches_of(agent);
     plan.mutable_switches()->Assign(switches.begin(), switches.end());
     lookout_.complete_plan(agent, plan);
+    control_.complete(agent, plan);
   };
   *add_record(records_, now).mutable_plan() =
       plans_.publish(now, agent, path_watch_.sprayed(), complete);

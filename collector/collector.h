@@ -7,6 +7,7 @@
 
 #include "collector/burst_queue.h"
 #include "collector/discovery/lookout.h"
+#include "collector/fleet/probe_control.h"
 #include "collector/jobs/job_roster.h"
 #include "collector/jobs/maintenance_roster.h"
 #include "collector/lookup_queue.h"
@@ -46,6 +47,8 @@ class Collector {
   std::unique_ptr<Collector> follow_file(Time now, Topology plan);
   // For ticks to tell; empty when there is none.
   void set_topology_problem(std::string problem) { topology_problem_ = std::move(problem); }
+  // In place of the key that it began with. Plans follow with the next tick.
+  void set_control(Time now, const stored::ProbeControl& control);
 
   // These five require input with no problem.
   Result<> enrol(Time now, const wire::Registration& registration);
@@ -79,6 +82,7 @@ class Collector {
   const Topology& topology() const { return topology_; }
   uint64_t topology_version() const { return topology_message_.version(); }
   bool sprayed() const { return path_watch_.sprayed(); }
+  const PlanControl& control() const { return control_; }
   const BurstQueue& bursts() const { return bursts_; }
   const LookupQueue& lookups() const { return lookups_; }
   const Registry& registry() const { return registry_; }
@@ -89,7 +93,7 @@ class Collector {
 
  private:
   Collector(std::shared_ptr<Discovery> discovery, std::optional<Topology> topology,
-            const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed);
+            const ProbeOptions& probes, PlanControl control, uint64_t seed);
 
   std::unique_ptr<Collector> hand_over(Time now, Topology topology);
   void restore_plan(Time at, const wire::PlanRecord& plan);
@@ -105,7 +109,7 @@ class Collector {
 
   std::shared_ptr<Discovery> discovery_;
   ProbeOptions probes_;
-  wire::ProbeKey key_;
+  PlanControl control_;
   uint64_t seed_;
   Topology topology_;
   wire::Topology topology_message_;

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "common/base/text.h"
+#include "common/formats/host_list.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -148,6 +149,22 @@ void read_schedulers(const YamlValue& section, std::vector<Scheduler>& scheduler
   }
 }
 
+void read_enrolment(const YamlValue& section, FleetOptions& fleet) {
+  section.expect_keys({"certificate_days", "free_names_after_seconds"});
+  if (const auto it = section.find("certificate_days"))
+    fleet.certificate_life = from_seconds(86'400 * it->number(0.0001, 3650));
+  if (const auto it = section.find("free_names_after_seconds"))
+    fleet.free_names_after = it->integer(30, 30 * 86'400) * 1s;
+}
+
+void read_pollers(const YamlValue& list, std::set<std::string>& pollers) {
+  for (const YamlValue& it : list.items("a host list")) {
+    const auto names = expand_host_list(it.text());
+    if (!names) it.refuse(names.error().message);
+    pollers.insert(names->begin(), names->end());
+  }
+}
+
 }  // namespace
 
 Program describe_program(Config& config) {
@@ -164,6 +181,14 @@ Program describe_program(Config& config) {
           yaml_setting("retention_hours", retention),
           yaml_setting("probes",
                        [&config](const YamlValue& it) { read_probes(it, config.probes); }),
+          yaml_setting("enrolment",
+                       [&config](const YamlValue& it) { read_enrolment(it, config.fleet); }),
+          yaml_setting("pollers",
+                       [&config](const YamlValue& it) { read_pollers(it, config.fleet.pollers); }),
+          yaml_setting("probe_key_hours",
+                       [&config](const YamlValue& it) {
+                         config.fleet.probe_key_life = it.integer(0, 8760) * 1h;
+                       }),
           yaml_setting("jobs",
                        [&config](const YamlValue& it) { read_schedulers(it, config.schedulers); }),
       }};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 
 #include "collector/jobs/scheduler.h"
 #include "collector/planning/options.h"
@@ -8,12 +9,22 @@
 
 namespace fabricscope::collector {
 
+struct FleetOptions {
+  // Long enough for a collector's outage or a host's repair.
+  Duration certificate_life = 30 * 24h;
+  // For hosts that keep no key: the name of an agent that has been silent this long is anyone's.
+  std::optional<Duration> free_names_after;
+  std::set<std::string> pollers;
+  Duration probe_key_life = 24h;  // zero for ever
+};
+
 struct Config {
   DaemonSettings daemon;
   std::filesystem::path topology;
   Duration retention = 6h;
   ProbeOptions probes;
   std::vector<Scheduler> schedulers;
+  FleetOptions fleet;
 };
 
 // The collector's flags and keys, which write into `config`.

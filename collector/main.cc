@@ -14,7 +14,9 @@ int main(int argc, char** argv) {
   if (config.daemon.check_config && !config.topology.empty()) {
     fmt::print("{}: the topology has {}\n", program.name, topology->summary());
   }
-  return run_daemon(program, config.daemon, [&](asio::io_context& io) {
-    return collector::make_service(io, config, std::move(*topology), std::move(watch));
-  });
+  return run_daemon(program, config.daemon,
+                    [&](asio::io_context& io, const Credentials& credentials) {
+                      return collector::make_service(io, config, credentials, std::move(*topology),
+                                                     std::move(watch));
+                    });
 }

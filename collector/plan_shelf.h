@@ -13,8 +13,8 @@ namespace fabricscope::collector {
 // The plans as published: one for each agent, under the topology's name for it.
 class PlanShelf {
  public:
-  PlanShelf(const Planner& planner, const ProbeOptions& probes, wire::ProbeKey key)
-      : planner_(planner), writer_(planner, probes, std::move(key)) {}
+  PlanShelf(const Planner& planner, const ProbeOptions& probes)
+      : planner_(planner), writer_(planner, probes) {}
 
   // Writes the agent's plan under a new version, and returns the record of it. `complete` adds what
   // the planner does not know of.

@@ -3,6 +3,7 @@
 #include <google/protobuf/empty.pb.h>
 #include <spdlog/spdlog.h>
 
+#include "collector/fleet_desk.h"
 #include "collector/jobs/scheduler_poller.h"
 #include "collector/log_keeper.h"
 #include "collector/topology_routes.h"
@@ -22,13 +23,15 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 
 class CollectorService : public Service {
  public:
-  CollectorService(asio::io_context& io, const Config& config, std::unique_ptr<Collector> collector,
-                   TopologyWatch watch, std::unique_ptr<Store> store)
+  CollectorService(asio::io_context& io, const Config& config, const Credentials& credentials,
+                   std::unique_ptr<Collector> collector, TopologyWatch watch,
+                   std::unique_ptr<Store> store, FleetBook book)
       : io_(io),
         watch_(std::move(watch)),
         store_(std::move(store)),
         collector_(std::move(collector)),
-        keeper_(*collector_, *store_, config.retention) {
+        keeper_(*collector_, *store_, config.retention),
+        desk_({config.fleet, credentials, collector_, clock_}, std::move(book)) {
     for (const Scheduler& it : config.schedulers) schedulers_.try_emplace(it.source, it);
   }
 
@@ -36,6 +39,7 @@ class CollectorService : public Service {
     const auto last_record = keeper_.restore();
     FABRICSCOPE_TRY(last_record);
     clock_ = ForwardClock(*last_record);
+    desk_.tick();
     FABRICSCOPE_TRY(keeper_.commit(clock_.now()));
     // Nothing would ever end the jobs or the maintenance of a scheduler that is no longer asked.
     for (const char* source : {kSlurmSource, kKubernetesSource}) {
@@ -48,15 +52,20 @@ class CollectorService : public Service {
   }
 
   void start(http::Server& server) override {
-    server.route_waiting("POST", "/v1/plan", [this](const auto& request) { return plan(request); });
-    server.route_waiting("POST", "/v1/reports",
-                         [this](const auto& request) { return reports(request); });
-    server.route_waiting("POST", "/v1/job-reports",
-                         [this](const auto& request) { return job_reports(request); });
+    server.route_waiting(
+        "POST", "/v1/plan", [this](const auto& request) { return plan(request); },
+        http::Access::kAgent);
+    server.route_waiting(
+        "POST", "/v1/reports", [this](const auto& request) { return reports(request); },
+        http::Access::kAgent);
+    server.route_waiting(
+        "POST", "/v1/job-reports", [this](const auto& request) { return job_reports(request); },
+        http::Access::kAgent);
     server.route_waiting("POST", "/v1/jobs",
                          [this](const auto& request) { return declare(request); });
     server.route_waiting("GET", "/v1/log", [this](const auto& request) { return log(request); });
     server.route("POST", "/v1/probes", [this](const auto& request) { return probes(request); });
+    desk_.add_routes(server);
     add_topology_routes(server, *store_);
     spawn(io_, keep_ticking());
     spawn(io_, keep_committing());
@@ -107,6 +116,7 @@ class CollectorService : public Service {
                    "Those beyond the limits, or that their NIC cannot send.", lookups.refused);
     describe_jobs(scrape);
     describe_maintenance(scrape);
+    desk_.describe(scrape);
   }
 
   void reload() override { follow_file(watch_.read()); }
@@ -224,6 +234,9 @@ class CollectorService : public Service {
     if (const auto problem = registration_problem(asked.registration())) {
       co_return http::refusal(400, "the registration is malformed: " + *problem);
     }
+    if (auto refusal = desk_.check_agent(request.caller, asked.registration().agent()))
+      co_return *refusal;
+    if (auto refusal = desk_.check_poller(asked.registration())) co_return *refusal;
     if (const auto enrolled = collector_->enrol(clock_.now(), asked.registration()); !enrolled) {
       co_return http::refusal(409, enrolled.error().message);
     }
@@ -243,6 +256,9 @@ class CollectorService : public Service {
         co_await news->wait(deadline - clock_.now());
       }
     }
+    // It may have been revoked while it waited, and a plan holds the probe key.
+    if (auto refusal = desk_.check_agent(request.caller, asked.registration().agent()))
+      co_return *refusal;
     co_return http::reply(request, reply);
   }
 
@@ -281,6 +297,9 @@ class CollectorService : public Service {
       co_return http::refusal(400, read.error().message);
     }
     if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
+    if (auto refusal = desk_.check_agent(request.caller, batch.reports(0).agent()))
+      co_return *refusal;
+    desk_.keep_to_itself(batch);
     collector_->ingest(clock_.now(), std::move(batch));
     co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
   }
@@ -293,6 +312,7 @@ class CollectorService : public Service {
     if (const auto problem = job_report_problem(report)) {
       co_return http::refusal(400, "the job report is malformed: " + *problem);
     }
+    if (auto refusal = desk_.check_agent(request.caller, report.agent())) co_return *refusal;
     collector_->ingest_jobs(clock_.now(), std::move(report));
     ++job_reports_;
     co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
@@ -350,6 +370,7 @@ class CollectorService : public Service {
       follow_file(watch_.poll());
       follow_schedulers();
       follow_maintenance();
+      desk_.tick();
       collector_->tick(clock_.now());
       commit();
       replace_collector(collector_->follow_discovery(clock_.now()));
@@ -390,6 +411,7 @@ class CollectorService : public Service {
   std::unique_ptr<Collector> collector_;
   LogKeeper keeper_;
   ForwardClock clock_{Time()};
+  FleetDesk desk_;
   std::shared_ptr<Outcome> next_commit_ = std::make_shared<Outcome>();
   Signal commit_wanted_;
   Signal committed_;
@@ -403,7 +425,8 @@ class CollectorService : public Service {
 }  // namespace
 
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
-                                              Topology topology, TopologyWatch watch) {
+                                              const Credentials& credentials, Topology topology,
+                                              TopologyWatch watch) {
   if (topology.discovered()) {
     spdlog::info("there is no --topology, so the fabric will be discovered");
   } else if (topology.nics().empty()) {
@@ -418,8 +441,12 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   auto collector =
       std::make_unique<Collector>(std::move(topology), config.probes, (*store)->probe_key(),
                                   std::random_device()(), sightings.value_or(stored::Sightings()));
-  auto service = std::make_unique<CollectorService>(io, config, std::move(collector),
-                                                    std::move(watch), std::move(*store));
+  auto book =
+      FleetBook::open(config.daemon.data_dir / "fleet.db", (*store)->probe_key(), wall_time());
+  FABRICSCOPE_TRY(book);
+  auto service =
+      std::make_unique<CollectorService>(io, config, credentials, std::move(collector),
+                                         std::move(watch), std::move(*store), std::move(*book));
   FABRICSCOPE_TRY(service->restore());
   return service;
 }

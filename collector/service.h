@@ -9,6 +9,7 @@ namespace fabricscope::collector {
 
 // The collector's dealings with the world: its routes, its clock and its store.
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
-                                              Topology topology, TopologyWatch watch);
+                                              const Credentials& credentials, Topology topology,
+                                              TopologyWatch watch);
 
 }  // namespace fabricscope::collector

@@ -77,7 +77,8 @@ std::map<std::string, std::string> SwitchRoster::choose() const {
 
 std::set<std::string> SwitchRoster::assign(Time now) {
   for (auto& [poller, live] : pollers_) {
-    const bool is_live = Registry::is_live(registry_.agents().at(poller), now);
+    const Registry::Entry& entry = registry_.agents().at(poller);
+    const bool is_live = Registry::is_live(entry, now) && !entry.record.registration().paused();
     outdated_ |= std::exchange(live, is_live) != is_live;
   }
   std::set<std::string> changed;

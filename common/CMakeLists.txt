@@ -35,14 +35,24 @@ add_library(fabricscope_sqlite STATIC sqlite/database.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)
 
 add_library(fabricscope_daemon STATIC
+  daemon/credentials.cc
   daemon/daemon.cc
   daemon/event_loop.cc
   daemon/metrics.cc
+  daemon/reload.cc
   daemon/settings.cc
+  daemon/supervisor.cc
+  daemon/warden.cc
   http/client.cc
+  http/connection.cc
+  http/gate.cc
   http/message.cc
   http/server.cc
-  http/url.cc)
+  http/url.cc
+  security/folder.cc
+  security/pki.cc
+  security/tls.cc
+  security/tokens.cc)
 target_link_libraries(fabricscope_daemon
   PUBLIC fabricscope_common Threads::Threads
-  PRIVATE OpenSSL::Crypto)
+  PRIVATE fabricscope_process OpenSSL::SSL)

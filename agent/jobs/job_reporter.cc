@@ -103,12 +103,13 @@ struct JobReporter::Shared {
   std::map<std::string, bool> failing;  // by source
 };
 
-JobReporter::JobReporter(asio::io_context& io, const Config& config, SmoothClock clock)
+JobReporter::JobReporter(asio::io_context& io, const Config& config, const http::Peer& collector,
+                         SmoothClock clock)
     : io_(io),
       config_(config),
       shared_(std::make_shared<Shared>(config, clock)),
-      client_(io, config.collector, config.collector_token),
-      retry_(fmt::format("report jobs to the collector at {}", config.collector.text())) {}
+      client_(io, collector),
+      retry_(fmt::format("report jobs to the collector at {}", collector.url.text())) {}
 
 void JobReporter::start(http::Server& server) {
   const JobOptions& options = config_.jobs;
@@ -221,7 +222,8 @@ Task<> JobReporter::deliver_reports() {
 }
 
 Task<> JobReporter::scrape_gpus() {
-  http::Client client(io_, *config_.jobs.dcgm_exporter, "");
+  const http::Peer exporter{*config_.jobs.dcgm_exporter};
+  http::Client client(io_, exporter);
   DcgmReader reader;
   for (;; co_await sleep_for(kGpuInterval)) {
     std::string text;
@@ -234,7 +236,7 @@ Task<> JobReporter::scrape_gpus() {
     shared_->set_problem("dcgm_exporter",
                          gpus ? ""
                               : fmt::format("cannot read dcgm-exporter at {}: {}",
-                                            client.url().text(), gpus.error().message));
+                                            exporter.url.text(), gpus.error().message));
     shared_->watch.set_gpus(std::move(gpus).value_or(std::vector<wire::GpuReport>()));
   }
 }

@@ -18,7 +18,8 @@ namespace fabricscope::agent {
 // memory only, as they are of little use when late.
 class JobReporter {
  public:
-  JobReporter(asio::io_context& io, const Config& config, SmoothClock clock);
+  JobReporter(asio::io_context& io, const Config& config, const http::Peer& collector,
+              SmoothClock clock);
   JobReporter(const JobReporter&) = delete;
   JobReporter& operator=(const JobReporter&) = delete;
   ~JobReporter() { stop_.request_stop(); }

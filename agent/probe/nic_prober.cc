@@ -46,6 +46,7 @@ NicProber::NicProber(Time now, std::unique_ptr<Transport> transport, uint64_t ep
 }
 
 void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
+  codec_.set_keys(plan);
   now_ = now;
   period_.set_port(port);
   sizes_.assign(plan.sizes().begin(), plan.sizes().end());

@@ -1,5 +1,6 @@
 #include "agent/probe/packet.h"
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
@@ -65,8 +66,11 @@ Layout layout_of(std::span<const uint8_t> bytes) {
 
 void PacketCodec::Free::operator()(EVP_MAC_CTX* context) const { EVP_MAC_CTX_free(context); }
 
-PacketCodec::PacketCodec(const wire::ProbeKey& key) : key_id_(key.id()) {
-  std::memcpy(secret_.data(), key.secret().data(), std::min(key.secret().size(), secret_.size()));
+PacketCodec::Key::Key(const wire::ProbeKey& key) : id(key.id()) {
+  std::memcpy(secret.data(), key.secret().data(), std::min(key.secret().size(), secret.size()));
+}
+
+PacketCodec::PacketCodec(const wire::ProbeKey& key) : keys_{Key(key)} {
   EVP_MAC* algorithm = EVP_MAC_fetch(nullptr, "SIPHASH", nullptr);
   if (algorithm != nullptr) mac_.reset(EVP_MAC_CTX_new(algorithm));
   EVP_MAC_free(algorithm);
@@ -78,10 +82,16 @@ PacketCodec::PacketCodec(const wire::ProbeKey& key) : key_id_(key.id()) {
   }
 }
 
-PacketCodec::Tag PacketCodec::tag(std::span<const uint8_t> header, const IpAddress& destination) {
+void PacketCodec::set_keys(const wire::Plan& plan) {
+  keys_ = {Key(plan.key())};
+  for (const wire::ProbeKey& it : plan.other_keys()) keys_.emplace_back(it);
+}
+
+PacketCodec::Tag PacketCodec::tag(const Key& key, std::span<const uint8_t> header,
+                                  const IpAddress& destination) {
   Tag tag{};
   size_t length = 0;
-  if (EVP_MAC_init(mac_.get(), secret_.data(), secret_.size(), nullptr) != 1 ||
+  if (EVP_MAC_init(mac_.get(), key.secret.data(), key.secret.size(), nullptr) != 1 ||
       EVP_MAC_update(mac_.get(), header.data(), kTagOffset) != 1 ||
       EVP_MAC_update(mac_.get(), destination.octets.data(), destination.octets.size()) != 1 ||
       EVP_MAC_final(mac_.get(), tag.data(), &length, tag.size()) != 1) {
@@ -101,7 +111,7 @@ Header PacketCodec::encode(const Packet& packet, const IpAddress& destination) {
       .traffic_class = packet.traffic_class,
       .size = packet.size,
       .sequence = packet.sequence,
-      .key_id = key_id_,
+      .key_id = keys_[0].id,
       .flow = number(packet.flow),
       .sender_epoch = packet.sender.epoch,
       .sender_address = packet.sender.address.octets,
@@ -118,7 +128,7 @@ Header PacketCodec::encode(const Packet& packet, const IpAddress& destination) {
   };
   Header header{};
   std::memcpy(header.data(), &layout, sizeof layout);
-  const Tag check = tag(header, destination);
+  const Tag check = tag(keys_[0], header, destination);
   std::copy(check.begin(), check.end(), header.begin() + kTagOffset);
   return header;
 }
@@ -129,7 +139,9 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
   const Layout layout = layout_of(bytes);
   if (layout.magic != kMagic) return tl::unexpected(DropReason::kStray);
   if (layout.version != kWireVersion) return tl::unexpected(DropReason::kVersion);
-  const Tag expected = tag(bytes, destination);
+  const auto key = std::ranges::find(keys_, layout.key_id.value(), &Key::id);
+  if (key == keys_.end()) return tl::unexpected(DropReason::kForged);
+  const Tag expected = tag(*key, bytes, destination);
   if (CRYPTO_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) {
     return tl::unexpected(DropReason::kForged);
   }
@@ -163,7 +175,7 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
 uint32_t PacketCodec::fingerprint(const Endpoint& endpoint) const {
   return static_cast<uint32_t>(
       stable_hash(fmt::format("{} {} {} {} {}", endpoint.address.text(), endpoint.udp_port,
-                              endpoint.queue_pair, endpoint.lid, key_id_)));
+                              endpoint.queue_pair, endpoint.lid, keys_[0].id)));
 }
 
 std::optional<uint32_t> quoted_sequence(std::span<const uint8_t> quote) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include <tl/expected.hpp>
 
@@ -63,11 +64,14 @@ enum class DropReason : uint8_t { kShort, kStray, kVersion, kForged, kReplayed }
 
 inline constexpr std::array kDropReasonNames = {"short", "stray", "version", "forged", "replayed"};
 
-// Writes and reads headers under one key. The keyed check also covers the destination's address,
-// so a packet is good for one NIC only.
+// Writes headers under one key, and reads them under a few. The keyed check also covers the
+// destination's address, so a packet is good for one NIC only.
 class PacketCodec {
  public:
   explicit PacketCodec(const wire::ProbeKey& key);
+
+  // Takes the keys of a plan.
+  void set_keys(const wire::Plan& plan);
 
   Header encode(const Packet& packet, const IpAddress& destination);
 
@@ -84,10 +88,16 @@ class PacketCodec {
   };
   using Tag = std::array<uint8_t, 8>;
 
-  Tag tag(std::span<const uint8_t> header, const IpAddress& destination);
+  struct Key {
+    explicit Key(const wire::ProbeKey& key);
 
-  uint32_t key_id_;
-  std::array<uint8_t, 16> secret_{};
+    uint32_t id;
+    std::array<uint8_t, 16> secret{};
+  };
+
+  Tag tag(const Key& key, std::span<const uint8_t> header, const IpAddress& destination);
+
+  std::vector<Key> keys_;  // the one to write with is first
   std::unique_ptr<evp_mac_ctx_st, Free> mac_;
 };
 

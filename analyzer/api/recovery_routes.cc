@@ -72,30 +72,16 @@ OrRefusal<api::Silence> find_silence(Recovery& recovery, const std::string& aske
   });
 }
 
-// A web page can make a browser post to loopback, but not with either of these types.
+std::string& note_of(api::Order& order) { return *order.mutable_note(); }
+std::string& note_of(api::SilenceRequest& request) { return *request.mutable_reason(); }
+
 template <class Body>
 OrRefusal<Body> read_body(const RecoveryService& service, const http::Request& request) {
-  constexpr size_t kLongestName = 128;
-  constexpr size_t kLongestNote = 1000;
   if (service.is_stopping()) return refuse_with(503, "the analyzer is stopping");
-  if (!request.content_type.starts_with(http::kJson) && request.content_type != http::kProtobuf)
-    return refuse_with(415, fmt::format("set Content-Type: {}", http::kJson));
   Body body;
-  const auto read =
-      request.body.empty() ? Result<>() : http::decode(request.content_type, request.body, body);
-  if (!read) return refuse_with(400, read.error().message);
-  std::string* words = nullptr;
-  if constexpr (requires { body.note(); }) {
-    words = body.mutable_note();
-  } else {
-    words = body.mutable_reason();
-  }
-  if (body.by().size() > kLongestName || words->size() > kLongestNote) {
-    return refuse_with(400, fmt::format("a name may have {} bytes, and a note or a reason {}",
-                                        kLongestName, format_count(kLongestNote)));
-  }
-  *words = printable(*words);
-  body.set_by(body.by().empty() ? "api" : printable(body.by()));
+  auto refusal = http::decode_order(request, body);
+  if (!refusal) refusal = http::tidy_order(request, *body.mutable_by(), note_of(body));
+  if (refusal) return tl::unexpected(*refusal);
   return body;
 }
 

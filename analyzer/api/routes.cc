@@ -199,6 +199,7 @@ api::Status status_of(const Sources& sources) {
   api::Status status =
       describe_status(sources.engine.evidence(), open_incidents(sources), sources.stale());
   for (std::string& text : sources.recovery.warnings()) status.add_warnings(std::move(text));
+  if (const auto text = sources.credentials.expiry_warning(wall_time())) status.add_warnings(*text);
   return status;
 }
 

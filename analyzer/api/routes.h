@@ -8,13 +8,14 @@
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
 #include "analyzer/recovery/recovery.h"
-#include "common/daemon/metrics.h"
+#include "common/daemon/credentials.h"
 #include "common/http/server.h"
 
 namespace fabricscope::analyzer {
 
 // What the API reads.
 struct Sources {
+  const Credentials& credentials;
   const Engine& engine;
   IncidentStore& store;
   JobHistory& job_history;

@@ -30,6 +30,7 @@ const char* state_of(const Evidence& evidence, const AgentHistory& agent) {
   if (idle && !evidence.topology().discovered()) return "not_in_topology";
   if (agent.stopped) return "stopped";
   if (!evidence.is_heard(agent)) return "silent";
+  if (agent.registration.paused()) return "paused";
   return idle ? "no_peer_yet" : "reporting";
 }
 
@@ -64,7 +65,8 @@ void add_agents(const Evidence& evidence, api::Status& status) {
     entry.set_state(state_of(evidence, agent));
     entry.set_version(printable(agent.registration.software_version()));
     *entry.mutable_last_heard_at() = to_timestamp(agent.last_heard);
-    const bool reporting = agent.host && entry.state() == "reporting";
+    const bool reporting =
+        agent.host && (entry.state() == "reporting" || entry.state() == "paused");
     if (reporting) status.set_hosts_reporting(status.hosts_reporting() + 1);
     for (const wire::Nic& registered : agent.registration.nics()) {
       api::NicStatus& nic = *entry.add_nics() = describe_nic(registered);

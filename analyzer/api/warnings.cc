@@ -50,6 +50,8 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
                        (hint.empty() ? "; add the host, or give the agent --name." : hint),
                    name);
     }
+    if (agent.registration.paused() && !agent.stopped)
+      warnings.add("Probes are paused on {}; `fabricscope probes` says by whom.", name);
     if (!agent.stalls.empty() && recent(agent.stalls.back().until)) {
       warnings.add("The agent stalled on {}; what it missed is not held against the network.",
                    name);
@@ -65,7 +67,7 @@ void check_discovery(const Evidence& evidence, Warnings& warnings) {
   if (!evidence.topology().discovered()) return;
   size_t probers = 0;
   for (const auto& [name, agent] : evidence.agents()) {
-    if (agent.stopped || !evidence.is_heard(agent)) continue;
+    if (agent.stopped || agent.registration.paused() || !evidence.is_heard(agent)) continue;
     if (!agent.registration.nics().empty()) {
       ++probers;
     } else if (agent.registration.switches().empty() &&

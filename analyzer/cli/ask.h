@@ -7,10 +7,6 @@
 
 namespace fabricscope::cli {
 
-inline Remote analyzer_of(const Arguments& arguments) {
-  return {"analyzer", arguments.analyzer, arguments.token_file};
-}
-
 // Prints the analyzer's reply, as JSON or as `render()` has it, and returns the exit status.
 template <class Reply, class Render>
 int ask(const Arguments& arguments, const std::string& target, Reply& reply, Render render) {

@@ -25,7 +25,7 @@ int run_check(const Arguments& arguments) {
 
   tell_progress(fmt::format("Probing {} for {} s, or longer if there is loss to locate...",
                             count_of(hosts->size(), "host"), arguments.seconds));
-  const Remote remote{"analyzer", arguments.analyzer, arguments.token_file};
+  const Remote remote = analyzer_of(arguments);
   api::Check check;
   const Duration hold = arguments.seconds * 1s + kCheckOvertime;
   if (const int status = remote.post("/v1/check", request, check, hold); status != 0) return status;

@@ -43,7 +43,7 @@ int run_plan_ports(const Arguments& arguments) {
   const auto request = port_plan_request(arguments);
   if (!request) return complain(kExitBadInput, request.error().message);
   tell_progress(fmt::format("Tracing source ports, for {} s at most...", request->seconds()));
-  const Remote remote{"analyzer", arguments.analyzer, arguments.token_file};
+  const Remote remote = analyzer_of(arguments);
   api::PortPlan plan;
   if (const int status = remote.post("/v1/plan/ports", *request, plan, request->seconds() * 1s);
       status != 0)

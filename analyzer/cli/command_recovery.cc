@@ -1,8 +1,4 @@
 // The commands for actions, silences and the report.
-#include <pwd.h>
-#include <unistd.h>
-
-#include <array>
 #include <thread>
 
 #include "analyzer/cli/ask.h"
@@ -19,20 +15,10 @@ namespace {
 // As long as a hook may take by default.
 constexpr Duration kWaitForHook = 35s;
 
-std::string operator_name(const RecoveryArguments& arguments) {
-  if (!arguments.by.empty()) return printable(arguments.by);
-  if (const char* name = ::secure_getenv("SUDO_USER")) return printable(name);
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> buffer{};
-  ::getpwuid_r(::getuid(), &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? printable(entry.pw_name) : fmt::format("uid {}", ::getuid());
-}
-
 template <class Reply>
 int post_order(const Arguments& arguments, const std::string& target, Reply& reply) {
   api::Order order;
-  order.set_by(operator_name(arguments.recovery));
+  order.set_by(operator_name(arguments));
   order.set_note(printable(arguments.recovery.note));
   order.set_no_hook(arguments.recovery.no_hook);
   return analyzer_of(arguments).post(target, order, reply, {});
@@ -80,7 +66,6 @@ Result<api::SilenceRequest> silence_request(const RecoveryArguments& arguments) 
   request.set_seconds(static_cast<uint32_t>(*length / 1s));
   for (const std::string& it : arguments.components) request.add_components(printable(it));
   request.set_reason(printable(arguments.note));
-  request.set_by(operator_name(arguments));
   if (arguments.from.empty() || arguments.from == "now") return request;
   const Time now = wall_time();
   // An age would be in the past, which is not what anyone means here.
@@ -126,7 +111,8 @@ int run_silence(const Arguments& arguments) {
   } else if (arguments.recovery.components.empty()) {
     return complain(kExitBadInput,
                     "a COMPONENT, or --end ID, is required; see `fabricscope silence --help`");
-  } else if (const auto request = silence_request(arguments.recovery)) {
+  } else if (auto request = silence_request(arguments.recovery)) {
+    request->set_by(operator_name(arguments));
     status = analyzer_of(arguments).post("/v1/silences", *request, reply, {});
   } else {
     return complain(kExitBadInput, request.error().message);

@@ -19,7 +19,7 @@ int run_replay(const Arguments& arguments) {
                                                format_time(*to)));
   }
 
-  const Remote remote{"collector", arguments.collector, arguments.token_file};
+  const Remote remote = collector_of(arguments);
   Replay replay(*from, *to);
   std::string target = fmt::format("/v1/log?since={}", to_micros(std::max(*from, Time())));
   while (!replay.done()) {

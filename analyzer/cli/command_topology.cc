@@ -17,10 +17,6 @@
 namespace fabricscope::cli {
 namespace {
 
-Remote collector_of(const Arguments& arguments) {
-  return {"collector", arguments.collector, arguments.token_file};
-}
-
 // From files in any format, or from "@VERSION". Returns an exit status, as Remote's calls do.
 int load(const Arguments& arguments, const std::vector<std::string>& sources, Topology& topology) {
   if (sources.size() > 1 || (sources.size() == 1 && !sources[0].starts_with('@'))) {

@@ -37,10 +37,19 @@ struct ReportArguments {
   bool csv = false;
 };
 
+struct CaArguments {
+  std::string folder;
+  std::vector<std::string> servers;
+  std::string length;
+  std::string role;
+  std::string name;
+};
+
 // The command line. Each subcommand reads its own group and the first.
 struct Arguments {
   std::string analyzer = http::kDefaultAnalyzerUrl;
   std::string token_file;
+  std::string credentials;
   bool json = false;
 
   bool check = false;
@@ -85,6 +94,10 @@ struct Arguments {
 
   RecoveryArguments recovery;
   ReportArguments report;
+
+  CaArguments ca;
+  bool asks_collector = false;  // and not through the analyzer
+  std::string pause_for;
 };
 
 // Each prints its answer, or why there is none, and returns the exit status.
@@ -114,6 +127,16 @@ int run_recovery_reset(const Arguments& arguments);
 int run_silence(const Arguments& arguments);
 int run_silences(const Arguments& arguments);
 int run_report(const Arguments& arguments);
+int run_ca_init(const Arguments& arguments);
+int run_ca_renew(const Arguments& arguments);
+int run_ca_token(const Arguments& arguments);
+int run_agents(const Arguments& arguments);
+int run_agents_forget(const Arguments& arguments);
+int run_agents_revoke(const Arguments& arguments);
+int run_probes(const Arguments& arguments);
+int run_probes_pause(const Arguments& arguments);
+int run_probes_resume(const Arguments& arguments);
+int run_probes_rotate_key(const Arguments& arguments);
 int run_topology_import(const Arguments& arguments);
 int run_topology_show(const Arguments& arguments);
 int run_topology_diff(const Arguments& arguments);

@@ -88,6 +88,10 @@ void add_shared_options(CLI::App& app, Arguments& arguments) {
          "--analyzer", arguments.analyzer,
          fmt::format("The analyzer (FABRICSCOPE_ANALYZER, or {})", http::kDefaultAnalyzerUrl))
       ->type_name("URL");
+  app.add_option(
+         "--credentials", arguments.credentials,
+         "A folder with ca.crt and a token (FABRICSCOPE_CREDENTIALS, or ~/.config/fabricscope)")
+      ->type_name("DIR");
   app.add_option("--token-file", arguments.token_file,
                  "The daemon's token, if it has one (FABRICSCOPE_TOKEN_FILE)")
       ->type_name("FILE");
@@ -261,6 +265,70 @@ void add_report_options(CLI::App& command, ReportArguments& report) {
   command.footer(kReplayFooter);
 }
 
+void add_ca_commands(CLI::App& ca, Arguments& arguments, Actions& actions) {
+  CaArguments& own = arguments.ca;
+  ca.require_subcommand(0, 1);
+  const auto add = [&](const char* name, Actions::mapped_type action, const char* purpose) {
+    CLI::App* command = command_adder(ca, arguments, actions)(name, action, purpose);
+    command->add_option("DIR", own.folder, "The folder of credentials")->required();
+    return command;
+  };
+  for (CLI::App* command :
+       {add("init", run_ca_init, "Make an authority, the servers' certificate and the tokens"),
+        add("renew", run_ca_renew, "Give the servers a new key and certificate")}) {
+    command
+        ->add_option("--server", own.servers, "A name or an address that the servers are asked by")
+        ->type_name("NAME")
+        ->delimiter(',');
+    command->add_option("--for", own.length, "How long their certificate lasts (825d)")
+        ->type_name("LENGTH");
+  }
+  CLI::App* command = add("token", run_ca_token, "Add a token, and print it");
+  command->add_option("ROLE", own.role, "What it allows")
+      ->required()
+      ->check(CLI::IsMember({"read", "admin", "enrol"}));
+  command->add_option("--name", own.name, "Whose it is; orders are recorded under that");
+  command->add_option("--for", own.length, "How long it lasts (for ever)")->type_name("LENGTH");
+}
+
+void add_fleet_commands(CLI::App& app, Arguments& arguments, Actions& actions) {
+  const auto add_to = [&](CLI::App& parent, const char* name, Actions::mapped_type action,
+                          const char* purpose) {
+    CLI::App* command = command_adder(parent, arguments, actions)(name, action, purpose);
+    command->require_subcommand(0, 1);
+    command
+        ->add_option_function<std::string>(
+            "--collector",
+            [&](const std::string& url) {
+              arguments.collector = url;
+              arguments.asks_collector = true;
+            },
+            "Ask this collector, and not through the analyzer")
+        ->type_name("URL");
+    if (&parent != &app) add_order_options(*command, arguments.recovery);
+    return command;
+  };
+  constexpr const char* kHosts = "Names, or Slurm host lists";
+  CLI::App& probes =
+      *add_to(app, "probes", run_probes, "Pause and resume probes, or replace their key");
+  CLI::App* command = add_to(probes, "pause", run_probes_pause,
+                             "Stop probes and traces, and release the RDMA devices");
+  command->add_option("HOST", arguments.hosts, std::string(kHosts) + " (all)");
+  command->add_option("--for", arguments.pause_for, "How long (until `resume`)")
+      ->type_name("LENGTH");
+  add_to(probes, "resume", run_probes_resume, "End a pause")
+      ->add_option("HOST", arguments.hosts, std::string(kHosts) + " (all)");
+  add_to(probes, "rotate-key", run_probes_rotate_key,
+         "Replace the key that probes are checked with");
+
+  CLI::App& agents = *add_to(app, "agents", run_agents, "List the agents that have enrolled");
+  for (CLI::App* it :
+       {add_to(agents, "forget", run_agents_forget,
+               "Let hosts enrol again, as after a new install"),
+        add_to(agents, "revoke", run_agents_revoke, "Shut hosts out, until they are forgotten")})
+    it->add_option("HOST", arguments.hosts, kHosts)->required();
+}
+
 Actions add_commands(CLI::App& app, Arguments& arguments) {
   Actions actions;
   const auto add = command_adder(app, arguments, actions);
@@ -327,6 +395,9 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   add_report_options(
       *add("report", run_report, "Failures, repair times, repeat offenders and checkpoint advice"),
       arguments.report);
+  add_fleet_commands(app, arguments, actions);
+  add_ca_commands(*add("ca", nullptr, "Make and renew certificates and tokens"), arguments,
+                  actions);
   add_plan_commands(*add("plan", nullptr, "Work out how traffic could be spread better"), arguments,
                     actions);
   add_topology_commands(*add("topology", nullptr, "Import, show, compare and export the cabling"),
@@ -351,6 +422,7 @@ int run(int argc, const char* const* argv) {
   for (const auto& [variable, value] :
        {std::pair("FABRICSCOPE_ANALYZER", &arguments.analyzer),
         std::pair("FABRICSCOPE_COLLECTOR", &arguments.collector),
+        std::pair("FABRICSCOPE_CREDENTIALS", &arguments.credentials),
         std::pair("FABRICSCOPE_TOKEN_FILE", &arguments.token_file)}) {
     const char* set = ::secure_getenv(variable);
     if (set != nullptr && *set != '\0') *value = set;

@@ -1,47 +1,108 @@
 #include "analyzer/cli/remote.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+
 #include "analyzer/cli/output.h"
+#include "common/base/text.h"
 #include "common/daemon/settings.h"
+#include "common/security/folder.h"
 
 namespace fabricscope::cli {
 namespace {
 
 constexpr Duration kReplyLimit = 30s;
 
+bool is_readable(const std::filesystem::path& path) { return ::access(path.c_str(), R_OK) == 0; }
+
+// Empty if there is none.
+std::filesystem::path usual_credentials() {
+  std::vector<std::filesystem::path> folders;
+  if (const char* config = ::secure_getenv("XDG_CONFIG_HOME");
+      config != nullptr && *config == '/') {
+    folders.push_back(std::filesystem::path(config) / "fabricscope");
+  } else if (const char* home = ::secure_getenv("HOME")) {
+    folders.push_back(std::filesystem::path(home) / ".config/fabricscope");
+  }
+  folders.emplace_back("/etc/fabricscope/credentials");
+  for (const std::filesystem::path& it : folders) {
+    if (is_readable(it / security::kAuthoritiesFile)) return it;
+  }
+  return {};
+}
+
+// A folder's tokens never go out in the clear.
+Result<http::Peer> peer_of(const Remote& remote) {
+  const auto url = http::Url::parse(remote.url);
+  if (!url) return fail("--{}: {}", remote.role, url.error().message);
+  if (url->tls == false && !remote.credentials.empty())
+    return fail("--{}: with credentials, the URL must begin with https://", remote.role);
+  std::filesystem::path folder = remote.credentials;
+  if (folder.empty() && url->tls != false) folder = usual_credentials();
+  std::filesystem::path token = remote.token_file;
+  if (folder.empty()) return http::Peer::at(*url, {}, token);
+  const auto authorities = security::read_certificates(folder / security::kAuthoritiesFile);
+  FABRICSCOPE_TRY(authorities);
+  for (const char* name : {security::kAdminTokenFile, security::kReadTokenFile}) {
+    if (token.empty() && is_readable(folder / name)) token = folder / name;
+  }
+  return http::Peer::at(*url, *authorities, token);
+}
+
 template <class Call>
 int call_remote(const Remote& remote, Call call) {
-  const auto url = http::Url::parse(remote.url);
-  if (!url) {
-    return complain(kExitBadInput, fmt::format("--{}: {}", remote.role, url.error().message));
-  }
-  const Result<std::string> token = remote.token_file.empty() ? "" : read_token(remote.token_file);
-  if (!token) return complain(kExitBadInput, "--token-file: " + token.error().message);
-
-  const http::CallResult called = call(*url, *token);
+  const auto peer = peer_of(remote);
+  if (!peer) return complain(kExitBadInput, peer.error().message);
+  const http::CallResult called = call(*peer);
   if (called) return 0;
   const auto& [status, message] = called.error();
-  if (status == 401) return complain(kExitFailure, message + "; see --token-file");
+  if (status == 401 || status == 403)
+    return complain(kExitFailure, message + "; see --credentials and --token-file");
   if (status == 0 || message.starts_with("there is no route")) {
+    const std::string text =
+        fmt::format("cannot ask the {} at {}: {}", remote.role, peer->url.text(), message);
+    // One that has its remedy comes from a daemon that is there.
+    if (message.find("TLS") != std::string::npos || message.starts_with("its certificate"))
+      return complain(kExitFailure, text);
     return complain(kExitFailure,
-                    fmt::format("cannot ask the {0} at {1}: {2}; start fabricscope-{0}, or say "
-                                "where it is with --{0}",
-                                remote.role, url->text(), message));
+                    fmt::format("{0}; start fabricscope-{1}, or say where it is with --{1}", text,
+                                remote.role));
   }
   return complain(status < 500 ? kExitBadInput : kExitFailure, message);
 }
 
 }  // namespace
 
+Remote analyzer_of(const Arguments& arguments) {
+  return {"analyzer", arguments.analyzer, arguments.token_file, arguments.credentials};
+}
+
+Remote collector_of(const Arguments& arguments) {
+  return {"collector", arguments.collector, arguments.token_file, arguments.credentials};
+}
+
+std::string operator_name(const Arguments& arguments) {
+  if (!arguments.recovery.by.empty()) return printable(arguments.recovery.by);
+  if (const char* name = ::secure_getenv("SUDO_USER")) return printable(name);
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer{};
+  ::getpwuid_r(::getuid(), &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? printable(entry.pw_name) : fmt::format("uid {}", ::getuid());
+}
+
 int Remote::get(const std::string& target, google::protobuf::Message& reply) const {
-  return call_remote(*this, [&](const http::Url& address, const std::string& token) {
-    return http::get_now(address, token, target, reply, kReplyLimit);
+  return call_remote(*this, [&](const http::Peer& peer) {
+    return http::get_now(peer, target, reply, kReplyLimit);
   });
 }
 
 int Remote::post(const std::string& target, const google::protobuf::Message& body,
                  google::protobuf::Message& reply, Duration hold) const {
-  return call_remote(*this, [&](const http::Url& address, const std::string& token) {
-    return http::post_now(address, token, target, body, reply, hold + kReplyLimit);
+  return call_remote(*this, [&](const http::Peer& peer) {
+    return http::post_now(peer, target, body, reply, hold + kReplyLimit);
   });
 }
 

@@ -288,7 +288,7 @@ Time Evidence::watched_until(PortId port) const {
 
 bool Evidence::is_attended(PortId nic) const {
   const AgentHistory* agent = agent_of(nic);
-  return agent != nullptr && !agent->stopped && is_heard(*agent);
+  return agent != nullptr && !agent->stopped && !agent->registration.paused() && is_heard(*agent);
 }
 
 const wire::Nic* Evidence::registered(PortId nic) const {

@@ -125,7 +125,7 @@ class Evidence {
   // Null for a host whose agent has not registered.
   const AgentHistory* agent_on(DeviceId host) const { return fabric_->agents[index(host)]; }
   const AgentHistory* agent_of(PortId nic) const { return agent_on(topology().owner(nic)); }
-  // Whether its agent is running and heard.
+  // Whether its agent is running, heard and not paused.
   bool is_attended(PortId nic) const;
   // What its agent last registered about it.
   const wire::Nic* registered(PortId nic) const;

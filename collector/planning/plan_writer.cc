@@ -10,10 +10,19 @@ constexpr int kMostProbesPerTimeout = 10;
 
 }  // namespace
 
+void write_ports(const Topology& topology, DeviceId host,
+                 google::protobuf::RepeatedPtrField<wire::Plan::Port>& ports) {
+  for (const PortId nic : topology.device(host).ports) {
+    const Port& port = topology.port(nic);
+    wire::Plan::Port& entry = *ports.Add();
+    entry.set_name(port.name);
+    if (port.address) entry.set_address(port.address->bytes());
+  }
+}
+
 void PlanWriter::write(std::optional<DeviceId> host, bool sprayed, wire::Plan& plan) const {
   plan.mutable_sizes()->Assign(probes_.sizes.begin(), probes_.sizes.end());
   plan.set_timeout_us(static_cast<uint32_t>(probes_.timeout.count()));
-  *plan.mutable_key() = key_;
   plan.clear_ports();
   if (!host) {
     plan.clear_probed();
@@ -25,12 +34,7 @@ void PlanWriter::write(std::optional<DeviceId> host, bool sprayed, wire::Plan& p
   const Device& device = topology.device(*host);
   plan.set_in_topology(true);
   plan.set_trace_interval_us(static_cast<uint32_t>(planner_.trace_interval(*host).count()));
-  for (const PortId nic : device.ports) {
-    const Port& port = topology.port(nic);
-    wire::Plan::Port& entry = *plan.add_ports();
-    entry.set_name(port.name);
-    if (port.address) entry.set_address(port.address->bytes());
-  }
+  write_ports(topology, *host, *plan.mutable_ports());
   write_flows(device, Direction::kForward, sprayed, *plan.mutable_probed());
   write_flows(device, Direction::kReverse, sprayed, *plan.mutable_answered());
 }

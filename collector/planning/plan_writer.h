@@ -6,14 +6,18 @@
 
 namespace fabricscope::collector {
 
+void write_ports(const Topology& topology, DeviceId host,
+                 google::protobuf::RepeatedPtrField<wire::Plan::Port>& ports);
+
 // Turns the planner's flows into each agent's plan, and shares out the budgets.
 class PlanWriter {
  public:
-  PlanWriter(const Planner& planner, ProbeOptions probes, wire::ProbeKey key)
-      : planner_(planner), probes_(std::move(probes)), key_(std::move(key)) {}
+  PlanWriter(const Planner& planner, ProbeOptions probes)
+      : planner_(planner), probes_(std::move(probes)) {}
 
-  // Writes all but the version, over the agent's last plan so as to reuse its memory. `host` is
-  // nothing if the topology lacks the agent. While packets are `sprayed`, few legs are traced.
+  // Writes all but the version and the keys, over the agent's last plan so as to reuse its memory.
+  // `host` is nothing if the topology lacks the agent. While packets are `sprayed`, few legs are
+  // traced.
   void write(std::optional<DeviceId> host, bool sprayed, wire::Plan& plan) const;
   // Requires that the host's flows are still those of the plan.
   wire::PlanRecord record(const std::string& agent, std::optional<DeviceId> host,
@@ -28,7 +32,6 @@ class PlanWriter {
 
   const Planner& planner_;
   ProbeOptions probes_;
-  wire::ProbeKey key_;
 };
 
 }  // namespace fabricscope::collector

@@ -8,7 +8,8 @@
 
 #include "common/base/files.h"
 #include "common/base/version.h"
-#include "common/daemon/event_loop.h"
+#include "common/daemon/reload.h"
+#include "common/daemon/warden.h"
 
 namespace fabricscope {
 namespace {
@@ -24,7 +25,7 @@ void raise_descriptor_limit() {
 }
 
 void add_health_routes(http::Server& server, const Program& program, const Service& service,
-                       const Rejections& rejections) {
+                       const Warden& warden, const Rejections& rejections) {
   const auto ok = [](const http::Request&) { return http::Response{200, "text/plain", "ok\n"}; };
   const auto ready = [&service, ok](const http::Request& request) {
     const std::string problem = service.why_not_ready();
@@ -40,40 +41,46 @@ void add_health_routes(http::Server& server, const Program& program, const Servi
       scrape.counter("http_rejected_total", "HTTP requests that were dropped.", count,
                      {{"reason", reason}});
     }
+    warden.describe(scrape);
     service.describe(scrape);
     return http::Response{200, "text/plain; version=0.0.4; charset=utf-8", scrape.text()};
   });
 }
 
-Task<> stop_on_signal(asio::io_context& io, asio::signal_set& signals, Service& service) {
-  int signal = 0;
-  while ((signal = co_await signals.async_wait(asio::use_awaitable)) == SIGHUP) service.reload();
-  spdlog::info("stopping on {}", signal == SIGTERM ? "SIGTERM" : "SIGINT");
-  co_await service.stop();
-  io.stop();
+Task<> follow_signals(asio::io_context& io, asio::signal_set& signals, Warden& warden) {
+  for (;;) {
+    const int signal = co_await signals.async_wait(asio::use_awaitable);
+    spawn(io, warden.on_signal(signal));
+  }
 }
 
-Result<> serve(const Program& program, const DaemonSettings& settings, const ServiceFactory& make) {
+// Returns whether it is to start over.
+Result<bool> serve(const Program& program, const DaemonSettings& settings, Credentials credentials,
+                   uint64_t credentials_digest, const ServiceFactory& make) {
   asio::io_context io(1);
   asio::signal_set signals(io, SIGTERM, SIGINT, SIGHUP);
+  release_signals();
   const auto lock = lock_data_dir(settings.data_dir, program.name);
   FABRICSCOPE_TRY(lock);
 
   Rejections rejections = {{"malformed", 0}, {"oversized", 0}, {"unauthorized", 0}};
-  http::Server server(
-      io, {.token = settings.token, .on_rejected = [&](const char* why) { ++rejections[why]; }});
+  http::Server server(io, credentials.gate,
+                      {.on_rejected = [&](const char* why) { ++rejections[why]; }});
   const auto bound = server.listen(settings.listen);
   FABRICSCOPE_TRY(bound);
-  spdlog::info("{} {} listens on {} and keeps its data in {}", program.name, kVersion,
-               bound->text(), settings.data_dir.string());
+  spdlog::info("{} {} listens on {}{} and keeps its data in {}", program.name, kVersion,
+               bound->text(), credentials.gate.tls ? " with TLS" : "", settings.data_dir.string());
 
-  const auto service = make(io);
+  const auto service = make(io, credentials);
   FABRICSCOPE_TRY(service);
-  add_health_routes(server, program, **service, rejections);
+  Warden warden(io, program, settings, credentials, credentials_digest, **service);
+  add_health_routes(server, program, **service, warden, rejections);
   (*service)->start(server);
-  spawn(io, stop_on_signal(io, signals, **service));
+  warden.start();
+  spawn(io, follow_signals(io, signals, warden));
   io.run();
-  return {};
+  if (warden.starts_over()) hold_signals();
+  return warden.starts_over();
 }
 
 }  // namespace
@@ -85,7 +92,12 @@ void start_logging(const std::string& level) {
 }
 
 int run_daemon(const Program& program, const DaemonSettings& settings, const ServiceFactory& make) {
+  const uint64_t digest = digest_of_credentials(settings);
+  auto credentials = Credentials::load(program, settings);
+  if (!credentials) return exit_with(kExitBadInput, program, credentials.error());
   if (settings.check_config) {
+    if (const auto checked = check_reloadable(settings); !checked)
+      return exit_with(kExitBadInput, program, checked.error());
     fmt::print("{}: the configuration is valid\n", program.name);
     return 0;
   }
@@ -94,8 +106,9 @@ int run_daemon(const Program& program, const DaemonSettings& settings, const Ser
   // A closed log pipe must not end the daemon.
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    const auto result = serve(program, settings, make);
-    return result ? 0 : exit_with(kExitFailure, program, result.error());
+    const auto again = serve(program, settings, std::move(*credentials), digest, make);
+    if (again && !*again) return 0;
+    return exit_with(kExitFailure, program, again ? start_over(settings) : again.error());
   } catch (const std::exception& error) {
     return exit_with(kExitFailure, program, {error.what()});
   }

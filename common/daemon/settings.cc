@@ -9,16 +9,31 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
+#include "common/security/tokens.h"
 
 namespace fabricscope {
 namespace {
-
-constexpr size_t kShortestToken = 16;
 
 std::string flag_of(const Setting& setting) {
   std::string flag = "--" + setting.key;
   std::replace(flag.begin(), flag.end(), '_', '-');
   return flag;
+}
+
+// The file is read here only so that a fault in it is told with the line that names it.
+Setting token_setting(std::string key, std::filesystem::path& target) {
+  const auto parse = [&target](const std::string& path) {
+    return security::read_tokens(path).map([&](const auto& /*tokens*/) { target = path; });
+  };
+  return {.key = std::move(key), .parse = parse, .is_path = true};
+}
+
+std::vector<Setting> collector_settings(DaemonSettings& settings) {
+  const auto url = [&](const std::string& text) {
+    return http::Url::parse(text).map([&](const http::Url& it) { settings.collector = it; });
+  };
+  return {{"collector", url, "URL", fmt::format("The collector ({})", http::kDefaultCollectorUrl)},
+          token_setting("collector_token_file", settings.collector_token_file)};
 }
 
 std::vector<Setting> shared_settings(DaemonSettings& settings) {
@@ -32,7 +47,9 @@ std::vector<Setting> shared_settings(DaemonSettings& settings) {
       {"listen", listen, "ADDR:PORT", fmt::format("Serve HTTP here ({})", settings.listen.text())},
       path_setting("data_dir", settings.data_dir, "DIR",
                    "Keep state here (under /var/lib/fabricscope or ~/.local/state)"),
-      token_setting("token_file", settings.token),
+      path_setting("credentials_dir", settings.credentials_dir, "DIR",
+                   "Use TLS and tokens, from this folder of `fabricscope ca init`"),
+      token_setting("token_file", settings.token_file),
       yaml_setting("insecure",
                    [&](const YamlValue& value) { settings.insecure = value.boolean(); }),
       yaml_setting("log_level", log_level),
@@ -75,14 +92,15 @@ Result<> apply_flags(const std::vector<Setting>& settings,
 }
 
 Result<> check_exposure(const Program& program, const DaemonSettings& settings) {
-  if (!program.guards_data || settings.listen.address.is_loopback() || settings.insecure ||
-      !settings.token.empty()) {
+  if (settings.listen.address.is_loopback() || settings.insecure || !settings.token_file.empty())
     return {};
-  }
+  // An agent serves only its metrics, and its credentials are for the collector.
+  const bool is_agent = program.part == Program::Part::kAgent;
+  if (is_agent == settings.credentials_dir.empty()) return {};
   return fail(
-      "refusing to listen on {}, beyond loopback, with no credentials: set token_file in the "
-      "config file, or pass --insecure to let in everyone who can reach that address",
-      settings.listen.text());
+      "refusing to listen on {}, beyond loopback, with no credentials: set {} in the config file, "
+      "or pass --insecure to let in everyone who can reach that address",
+      settings.listen.text(), is_agent ? "token_file" : "credentials_dir or token_file");
 }
 
 }  // namespace
@@ -96,41 +114,22 @@ Setting path_setting(std::string key, std::filesystem::path& target, std::string
   return {std::move(key), parse, std::move(value_name), std::move(help), {}, true};
 }
 
-Setting url_setting(std::string key, http::Url& target, std::string help) {
-  const auto parse = [&target](const std::string& text) {
-    return http::Url::parse(text).map([&](const http::Url& url) { target = url; });
-  };
-  return {std::move(key), parse, "URL", fmt::format("{} ({})", std::move(help), target.text())};
-}
-
-Setting token_setting(std::string key, std::string& token) {
-  const auto parse = [&token](const std::string& path) {
-    return read_token(path).map([&](const std::string& content) { token = content; });
-  };
-  return {.key = std::move(key), .parse = parse, .is_path = true};
-}
-
 Setting yaml_setting(std::string key, YamlReader read) {
   return {.key = std::move(key), .read = std::move(read)};
 }
 
-Result<std::string> read_token(const std::filesystem::path& path) {
-  const auto content = read_file(path, 4096);
-  FABRICSCOPE_TRY(content);
-  const std::string token(trim(*content));
-  const bool plain =
-      std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; });
-  if (token.size() < kShortestToken || !plain) {
-    return fail("{} must hold one token of at least {} ASCII characters without spaces",
-                path.string(), kShortestToken);
-  }
-  return token;
+uint64_t digest_of_file(const std::filesystem::path& path) {
+  return path.empty() ? 0 : read_file(path).map(stable_hash).value_or(0);
 }
 
 std::optional<int> configure(const Program& program, int argc, const char* const* argv,
                              DaemonSettings& settings) {
   settings.listen = {*IpAddress::parse("127.0.0.1"), program.default_port};
-  std::vector<Setting> all = program.settings;
+  settings.collector = *http::Url::parse(http::kDefaultCollectorUrl);
+  settings.command_line.assign(argv, argv + argc);
+  std::vector<Setting> all;
+  if (program.part != Program::Part::kCollector) all = collector_settings(settings);
+  all.insert(all.end(), program.settings.begin(), program.settings.end());
   for (Setting& setting : shared_settings(settings)) all.push_back(std::move(setting));
 
   CLI::App app(program.description, program.name);
@@ -163,6 +162,7 @@ std::optional<int> configure(const Program& program, int argc, const char* const
 
   Result<> result;
   settings.config_file = config_file;
+  settings.config_digest = digest_of_file(config_file);
   if (app.count("--config") > 0) result = apply_file(config_file, all, flags);
   settings.insecure = settings.insecure || insecure;
   if (result) result = apply_flags(all, flags);

@@ -31,30 +31,35 @@ struct Setting {
 
 Setting path_setting(std::string key, std::filesystem::path& target, std::string value_name = "",
                      std::string help = "");
-Setting url_setting(std::string key, http::Url& target, std::string help);
-// The key names a file, and `token` gets the file's content.
-Setting token_setting(std::string key, std::string& token);
 Setting yaml_setting(std::string key, YamlReader read);
 
-Result<std::string> read_token(const std::filesystem::path& path);
+// Of its content. The same for all that cannot be read.
+uint64_t digest_of_file(const std::filesystem::path& path);
 
 // What every daemon can be told.
 struct DaemonSettings {
   http::ListenAddress listen;
   std::filesystem::path config_file;  // set before that file is read
   std::filesystem::path data_dir;     // empty for the default
-  std::string token;
+  std::filesystem::path credentials_dir;
+  std::filesystem::path token_file;
+  http::Url collector;  // these two are not the collector's own
+  std::filesystem::path collector_token_file;
   std::string log_level = "info";
   bool insecure = false;
   bool check_config = false;
+
+  std::vector<std::string> command_line;
+  uint64_t config_digest = 0;  // of the file as it was read
 };
 
 struct Program {
+  enum class Part : uint8_t { kCollector, kAnalyzer, kAgent };
+
   std::string name;  // fabricscope-collector
   std::string description;
   uint16_t default_port = 0;
-  // Whether listening beyond loopback takes a token or --insecure.
-  bool guards_data = true;
+  Part part = Part::kCollector;
   std::vector<Setting> settings;
   // Flags that take no value, and are not keys of the config file.
   struct Mode {

@@ -4,6 +4,8 @@
 #include <array>
 #include <cctype>
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 namespace fabricscope {
 
 std::string_view name_before_domain(std::string_view name) {
@@ -13,6 +15,10 @@ std::string_view name_before_domain(std::string_view name) {
                           std::isalpha(static_cast<unsigned char>(name[last_dot + 1])) != 0 &&
                           name.find(' ') == std::string_view::npos;
   return has_domain ? name.substr(0, name.find('.')) : name;
+}
+
+std::string stem_of_name(std::string_view name) {
+  return boost::to_lower_copy(std::string(name_before_domain(name)));
 }
 
 std::vector<std::string> words_in_name(std::string_view name) {

@@ -9,6 +9,8 @@ namespace fabricscope {
 
 // The dots in "10.0.0.1", "leaf1.2" and "Quantum Mellanox Inc. 7" begin no domain.
 std::string_view name_before_domain(std::string_view name);
+// The same in lower case, which all spellings of one host share.
+std::string stem_of_name(std::string_view name);
 // The runs of letters in a name, in lower case: "dc1-Leaf07" has "dc" and "leaf".
 std::vector<std::string> words_in_name(std::string_view name);
 

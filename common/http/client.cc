@@ -1,10 +1,15 @@
 #include "common/http/client.h"
 
+#include <csignal>
+#include <sstream>
+
 #include <boost/asio/co_spawn.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/tcp_stream.hpp>
+#include <boost/asio/connect.hpp>
 #include <boost/beast/http.hpp>
 #include <google/protobuf/message.h>
+
+#include "common/http/connection.h"
+#include "common/security/tokens.h"
 
 namespace fabricscope::http {
 namespace {
@@ -22,65 +27,93 @@ CallResult run_call(asio::io_context& io, Task<CallResult> call) {
     if (thrown) std::rethrow_exception(thrown);
     result = std::move(outcome);
   });
+  // OpenSSL writes with no MSG_NOSIGNAL.
+  const auto usual = std::signal(SIGPIPE, SIG_IGN);
   io.run();
+  std::signal(SIGPIPE, usual);
   return result;
 }
 
 }  // namespace
 
+Result<Peer> Peer::at(Url url, std::span<const security::Certificate> authorities,
+                      const std::filesystem::path& token_file) {
+  url.tls = url.tls.value_or(!authorities.empty());
+  Peer peer{std::move(url)};
+  if (!token_file.empty())
+    FABRICSCOPE_TRY(security::read_token(token_file).map([&](auto it) { peer.token = it; }));
+  if (peer.url.tls == true) {
+    FABRICSCOPE_TRY(
+        security::TlsContext::for_client(authorities).map([&](const auto& it) { peer.tls = it; }));
+  }
+  return peer;
+}
+
 struct Client::State {
-  Url url;
-  std::string token;
+  const Peer& peer;
   Tcp::resolver resolver;
-  beast::tcp_stream stream;
+  std::optional<Connection> connection;
+  std::optional<security::TlsContext> connected_with;
   bool cancelled = false;
   size_t most_reply_bytes = kMaxReplyBytes;
 
-  Task<beast::error_code> connect(Duration limit) {
-    const std::string port = std::to_string(url.port);
-    const auto [error, endpoints] = co_await resolver.async_resolve(url.host, port, kNoThrow);
+  Task<beast::error_code> connect(Connection& fresh, Duration limit) {
+    const std::string port = std::to_string(peer.url.port);
+    const auto [error, endpoints] = co_await resolver.async_resolve(peer.url.host, port, kNoThrow);
     if (error) co_return error;
     if (cancelled) co_return asio::error::operation_aborted;
-    stream.expires_after(std::min(limit, kConnectLimit));
-    const auto connected = co_await stream.async_connect(endpoints, kNoThrow);
-    beast::error_code ignored;
-    stream.socket().set_option(Tcp::no_delay(true), ignored);
-    co_return std::get<0>(connected);
+    fresh.expires_after(std::min(limit, kConnectLimit));
+    const auto connected = co_await asio::async_connect(fresh.socket(), endpoints, kNoThrow);
+    if (std::get<0>(connected)) co_return fresh.or_timeout(std::get<0>(connected));
+    beast::error_code trouble;
+    fresh.socket().set_option(Tcp::no_delay(true), trouble);
+    connected_with = peer.tls;
+    if (!connected_with) co_return beast::error_code();
+    // A collector that has just started has a whole fleet to shake hands with.
+    fresh.expires_after(limit);
+    co_return co_await fresh.connect_tls(*connected_with, peer.url.host);
   }
 
-  Task<beast::error_code> exchange(const Outgoing& request, Response& response, Duration limit) {
+  bool is_connected() {
+    return connection && connection->socket().is_open() && connected_with == peer.tls;
+  }
+
+  // Returns the trouble, and puts it in words in the response's body.
+  Task<beast::error_code> exchange(const std::string& request, Response& response, Duration limit) {
+    const bool is_fresh = !is_connected();
+    if (is_fresh || !connection) connection.emplace(Tcp::socket(resolver.get_executor()));
+    Connection& used = *connection;
     beast::error_code error;
-    if (!stream.socket().is_open()) error = co_await connect(limit);
-    stream.expires_after(limit);
-    if (!error) error = std::get<0>(co_await beast::http::async_write(stream, request, kNoThrow));
-    beast::flat_buffer buffer;
+    if (is_fresh) error = co_await connect(used, limit);
+    used.expires_after(limit);
+    if (!error) error = co_await used.write(request);
     beast::http::response_parser<beast::http::string_body> parser;
     parser.body_limit(most_reply_bytes);
-    if (!error) {
-      error = std::get<0>(co_await beast::http::async_read(stream, buffer, parser, kNoThrow));
-    }
-    if (error || !parser.get().keep_alive()) stream.close();
-    if (!error) {
-      response.status = parser.get().result_int();
-      response.content_type = parser.get()[beast::http::field::content_type];
-      response.body = std::move(parser.get().body());
-    }
+    if (!error) error = co_await used.read(parser);
+    used.expires_never();
+    if (error || !parser.get().keep_alive()) used.close();
+    response.status = error ? 0 : parser.get().result_int();
+    response.content_type = parser.get()[beast::http::field::content_type];
+    response.body = error ? used.explain(error) : std::move(parser.get().body());
     co_return error;
   }
 
   Task<CallResult> fetch(Outgoing request, Response& response, Duration limit) {
-    request.set(beast::http::field::host, url.authority());
-    if (!token.empty()) request.set(beast::http::field::authorization, "Bearer " + token);
+    request.set(beast::http::field::host, peer.url.authority());
+    if (!peer.token.empty()) request.set(beast::http::field::authorization, "Bearer " + peer.token);
     request.prepare_payload();
+    const std::string bytes = (std::ostringstream() << request.base()).str() + request.body();
 
     cancelled = false;
-    const bool reused = stream.socket().is_open();
-    beast::error_code error = co_await exchange(request, response, limit);
+    const bool reused = is_connected();
+    beast::error_code error = co_await exchange(bytes, response, limit);
     // The server may have closed the connection while it lay idle.
-    if (error && reused && !cancelled && error != beast::error::timeout) {
-      error = co_await exchange(request, response, limit);
+    if (error && reused && !cancelled && error != asio::error::timed_out) {
+      error = co_await exchange(bytes, response, limit);
     }
-    co_return conclude(error, response);
+    if (error) co_return tl::unexpected(CallError{0, response.body});
+    if (response.status == 200) co_return CallResult();
+    co_return tl::unexpected(CallError{response.status, cause_of(response)});
   }
 
   Task<CallResult> call(Outgoing request, google::protobuf::Message& reply, Duration limit) {
@@ -101,20 +134,10 @@ struct Client::State {
     reply = std::move(response.body);
     co_return result;
   }
-
-  static CallResult conclude(const beast::error_code& error, const Response& response) {
-    if (error == beast::error::timeout) return tl::unexpected(CallError{0, "no reply in time"});
-    if (error) return tl::unexpected(CallError{0, error.message()});
-    if (response.status != 200) {
-      return tl::unexpected(CallError{response.status, cause_of(response)});
-    }
-    return {};
-  }
 };
 
-Client::Client(asio::io_context& io, Url url, std::string token)
-    : state_(
-          new State{std::move(url), std::move(token), Tcp::resolver(io), beast::tcp_stream(io)}) {}
+Client::Client(asio::io_context& io, const Peer& peer)
+    : state_(new State{peer, Tcp::resolver(io)}) {}
 
 Client::~Client() = default;
 
@@ -139,23 +162,21 @@ Task<CallResult> Client::get_text(const std::string& target, std::string& reply,
 void Client::cancel() {
   state_->cancelled = true;
   state_->resolver.cancel();
-  state_->stream.close();
+  if (state_->connection) state_->connection->close();
 }
 
-const Url& Client::url() const { return state_->url; }
-
-CallResult get_now(const Url& url, const std::string& token, const std::string& target,
-                   google::protobuf::Message& reply, Duration limit) {
+CallResult get_now(const Peer& peer, const std::string& target, google::protobuf::Message& reply,
+                   Duration limit) {
   asio::io_context io;
-  Client client(io, url, token);
+  Client client(io, peer);
   return run_call(io, client.get(target, reply, limit));
 }
 
-CallResult post_now(const Url& url, const std::string& token, const std::string& target,
+CallResult post_now(const Peer& peer, const std::string& target,
                     const google::protobuf::Message& body, google::protobuf::Message& reply,
                     Duration limit) {
   asio::io_context io;
-  Client client(io, url, token);
+  Client client(io, peer);
   return run_call(io, client.post(target, body, reply, limit));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "common/http/async.h"
 #include "common/http/message.h"
 #include "common/http/url.h"
+#include "common/security/tls.h"
 
 namespace fabricscope::http {
 
@@ -17,11 +19,23 @@ struct CallError {
 
 using CallResult = tl::expected<void, CallError>;
 
+// A daemon, and what to show it and to trust of it.
+struct Peer {
+  // It is asked over TLS if the URL says so, or has no scheme and there are `authorities`.
+  static Result<Peer> at(Url url, std::span<const security::Certificate> authorities,
+                         const std::filesystem::path& token_file);
+
+  Url url;
+  std::string token;
+  std::optional<security::TlsContext> tls;
+};
+
 // One kept-alive connection to a daemon, for one call at a time. A call may reach the server
 // twice, so every route is idempotent.
 class Client {
  public:
-  Client(asio::io_context& io, Url url, std::string token);
+  // `peer` must outlive it. A change of its token or its TLS holds from the next call.
+  Client(asio::io_context& io, const Peer& peer);
   ~Client();
 
   // `target` is the path and query, already percent-encoded.
@@ -36,17 +50,15 @@ class Client {
   // Makes the call in progress fail now.
   void cancel();
 
-  const Url& url() const;
-
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
 // Client::get and Client::post for a program that has nothing else to do meanwhile.
-CallResult get_now(const Url& url, const std::string& token, const std::string& target,
-                   google::protobuf::Message& reply, Duration limit);
-CallResult post_now(const Url& url, const std::string& token, const std::string& target,
+CallResult get_now(const Peer& peer, const std::string& target, google::protobuf::Message& reply,
+                   Duration limit);
+CallResult post_now(const Peer& peer, const std::string& target,
                     const google::protobuf::Message& body, google::protobuf::Message& reply,
                     Duration limit);
 

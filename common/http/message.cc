@@ -65,4 +65,25 @@ Result<> decode(std::string_view content_type, const std::string& body,
   return fail("the body is not a {} in protobuf; for JSON, set Content-Type: {}", name, kJson);
 }
 
+std::optional<Response> decode_order(const Request& request, google::protobuf::Message& order) {
+  if (!request.content_type.starts_with(kJson) && request.content_type != kProtobuf)
+    return refusal(415, fmt::format("set Content-Type: {}", kJson));
+  const auto read =
+      request.body.empty() ? Result<>() : decode(request.content_type, request.body, order);
+  return read ? std::nullopt : std::optional(refusal(400, read.error().message));
+}
+
+std::optional<Response> tidy_order(const Request& request, std::string& by, std::string& note) {
+  constexpr size_t kLongestName = 128;
+  constexpr size_t kLongestNote = 1000;
+  if (by.size() > kLongestName || note.size() > kLongestNote) {
+    return refusal(400, fmt::format("a name may have {} bytes, and a note or a reason {}",
+                                    kLongestName, format_count(kLongestNote)));
+  }
+  if (!request.caller.name.empty()) by = request.caller.name;
+  by = by.empty() ? "api" : printable(by);
+  note = printable(note);
+  return std::nullopt;
+}
+
 }  // namespace fabricscope::http

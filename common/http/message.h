@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "common/base/result.h"
+#include "common/base/time.h"
 
 namespace google::protobuf {
 class Message;
@@ -15,7 +17,16 @@ namespace fabricscope::http {
 inline constexpr const char* kProtobuf = "application/x-protobuf";
 inline constexpr const char* kJson = "application/json";
 
+// Who a request is from, as far as its credentials say.
+struct Caller {
+  std::string name;  // of a token, which may have none, or of an agent
+  // Of an agent's certificate; otherwise the key is empty.
+  std::string key;
+  Time until;
+};
+
 struct Request {
+  Caller caller;
   std::string method;
   std::string path;
   std::map<std::string, std::string> query;
@@ -48,5 +59,11 @@ std::string cause_of(const Response& refusal);
 // Reads a JSON or protobuf body, as `content_type` says.
 Result<> decode(std::string_view content_type, const std::string& body,
                 google::protobuf::Message& message);
+
+// The same for an operator's order, which may be empty. It must name its type, as a web page cannot
+// make a browser do. Returns the refusal, if any.
+std::optional<Response> decode_order(const Request& request, google::protobuf::Message& order);
+// Makes an order's signature and its note fit to be stored. A token's name overrules the first.
+std::optional<Response> tidy_order(const Request& request, std::string& by, std::string& note);
 
 }  // namespace fabricscope::http

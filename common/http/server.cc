@@ -1,15 +1,15 @@
 #include "common/http/server.h"
 
+#include <sstream>
+
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/tcp_stream.hpp>
 #include <boost/beast/http.hpp>
-#include <openssl/crypto.h>
 #include <spdlog/spdlog.h>
 
 #include "common/base/time.h"
+#include "common/http/connection.h"
 
 namespace fabricscope::http {
 namespace {
@@ -47,8 +47,7 @@ bool comes_from_this_host(const Tcp::socket& socket) {
   return (address && address->is_loopback()) || peer == socket.local_endpoint(error).address();
 }
 
-Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive,
-                bool head_only = false) {
+Task<bool> send(Connection& stream, Response response, bool keep_alive, bool head_only = false) {
   beast::http::response<beast::http::string_body> message;
   message.result(response.status);
   if (!response.content_type.empty()) {
@@ -61,25 +60,33 @@ Task<bool> send(beast::tcp_stream& stream, Response response, bool keep_alive,
   if (response.status != 100) message.prepare_payload();
   if (head_only) message.body().clear();
   stream.expires_after(kTransferLimit);
-  const auto [error, bytes] = co_await beast::http::async_write(stream, message, kNoThrow);
+  const std::string bytes = (std::ostringstream() << message.base()).str() + message.body();
+  const beast::error_code error = co_await stream.write(bytes);
   co_return !error;
 }
 
 // Closing on unread input resets the connection, and the client would never see why.
-Task<> refuse_and_close(beast::tcp_stream& stream, Response response) {
+Task<> refuse_and_close(Connection& stream, Response response) {
   co_await send(stream, std::move(response), false);
-  beast::error_code error;
-  stream.socket().shutdown(Tcp::socket::shutdown_send, error);
   stream.expires_after(kLingerLimit);
-  std::vector<char> discarded(65536);
-  while (!error) {
-    error = std::get<0>(co_await stream.async_read_some(asio::buffer(discarded), kNoThrow));
-  }
+  co_await stream.drain();
+}
+
+// A connection, and what was learnt of its client as it began.
+struct Visit {
+  Connection stream;
+  Shown shown;
+  std::optional<security::TlsContext> context;
+};
+
+Caller caller_with(const security::Certificate& certificate) {
+  return {certificate.name(), certificate.public_key().fingerprint(), certificate.not_after()};
 }
 
 }  // namespace
 
 struct Server::State {
+  const Gate& gate;
   ServerOptions options;
   Tcp::acceptor acceptor;
   std::vector<Route> routes;
@@ -100,16 +107,9 @@ struct Server::State {
     return reject("malformed", 400, "not a valid HTTP request: " + error.message());
   }
 
-  bool authorized(std::string_view header) const {
-    const std::string expected = "Bearer " + options.token;
-    return options.token.empty() ||
-           (header.size() == expected.size() &&
-            CRYPTO_memcmp(header.data(), expected.data(), expected.size()) == 0);
-  }
-
   // Decides from the header alone, so that a stranger's body is never buffered.
-  tl::expected<const Route*, Response> admit(const Parser::value_type& header,
-                                             const Tcp::socket& socket, Request& request) const {
+  tl::expected<const Route*, Response> admit(const Parser::value_type& header, Visit& visit,
+                                             Request& request) const {
     auto target = Target::parse(header.target());
     if (!target) return tl::unexpected(reject("malformed", 400, "the URL is not valid"));
     request.method = header.method() == beast::http::verb::head ? "GET" : header.method_string();
@@ -123,14 +123,16 @@ struct Server::State {
       if (route.method != request.method) {
         miss = refusal(405, fmt::format("{} takes {}", request.path, route.method));
       } else if (route.access == Access::kLocal) {
-        if (comes_from_this_host(socket)) return &route;
+        if (comes_from_this_host(visit.stream.socket())) return &route;
         miss = reject("unauthorized", 403,
                       fmt::format("{} takes requests from its own host only", request.path));
-      } else if (route.access == Access::kOpen ||
-                 authorized(header[beast::http::field::authorization])) {
-        return &route;
       } else {
-        return tl::unexpected(reject("unauthorized", 401, "the token is missing or wrong"));
+        visit.shown.authorization = header[beast::http::field::authorization];
+        auto caller = gate.admit(route.access, request.method != "GET", visit.shown, wall_time());
+        if (caller) request.caller = std::move(*caller);
+        if (caller) return &route;
+        options.on_rejected("unauthorized");
+        return tl::unexpected(std::move(caller.error()));
       }
     }
     return tl::unexpected(std::move(miss));
@@ -145,6 +147,7 @@ struct Server::State {
         response = co_await route.waiting_handler(request);
       }
       if (response.status == 400) options.on_rejected("malformed");
+      if (response.status == 401 || response.status == 403) options.on_rejected("unauthorized");
       co_return response;
     } catch (const std::exception& error) {
       spdlog::error("{} {} failed: {}", route.method, route.path, error.what());
@@ -153,16 +156,18 @@ struct Server::State {
   }
 
   // Serves one request. Returns whether the connection can take another.
-  Task<bool> exchange(beast::tcp_stream& stream, beast::flat_buffer& buffer) const {
+  Task<bool> exchange(Visit& visit) const {
+    Connection& stream = visit.stream;
     Parser parser;
     parser.body_limit(options.max_body_bytes);
     stream.expires_after(kIdleLimit);
-    beast::error_code error =
-        std::get<0>(co_await beast::http::async_read_header(stream, buffer, parser, kNoThrow));
+    beast::error_code error = co_await stream.read(parser, true);
+    // What its certificate was checked against may no longer be trusted. The client will try again.
+    if (visit.shown.certified && visit.context != gate.tls) co_return false;
     Request request;
     tl::expected<const Route*, Response> route;
     if (!error) {
-      route = admit(parser.get(), stream.socket(), request);
+      route = admit(parser.get(), visit, request);
       if (!route) {
         co_await refuse_and_close(stream, std::move(route.error()));
         co_return false;
@@ -172,12 +177,13 @@ struct Server::State {
         co_await send(stream, std::move(go_on), true);
       }
       stream.expires_after(kTransferLimit);
-      error = std::get<0>(co_await beast::http::async_read(stream, buffer, parser, kNoThrow));
+      error = co_await stream.read(parser);
     }
     if (error) {
       if (is_protocol_error(error)) co_await refuse_and_close(stream, reject_unreadable(error));
       co_return false;
     }
+    stream.expires_never();
     const bool keep_alive = parser.get().keep_alive();
     request.body = std::move(parser.get().body());
     Response response = co_await dispatch(**route, request);
@@ -189,9 +195,21 @@ struct Server::State {
   Task<> serve(Tcp::socket socket) const {
     beast::error_code ignored;
     socket.set_option(Tcp::no_delay(true), ignored);
-    beast::tcp_stream stream(std::move(socket));
-    beast::flat_buffer buffer;
-    for (bool open = true; open;) open = co_await exchange(stream, buffer);
+    Visit visit{Connection(std::move(socket))};
+    if (gate.tls) {
+      visit.stream.expires_after(kTransferLimit);
+      const std::function<security::TlsContext()> context = [&] {
+        return visit.context.emplace(gate.tls.value_or(security::TlsContext()));
+      };
+      if (co_await visit.stream.accept_tls(context)) {
+        if (visit.stream.is_tls()) options.on_rejected("malformed");
+        co_return;
+      }
+      visit.shown.over_tls = visit.stream.is_tls();
+      if (const auto shown = visit.stream.client_certificate())
+        visit.shown.certified = shown->map(caller_with);
+    }
+    for (bool open = true; open;) open = co_await exchange(visit);
   }
 
   Task<> accept() {
@@ -210,8 +228,8 @@ struct Server::State {
   }
 };
 
-Server::Server(asio::io_context& io, ServerOptions options)
-    : state_(new State{std::move(options), Tcp::acceptor(io), {}}) {}
+Server::Server(asio::io_context& io, const Gate& gate, ServerOptions options)
+    : state_(new State{gate, std::move(options), Tcp::acceptor(io), {}}) {}
 
 Server::~Server() = default;
 
@@ -219,9 +237,9 @@ void Server::route(std::string method, std::string path, Handler handler, Access
   state_->routes.push_back({std::move(method), std::move(path), access, std::move(handler), {}});
 }
 
-void Server::route_waiting(std::string method, std::string path, WaitingHandler handler) {
-  state_->routes.push_back(
-      {std::move(method), std::move(path), Access::kToken, {}, std::move(handler)});
+void Server::route_waiting(std::string method, std::string path, WaitingHandler handler,
+                           Access access) {
+  state_->routes.push_back({std::move(method), std::move(path), access, {}, std::move(handler)});
 }
 
 Result<ListenAddress> Server::listen(const ListenAddress& address) {

@@ -6,18 +6,14 @@
 #include <string_view>
 
 #include "common/http/async.h"
-#include "common/http/message.h"
+#include "common/http/gate.h"
 #include "common/http/url.h"
 
 namespace fabricscope::http {
 
-// kLocal is for processes of this host alone, and asks for no token.
-enum class Access { kToken, kOpen, kLocal };
-
 struct ServerOptions {
-  std::string token;  // the bearer token that kToken routes ask for; empty for none
   size_t max_body_bytes = 8 << 20;
-  // Called with "malformed", "oversized" or "unauthorized".
+  // Called with "malformed", "oversized" or "unauthorized". A failed handshake is the first.
   std::function<void(const char* reason)> on_rejected;
 };
 
@@ -27,12 +23,14 @@ class Server {
   using Handler = std::function<Response(const Request&)>;
   using WaitingHandler = std::function<Task<Response>(const Request&)>;
 
-  Server(asio::io_context& io, ServerOptions options);
+  // `gate` must outlive it, and may change.
+  Server(asio::io_context& io, const Gate& gate, ServerOptions options);
   ~Server();
 
   // A path that ends in a slash takes everything below it.
   void route(std::string method, std::string path, Handler handler, Access access = Access::kToken);
-  void route_waiting(std::string method, std::string path, WaitingHandler handler);
+  void route_waiting(std::string method, std::string path, WaitingHandler handler,
+                     Access access = Access::kToken);
 
   // Returns the address bound, which differs when port 0 was asked for.
   Result<ListenAddress> listen(const ListenAddress& address);

@@ -33,14 +33,14 @@ Result<Url> Url::parse(std::string_view text) {
   const bool has_scheme = text.find("://") != std::string_view::npos;
   const std::string whole = (has_scheme ? "" : "http://") + std::string(text);
   const auto url = boost::urls::parse_uri(whole);
-  if (url && url->scheme_id() == boost::urls::scheme::https) {
-    return fail("'{}' asks for TLS, which this release does not speak; use http://", text);
-  }
-  if (url && url->has_userinfo()) return fail("a URL must not hold a password; use a token file");
-  if (url && url->scheme_id() == boost::urls::scheme::http && !url->host_address().empty() &&
-      url->path().size() <= 1 && !url->has_query()) {
-    const auto port = url->has_port() ? parse_number<uint16_t>(url->port()) : 80;
-    if (port.value_or(0) != 0) return Url{url->host_address(), *port};
+  const bool tls = url && url->scheme_id() == boost::urls::scheme::https;
+  if (text.find('@') != std::string_view::npos)
+    return fail("a URL must not hold a password; use a token file");
+  if (url && (tls || url->scheme_id() == boost::urls::scheme::http) &&
+      !url->host_address().empty() && url->path().size() <= 1 && !url->has_query()) {
+    const auto port = url->has_port() ? parse_number<uint16_t>(url->port()) : tls ? 443 : 80;
+    if (port.value_or(0) != 0)
+      return Url{url->host_address(), *port, has_scheme ? std::optional(tls) : std::nullopt};
   }
   return fail("'{}' is not a URL such as http://HOST:PORT", printable(text));
 }

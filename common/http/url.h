@@ -11,8 +11,8 @@
 
 namespace fabricscope::http {
 
-inline constexpr const char* kDefaultCollectorUrl = "http://127.0.0.1:7410";
-inline constexpr const char* kDefaultAnalyzerUrl = "http://127.0.0.1:7411";
+inline constexpr const char* kDefaultCollectorUrl = "127.0.0.1:7410";
+inline constexpr const char* kDefaultAnalyzerUrl = "127.0.0.1:7411";
 
 // Where a daemon listens: "127.0.0.1:7410", "[::]:7410", "localhost:7410".
 struct ListenAddress {
@@ -23,14 +23,15 @@ struct ListenAddress {
   std::string text() const;
 };
 
-// Where a daemon is found: "http://HOST[:PORT]". The scheme may be left out.
+// Where a daemon is found: "http[s]://HOST[:PORT]".
 struct Url {
   std::string host;
   uint16_t port = 0;
+  std::optional<bool> tls;  // nothing if the scheme was left out, so that credentials decide
 
   static Result<Url> parse(std::string_view text);
   std::string authority() const;
-  std::string text() const { return "http://" + authority(); }
+  std::string text() const { return (tls == true ? "https://" : "http://") + authority(); }
 };
 
 // A request's path and query, percent-decoded.

@@ -45,7 +45,9 @@ TEST(Json, KeepsArrowsEmptyListsAndTextThatLooksEscaped) {
 TEST(Urls, AreReadStrictly) {
   EXPECT_EQ(must(http::Url::parse("collector:7410")).text(), "http://collector:7410");
   EXPECT_EQ(must(http::Url::parse("http://[fd00::1]:1/")).host, "fd00::1");
-  EXPECT_THAT(error_of(http::Url::parse("https://a")), HasSubstr("TLS"));
+  EXPECT_EQ(must(http::Url::parse("https://a")).text(), "https://a:443");
+  EXPECT_THAT(error_of(http::Url::parse("https://a:secret@b:c")),
+              ::testing::Not(HasSubstr("secret")));
   EXPECT_THAT(error_of(http::Url::parse("http://a:70000")), HasSubstr("not a URL"));
   EXPECT_THAT(error_of(http::Url::parse("http://a/b")), HasSubstr("not a URL"));
   EXPECT_TRUE(must(http::ListenAddress::parse("[::1]:7410")).address.is_loopback());

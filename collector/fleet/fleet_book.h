@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "common/fabric/topology.h"
+#include "common/sqlite/database.h"
+#include "proto/probe_control.pb.h"
+
+namespace fabricscope::collector {
+
+// The file that says which key each agent's name belongs to, and that keeps the probe control. An
+// enrolment token is on every host, so it proves no name: a name is the first comer's.
+class FleetBook {
+ public:
+  struct Enrolment {
+    enum class State : uint8_t { kEnrolled, kForgotten, kRevoked };
+
+    std::string name;
+    State state = State::kEnrolled;
+    std::string key;
+    // Good until `key` is first used, since the reply that brought that may have been lost.
+    std::string earlier_key;
+    Time since;
+    Time until;
+  };
+
+  // `first_key` is for a new file.
+  static Result<FleetBook> open(const std::filesystem::path& path, const wire::ProbeKey& first_key,
+                                Time now);
+
+  const stored::ProbeControl& control() const { return control_; }
+  Result<> keep(const stored::ProbeControl& control);
+
+  // That of this host, under any spelling that the topology would take for it. Null if there is
+  // none.
+  const Enrolment* find(const Topology& topology, const std::string& name) const;
+  // In place of what `find` gives.
+  Result<> keep(const Topology& topology, const Enrolment& enrolment);
+  // By the name without its domain, in lower case.
+  const std::multimap<std::string, Enrolment>& enrolments() const { return enrolments_; }
+
+ private:
+  explicit FleetBook(sqlite::Database database) : database_(std::move(database)) {}
+
+  sqlite::Database database_;
+  stored::ProbeControl control_;
+  std::multimap<std::string, Enrolment> enrolments_;
+};
+
+}  // namespace fabricscope::collector

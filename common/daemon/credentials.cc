@@ -1,0 +1,106 @@
+#include "common/daemon/credentials.h"
+
+#include "common/security/folder.h"
+
+namespace fabricscope {
+namespace {
+
+bool is_there(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error) || error;
+}
+
+Result<> add_tokens(const std::filesystem::path& path, security::Tokens& tokens) {
+  return security::read_tokens(path).map(
+      [&](const security::Tokens& read) { tokens.insert(tokens.end(), read.begin(), read.end()); });
+}
+
+Result<> load_server(const Program& program, const std::filesystem::path& folder,
+                     Credentials& loaded) {
+  using namespace security;
+  const auto chain = read_certificates(folder / kServerCertificateFile);
+  FABRICSCOPE_TRY(chain);
+  const auto key = read_key(folder / kServerKeyFile);
+  FABRICSCOPE_TRY(key);
+  if (!chain->front().is_for(*key)) {
+    return fail("{} is not the key of {}", (folder / kServerKeyFile).string(),
+                kServerCertificateFile);
+  }
+  const Time until = chain->front().not_after();
+  if (until <= wall_time()) {
+    return fail("{} expired at {}; run `fabricscope ca renew {}`",
+                (folder / kServerCertificateFile).string(), format_time(until), folder.string());
+  }
+  loaded.certificate_until = until;
+
+  http::Gate& gate = loaded.gate;
+  FABRICSCOPE_TRY(add_tokens(folder / kAdminTokenFile, gate.admin_tokens));
+  if (is_there(folder / kReadTokenFile))
+    FABRICSCOPE_TRY(add_tokens(folder / kReadTokenFile, gate.read_tokens));
+  const bool signs = program.part == Program::Part::kCollector;
+  if (signs && is_there(folder / kEnrolTokenFile))
+    FABRICSCOPE_TRY(add_tokens(folder / kEnrolTokenFile, gate.enrolment_tokens));
+  if (signs)
+    FABRICSCOPE_TRY(read_authority(folder).map([&](const Identity& it) { loaded.authority = it; }));
+  return TlsContext::for_server(*chain, *key,
+                                signs ? loaded.authorities : std::vector<Certificate>())
+      .map([&](const TlsContext& it) { gate.tls = it; });
+}
+
+Result<> load_client(const Program& program, const DaemonSettings& settings, Credentials& loaded) {
+  const std::filesystem::path& folder = settings.credentials_dir;
+  const bool is_agent = program.part == Program::Part::kAgent;
+  std::filesystem::path token = settings.collector_token_file;
+  if (!folder.empty()) {
+    if (settings.collector.tls == false)
+      return fail("with a credentials_dir, the collector's URL must begin with https://");
+    const auto own = folder / (is_agent ? security::kEnrolTokenFile : security::kAdminTokenFile);
+    if (token.empty() && is_there(own)) token = own;
+  }
+  const auto peer = http::Peer::at(settings.collector, loaded.authorities, token);
+  FABRICSCOPE_TRY(peer);
+  loaded.collector = *peer;
+  return {};
+}
+
+}  // namespace
+
+Result<Credentials> Credentials::load(const Program& program, const DaemonSettings& settings) {
+  Credentials loaded;
+  if (!settings.token_file.empty())
+    FABRICSCOPE_TRY(add_tokens(settings.token_file, loaded.gate.admin_tokens));
+  if (const std::filesystem::path& folder = settings.credentials_dir; !folder.empty()) {
+    auto authorities = security::read_certificates(folder / security::kAuthoritiesFile);
+    if (!authorities)
+      return fail("{}; `fabricscope ca init` makes the credentials", authorities.error().message);
+    loaded.authorities = std::move(*authorities);
+    if (program.part != Program::Part::kAgent)
+      FABRICSCOPE_TRY(load_server(program, folder, loaded));
+  }
+  if (program.part != Program::Part::kCollector)
+    FABRICSCOPE_TRY(load_client(program, settings, loaded));
+  return loaded;
+}
+
+std::optional<std::string> Credentials::expiry_warning(Time now) const {
+  if (!certificate_until || *certificate_until - now > 30 * 24h) return std::nullopt;
+  return fmt::format("The server's certificate expires at {}; run `fabricscope ca renew`.",
+                     format_time(*certificate_until));
+}
+
+void describe_expiry(Time certificate_until, Scrape& scrape) {
+  scrape.gauge("certificate_expiry_timestamp_seconds", "When this daemon's certificate ends.",
+               to_seconds(certificate_until.time_since_epoch()));
+}
+
+uint64_t digest_of_credentials(const DaemonSettings& settings) {
+  std::vector paths = {settings.token_file, settings.collector_token_file};
+  for (const char* name : security::kCredentialFiles) {
+    if (!settings.credentials_dir.empty()) paths.push_back(settings.credentials_dir / name);
+  }
+  uint64_t digest = 0;
+  for (const std::filesystem::path& path : paths) digest = 31 * digest + digest_of_file(path);
+  return digest;
+}
+
+}  // namespace fabricscope
