@@ -36,6 +36,7 @@ void enter(stored::Action& action, const char* name, Time now, const std::string
   shown.clear_guard();
   shown.clear_flag();
   shown.clear_trial_at();
+  action.clear_stalled_since_us();
   note(action, now, by, text);
 }
 
@@ -43,6 +44,7 @@ void finish(stored::Action& action, const char* name, Time now, const std::strin
             const std::string& text) {
   enter(action, name, now, by, text);
   action.clear_call();
+  if (is_out(action)) action.set_back_at_us(to_micros(now));
   action.mutable_shown()->set_needs_repair(false);
   *action.mutable_shown()->mutable_ended_at() = to_timestamp(now);
 }
@@ -51,6 +53,27 @@ void enter_flagged(stored::Action& action, const char* name, Time now, const std
                    const std::string& text) {
   enter(action, name, now, by, text);
   action.mutable_shown()->set_flag(text);
+}
+
+void stall(stored::Action& action, Time now, const std::string& reason) {
+  constexpr Duration kPatience = 10min;
+  api::Action& shown = *action.mutable_shown();
+  shown.set_reason(reason);
+  if (action.stalled_since_us() == 0) {
+    action.set_stalled_since_us(to_micros(now));
+    touch(action);
+  }
+  if (now - from_micros(action.stalled_since_us()) < kPatience) return;
+  if (!shown.has_flag()) note(action, now, kByPolicy, reason);
+  shown.set_flag(reason);
+}
+
+void carry_on(stored::Action& action, const std::string& reason) {
+  action.mutable_shown()->set_reason(reason);
+  if (action.stalled_since_us() == 0) return;
+  action.clear_stalled_since_us();
+  action.mutable_shown()->clear_flag();
+  touch(action);
 }
 
 std::string make_id(std::string_view prefix, std::string_view facts) {

@@ -45,6 +45,11 @@ inline bool has_begun(const stored::Action& action) { return action.began_us() !
 // Its target is out of service, or may be, or has its place kept during a trial.
 bool holds_target(const stored::Action& action);
 
+// A hook may have its target out at this moment.
+inline bool is_out(const stored::Action& action) {
+  return action.out_since_us() != 0 && action.back_at_us() == 0;
+}
+
 // The journal stores an entry again when its revision has changed.
 template <class Entry>
 void touch(Entry& entry) {
@@ -61,6 +66,10 @@ void finish(stored::Action& action, const char* name, Time now, const std::strin
 // The same as `enter`, for a state that calls for a person.
 void enter_flagged(stored::Action& action, const char* name, Time now, const std::string& by,
                    const std::string& text);
+
+// These set its reason. What has been stalled for ten minutes is flagged, until it carries on.
+void stall(stored::Action& action, Time now, const std::string& reason);
+void carry_on(stored::Action& action, const std::string& reason);
 
 // An id that depends on nothing but `facts`.
 std::string make_id(std::string_view prefix, std::string_view facts);

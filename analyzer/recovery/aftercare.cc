@@ -127,7 +127,8 @@ class Ward {
     }
     const bool needs_probes = part_ && !shown_.target().has_host();
     if (!testimony.clean || (needs_probes && testimony.probes.whole_sent() == 0)) {
-      if (!was_flagged) shown_.set_reason("Too few probes pass near it to tell whether it helped.");
+      if (!was_flagged)
+        stall(action_, situation_.now, "Too few probes pass near it to tell whether it helped.");
       return;
     }
     const std::string probes = testimony.probes.whole_sent() == 0
@@ -156,6 +157,14 @@ class Ward {
            crossed_lately().probes.whole_sent() > 0;
   }
 
+  bool can_be_probed() const {
+    if (!part_) return true;
+    const Topology& topology = situation_.topology();
+    if (const auto host = host_at(topology, *part_))
+      return situation_.evidence.is_attended(topology.device(*host).ports.at(0));
+    return witnesses({now_ - kVerifiedOver, now_}).probes.whole_sent() > 0;
+  }
+
   // Empty once its probation is served.
   std::string why_not_well() const {
     if (!faults_.empty()) return fmt::format("{} is open", faults_[0]->incident().id());
@@ -174,7 +183,7 @@ class Ward {
       return {};
     }
     if (shown_.needs_repair()) {
-      shown_.set_reason(fmt::format("It stays out until `fabricscope repaired {}`.", shown_.id()));
+      carry_on(action_, fmt::format("It stays out until `fabricscope repaired {}`.", shown_.id()));
       return {};
     }
     if (is_crossed()) {
@@ -183,18 +192,23 @@ class Ward {
         return {Next::kReturn, fmt::format("Probes have crossed it for {} with no sign of a fault.",
                                            format_duration(policy_.probation))};
       }
-      shown_.set_reason(fmt::format("It returns once it is well: {}.", problem));
+      carry_on(action_, fmt::format("It returns once it is well: {}.", problem));
       return {};
     }
     if (!disables() || !hook_.can_undo()) {
-      shown_.set_reason(disables() ? "Its hook has no undo_command, so put it back by hand."
-                                   : "No probe crosses it, so it cannot be seen to be well.");
+      stall(action_, situation_.now,
+            disables() ? "Its hook has no undo_command, so put it back by hand."
+                       : "No probe crosses it, so it cannot be seen to be well.");
       return {};
     }
     const bool is_repaired = from_micros(action_.repaired_evidence_us()) > effect_at_;
-    if (is_repaired || situation_.now >= from_timestamp(shown_.trial_at()))
-      return {Next::kTrial, "No probe crosses it, so only a trial can show whether it is well."};
-    shown_.set_reason(fmt::format("It is out of service, and has a trial at {}.",
+    if (is_repaired || situation_.now >= from_timestamp(shown_.trial_at())) {
+      if (can_be_probed())
+        return {Next::kTrial, "No probe crosses it, so only a trial can show whether it is well."};
+      stall(action_, situation_.now, "Its trial is due, and waits for probes to judge it by.");
+      return {};
+    }
+    carry_on(action_, fmt::format("It is out of service, and has a trial at {}.",
                                   format_time(from_timestamp(shown_.trial_at()))));
     return {};
   }

@@ -19,6 +19,7 @@ void take_success(stored::Action& action, const std::string& words, Time now) {
   action.clear_effect_evidence_us();
   action.clear_trial_probes_passed();
   if (!is_apply(call)) {
+    action.set_back_at_us(to_micros(now));
     if (call.reason() == cause::kTrial) return enter(action, state::kOnTrial, now, kByHook, text);
     return finish(action, state::kUndone, now, kByHook, text);
   }
@@ -83,6 +84,17 @@ void doubt_unfinished_call(stored::Action& action, Time now) {
       fmt::format("The analyzer stopped during the {}, which is in doubt, and is to be tried again "
                   "as {}.",
                   action.call().action(), action.call().idempotency_key()));
+}
+
+void start_attempt(stored::Action& action, Time now) {
+  action.mutable_call()->set_attempt(action.call().attempt() + 1);
+  action.clear_retry_at_us();
+  carry_on(action, action.shown().timeline().rbegin()->text());
+  if (is_apply(action.call()) && !is_out(action)) {
+    action.set_out_since_us(to_micros(now));
+    action.clear_back_at_us();
+  }
+  touch(action);
 }
 
 api::HookRequest request_for(const stored::Action& action) {

@@ -45,6 +45,7 @@ void revive_call(stored::Action& action, Time now, const std::string& by, const 
 // An attempt that was under way when the analyzer stopped may have taken effect.
 void doubt_unfinished_call(stored::Action& action, Time now);
 
+void start_attempt(stored::Action& action, Time now);
 api::HookRequest request_for(const stored::Action& action);
 void take_outcome(stored::Action& action, const Hook& hook, const HookOutcome& outcome, Time now);
 

@@ -15,6 +15,9 @@ namespace {
 constexpr Duration kNewsAgainAfter = 20s;
 // A scheduler takes a host back before its links have trained.
 constexpr Duration kLinksUpWithin = 2min;
+constexpr Duration kTrainedWithin = 1min;
+// No kind of incident takes longer to resolve once its fault is gone.
+constexpr Duration kResolvedWithin = 6min;
 // A link that routing went round counts as down until a trace happens on it.
 constexpr Duration kFoundAgainWithin = 3min;
 // A fault's onset is known only so well, and a scheduler is asked only so often.
@@ -36,14 +39,14 @@ Cover::Cover(const Topology& topology, const Journal& journal, Time now)
   }
   for (const auto& [id, action] : journal.actions()) {
     const api::Action& shown = action.shown();
-    const auto target = has_begun(action) && !shown.dry_run() && !is_in(action, state::kFailed) &&
-                                shown.effect() == effect::kDisable
+    if (holds_target(action) && !shown.dry_run()) acted_on_.insert(shown.incident().id());
+    const auto target = action.out_since_us() != 0 && shown.effect() == effect::kDisable
                             ? locate(topology, shown.target())
                             : std::nullopt;
     if (!target) continue;
-    spells_.push_back({id, from_micros(action.began_us()),
-                       is_open(action) ? now + 1s : from_timestamp(shown.ended_at()),
-                       kNewsAgainAfter, &action});
+    spells_.push_back({id, from_micros(action.out_since_us()),
+                       is_out(action) ? now + 1s : from_micros(action.back_at_us()), kTrainedWithin,
+                       &action});
     add(*target);
   }
 }
@@ -61,6 +64,11 @@ bool Cover::holds(const Spell& spell, const api::Incident& incident) const {
       (!is_down || incident.id() == spell.action->shown().incident().id()))
     return false;
   if (now_ < spell.until) return true;
+  // What is out of service goes unseen, repaired or not.
+  if (spell.action == nullptr && acted_on_.contains(incident.id())) return false;
+  const Time open_until =
+      incident.has_resolved_at() ? from_timestamp(incident.resolved_at()) : now_;
+  if (open_until - spell.until > kResolvedWithin) return false;
   const Time last_seen = from_timestamp(incident.last_seen_at());
   const bool by_traces = is_down && !analyzer::has_evidence(incident, "port") &&
                          analyzer::has_evidence(incident, "paths");
@@ -134,10 +142,10 @@ std::string Cover::of_cause(const api::Incident& incident) const {
 
 std::string Cover::at_work_on(const Component& component) const {
   const auto is_in_force = [&](const Spell& it) { return it.action == nullptr && now_ < it.until; };
-  for (const PortId port : component.ports(topology_)) {
-    if (const Spell* spell = find(cables_, number(cable_at(port)), is_in_force)) return spell->id;
-  }
-  return "";
+  const Spell* spell = component.is_device()
+                           ? find(devices_, component.id, is_in_force)
+                           : find(cables_, number(cable_at(PortId{component.id})), is_in_force);
+  return spell == nullptr ? "" : spell->id;
 }
 
 }  // namespace fabricscope::recovery

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "analyzer/recovery/journal.h"
@@ -18,7 +19,7 @@ class Cover {
   std::string of(const api::Incident& incident) const;
   // The same, but for an incident that was there before the work began.
   std::string of_cause(const api::Incident& incident) const;
-  // The silence that is in force on it or on one of its cables, or empty.
+  // The silence that is in force on it, or empty.
   std::string at_work_on(const Component& component) const;
 
  private:
@@ -41,6 +42,7 @@ class Cover {
   const Topology& topology_;
   Time now_;
   std::vector<Spell> spells_;
+  std::set<std::string> acted_on_;  // incidents
   Index devices_;
   Index cables_;
 };

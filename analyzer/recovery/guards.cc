@@ -109,6 +109,13 @@ std::optional<Refusal> Guards::check_freshness(const OpenFault& fault) const {
   return refusal("stale", "The fault has not been seen since {}.", format_time(fault.last_seen()));
 }
 
+std::optional<Refusal> Guards::check_work(const api::Target& target) const {
+  const auto component = locate(situation_.topology(), target);
+  const std::string silence = component ? cover_.at_work_on(*component) : "";
+  if (silence.empty()) return std::nullopt;
+  return refusal("silenced", "It is being worked on, under {}.", silence);
+}
+
 std::optional<Refusal> Guards::check_suspect(const Hook& hook, const OpenFault& fault) const {
   const Topology& topology = situation_.topology();
   const api::Incident& incident = fault.incident();
@@ -234,6 +241,7 @@ std::optional<Refusal> Guards::check(const Hook& hook, const OpenFault& fault,
                                      const stored::Action& action) const {
   std::optional<Refusal> refused = check_halts();
   if (!refused) refused = check_freshness(fault);
+  if (!refused) refused = check_work(action.shown().target());
   if (!refused) refused = check_breaker();
   if (!refused) refused = check_suspect(hook, fault);
   if (!refused) refused = check_history(action);

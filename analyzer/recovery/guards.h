@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analyzer/recovery/journal.h"
+#include "analyzer/recovery/cover.h"
 #include "analyzer/recovery/policy.h"
 #include "analyzer/recovery/situation.h"
 
@@ -15,8 +15,9 @@ struct Refusal {
 // same ones, and counts other dry runs as if they were real. A live one takes no notice of them.
 class Guards {
  public:
-  Guards(const Situation& situation, const Limits& limits, const Journal& journal)
-      : situation_(situation), limits_(limits), journal_(journal) {}
+  Guards(const Situation& situation, const Limits& limits, const Journal& journal,
+         const Cover& cover)
+      : situation_(situation), limits_(limits), journal_(journal), cover_(cover) {}
 
   // All of them, for an action that has not begun.
   std::optional<Refusal> check(const Hook& hook, const OpenFault& fault,
@@ -26,6 +27,7 @@ class Guards {
   std::optional<Refusal> check_halts() const;
   std::optional<Refusal> check_breaker() const;
   std::optional<Refusal> check_freshness(const OpenFault& fault) const;
+  std::optional<Refusal> check_work(const api::Target& target) const;
   // Whether the fabric can spare the target. These alone stand before going out again after a
   // trial, whose place was kept.
   std::optional<Refusal> check_fabric(const stored::Action& action) const;
@@ -43,6 +45,7 @@ class Guards {
   const Situation& situation_;
   const Limits& limits_;
   const Journal& journal_;
+  const Cover& cover_;
 };
 
 }  // namespace fabricscope::recovery

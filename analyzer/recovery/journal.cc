@@ -81,9 +81,10 @@ Result<std::vector<Shown>> Journal::find(const char* table,
   }
   FABRICSCOPE_TRY(read_entries<Entry>(
       database_,
-      fmt::format("SELECT message FROM {} WHERE retired = 1 AND substr(id, 1, length(?1)) = ?1 "
-                  "ORDER BY began DESC LIMIT ?2",
-                  table),
+      // The plus keeps a search by id off the index of ages.
+      fmt::format("SELECT message FROM {} WHERE {} ORDER BY began DESC LIMIT ?2", table,
+                  id_prefix.empty() ? "retired = 1 AND ?1 = ''"
+                                    : "+retired = 1 AND id >= ?1 AND id < ?1 || '~'"),
       {id_prefix, static_cast<int64_t>(limit)},
       [&](const Entry& entry) { found.push_back(entry.shown()); }));
   std::ranges::stable_sort(found, std::greater(), [](const Shown& it) { return beginning_of(it); });

@@ -1,5 +1,7 @@
 #include "analyzer/recovery/policy.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include <openssl/evp.h>
@@ -75,9 +77,21 @@ void read_means(const YamlValue& entry, const std::filesystem::path& folder, Hoo
     undo->refuse("a hook with effect: notify is never undone");
   if (command) hook.command = read_command(*command, folder);
   if (undo) hook.undo_command = read_command(*undo, folder);
+  // It may yet be installed, and the diagnosis must not wait for that.
+  for (const auto* argv : {&hook.command, &hook.undo_command}) {
+    if (!argv->empty() && argv->front().starts_with('/') &&
+        ::access(argv->front().c_str(), X_OK) != 0)
+      hook.missing = argv->front();
+  }
   if (webhook) hook.webhook = read_webhook(*webhook, folder);
   read_seconds(entry, "timeout_seconds", 1, 600, hook.timeout);
   read_count(entry, "attempts", 1, 10, hook.attempts);
+}
+
+bool can_take(const Hook& hook, const std::string& type) {
+  if (hook.effect == effect::kNotify) return true;
+  if (hook.effect == effect::kDisable) return type != "host" && type != "job";
+  return type != "fabric_link" && type != "switch" && type != "job";
 }
 
 Hook read_hook(const YamlValue& entry, const std::filesystem::path& folder, bool live) {
@@ -97,6 +111,9 @@ Hook read_hook(const YamlValue& entry, const std::filesystem::path& folder, bool
     hook.components =
         read_choices(*it, "a type of component",
                      {"link", "fabric_link", "host_link", "nic", "switch", "host", "job"});
+    if (std::ranges::none_of(hook.components,
+                             [&](const auto& type) { return can_take(hook, type); }))
+      it->refuse(fmt::format("a hook with effect: {} could act on none of these", hook.effect));
   }
   // Below the first there could be two such suspects, and no incident claims more than the second.
   if (const auto it = entry.find("min_confidence")) hook.min_confidence = it->number(0.6, 0.999);

@@ -39,6 +39,7 @@ struct Hook {
   std::vector<std::string> command;
   std::vector<std::string> undo_command;
   std::optional<Webhook> webhook;
+  std::string missing;  // a program of those, given by its path, that was not there to be run
   Duration timeout = 30s;
   uint32_t attempts = 3;
 

@@ -33,6 +33,40 @@ void describe(const Topology& topology, const Hook& hook, const OpenFault& fault
   *shown.mutable_incident() = fault.incident();
 }
 
+// Another action of the same hook that has this cable out, or empty.
+std::string holder_of(const Actions& actions, const api::Action& own, const std::string& cable) {
+  for (const auto& [id, it] : actions) {
+    const auto& cables = it.shown().target().cables();
+    if (id != own.id() && is_out(it) && it.shown().hook() == own.hook() &&
+        std::any_of(cables.begin(), cables.end(),
+                    [&](const auto& one) { return one.name() == cable; }))
+      return id;
+  }
+  return "";
+}
+
+// A hook undoes only what it did itself, so no cable may be two actions'.
+void leave_out_held_cables(const Actions& actions, api::Action& shown) {
+  auto& cables = *shown.mutable_target()->mutable_cables();
+  const auto is_held = [&](const auto& it) {
+    return !holder_of(actions, shown, it.name()).empty();
+  };
+  cables.erase(std::remove_if(cables.begin(), cables.end(), is_held), cables.end());
+}
+
+std::string why_switch_holds(const Actions& actions, const api::Action& own) {
+  if (own.target().type() != "link") return "";
+  for (const auto& [id, it] : actions) {
+    const api::Target& other = it.shown().target();
+    const auto& ends = own.target().cables(0).ends();
+    if (is_out(it) && it.shown().effect() == effect::kDisable &&
+        std::any_of(ends.begin(), ends.end(),
+                    [&](const auto& end) { return end.device() == other.name(); }))
+      return fmt::format("{} has {} out of service.", id, other.name());
+  }
+  return "";
+}
+
 void refuse(stored::Action& action, const Refusal& refusal, Time now) {
   api::Action& shown = *action.mutable_shown();
   if (shown.guard() != refusal.guard)
@@ -50,7 +84,7 @@ Recovery::Round::Round(const Recovery& recovery, const Moment& moment)
     : cover(recovery.engine_.evidence().topology(), recovery.journal_, moment.now),
       situation{moment.now, recovery.engine_.evidence(), recovery.engine_.background(),
                 recovery.distrust(moment)},
-      guards(situation, recovery.policy_.limits, recovery.journal_) {
+      guards(situation, recovery.policy_.limits, recovery.journal_, cover) {
   for (const stored::Tracked& it : recovery.engine_.tracker().tracked()) {
     const api::Incident& incident = it.incident();
     if (incident.state() != "open") continue;
@@ -87,7 +121,8 @@ void Recovery::follow_evidence(const Moment& moment) {
 void Recovery::step(const Moment& moment) {
   follow_evidence(moment);
   // A silence that begins now must stand before any action does.
-  follow_silences(Round(*this, moment).situation, journal_.silences());
+  if (!journal_.silences().empty() || !engine_.evidence().maintenance().empty())
+    follow_silences(Round(*this, moment).situation, journal_.silences());
   const Round round(*this, moment);
   const Situation& situation = round.situation;
   if (!situation.stale) follow_mass_events(situation, policy_.limits, journal_.controls());
@@ -150,19 +185,20 @@ void Recovery::consider(const Round& round, const Hook& hook, const OpenFault& f
   if (now < from_micros(action.retry_at_us())) return;
   action.set_retry_at_us(to_micros(now + kRefusalHolds));
   api::Action& shown = *action.mutable_shown();
-  const std::string former_target = shown.target().name();
   describe(round.situation.topology(), hook, fault, shown);
+  // Nobody must approve one thing and get another.
+  if (!action.offered().empty() && action.offered() != shown.target().name()) {
+    return finish(action, state::kLapsed, now, kByPolicy,
+                  fmt::format("The suspect is no longer {}.", action.offered()));
+  }
   if (const auto refusal = round.guards.check(hook, fault, action)) {
     refuse(action, *refusal, now);
   } else if (!hook.approval) {
     begin(round, hook, fault, kByPolicy, "The guards let it through", action);
   } else if (!is_in(action, state::kAwaitingApproval)) {
+    action.set_offered(shown.target().name());
     enter(action, state::kAwaitingApproval, now, kByPolicy,
           fmt::format("It waits for `fabricscope approve {}`.", shown.id()));
-  } else if (former_target != shown.target().name()) {
-    // Nobody must approve one thing and get another.
-    finish(action, state::kLapsed, now, kByPolicy,
-           fmt::format("The suspect is no longer {}.", former_target));
   }
 }
 
@@ -182,6 +218,7 @@ void Recovery::begin(const Round& round, const Hook& hook, const OpenFault& faul
     return record(action, state::kWouldApply, situation.now, by,
                   grounds + " It is a dry run, so the hook is not called.");
   }
+  if (shown.target().type() == "switch") leave_out_held_cables(journal_.actions(), shown);
   action.clear_jobs();
   const auto& jobs = situation.evidence.jobs().jobs();
   for (const std::string& id : incident.affected_jobs()) {
@@ -226,9 +263,8 @@ std::string Recovery::why_held(const Round& round, const stored::Action& action)
   const Hook* hook = policy_.find(action.shown().hook());
   if (hook == nullptr || !hook->live) return "Its hook is now in dry run.";
   if (const auto refusal = round.guards.check_halts()) return refusal->reason;
-  const auto target = locate(round.situation.topology(), action.shown().target());
-  const std::string silence = target ? round.cover.at_work_on(*target) : "";
-  return silence.empty() ? "" : fmt::format("It is being worked on, under {}.", silence);
+  const auto refusal = round.guards.check_work(action.shown().target());
+  return refusal ? refusal->reason : "";
 }
 
 void Recovery::tend(const Round& round, stored::Action& action) {
@@ -257,6 +293,8 @@ void Recovery::tend(const Round& round, stored::Action& action) {
   std::string held = why_held(round, action);
   if (held.empty() && next.step == Next::kOutAgain) {
     if (const auto refusal = round.guards.check_fabric(action)) held = refusal->reason;
+  } else if (held.empty()) {
+    held = why_switch_holds(journal_.actions(), shown);
   }
   if (!held.empty() && next.step == Next::kOutAgain) {
     const std::string text = fmt::format("{} It cannot go out again. {}", next.why, held);
@@ -277,14 +315,16 @@ void Recovery::tend(const Round& round, stored::Action& action) {
   }
 }
 
-// Time may have passed since the intent, so an apply meets the guards again. An undo meets none.
+// Time may have passed since the intent, so an apply meets the guards again, and an undo
+// what would have held it back. An operator's meets nothing.
 bool Recovery::may_attempt(const Round& round, stored::Action& action) {
-  if (!is_apply(action.call())) return true;
+  if (action.call().reason() == cause::kOperator) return true;
   const Time now = round.situation.now;
   const bool is_first = action.call().reason() == cause::kFault;
   const OpenFault* fault = round.fault_of(action);
   std::string held = why_held(round, action);
-  if (held.empty() && is_first && fault == nullptr) {
+  const bool must_stay_out = action.was_in_doubt() && action.shown().needs_repair();
+  if (held.empty() && is_first && fault == nullptr && !must_stay_out) {
     const Hook* hook = policy_.find(action.shown().hook());
     if (action.was_in_doubt() && action.shown().effect() != effect::kNotify && hook->can_undo()) {
       intend_call(action, cause::kAbandoned, now, kByPolicy,
@@ -299,9 +339,10 @@ bool Recovery::may_attempt(const Round& round, stored::Action& action) {
   // An attempt that did take effect has ended the symptom.
   if (held.empty() && !refusal && is_first && !action.was_in_doubt())
     refusal = round.guards.check_freshness(*fault);
-  if (held.empty() && !refusal) refusal = round.guards.check_fabric(action);
+  if (held.empty() && !refusal && is_apply(action.call()))
+    refusal = round.guards.check_fabric(action);
   if (refusal) held = refusal->reason;
-  if (!held.empty()) action.mutable_shown()->set_reason("Its next attempt is held back. " + held);
+  if (!held.empty()) stall(action, now, "Its next attempt is held back. " + held);
   return held.empty();
 }
 
@@ -311,7 +352,7 @@ void Recovery::dispatch(const Round& round) {
   };
   std::map<std::pair<std::string, std::string>, size_t> busy;
   for (const std::string& id : running_) ++busy[lane_of(journal_.actions().at(id))];
-  std::vector<stored::Action*> starting;
+  std::vector<std::pair<stored::Action*, stored::Action>> starting;  // each as it is, and as it was
   for (auto& [id, action] : journal_.actions()) {
     if (!is_calling(action) || running_.contains(id) ||
         round.situation.now < from_micros(action.retry_at_us()) ||
@@ -319,20 +360,17 @@ void Recovery::dispatch(const Round& round) {
         busy[lane_of(action)] >= kMostCallsOfAHook || !may_attempt(round, action))
       continue;
     ++busy[lane_of(action)];
-    action.mutable_call()->set_attempt(action.call().attempt() + 1);
-    action.clear_retry_at_us();
-    touch(action);
-    starting.push_back(&action);
+    starting.emplace_back(&action, action);
+    start_attempt(action, round.situation.now);
   }
   const Result<> stored = journal_.commit();
-  for (stored::Action* action : starting) {
+  for (auto& [action, before] : starting) {
     if (stored) {
       running_.insert(action->shown().id());
       calls_.push_back({policy_.find(action->shown().hook()), request_for(*action)});
       continue;
     }
-    action->mutable_call()->set_attempt(action->call().attempt() - 1);
-    action->set_retry_at_us(to_micros(round.situation.now));
+    *action = std::move(before);
     action->mutable_shown()->set_reason("No hook runs until the journal can be written.");
   }
 }

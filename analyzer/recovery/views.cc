@@ -4,6 +4,26 @@
 #include "common/base/text.h"
 
 namespace fabricscope::recovery {
+namespace {
+
+// To the diagnosis, a link that a hook has taken out is merely down.
+void retell(const stored::Action& action, api::Incident& incident) {
+  const api::Action& shown = action.shown();
+  if (shown.effect() != effect::kDisable || !shown.has_applied_at()) return;
+  const api::Incident& decided_on = shown.incident();
+  if (incident.kind() == "link_down") {
+    incident.set_kind(decided_on.kind());
+    incident.set_severity(decided_on.severity());
+    incident.set_summary(decided_on.summary());
+    incident.set_advice(decided_on.advice());
+  }
+  if (!is_out(action) || is_in(action, state::kIneffective)) return;
+  incident.set_advice(
+      fmt::format("{} has taken it out of service, and it is still to be repaired. {}", shown.id(),
+                  incident.advice()));
+}
+
+}  // namespace
 
 void Recovery::annotate(Time now, std::span<api::Incident> incidents) const {
   annotate(now, incidents, &Cover::of);
@@ -17,11 +37,13 @@ void Recovery::annotate(Time now, std::span<api::Incident> incidents,
                         decltype(&Cover::of) of) const {
   if (incidents.empty()) return;
   const Cover cover(engine_.evidence().topology(), journal_, now);
-  std::multimap<std::string_view, const std::string*> actions;
-  for (const auto& [id, it] : journal_.actions()) actions.emplace(it.shown().incident().id(), &id);
+  std::multimap<std::string_view, const stored::Action*> actions;
+  for (const auto& [id, it] : journal_.actions()) actions.emplace(it.shown().incident().id(), &it);
   for (api::Incident& incident : incidents) {
-    for (auto [it, end] = actions.equal_range(incident.id()); it != end; ++it)
-      incident.add_actions(*it->second);
+    for (auto [it, end] = actions.equal_range(incident.id()); it != end; ++it) {
+      incident.add_actions(it->second->shown().id());
+      retell(*it->second, incident);
+    }
     const std::string id = (cover.*of)(incident);
     if (id.empty()) continue;
     incident.set_silenced_by(id);
@@ -45,6 +67,12 @@ std::vector<std::string> Recovery::warnings() const {
     warnings.push_back(
         fmt::format("Recovery begins no action, because its breaker has tripped: {}.",
                     controls.breaker().reason()));
+  }
+  for (const Hook& hook : policy_.hooks) {
+    if (!hook.missing.empty())
+      warnings.push_back(
+          fmt::format("The hook {} names {}, which could not be run when the analyzer started.",
+                      hook.name, printable(hook.missing)));
   }
   std::vector<std::string> flagged;
   std::vector<std::string> waiting;

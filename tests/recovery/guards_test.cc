@@ -100,6 +100,8 @@ TEST(Guards, OnlySoMuchIsOutAtOnceAndOnlySoMuchIsDoneInAnHour) {
   fabric.lose("leaf-6:swp7");
   fabric.run_for(2min);
   EXPECT_THAT(fabric.states(), ElementsAre("undone", "undone", "refused: rate")) << fabric.told();
+  fabric.run_until_calls(5, 1h);
+  EXPECT_THAT(fabric.calls.at(4).at - fabric.calls[0].at, AllOf(Ge(1h), Le(1h + 5s)));
 }
 
 TEST(Guards, WhatHasJustReturnedIsLeftAloneForAWhile) {
@@ -153,6 +155,22 @@ TEST(Guards, APauseOutlastsARestartAndLetsOnlyAnOperatorUndo) {
   fabric.recovery().resume(order_by("root"));
   fabric.run_for(10s);
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo operator", "apply fault"));
+}
+
+TEST(Guards, APauseStopsTheRetryOfATrial) {
+  Operated fabric;
+  fabric.lose("leaf-0:swp5");
+  fabric.run_until_calls(2, 5min);
+  fabric.outcome_of = [](const auto&) { return HookOutcome{HookOutcome::kNotHeard, "busy"}; };
+  fabric.recovery().pause(fabric.sim.now(), order_by("root"));
+  fabric.run_for(11min);
+  EXPECT_THAT(fabric.calls, SizeIs(2));
+  EXPECT_THAT(fabric.action().flag(), HasSubstr("held back. root has paused"));
+
+  fabric.outcome_of = nullptr;
+  fabric.recovery().resume(order_by("root"));
+  EXPECT_LE(fabric.run_until_state("on_trial", 1min), 3s);
+  EXPECT_FALSE(fabric.action().has_flag());
 }
 
 // Every third cable between switches, or every third host.

@@ -71,6 +71,20 @@ TEST(Journal, AnApplyInDoubtIsUndoneIfItsFaultIsGoneByTheRestart) {
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo abandoned"));
 }
 
+TEST(Journal, AFlappingLinkInDoubtStaysOutThoughItsIncidentHasResolved) {
+  sim::Options options = small_fabric();
+  options.counters.emplace();
+  Operated fabric(one_hook(), options);
+  fabric.sim.inject({.kind = sim::FaultKind::kFlap, .at = fabric.sim.cable("leaf-0:swp5")});
+  fabric.run_until_calls(1, 5min);
+  fabric.restart();
+  fabric.sim.heal();
+  ASSERT_LT(fabric.sim.run_until_resolved(8min), 8min);
+  fabric.run_for(5min);
+  EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "apply fault"));
+  EXPECT_TRUE(fabric.actions().at(0).needs_repair());
+}
+
 TEST(Journal, ARetryMeetsTheGuardsAgain) {
   Operated fabric;
   fabric.lose("leaf-0:swp5");

@@ -64,6 +64,69 @@ TEST(Loop, ASwitchGoesOutWithAllItsCables) {
   EXPECT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "undo trial"));
 }
 
+TEST(Loop, ASwitchLeavesAloneACableThatIsOutAlreadyAndHoldsBackItsTrial) {
+  Operated fabric(one_hook("", "trial_after_seconds: 240"));
+  const sim::FaultId first = fabric.lose("leaf-0:swp7");
+  fabric.run_until_state("applied", 3min);
+  fabric.sim.heal(first);
+  fabric.silence({"leaf-3:swp7"}, 1h);
+  fabric.sim.inject({.at = fabric.sim.device("spine-2"), .loss = 0.03});
+  fabric.run_for(270s);
+  ASSERT_THAT(fabric.call_reasons(), ElementsAre("apply fault", "apply fault")) << fabric.told();
+  EXPECT_THAT(fabric.calls[1].request.target().cables(), SizeIs(7));
+  EXPECT_THAT(fabric.actions()[0].reason(), HasSubstr("has spine-2 out of service"));
+}
+
+TEST(Loop, ABlackHoleThatIsOutIsStillOneToRepairAndHidesNoOtherFault) {
+  Operated fabric;
+  fabric.lose("leaf-0:swp5", 1);
+  fabric.run_until_state("applied", 3min);
+  fabric.run_until([&] { return fabric.sim.open().at(0).kind() == "link_down"; }, 100s);
+  ASSERT_EQ(fabric.sim.open().at(0).kind(), "link_down");
+  const api::Incident told = fabric.incidents().at(0);
+  EXPECT_EQ(told.kind(), "black_hole");
+  EXPECT_THAT(told.advice(), HasSubstr("still to be repaired"));
+
+  // Nor does a silence that has ended.
+  fabric.silence({"leaf-0:swp5"}, 5s);
+  fabric.run_for(10s);
+  EXPECT_EQ(fabric.incidents().at(0).severity(), "page");
+}
+
+TEST(Loop, AnActionThatHasNotTakenEffectAccountsForNothing) {
+  Operated fabric;
+  fabric.outcome_of = [](const auto&) { return HookOutcome{HookOutcome::kFailed, "no"}; };
+  const sim::FaultId loss = fabric.sim.inject({.at = fabric.sim.device("spine-2"), .loss = 0.03});
+  fabric.run_until_state("failed", 3min);
+  fabric.sim.heal(loss);
+  fabric.sim.run_until_resolved(3min);
+  fabric.sim.inject({.kind = FaultKind::kDown, .at = fabric.sim.cable("leaf-3:swp7")});
+  fabric.run_for(3min);
+  EXPECT_EQ(fabric.incidents().at(0).severity(), "ticket") << fabric.told();
+}
+
+TEST(Loop, WhatCannotReturnByItselfIsFlagged) {
+  Operated fabric("{mode: live, hooks: [{name: out, kinds: [packet_loss], command: [out]}]}");
+  fabric.lose("leaf-0:swp5");
+  fabric.run_for(13min);
+  EXPECT_THAT(fabric.action().flag(), HasSubstr("put it back by hand"));
+  fabric.sim.heal();
+  fabric.sim.undrain(fabric.sim.cable("leaf-0:swp5"));
+  EXPECT_LT(fabric.run_until_state("done", 10min), 10min) << fabric.told();
+  EXPECT_THAT(fabric.calls, SizeIs(1));
+}
+
+TEST(Loop, NoTrialBeginsWhileNothingIsProbed) {
+  Operated fabric;
+  fabric.lose("leaf-0:swp5");
+  fabric.run_until_state("applied", 3min);
+  for (int host = 1; host <= 8; ++host) fabric.sim.stop_agent(fmt::format("gpu-0{}", host));
+  fabric.run_for(4min);
+  EXPECT_THAT(fabric.calls, SizeIs(1));
+  for (int host = 1; host <= 8; ++host) fabric.sim.start_agent(fmt::format("gpu-0{}", host));
+  EXPECT_LT(fabric.run_until_calls(2, 1min), 1min);
+}
+
 TEST(Loop, AnIdleHostsPortGoesOutAndComesBack) {
   Operated fabric;
   const sim::FaultId fault = fabric.lose("gpu-01:eth0");
@@ -257,6 +320,22 @@ TEST(Orders, AnApprovalLiftsNoGuardAndLapsesWithTheIncident) {
   EXPECT_TRUE(fabric.action().has_ended_at());
   EXPECT_THAT(approve(), HasSubstr("over"));
   EXPECT_THAT(fabric.calls, IsEmpty());
+}
+
+TEST(Orders, AnApprovalIsForOneTargetAlone) {
+  Operated fabric(one_hook("approval: true"));
+  fabric.lose("leaf-0:swp7", 0.03);
+  fabric.run_until_state("awaiting_approval", 2min);
+  const std::string offered = fabric.action().id();
+  fabric.recovery().pause(fabric.sim.now(), order_by("root"));
+  for (int leaf = 1; leaf < 8; ++leaf) fabric.lose(fmt::format("leaf-{}:swp7", leaf), 0.03);
+  fabric.run_for(2min);
+  fabric.recovery().resume(order_by("root"));
+  fabric.recovery().reset_breaker(fabric.moment(), order_by("root"));
+  fabric.run_for(20s);
+  EXPECT_EQ(fabric.actions().back().target().name(), "spine-2") << fabric.told();
+  EXPECT_FALSE(fabric.recovery().approve(fabric.moment(), offered, order_by("root")))
+      << fabric.told();
 }
 
 TEST(Orders, WhatAnOperatorUndoesOrDeclinesIsNotDoneAgain) {

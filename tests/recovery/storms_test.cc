@@ -76,12 +76,13 @@ class Storm {
     const Duration length = dice_.between(90s, 8min);
     if (what < 14) {
       const bool is_down = what < 2;
-      const Place at = what == 2 ? sim.device(fmt::format("spine-{}", dice_.below(4)))
-                       : is_down ? sim.cable(some_port())
-                                 : sim.link(some_port());
-      sim.inject({.kind = is_down ? FaultKind::kDown : FaultKind::kLoss,
+      const Place at = what == 2  ? sim.device(fmt::format("spine-{}", dice_.below(4)))
+                       : what < 4 ? sim.cable(some_port())
+                                  : sim.link(some_port());
+      const FaultKind unless_down = what == 3 ? FaultKind::kFlap : FaultKind::kLoss;
+      sim.inject({.kind = is_down ? FaultKind::kDown : unless_down,
                   .at = at,
-                  .loss = std::pow(10, -1.0 - static_cast<double>(dice_.below(2))),
+                  .loss = what == 4 ? 1 : std::pow(10, -1.0 - dice_.below(2)),
                   .lasting = length});
       troubles_.push_back({at, is_down, {now(), now() + length}});
     } else if (what < 16) {
@@ -142,6 +143,7 @@ class Storm {
 
   void check_first(const api::HookRequest& request, const std::set<uint32_t>& target) {
     ++applies;
+    EXPECT_FALSE(fabric_.recovery().journal().controls().has_breaker());
     const auto is_on_target = [&](const Trouble& it) {
       return std::ranges::any_of(cables_of(it.at),
                                  [&](uint32_t id) { return target.contains(id); });
@@ -164,7 +166,7 @@ class Storm {
   void check(const api::HookRequest& request) {
     const std::string& name = request.target().name();
     if (request.action() == "undo") {
-      EXPECT_FALSE(held_ && request.attempt() == 1) << fabric_.told();
+      EXPECT_FALSE(held_) << fabric_.told();
       undone_at_[name] = now();
       return;
     }
