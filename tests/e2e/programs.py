@@ -97,8 +97,8 @@ class ProgramTest(unittest.TestCase):
         self.assertIsNone(process.poll(), log.read_text())
         return daemon
 
-    def eventually(self, what: str, look: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 20
+    def eventually(self, what: str, look: Callable[[], bool], within_s: float = 20) -> None:
+        deadline = time.monotonic() + within_s
         while time.monotonic() < deadline:
             with suppress(ConnectionError):
                 if look():

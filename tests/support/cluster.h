@@ -57,6 +57,7 @@ class Cluster {
   void roll_back_log(int records);
   // The collector starts again with this topology.
   void change_topology(Topology planned);
+  void set_control(const stored::ProbeControl& control) { collector_->set_control(now_, control); }
   // As if a poller had sent it.
   void survey(const wire::Survey& survey);
   // As if the analyzer had asked.

@@ -55,6 +55,8 @@ def _recovery(mode: str) -> dict[str, object]:
 
 
 class Daemons:
+    CREDENTIALS = f"{DIRECTORY}/credentials"
+
     def __init__(self, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
         self.pollers = POLLERS if fabric.spec.snmp else ()
         self.names = [*SERVERS, *fabric.hosts, *self.pollers]
@@ -64,7 +66,7 @@ class Daemons:
 
     def configure(self) -> None:
         """Writes the files that the daemons read. JSON is valid YAML."""
-        url = f"http://{self.address('collector')}"
+        url = self.url("collector")
         configs: dict[str, dict[str, object]] = {
             "collector": {"topology": TOPOLOGY_FILE} if self._write_topology() else {},
             "analyzer": {"collector": url},
@@ -72,6 +74,13 @@ class Daemons:
         }
         if self._fabric.spec.recovery != "off":
             configs["analyzer"]["recovery"] = _recovery(self._fabric.spec.recovery)
+        if self._fabric.spec.tls:
+            self._sandbox.check(None, [program(self._fabric.spec, "fabricscope"), "ca", "init",
+                                       self.CREDENTIALS, "--server",
+                                       self._network.management_address()])
+            for role, config in configs.items():
+                config["credentials_dir"] = self.CREDENTIALS + ("/agent" if role == "agent" else "")
+            configs["collector"]["pollers"] = POLLERS
         if self._fabric.spec.vm:
             configs["collector"]["probes"] = _VM_PROBES
         elif self._sandbox.exists("/sys/class/infiniband"):
@@ -99,6 +108,9 @@ class Daemons:
             return f"127.0.0.1:{7421 + POLLERS.index(name)}"
         port = 7412 if not self._fabric.spec.vm else 7501 + self._fabric.hosts.index(name)
         return f"{self._network.management_address(name)}:{port}"
+
+    def url(self, server: str) -> str:
+        return f"{'https' if self._fabric.spec.tls else 'http'}://{self.address(server)}"
 
     def states(self) -> dict[str, int | None]:
         """The exit code of each daemon that was ever started, or None while it runs."""

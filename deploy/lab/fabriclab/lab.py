@@ -138,7 +138,9 @@ class Lab:
 
     def cli_command(self, *arguments: str) -> list[str]:
         """`fabricscope` for the server node, deaf to an analyzer set in the user's environment."""
-        return ["env", f"FABRICSCOPE_ANALYZER=http://{self.daemons.address('analyzer')}",
+        credentials = self.daemons.CREDENTIALS if self.spec.tls else ""
+        return ["env", f"FABRICSCOPE_ANALYZER={self.daemons.url('analyzer')}",
+                f"FABRICSCOPE_CREDENTIALS={credentials}",
                 program(self.spec, "fabricscope"), *arguments]
 
     def cli(self, *arguments: str) -> Outcome:

@@ -184,6 +184,7 @@ def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
                        help="what the collector is given; a sheet has no addresses (default: file)")
     group.add_argument("--recovery", choices=RECOVERY_MODES, default="off",
                        help="give the analyzer a hook that reroutes (default: off)")
+    group.add_argument("--tls", action="store_true", help="make an authority, and enrol the agents")
     group.add_argument("--silent", action="store_true", help="let no switch answer a trace")
     group.add_argument("--label", dest="labels", action="append", default=[], metavar="HOST=LABEL",
                        help="give a label to the agents of the hosts that match")

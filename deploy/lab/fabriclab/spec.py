@@ -47,6 +47,7 @@ class Spec:
     labels: Sequence[str] = ()  # for agents, as "HOST=LABEL"; HOST may be a pattern
     swaps: Sequence[Sequence[str]] = ()  # pairs of ports whose plugs are exchanged, in order
     recovery: str = "off"  # the mode of a hook that takes faulty links out of routing
+    tls: bool = False  # agents enrol, and the servers take tokens
     vm: bool = False
     netdev_names: bool = False  # in the VM, name host ports by interface instead of RDMA device
     bin_dir: str = field(default_factory=default_bin_dir)
