@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on every unit of a finished Ninja build, but not on one that has passed before.
+"""Runs clang-tidy on every unit of a build, but not on one that has passed before.
 
-A unit is known by the content of all that went into it, so the cache serves any checkout.
+A unit is known by the content of all that goes into it, so the cache serves any checkout. The
+programs must have been built, for the generated headers.
 """
 
 import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -27,14 +29,13 @@ def digest(path: Path) -> bytes:
 
 
 def key_of(build: Path, command: str) -> str:
-    words = command.split()
-    target = words[words.index("-o") + 1]
-    inputs = output_of("ninja", "-C", str(build), "-t", "deps", target).splitlines()
-    if not inputs[0].endswith("(VALID)"):
-        sys.exit(f"{target} has not been built")
+    words = shlex.split(command)
+    at = words.index("-o")
+    rule = output_of(*words[:at], *words[at + 2:], "-M")
+    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
     key = hashlib.sha256(command.replace(str(ROOT), "").encode())
     key.update(output_of("clang-tidy", "--version").encode() + digest(ROOT / ".clang-tidy"))
-    for name in filter(None, map(str.strip, inputs[1:])):
+    for name in inputs:
         key.update(digest(build / name))
     return key.hexdigest()
 

@@ -127,9 +127,12 @@ api::Status describe_status(const Evidence& evidence, const std::vector<api::Inc
   // Bursts on the flows that are well would otherwise hide the loss of one that is not.
   const double routine_probes =
       status.probes_sent() - evidence.flows().totals(evidence.view_window().from).burst_probes;
+  const bool is_paused = status.nics_probing() == 0 &&
+                         std::any_of(status.agents().begin(), status.agents().end(),
+                                     [](const auto& it) { return it.state() == "paused"; });
   if (!status.open_incidents().empty()) {
     status.set_verdict("incidents");
-  } else if (stale || status.probes_sent() == 0) {
+  } else if (stale || is_paused || status.probes_sent() == 0) {
     status.set_verdict("unknown");
   } else if (!open.empty()) {
     status.set_verdict("maintenance");
