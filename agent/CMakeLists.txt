@@ -101,6 +101,20 @@ add_executable(fabricscope-agent
   config.cc
   counter_metrics.cc
   counter_readers.cc
+  doctor/account.cc
+  doctor/check_certificates.cc
+  doctor/check_clock.cc
+  doctor/check_config.cc
+  doctor/check_devices.cc
+  doctor/check_gids.cc
+  doctor/check_memory_lock.cc
+  doctor/check_reachability.cc
+  doctor/check_traffic_class.cc
+  doctor/checkup.cc
+  doctor/contact.cc
+  doctor/doctor.cc
+  doctor/facts.cc
+  doctor/routes.cc
   enrolment.cc
   identity_file.cc
   jobs/job_reporter.cc
@@ -109,5 +123,5 @@ add_executable(fabricscope-agent
   once.cc
   service.cc)
 target_link_libraries(fabricscope-agent
-  PRIVATE fabricscope_job_watch fabricscope_switches fabricscope_daemon)
+  PRIVATE fabricscope_job_watch fabricscope_switches fabricscope_daemon OpenSSL::SSL)
 add_dependencies(fabricscope-agent fabricscope_grpc)

@@ -109,6 +109,10 @@ std::vector<std::string> Config::switch_names() const {
   return names;
 }
 
+std::filesystem::path Config::usual_data_dir() const {
+  return default_data_dir("agent-" + http::percent_encode(name));
+}
+
 Program describe_program(Config& config) {
   config.system_name = host_name();
   config.name = config.system_name;
@@ -168,7 +172,11 @@ Program describe_program(Config& config) {
               yaml_setting("nic_counters", nic_counters),
               yaml_setting("lldp", lldp),
           },
-      .modes = {{"--once", &config.once, "Print the counters as Prometheus text, and exit"}}};
+      .modes = {{"--once", &config.once, "Print the counters as Prometheus text, and exit"},
+                {"--doctor", &config.doctor.chosen,
+                 "Check this host's set-up, say how to fix it, and exit"},
+                {"--json", &config.doctor.json, "With --doctor, print JSON"},
+                {"--check", &config.doctor.check, "With --doctor, exit with 3 if a check fails"}}};
   for (Setting& it : switch_settings(config)) program.settings.push_back(std::move(it));
   for (Setting& it : job_settings(config.jobs)) program.settings.push_back(std::move(it));
   return program;

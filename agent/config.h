@@ -10,6 +10,12 @@
 
 namespace fabricscope::agent {
 
+struct DoctorFlags {
+  bool chosen = false;
+  bool json = false;
+  bool check = false;
+};
+
 struct Config {
   DaemonSettings daemon;
   std::string name;
@@ -19,6 +25,7 @@ struct Config {
   SelectionOptions selection;
   std::vector<std::string> labels;  // widest first
   bool once = false;
+  DoctorFlags doctor;
   Duration counter_interval = 10s;
   bool reads_nic_counters = true;
   bool asks_lldpd = true;
@@ -26,6 +33,8 @@ struct Config {
   JobOptions jobs;
 
   std::vector<std::string> switch_names() const;
+  // Where state is kept if `data_dir` is not set.
+  std::filesystem::path usual_data_dir() const;
 };
 
 // The agent's flags and keys, which write into `config`.

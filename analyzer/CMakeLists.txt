@@ -160,6 +160,7 @@ add_executable(fabricscope
   cli/command_analyze.cc
   cli/command_ca.cc
   cli/command_check.cc
+  cli/command_doctor.cc
   cli/command_fleet.cc
   cli/command_import.cc
   cli/command_job.cc

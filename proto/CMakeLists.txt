@@ -2,8 +2,8 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 set(definitions agent.proto analyzer.proto api.proto balance.proto counters.proto discovery.proto
-                fabric.proto fleet.proto gnmi.proto hook.proto job_signals.proto jobs.proto
-                journal.proto log.proto port_plan.proto probe_control.proto recovery.proto
+                doctor.proto fabric.proto fleet.proto gnmi.proto hook.proto job_signals.proto
+                jobs.proto journal.proto log.proto port_plan.proto probe_control.proto recovery.proto
                 report.proto survey.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)

@@ -98,6 +98,8 @@ struct Arguments {
   CaArguments ca;
   bool asks_collector = false;  // and not through the analyzer
   std::string pause_for;
+
+  std::vector<std::string> agent_flags;  // each followed by its value
 };
 
 // Each prints its answer, or why there is none, and returns the exit status.
@@ -127,6 +129,7 @@ int run_recovery_reset(const Arguments& arguments);
 int run_silence(const Arguments& arguments);
 int run_silences(const Arguments& arguments);
 int run_report(const Arguments& arguments);
+int run_doctor(const Arguments& arguments);
 int run_ca_init(const Arguments& arguments);
 int run_ca_renew(const Arguments& arguments);
 int run_ca_token(const Arguments& arguments);

@@ -31,12 +31,14 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope silence spine-1 --for 2h
                                       this is being worked on
   fabricscope replay --from 2h        what went wrong in the last two hours?
+  fabricscope doctor                  is this host set up for its agent?
   fabricscope topology import cables.csv > fabric.yaml
   fabricscope analyze --topology fabric.yaml probes.jsonl
                                       what do another prober's results show?
 
 Exit status: 0 when it answered, whatever it found; 2 for wrong usage or bad input; 1 for any other
-failure; 3 from `status --check` while an incident is open.)";
+failure; 3 from `status --check` while an incident is open, and from `doctor --check` if a check
+fails.)";
 
 constexpr const char* kAnalyzeFooter = R"(Each line of evidence is one flow in one direction:
   {"path": ["gpu-01", "leaf-0", "spine-1", "leaf-2", "gpu-09"], "sent": 100, "lost": 3}
@@ -257,7 +259,7 @@ void add_report_options(CLI::App& command, ReportArguments& report) {
   command.add_option("--until", report.until, "When it ends (now)")->type_name("TIME");
   command
       .add_option("--job-hosts", report.job_hosts, "The size of the job to advise on (all hosts)")
-      ->check(CLI::PositiveNumber)
+      ->check(CLI::Range(1U, 10'000'000U))
       ->type_name("N");
   command.add_option("--checkpoint-cost", report.checkpoint_cost, "How long one stalls it (60s)")
       ->type_name("LENGTH");
@@ -329,6 +331,28 @@ void add_fleet_commands(CLI::App& app, Arguments& arguments, Actions& actions) {
     it->add_option("HOST", arguments.hosts, kHosts)->required();
 }
 
+void add_doctor_options(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--check", arguments.check, "Exit with 3 if a check fails");
+  const auto pass_on = [&](const char* flag, const char* value_name, const char* help) {
+    const auto remember = [&arguments, flag](const std::string& value) {
+      arguments.agent_flags.insert(arguments.agent_flags.end(), {flag, value});
+    };
+    command.add_option_function<std::string>(flag, remember, help)->type_name(value_name);
+  };
+  pass_on("--config", "FILE", "The agent's config (/etc/fabricscope/agent.yaml, if it is there)");
+  pass_on("--collector", "URL", "The collector");
+  pass_on("--name", "HOST", "This host's name in the topology");
+  pass_on("--transport", "auto|verbs|udp", "How the agent probes");
+  pass_on("--listen", "ADDR:PORT", "Where the agent serves HTTP");
+  pass_on("--data-dir", "DIR", "The agent's state (/var/lib/fabricscope/agent, if it is there)");
+  pass_on("--credentials-dir", "DIR", "The agent's ca.crt and enrol.token");
+  pass_on("--sysfs-root", "DIR", "Where sysfs is mounted");
+  command.footer(
+      "It runs `fabricscope-agent --doctor`, and changes nothing. Flags win over the agent's "
+      "config.\n"
+      "As root it can read the agent's files, and try them as the agent's user.");
+}
+
 Actions add_commands(CLI::App& app, Arguments& arguments) {
   Actions actions;
   const auto add = command_adder(app, arguments, actions);
@@ -396,6 +420,8 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
       *add("report", run_report, "Failures, repair times, repeat offenders and checkpoint advice"),
       arguments.report);
   add_fleet_commands(app, arguments, actions);
+  add_doctor_options(*add("doctor", run_doctor, "Check this host's set-up, and say how to fix it"),
+                     arguments);
   add_ca_commands(*add("ca", nullptr, "Make and renew certificates and tokens"), arguments,
                   actions);
   add_plan_commands(*add("plan", nullptr, "Work out how traffic could be spread better"), arguments,

@@ -36,3 +36,19 @@ def add_adapter(root: Path, name: str, hw_counters: bool = True) -> Path:
     if hw_counters:
         write_files(port / "hw_counters", dict.fromkeys(_HW_COUNTERS, 0))
     return port
+
+
+def add_addressed_port(root: Path, name: str, gid: str, interface: str | None = None) -> Path:
+    """An adapter with one GID and a uverbs device. With an `interface` it is RoCE, not InfiniBand.
+
+    Returns the folder of its port.
+    """
+    port = add_adapter(root, name, hw_counters=False)
+    if interface is None:
+        write_files(port, {"gids/0": gid, "pkeys/0": "0xffff"})
+    else:
+        write_files(port, {"link_layer": "Ethernet", "gids/3": gid, "gid_attrs/types/3": "RoCE v2",
+                           "gid_attrs/ndevs/3": interface})
+    verbs = root / "class/infiniband_verbs"
+    write_files(verbs, {f"uverbs{len(list(verbs.glob('*')))}/ibdev": name})
+    return port
