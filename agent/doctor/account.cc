@@ -140,6 +140,11 @@ int Account::access(const fs::path& path, int mode) const {
   return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
+bool Account::locks_more_than_doctor() const {
+  const Account own = account_of_process("/proc/self");
+  return !own.locks_any_amount && (locks_any_amount || lockable_bytes > own.lockable_bytes);
+}
+
 uint64_t own_pinned_bytes() {
   uint64_t kibibytes = 0;
   line_of("/proc/self/status", "VmPin:") >> kibibytes;

@@ -20,6 +20,7 @@ struct Account {
   bool can_be_tried() const;
   // 0, or the errno of access(2) for the agent. Unless `can_be_tried`, it is for this process.
   int access(const std::filesystem::path& path, int mode) const;
+  bool locks_more_than_doctor() const;
 
   std::optional<pid_t> pid;  // of the running agent
   std::string user;

@@ -173,7 +173,7 @@ Finding judge_no_tls(const Facts& facts) {
       "`fabricscope ca init` for the collector, then " + fetch_authorities(facts);
   if (facts.contact.address && facts.contact.address->is_loopback())
     return skipped("there is no TLS, and the collector is on this host",
-                   "before other hosts join, " + fix);
+                   "`fabricscope ca init` before other hosts join");
   return warning("there is no TLS, so any token and the probe key cross the network in the clear",
                  fix);
 }

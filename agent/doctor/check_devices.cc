@@ -74,7 +74,7 @@ std::optional<Finding> find_obstacle(const Facts& facts, const NicChoice& nic) {
       "`chmod 666 /dev/infiniband/uverbs*`, and install rdma-core, whose udev rules do so");
 }
 
-Finding judge_opening(const Result<>& opened, const NicChoice& nic) {
+Finding judge_opening(const Facts& facts, const Result<>& opened, const NicChoice& nic) {
   const std::string link = nic.transport == wire::TRANSPORT_ROCE ? "RoCE" : "InfiniBand";
   if (opened) return ok(fmt::format("up, and opens for {}", link));
   const std::string& cause = opened.error().message;
@@ -85,8 +85,11 @@ Finding judge_opening(const Result<>& opened, const NicChoice& nic) {
   }
   if (cause.find(errno_text(ENOMEM)) != std::string::npos ||
       cause.starts_with("cannot register memory")) {
+    if (facts.account.locks_more_than_doctor())
+      return skipped("up, but this shell may lock too little memory to open it",
+                     "run the doctor as root");
     return failed(cause.substr(0, cause.find(';')),
-                  "see memory lock; if a running agent's limit is ok, run the doctor as root");
+                  "raise the limit on locked memory; see memory lock");
   }
   return failed(cause, fmt::format("see what `ibv_devinfo -d {}` and `dmesg` say; a container or a "
                                    "unit must be allowed the device",
@@ -98,7 +101,7 @@ Finding judge_verbs(const Facts& facts, const NicChoice& nic) {
   if (!nic.problem.empty()) return skipped("up, but cannot be opened as it is set up", "see gids");
   std::optional<Finding> finding = find_obstacle(facts, nic);
   if (const auto tried = facts.opened.find(nic.port); !finding && tried != facts.opened.end())
-    finding = judge_opening(tried->second, nic);
+    finding = judge_opening(facts, tried->second, nic);
   if (!finding) {
     return facts.pause == Facts::Pause::kYes
                ? skipped("up; not opened, since probes are paused",
@@ -124,7 +127,7 @@ Finding judge_nic(const Facts& facts, const NicChoice& nic) {
 
 Finding judge_absence(const Facts& facts) {
   if (!facts.config.switches.empty())
-    return skipped("there is no fabric NIC", "nothing, if this host only polls switches");
+    return skipped("there is no fabric NIC", "fine, if this host only polls switches");
   if (!facts.plan.discovering())
     return failed("the topology gives this host no port", "add its links to the topology");
   return failed("no fabric NIC is up and has an address",

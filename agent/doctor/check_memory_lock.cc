@@ -5,8 +5,8 @@
 namespace fabricscope::agent::doctor {
 namespace {
 
-// The buffers that the verbs transport registers, in whole pages.
-constexpr uint64_t kBufferBytesPerNic = 64 << 10;
+// The buffers that the verbs transport registers, in whole pages: 56 or 60 KiB as they fall.
+constexpr uint64_t kBufferBytesPerNic = 60 << 10;
 // An allowance for a driver's own queues, where they could not be measured.
 constexpr uint64_t kAmpleBytesPerNic = 1 << 20;
 
@@ -22,13 +22,13 @@ Findings check_memory_lock(const Facts& facts) {
   const auto nics = static_cast<uint64_t>(std::ranges::count_if(facts.nics, uses_verbs));
   if (nics == 0) return {without_verbs(facts)};
   const Account& account = facts.account;
-  const std::string who = account.pid ? fmt::format("the running agent (pid {})", *account.pid)
+  const std::string who = account.pid ? fmt::format("the agent (pid {})", *account.pid)
                                       : "no agent is running; this shell";
   const auto opened =
       std::ranges::count_if(facts.opened, [](const auto& it) { return it.second.has_value(); });
   const bool is_measured = std::cmp_equal(opened, nics) && facts.pinned_bytes > 0;
   const uint64_t needed = is_measured ? facts.pinned_bytes : nics * kBufferBytesPerNic;
-  const std::string need = fmt::format("verbs needs {}{} for {}", is_measured ? "" : "at least ",
+  const std::string need = fmt::format("verbs needs {}{} for {}", is_measured ? "" : "about ",
                                        format_size(needed), count_of(nics, "NIC"));
   if (account.locks_any_amount) return {ok(fmt::format("{} may lock any amount; {}", who, need))};
   if (!account.lockable_bytes)

@@ -99,7 +99,7 @@ Finding judge_routes(const NicChoice& nic, const wire::Plan& plan) {
   if (reach == Reach::kGateway) return ok("a route through a gateway");
   if (reach == Reach::kNowhere) return failed("no route leaves by this NIC", add_route);
   return skipped("a route to its own subnet only, and no peer is known yet",
-                 "nothing, if the fabric is one subnet; otherwise " + add_route);
+                 "fine, if the fabric is one subnet; otherwise " + add_route);
 }
 
 http::CallResult ask_if_ready(const http::ListenAddress& listen) {

@@ -43,7 +43,7 @@ inline Finding without_nics() { return skipped("no NIC is fit to be checked", "s
 inline Finding without_verbs(const Facts& facts) {
   const auto uses_udp = [](const NicChoice& it) { return it.transport == wire::TRANSPORT_UDP; };
   if (std::ranges::none_of(facts.nics, uses_udp)) return without_nics();
-  return skipped("no NIC uses verbs", "nothing, while probes are meant to go over UDP");
+  return skipped("no NIC uses verbs", "fine, if probes are meant to go over UDP");
 }
 
 }  // namespace fabricscope::agent::doctor

@@ -79,12 +79,14 @@ Contact::Reply say_hello(const http::Peer& peer, const std::string& name, int ti
 Result<> take_steps(const Config& config, const Result<Credentials>& credentials,
                     const std::optional<security::Identity>& identity, Contact& contact) {
   const http::Url& url = config.daemon.collector;
-  const auto socket = connect_to(url, contact);
+  auto socket = connect_to(url, contact);
   FABRICSCOPE_TRY(socket);
   contact.stopped_at = Contact::Step::kCredentials;
   FABRICSCOPE_TRY(credentials);
   const http::Peer& peer = credentials->collector;
   if (peer.tls) FABRICSCOPE_TRY(look_at_certificate(*socket, *peer.tls, url.host, contact));
+  // A server that takes one connection at a time would wait on this one.
+  *socket = Descriptor();
   if (identity) {
     const auto tls = security::TlsContext::for_client(credentials->authorities, identity);
     contact.with_certificate = tls ? say_hello({peer.url, "", *tls}, config.name, kClockSamples)

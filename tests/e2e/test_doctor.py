@@ -375,7 +375,7 @@ class Certificates(Host):
         self.expect(checkup["reachability"], "skipped", "cannot be asked")
 
     def test_an_expired_collector_is_named(self) -> None:
-        self.call(_path(), "ca", "renew", str(self.ca), "--for", "2s")
+        self.call(_path(), "ca", "renew", str(self.ca), "--for", "3s")
         self.serve()
         self.await_finding("certificates", "is good from")
         self.expect(self.certificates(), "failed", "is good from", "ca renew")
@@ -393,7 +393,8 @@ class Certificates(Host):
     def test_a_certificate_that_is_not_renewed_is_overdue_and_then_over(self) -> None:
         self.enrol("--config", self.write("short.yaml", "enrolment: {certificate_days: 0.0001}"))
         self.stop_agent()
-        time.sleep(5)
+        # It lasts 8.6 s, and is overdue for the last quarter of that.
+        time.sleep(max(0, (self.data / "identity.pem").stat().st_mtime + 5 - time.time()))
         self.await_finding("certificates", "overdue for renewal")
         self.await_finding("certificates", "certificate ended at")
         (self.folder / "enrol.token").unlink()
