@@ -1,6 +1,7 @@
 #include "agent/identity_file.h"
 
 #include "common/base/files.h"
+#include "common/fabric/naming.h"
 #include "common/security/folder.h"
 
 namespace fabricscope::agent {
@@ -13,6 +14,8 @@ Result<std::optional<IdentityFile>> IdentityFile::read(const std::filesystem::pa
   FABRICSCOPE_TRY(key);
   IdentityFile file{*key};
   const auto all = security::read_certificates(path);
+  // A host that was cloned from another must not share its key.
+  if (all && stem_of_name(all->front().name()) != stem_of_name(name)) return std::nullopt;
   if (all && all->front().is_for(*key) && all->front().name() == name)
     file.certificate = all->front();
   return file;

@@ -74,6 +74,8 @@ class AnalyzerService : public Service {
     recovery_.describe(scrape);
   }
 
+  void set_upkeep_problem(const std::string& problem) override { upkeep_problem_ = problem; }
+
   Task<> stop() override {
     co_await recovery_.stop();
     save();
@@ -234,10 +236,10 @@ class AnalyzerService : public Service {
   Engine engine_;
   RecoveryService recovery_;
   std::vector<api::Incident> unsaved_;
-  Sources sources_{
-      credentials_, engine_, store_, job_history_, recovery_.recovery(), unsaved_, [this] {
-        return stale();
-      }};
+  std::string upkeep_problem_;
+  Sources sources_{credentials_, upkeep_problem_,      engine_,  store_,
+                   job_history_, recovery_.recovery(), unsaved_, [this] {
+        return stale(); }};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;

@@ -475,6 +475,7 @@ void Collector::tick(Time now) {
   tick.set_burst_rate(bursts_.rate());
   tick.set_sprayed(path_watch_.sprayed());
   tick.set_topology_problem(topology_problem_);
+  tick.set_upkeep_problem(upkeep_problem_);
   for (const auto& [source, problem] : jobs_.problems()) tick.add_scheduler_problems(problem);
   for (const auto& [source, problem] : maintenance_.problems())
     tick.add_scheduler_problems(problem);

@@ -46,6 +46,7 @@ class Collector {
   std::unique_ptr<Collector> follow_discovery(Time now);
   std::unique_ptr<Collector> follow_file(Time now, Topology plan);
   // For ticks to tell; empty when there is none.
+  void set_upkeep_problem(std::string problem) { upkeep_problem_ = std::move(problem); }
   void set_topology_problem(std::string problem) { topology_problem_ = std::move(problem); }
   // In place of the key that it began with. Plans follow with the next tick.
   void set_control(Time now, const stored::ProbeControl& control);
@@ -127,6 +128,7 @@ class Collector {
   MaintenanceRoster maintenance_;
   std::set<std::string> news_;
   std::string topology_problem_;
+  std::string upkeep_problem_;
 
   std::optional<Time> last_tick_;
   std::optional<Time> listening_since_;

@@ -83,6 +83,13 @@ std::optional<http::Response> FleetDesk::check_agent(const http::Caller& caller,
   if (known != nullptr && known->state == EnrolmentState::kRevoked) return refuse_revoked(agent);
   if (known != nullptr && !has_key(*known, caller.key))
     return http::refusal(401, fmt::format("{} is no longer enrolled with this certificate", agent));
+  for (const Enrolment* it : book_.find_all(topology(), agent)) {
+    if (known != nullptr && it->state == EnrolmentState::kEnrolled && it->since < known->since) {
+      return http::refusal(403, fmt::format("{} enrolled first as this host; if that is wrong, run "
+                                            "`fabricscope agents revoke {}`",
+                                            it->name, it->name));
+    }
+  }
   if (known != nullptr && (caller.key != known->key || known->earlier_key.empty()))
     return std::nullopt;
   // A certificate of the authority's is good by itself where the book has been lost.
@@ -90,7 +97,7 @@ std::optional<http::Response> FleetDesk::check_agent(const http::Caller& caller,
                           .key = caller.key,
                           .since = known == nullptr ? ties_.clock.now() : known->since,
                           .until = caller.until};
-  if (const auto kept = book_.keep(topology(), settled); !kept)
+  if (const auto kept = book_.keep(topology(), {settled}); !kept)
     return http::refusal(503, kept.error().message);
   return std::nullopt;
 }
@@ -164,7 +171,7 @@ http::Response FleetDesk::enrol(const http::Request& request) {
                             .earlier_key = request.caller.key,
                             .since = is_known ? known->since : ties_.clock.now(),
                             .until = certificate->not_after()};
-  if (const auto kept = book_.keep(topology(), enrolment); !kept)
+  if (const auto kept = book_.keep(topology(), {enrolment}); !kept)
     return http::refusal(503, kept.error().message);
   ++issued_;
   spdlog::log(renews ? spdlog::level::debug : spdlog::level::info,
@@ -219,8 +226,12 @@ api::Probing FleetDesk::describe_probing() const {
   *probing.mutable_key_since() = to_timestamp(from_micros(control.key_since_us()));
   const Time now = ties_.clock.now();
   for (const auto& [name, agent] : ties_.collector->registry().agents()) {
-    if (agent.record.stopped()) continue;
     const bool is_paused = agent.record.registration().paused();
+    if (agent.record.stopped()) {
+      // It will start with the plan that it has on disk.
+      if (!is_paused && ties_.collector->control().is_paused(name)) probing.add_silent(name);
+      continue;
+    }
     probing.set_agents(probing.agents() + 1);
     if (is_paused) probing.set_agents_paused(probing.agents_paused() + 1);
     if (is_paused == ties_.collector->control().is_paused(name)) continue;
@@ -229,7 +240,7 @@ api::Probing FleetDesk::describe_probing() const {
   return probing;
 }
 
-// As the topology spells them. A host that has left it may still have enrolled, or been paused.
+// As the order spells them. A host that has left it may still have enrolled, or been paused.
 Result<std::vector<std::string>> FleetDesk::hosts_of(const api::FleetOrder& order) const {
   std::set<std::string> hosts;
   for (const std::string& text : order.hosts()) {
@@ -242,7 +253,7 @@ Result<std::vector<std::string>> FleetDesk::hosts_of(const api::FleetOrder& orde
       if (!ties_.collector->registry().agents().contains(name) &&
           book_.find(topology(), it) == nullptr && !ties_.collector->control().names(name))
         FABRICSCOPE_TRY(topology().host_named(it));
-      hosts.insert(name);
+      hosts.insert(it);
     }
   }
   return std::vector(hosts.begin(), hosts.end());
@@ -259,15 +270,24 @@ http::Response FleetDesk::order_agents(const http::Request& request) {
   const auto hosts = hosts_of(order);
   if (!hosts || hosts->empty())
     return http::refusal(400, hosts ? "name the hosts" : hosts.error().message);
+  std::set<std::string> names;
   for (const std::string& name : *hosts) {
-    const Enrolment* known = book_.find(topology(), name);
-    const Enrolment ended{
-        .name = known == nullptr ? name : known->name,
-        .state = verb == "revoke" ? EnrolmentState::kRevoked : EnrolmentState::kForgotten,
-        .since = ties_.clock.now()};
-    if (const auto kept = book_.keep(topology(), ended); !kept)
-      return http::refusal(503, kept.error().message);
+    const auto alike = book_.find_all(topology(), name);
+    if (alike.empty()) {
+      names.insert(topology().host_name(name));
+    } else if (std::ranges::count(alike, name, &Enrolment::name) > 0) {
+      names.insert(name);
+    } else {
+      for (const Enrolment* it : alike) names.insert(it->name);
+    }
   }
+  const auto state = verb == "revoke" ? EnrolmentState::kRevoked : EnrolmentState::kForgotten;
+  std::vector<Enrolment> ended;
+  ended.reserve(names.size());
+  for (const std::string& it : names)
+    ended.push_back({.name = it, .state = state, .since = ties_.clock.now()});
+  if (const auto kept = book_.keep(topology(), ended); !kept)
+    return http::refusal(503, kept.error().message);
   spdlog::warn("{} has told the collector to {} {}", order.by(), verb, list_of(*hosts));
   return http::reply(request, list_agents());
 }
@@ -278,8 +298,9 @@ http::Response FleetDesk::order_probes(const http::Request& request) {
     return http::refusal(404, "probes take pause, resume or rotate-key");
   api::FleetOrder order;
   if (auto refusal = read_order(request, order)) return *refusal;
-  const auto hosts = hosts_of(order);
+  auto hosts = hosts_of(order);
   if (!hosts) return http::refusal(400, hosts.error().message);
+  for (std::string& it : *hosts) it = topology().host_name(it);
   stored::ProbeControl control = book_.control();
   Result<> done;
   if (verb == "pause") pause_probes(ties_.clock.now(), order, *hosts, control);

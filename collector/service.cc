@@ -119,6 +119,10 @@ class CollectorService : public Service {
     desk_.describe(scrape);
   }
 
+  void set_upkeep_problem(const std::string& problem) override {
+    collector_->set_upkeep_problem(printable(problem));
+  }
+
   void reload() override { follow_file(watch_.read()); }
 
   Task<> stop() override {

@@ -200,6 +200,8 @@ api::Status status_of(const Sources& sources) {
       describe_status(sources.engine.evidence(), open_incidents(sources), sources.stale());
   for (std::string& text : sources.recovery.warnings()) status.add_warnings(std::move(text));
   if (const auto text = sources.credentials.expiry_warning(wall_time())) status.add_warnings(*text);
+  if (!sources.upkeep_problem.empty())
+    status.add_warnings(fmt::format("The analyzer is {}.", printable(sources.upkeep_problem)));
   return status;
 }
 

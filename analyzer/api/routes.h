@@ -16,6 +16,7 @@ namespace fabricscope::analyzer {
 // What the API reads.
 struct Sources {
   const Credentials& credentials;
+  const std::string& upkeep_problem;
   const Engine& engine;
   IncidentStore& store;
   JobHistory& job_history;

@@ -237,6 +237,8 @@ void add_warnings(const Evidence& evidence, api::Status& status) {
         "The collector is keeping its earlier topology, as the file cannot be used: {}.",
         printable(problem)));
   }
+  if (const std::string& problem = evidence.last_tick().upkeep_problem(); !problem.empty())
+    status.add_warnings(fmt::format("The collector is {}.", printable(problem)));
   Warnings warnings;
   check_hosts(evidence, warnings);
   check_discovery(evidence, warnings);

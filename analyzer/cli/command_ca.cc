@@ -120,11 +120,13 @@ Result<> write_all(const ServerTerms& terms, CredentialWriter& writer) {
     FABRICSCOPE_TRY(token);
     FABRICSCOPE_TRY(writer.write(name, token->line()));
     const std::filesystem::path folder = copy;
+    if (folder.empty()) continue;
     FABRICSCOPE_TRY(writer.write(folder / kAuthoritiesFile, authority->certificate.pem()));
-    if (!folder.empty()) FABRICSCOPE_TRY(writer.write(folder / name, token->line()));
+    FABRICSCOPE_TRY(writer.write(folder / name, token->line()));
   }
   // Last, so that a run which fails on the way can be made again.
-  return writer.write(kAuthorityKeyFile, authority->key.private_pem());
+  FABRICSCOPE_TRY(writer.write(kAuthorityKeyFile, authority->key.private_pem()));
+  return writer.write(kAuthoritiesFile, authority->certificate.pem());
 }
 
 std::string server_text(const api::CredentialFiles& files) {
@@ -139,7 +141,8 @@ std::string server_text(const api::CredentialFiles& files) {
 
 int run_ca_init(const Arguments& arguments) {
   const std::filesystem::path folder = arguments.ca.folder;
-  if (std::error_code error; std::filesystem::exists(folder / security::kAuthorityKeyFile, error)) {
+  if (std::error_code error; std::filesystem::exists(folder / security::kAuthorityKeyFile, error) ||
+                             std::filesystem::exists(folder / security::kAuthoritiesFile, error)) {
     return complain(
         kExitBadInput,
         fmt::format("{} has an authority already, and every agent would have to be given "
@@ -181,8 +184,9 @@ int run_ca_renew(const Arguments& arguments) {
 int run_ca_token(const Arguments& arguments) {
   const CaArguments& own = arguments.ca;
   const std::filesystem::path folder = own.folder;
-  if (const auto known = security::read_certificates(folder / security::kAuthoritiesFile); !known)
-    return complain(kExitBadInput, known.error().message);
+  if (const auto known = security::read_certificates(folder / security::kServerCertificateFile);
+      !known)
+    return complain(kExitBadInput, known.error().message + "; name the servers' folder");
   if (!std::ranges::all_of(own.name, [](unsigned char c) { return c > ' '; }) ||
       printable(own.name) != own.name)
     return complain(kExitBadInput, "--name must be one word");

@@ -57,40 +57,57 @@ Result<> FleetBook::keep(const stored::ProbeControl& control) {
   return {};
 }
 
-const FleetBook::Enrolment* FleetBook::find(const Topology& topology,
-                                            const std::string& name) const {
+std::vector<const FleetBook::Enrolment*> FleetBook::find_all(const Topology& topology,
+                                                             const std::string& name) const {
   const std::string stem = stem_of_name(name);
-  const Enrolment* alike = nullptr;
+  std::vector<const Enrolment*> alike;
   for (auto [it, end] = enrolments_.equal_range(stem); it != end; ++it) {
     const std::string& known = it->second.name;
-    if (known == name) return &it->second;
     // Two domains make two hosts, unless the topology has one for both.
     if (known.size() == stem.size() || name.size() == stem.size() || boost::iequals(known, name) ||
         topology.host_name(known) == topology.host_name(name))
-      alike = &it->second;
+      alike.push_back(&it->second);
   }
   return alike;
 }
 
-Result<> FleetBook::keep(const Topology& topology, const Enrolment& enrolment) {
-  const Enrolment* known = find(topology, enrolment.name);
-  if (known == nullptr && enrolments_.size() >= kMostEnrolments)
+const FleetBook::Enrolment* FleetBook::find(const Topology& topology,
+                                            const std::string& name) const {
+  const auto alike = find_all(topology, name);
+  const auto exact = std::ranges::find(alike, name, &Enrolment::name);
+  if (exact != alike.end()) return *exact;
+  return alike.empty() ? nullptr : alike.back();
+}
+
+Result<> FleetBook::keep(const Topology& topology, const std::vector<Enrolment>& enrolments) {
+  std::vector<const Enrolment*> replaced;
+  replaced.reserve(enrolments.size());
+  for (const Enrolment& it : enrolments) replaced.push_back(find(topology, it.name));
+  if (enrolments_.size() + std::ranges::count(replaced, nullptr) > kMostEnrolments)
     return fail("{} agents have enrolled, which is the limit", kMostEnrolments);
   FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
-    if (known != nullptr)
-      FABRICSCOPE_TRY(database_.execute("DELETE FROM enrolments WHERE name = ?", {known->name}));
-    return database_.execute(
-        "INSERT INTO enrolments VALUES (?, ?, ?, ?, ?, ?)",
-        {enrolment.name, static_cast<int64_t>(enrolment.state), enrolment.key,
-         enrolment.earlier_key, to_micros(enrolment.since), to_micros(enrolment.until)});
-  }));
-  const std::string stem = stem_of_name(enrolment.name);
-  for (auto [it, end] = enrolments_.equal_range(stem); it != end; ++it) {
-    if (&it->second != known) continue;
-    it->second = enrolment;
+    for (size_t at = 0; at < enrolments.size(); ++at) {
+      const Enrolment& it = enrolments[at];
+      if (const Enrolment* known = replaced[at])
+        FABRICSCOPE_TRY(database_.execute("DELETE FROM enrolments WHERE name = ?", {known->name}));
+      FABRICSCOPE_TRY(
+          database_.execute("INSERT INTO enrolments VALUES (?, ?, ?, ?, ?, ?)",
+                            {it.name, static_cast<int64_t>(it.state), it.key, it.earlier_key,
+                             to_micros(it.since), to_micros(it.until)}));
+    }
     return {};
+  }));
+  for (size_t at = 0; at < enrolments.size(); ++at) {
+    const std::string stem = stem_of_name(enrolments[at].name);
+    const auto [first, end] = enrolments_.equal_range(stem);
+    const auto known =
+        std::find_if(first, end, [&](const auto& it) { return &it.second == replaced[at]; });
+    if (known == end) {
+      enrolments_.emplace(stem, enrolments[at]);
+    } else {
+      known->second = enrolments[at];
+    }
   }
-  enrolments_.emplace(stem, enrolment);
   return {};
 }
 

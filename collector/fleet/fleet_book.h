@@ -34,8 +34,10 @@ class FleetBook {
   // That of this host, under any spelling that the topology would take for it. Null if there is
   // none.
   const Enrolment* find(const Topology& topology, const std::string& name) const;
-  // In place of what `find` gives.
-  Result<> keep(const Topology& topology, const Enrolment& enrolment);
+  // There are several where hosts of two domains have enrolled, and the topology has one for both.
+  std::vector<const Enrolment*> find_all(const Topology& topology, const std::string& name) const;
+  // Each in place of what `find` gives; all or none.
+  Result<> keep(const Topology& topology, const std::vector<Enrolment>& enrolments);
   // By the name without its domain, in lower case.
   const std::multimap<std::string, Enrolment>& enrolments() const { return enrolments_; }
 

@@ -1,5 +1,6 @@
 #include "common/daemon/credentials.h"
 
+#include "common/base/text.h"
 #include "common/security/folder.h"
 
 namespace fabricscope {
@@ -13,6 +14,16 @@ bool is_there(const std::filesystem::path& path) {
 Result<> add_tokens(const std::filesystem::path& path, security::Tokens& tokens) {
   return security::read_tokens(path).map(
       [&](const security::Tokens& read) { tokens.insert(tokens.end(), read.begin(), read.end()); });
+}
+
+// A gate with no admin token and no TLS would be open.
+Result<> add_admin_tokens(const std::filesystem::path& path, http::Gate& gate) {
+  FABRICSCOPE_TRY(security::read_token(path));
+  return add_tokens(path, gate.admin_tokens);
+}
+
+void add_to_digest(const std::vector<security::Certificate>& certificates, uint64_t& digest) {
+  for (const security::Certificate& it : certificates) digest = 31 * digest + stable_hash(it.pem());
 }
 
 Result<> load_server(const Program& program, const std::filesystem::path& folder,
@@ -32,9 +43,10 @@ Result<> load_server(const Program& program, const std::filesystem::path& folder
                 (folder / kServerCertificateFile).string(), format_time(until), folder.string());
   }
   loaded.certificate_until = until;
+  add_to_digest(*chain, loaded.certificates_digest);
 
   http::Gate& gate = loaded.gate;
-  FABRICSCOPE_TRY(add_tokens(folder / kAdminTokenFile, gate.admin_tokens));
+  FABRICSCOPE_TRY(add_admin_tokens(folder / kAdminTokenFile, gate));
   if (is_there(folder / kReadTokenFile))
     FABRICSCOPE_TRY(add_tokens(folder / kReadTokenFile, gate.read_tokens));
   const bool signs = program.part == Program::Part::kCollector;
@@ -55,7 +67,8 @@ Result<> load_client(const Program& program, const DaemonSettings& settings, Cre
     if (settings.collector.tls == false)
       return fail("with a credentials_dir, the collector's URL must begin with https://");
     const auto own = folder / (is_agent ? security::kEnrolTokenFile : security::kAdminTokenFile);
-    if (token.empty() && is_there(own)) token = own;
+    const auto held = security::read_tokens(own);
+    if (token.empty() && is_there(own) && !(held && held->empty())) token = own;
   }
   const auto peer = http::Peer::at(settings.collector, loaded.authorities, token);
   FABRICSCOPE_TRY(peer);
@@ -68,18 +81,27 @@ Result<> load_client(const Program& program, const DaemonSettings& settings, Cre
 Result<Credentials> Credentials::load(const Program& program, const DaemonSettings& settings) {
   Credentials loaded;
   if (!settings.token_file.empty())
-    FABRICSCOPE_TRY(add_tokens(settings.token_file, loaded.gate.admin_tokens));
+    FABRICSCOPE_TRY(add_admin_tokens(settings.token_file, loaded.gate));
   if (const std::filesystem::path& folder = settings.credentials_dir; !folder.empty()) {
     auto authorities = security::read_certificates(folder / security::kAuthoritiesFile);
     if (!authorities)
       return fail("{}; `fabricscope ca init` makes the credentials", authorities.error().message);
     loaded.authorities = std::move(*authorities);
+    add_to_digest(loaded.authorities, loaded.certificates_digest);
     if (program.part != Program::Part::kAgent)
       FABRICSCOPE_TRY(load_server(program, folder, loaded));
   }
   if (program.part != Program::Part::kCollector)
     FABRICSCOPE_TRY(load_client(program, settings, loaded));
   return loaded;
+}
+
+void Credentials::replace_with(Credentials fresh) {
+  if (fresh.certificates_digest == certificates_digest) {
+    fresh.gate.tls = gate.tls;
+    fresh.collector.tls = collector.tls;
+  }
+  *this = std::move(fresh);
 }
 
 std::optional<std::string> Credentials::expiry_warning(Time now) const {

@@ -21,6 +21,8 @@ class Service {
   // Whether its other threads have run this lately. The watchdog is fed only while they have.
   virtual bool is_alive(Duration /*within*/) const { return true; }
   virtual void on_new_credentials() {}
+  // Why a changed config or changed credentials are not in use; empty when they are.
+  virtual void set_upkeep_problem(const std::string& /*problem*/) {}
   // Runs on a SIGHUP that leaves the config as it is.
   virtual void reload() {}
   // Runs before the loop ends: on SIGTERM or SIGINT, or to take up a new config.

@@ -41,6 +41,7 @@ Task<> Warden::keep_watch() {
     follow_credentials();
     warn_of_expiry();
     std::string status = config_problem_.empty() ? credentials_problem_ : config_problem_;
+    service_.set_upkeep_problem(status);
     if (status.empty()) status = service_.why_not_ready();
     if (status.empty()) status = "Running";
     if (std::exchange(status_, status) != status) tell_supervisor("STATUS=" + printable(status));
@@ -50,7 +51,10 @@ Task<> Warden::keep_watch() {
 
 void Warden::follow_credentials() {
   const uint64_t digest = digest_of_credentials(settings_);
-  if (std::exchange(credentials_digest_, digest) == digest) return;
+  std::optional<Time>& token_until = credentials_.collector.token_until;
+  const bool token_has_ended = token_until && wall_time() >= *token_until;
+  if (token_has_ended) token_until.reset();
+  if (std::exchange(credentials_digest_, digest) == digest && !token_has_ended) return;
   auto loaded = Credentials::load(program_, settings_);
   if (!loaded) {
     credentials_problem_ = "keeping the earlier credentials: " + loaded.error().message;
@@ -58,7 +62,7 @@ void Warden::follow_credentials() {
     return;
   }
   credentials_problem_.clear();
-  credentials_ = std::move(*loaded);
+  credentials_.replace_with(std::move(*loaded));
   spdlog::info("the credentials have changed, and the new ones are in use");
   service_.on_new_credentials();
 }

@@ -40,8 +40,12 @@ Result<Peer> Peer::at(Url url, std::span<const security::Certificate> authoritie
                       const std::filesystem::path& token_file) {
   url.tls = url.tls.value_or(!authorities.empty());
   Peer peer{std::move(url)};
-  if (!token_file.empty())
-    FABRICSCOPE_TRY(security::read_token(token_file).map([&](auto it) { peer.token = it; }));
+  if (!token_file.empty()) {
+    const auto token = security::read_token(token_file);
+    FABRICSCOPE_TRY(token);
+    peer.token = token->secret;
+    if (!token->has_expired(wall_time())) peer.token_until = token->until;
+  }
   if (peer.url.tls == true) {
     FABRICSCOPE_TRY(
         security::TlsContext::for_client(authorities).map([&](const auto& it) { peer.tls = it; }));

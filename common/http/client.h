@@ -28,6 +28,7 @@ struct Peer {
   Url url;
   std::string token;
   std::optional<security::TlsContext> tls;
+  std::optional<Time> token_until;  // when to read its file again, for the next one
 };
 
 // One kept-alive connection to a daemon, for one call at a time. A call may reach the server

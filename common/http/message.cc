@@ -80,7 +80,9 @@ std::optional<Response> tidy_order(const Request& request, std::string& by, std:
     return refusal(400, fmt::format("a name may have {} bytes, and a note or a reason {}",
                                     kLongestName, format_count(kLongestNote)));
   }
-  if (!request.caller.name.empty()) by = request.caller.name;
+  // Only the token's name is vouched for.
+  if (const std::string& proven = request.caller.name; !proven.empty() && by != proven)
+    by = by.empty() ? proven : fmt::format("{} via {}", by, proven);
   by = by.empty() ? "api" : printable(by);
   note = printable(note);
   return std::nullopt;

@@ -71,17 +71,17 @@ Result<Tokens> read_tokens(const std::filesystem::path& path) {
     if (!token) return fail("{}:{}: {}", path.string(), number, token.error().message);
     tokens.push_back(std::move(*token));
   }
-  if (tokens.empty()) return fail("{} holds no token", path.string());
   return tokens;
 }
 
-Result<std::string> read_token(const std::filesystem::path& path) {
+Result<Token> read_token(const std::filesystem::path& path) {
   const auto tokens = read_tokens(path);
   FABRICSCOPE_TRY(tokens);
+  if (tokens->empty()) return fail("{} holds no token", path.string());
   const auto live =
       std::ranges::find_if(*tokens, [](const Token& it) { return !it.has_expired(wall_time()); });
   // The server says best that it has expired.
-  return (live == tokens->end() ? tokens->front() : *live).secret;
+  return live == tokens->end() ? tokens->front() : *live;
 }
 
 const Token* find_token(const Tokens& tokens, std::string_view secret) {

@@ -23,10 +23,11 @@ struct Token {
 
 using Tokens = std::vector<Token>;
 
-// One at least. Blank lines and those that begin with # are passed over. No error quotes the file.
+// There may be none. Blank lines and those that begin with # are passed over. No error quotes the
+// file.
 Result<Tokens> read_tokens(const std::filesystem::path& path);
 // The one that a client presents: the first that has not expired.
-Result<std::string> read_token(const std::filesystem::path& path);
+Result<Token> read_token(const std::filesystem::path& path);
 
 // Null if there is none. It takes the same time wherever a wrong secret differs.
 const Token* find_token(const Tokens& tokens, std::string_view secret);

@@ -87,6 +87,7 @@ TEST_F(Udp, ASourcePortThatIsTakenIsAdmitted) {
 
 TEST_F(Udp, AProbesHopLimitGivesTheLengthOfTheWayBack) {
   wire::Plan plan;
+  *plan.mutable_key() = key;
   plan.add_answered()->set_id(1);
   plan.mutable_answered(0)->set_scout(true);
   *plan.mutable_answered(0)->mutable_peer() = Endpoint{there, peer.port()}.to_message();

@@ -57,7 +57,7 @@ TEST(KeyRotation, TimeInWhichTheCollectorWasDownDoesNotCount) {
   EXPECT_THAT(error_of(begin_key_rotation(kStart + 1h + 31s, control)), HasSubstr("being retired"));
 }
 
-TEST(Pauses, TheLatestWordOnAHostStands) {
+TEST(PausedProbes, TheLatestWordOnAHostStands) {
   auto control = at_rest();
   api::FleetOrder briefly;
   briefly.set_seconds(60);
@@ -91,7 +91,7 @@ TEST(KeyRotation, AnAgentThatMissesItAllGetsNoLinkBlamed) {
   EXPECT_THAT(cluster.verdicts(), ElementsAre("agent_silent gpu-02"));
 }
 
-TEST(Pauses, APausedHostIsNeitherSilentNorAtFault) {
+TEST(PausedProbes, APausedHostIsNeitherSilentNorAtFault) {
   Cluster cluster;
   cluster.run_for(60s);
   auto control = at_rest();

@@ -30,7 +30,7 @@ _SUITES = {
                        "test_schedulers", "test_hook_schedulers", "test_hook_ports",
                        "test_hook_program", "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_security", "test_upkeep",
-                       "test_reload"], jobs=2),
+                       "test_doctor", "test_reload"], jobs=2),
     "lab": Suite(["test_lab_recovery", "test_lab_upkeep", "test_faults", "test_hosts",
                   "test_cables",
                   "test_lab_counters", "test_lab_jobs", "test_lab_hashing", "test_faint_faults",

@@ -7,8 +7,9 @@ import ssl
 import stat
 import time
 from pathlib import Path
+from unittest import mock
 
-from .programs import Daemon
+from .programs import TOPOLOGY, Daemon
 from .secured import SecuredTest, Shown, value_of
 
 ANALYZER_ROUTES = {
@@ -95,10 +96,31 @@ class Routes(SecuredTest):
         self.eventually("the token to count", lambda: self.call(
             self.analyzer, "POST", "/v1/probes/pause", night, {"by": "day-shift"})[0] == 200)
         [pause] = json.loads(self.cli("probes", "--json").stdout)["pauses"]
-        self.assertIn("night-shift", pause["by"])
+        self.assertEqual(pause["by"], "day-shift via night-shift")
         file.write_text(before)
         self.eventually("it to end",
                         lambda: self.call(self.analyzer, "GET", "/v1/status", night)[0] == 401)
+
+    def test_a_files_last_token_can_end_but_for_the_admins(self):
+        for role in ("read", "enrol"):
+            (self.folder / f"{role}.token").write_text("")
+        self.eventually("both to end", lambda: 401 == self.ask_to_enrol(
+            "gpu-01", "first", self.newcomer)[0] == self.call(
+                self.analyzer, "GET", "/v1/status", self.reader)[0])
+        (self.folder / "admin.token").write_text("")
+        self.eventually("both servers to say so", lambda: self.call(
+            self.analyzer, "GET", "/v1/status", self.admin)[1].count("holds no token") == 2)
+
+    def test_the_analyzer_moves_on_when_its_token_expires(self):
+        until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 8))
+        (self.folder / "admin.token").write_text(
+            f"{'b' * 20} name=brief until={until}\n{self.admin.token}\n")
+
+        def paused_by():
+            reply = self.call(self.analyzer, "POST", "/v1/probes/pause", self.admin, {"by": "ops"})
+            return [it["by"] for it in json.loads(reply[1]).get("pauses", [])]
+        self.eventually("the first token", lambda: paused_by() == ["ops via brief"])
+        self.eventually("the second", lambda: paused_by() == ["ops"])
 
     def test_broken_handshakes_leave_the_server_serving(self):
         for junk in (b"\x16\x03\x01\x00\x05hello", b"\x16", b"\x16\x03\x01\xff\xff" + b"\0" * 999):
@@ -153,6 +175,32 @@ class Enrolment(SecuredTest):
         self.assertRegex(self.cli("agents").stdout, r"gpu-01 +revoked")
         self.assertEqual(self.register("gpu-01", second)[0], 403)
         self.assertEqual(self.ask_to_enrol("gpu-01", "third", self.newcomer)[0], 403)
+
+    def test_two_domains_that_come_to_mean_one_host_are_told_apart(self):
+        self.start_collector()
+        names = ["gpu-03.a.example", "gpu-03.b.example"]
+        shown = [self.enrol(name, name) for name in names]
+        self.stop(self.collector)
+        self.write("topology.yaml", TOPOLOGY.replace("gpu-02", "gpu-03"))
+        self.start_collector()
+        self.start_analyzer()
+        self.assertEqual([it[0] for it in map(self.register, names, shown)], [200, 403])
+        self.cli("agents", "revoke", names[0])
+        self.assertEqual([it[0] for it in map(self.register, names, shown)], [403, 200])
+        self.cli("agents", "forget", "gpu-03")
+        self.assertEqual(self.cli("agents").stdout.count("forgotten"), 2)
+
+    def test_a_cloned_host_makes_a_key_of_its_own(self):
+        self.start_collector()
+        self.start_analyzer()
+        agent = self.start_agent()
+        self.expect_ready(agent)
+        self.stop(agent)
+        with mock.patch.object(self, "required_flags", lambda *_: [
+                "--data-dir", str(self.directory / "agent"), "--collector", self.collector_url]):
+            self.expect_ready(self.start_agent("--name", "gpu-02"))
+        agents = json.loads(self.cli("agents", "--json").stdout)["agents"]
+        self.assertEqual(len({it["key"] for it in agents}), 2)
 
     def test_a_renewal_retires_the_old_key_once_the_new_one_is_used(self):
         self.start_collector()
@@ -237,6 +285,16 @@ class Rotation(SecuredTest):
         self.eventually("the mending", lambda: self.metric(analyzer, "credentials_current") == 1)
         self.assertNotIn("starting over", self.log("analyzer") + self.log("collector"))
 
+    def test_a_new_token_leaves_agents_connected(self):
+        self.start_collector()
+        connection = self.connect(self.collector, self.enrol("gpu-01", "first"))
+        self.addCleanup(connection.close)
+        connection.connect()
+        self.succeed("ca", "token", str(self.folder), "read")
+        self.expect_log("collector", "credentials have changed")
+        connection.request("GET", "/v1/hello?agent=gpu-01")
+        self.assertEqual(connection.getresponse().status, 200)
+
     def test_the_authority_is_replaced_as_the_manual_says(self):
         self.start_collector("enrolment: {certificate_days: 0.0001}")
         agent = self.start_agent()
@@ -296,6 +354,7 @@ class Secrets(SecuredTest):
             self.assertEqual(stat.S_IMODE(path.stat().st_mode),
                              0o644 if path.suffix == ".crt" else 0o600, path)
         key = (self.folder / "ca.key").read_text()
-        again = self.run_program("fabricscope", "ca", "init", str(self.folder))
-        self.assertEqual(again.returncode, 2)
+        for arguments in (["init", self.folder], ["init", self.folder / "reader"],
+                          ["token", self.folder / "reader", "admin"]):
+            self.assertEqual(self.run_program("fabricscope", "ca", *arguments).returncode, 2)
         self.assertEqual((self.folder / "ca.key").read_text(), key)

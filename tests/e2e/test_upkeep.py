@@ -89,6 +89,16 @@ class Pauses(SecuredTest):
         [pause] = json.loads(self.cli("probes", "--json").stdout)["pauses"]
         self.assertEqual(pause["hosts"], ["gpu-02"])
 
+    def test_a_stopped_agent_cannot_be_told(self):
+        self.start_collector()
+        self.start_analyzer()
+        agent = self.start_agent()
+        self.expect_ready(agent)
+        self.stop(agent)
+        done = self.cli("probes", "pause", "gpu-01")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("Silent, and not told: gpu-01", done.stdout)
+
     def test_orders_that_make_no_sense_are_refused_whole(self):
         self.start_collector()
         self.start_analyzer()
