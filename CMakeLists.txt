@@ -77,6 +77,7 @@ add_subdirectory(analyzer)
 add_subdirectory(deploy/hooks)
 add_custom_target(programs DEPENDS fabricscope-agent fabricscope-collector fabricscope-analyzer
                                    fabricscope fabricscope-hook)
+add_subdirectory(deploy/packaging)
 
 if(FABRICSCOPE_SANITIZE)
   # The tests spend less time in these than optimizing them would take.

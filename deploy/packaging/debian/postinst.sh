@@ -1,0 +1,21 @@
+#!/bin/sh
+# A first install starts nothing, since a daemon is of no use before it has a config.
+set -eu
+daemons="@DAEMONS@"
+
+case $1 in
+  configure | abort-upgrade | abort-remove | abort-deconfigure) ;;
+  *) exit 0 ;;
+esac
+
+systemd-sysusers @PACKAGE@.conf
+systemd-tmpfiles --create @PACKAGE@.conf
+
+if [ -d /run/systemd/system ]; then
+  systemctl daemon-reload || true
+  for daemon in $daemons; do
+    if [ -n "${2-}" ] && systemctl --quiet is-active "fabricscope-$daemon.service"; then
+      deb-systemd-invoke restart "fabricscope-$daemon.service" || true
+    fi
+  done
+fi

@@ -1,0 +1,1 @@
+"""Packages, and the manuals that go into them."""
