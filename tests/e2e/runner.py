@@ -37,6 +37,7 @@ _SUITES = {
                   "test_start_up", "test_check_and_replay", "test_bad_packets",
                   "test_lab_discovery", "test_lab_reload", "test_bed"], jobs=6),
     "vm": Suite(["test_vm"], jobs=1),
+    "packages": Suite(["test_installed", "test_clone", "test_daemon_set", "test_packages"], jobs=2),
     "soak": Suite(["test_soak"], jobs=1),
 }
 
@@ -100,7 +101,7 @@ def _run_suite(name: str, pattern: str) -> Tally:
     try:
         if name == "vm":
             vm_bed.check()
-        elif name != "programs":
+        elif name not in ("programs", "packages"):
             namespace_bed.check()
     except Unavailable as error:
         required = os.environ.get("CI") == "true"

@@ -21,7 +21,8 @@ def check() -> None:
     vm_image.prepare()
 
 
-def start() -> Bed:
+def start(system: Path | None = None) -> Bed:
+    """`system` is a tar file of a root, whose systemd is then the first process."""
     check()
     kernel, initramfs = vm_image.prepare()
     kvm = ["-accel", "kvm"] if _kvm_is_usable() else []
@@ -31,7 +32,7 @@ def start() -> Bed:
         "qemu-system-x86_64", *kvm, "-accel", "tcg", "-smp", "2", "-m", "2048",
         "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
         "-kernel", str(kernel), "-initrd", str(initramfs),
-        "-append", "console=ttyS0 quiet panic=-1 mitigations=off",
+        "-append", "console=ttyS0 quiet panic=-1 mitigations=off systemd.mask=getty.target",
         "-chardev", "file,id=console,path=/dev/stderr,append=on", "-serial", "chardev:console",
         "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
         "-chardev", "socket,id=control,fd=0",
@@ -41,6 +42,8 @@ def start() -> Bed:
     command = ["/usr/bin/env", f"PATH={PATH}", *SUPERVISOR]
     # As a file the arguments need no quoting for the kernel's command line; QEMU doubles commas.
     argv += ["-fw_cfg", "name=opt/lab/command,string=" + "\n".join(command).replace(",", ",,")]
+    if system:
+        argv += ["-fw_cfg", "name=opt/lab/system,string=" + str(system).replace(",", ",,")]
     # The guest holds nothing worth a clean shutdown.
     return Bed(argv, start_timeout_s=180, stop_timeout_s=0)
 

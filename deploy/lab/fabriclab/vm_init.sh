@@ -32,6 +32,24 @@ done
 exec 3<>"$(cat /host/run/port)"
 
 # `ip netns exec` needs the root to be a mount point, which chroot alone would not give.
-cd /host
+supervise='cd /host && mount --move . / && exec chroot . "$@"'
+system=/host/sys/firmware/qemu_fw_cfg/by_name/opt/lab/system/raw
+if [ ! -e "$system" ]; then
+  sh -c "$supervise" sh "$@" <&3 >&3
+  exit
+fi
+
+# The guest boots a system of its own, which has the host's files at /mnt.
+mkdir /guest
+mount -t tmpfs -o mode=755 guest /guest
+tar -x -f "/host$(cat "$system")" -C /guest
+mount -o bind /host /guest/mnt
+# The supervisor must have its own mounts before the root changes under it.
+mkfifo /parted
+mkdir -p /dev
+mknod /dev/null c 1 3
+unshare -m sh -c "echo >/parted; $supervise" sh "$@" <&3 >&3 &
+read -r _ </parted
+cd /guest
 mount --move . /
-chroot . "$@" <&3 >&3
+exec chroot . /lib/systemd/systemd 3<&-
