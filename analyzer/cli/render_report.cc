@@ -88,8 +88,8 @@ std::string advice_text(const api::CheckpointAdvice& it) {
 
 // A spreadsheet would run, or turn into a number or a date, what does not begin with a letter.
 std::string csv_text(const std::string& raw) {
+  if (raw.empty()) return {};
   const std::string text = printable(raw);
-  if (text.empty()) return text;
   const bool begins_safely =
       std::isalpha(static_cast<unsigned char>(text[0])) != 0 || (text[0] & 0x80) != 0;
   return fmt::format("\"{}{}\"", begins_safely ? "" : "'",

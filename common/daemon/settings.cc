@@ -119,7 +119,10 @@ Setting yaml_setting(std::string key, YamlReader read) {
 }
 
 uint64_t digest_of_file(const std::filesystem::path& path) {
-  return path.empty() ? 0 : read_file(path).map(stable_hash).value_or(0);
+  // Reading a pipe would leave nothing for whoever needs its text.
+  std::error_code unreadable;
+  if (!std::filesystem::is_regular_file(path, unreadable)) return 0;
+  return read_file(path).map(stable_hash).value_or(0);
 }
 
 std::optional<int> configure(const Program& program, int argc, const char* const* argv,

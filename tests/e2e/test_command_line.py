@@ -3,6 +3,9 @@
 import json
 import subprocess
 
+from fabriclab import Spec
+from fabriclab.daemons import program
+
 from .programs import DAEMONS, TOPOLOGY, ProgramTest
 
 _PROGRAMS = ["fabricscope", *(f"fabricscope-{role}" for role in DAEMONS)]
@@ -65,6 +68,12 @@ class Configuration(ProgramTest):
             with self.subTest(role=role, line=line):
                 config = self.write("bad.yaml", f"log_level: info\n{line}\n")
                 self._assert_refused(self._check(role, "--config", config), f"{config}:2", cause)
+
+    def test_config_from_a_pipe_is_read(self) -> None:
+        outcome = subprocess.run(
+            [program(Spec(), "fabricscope-collector"), "--check-config", "--config", "/dev/stdin"],
+            input="colour: blue\n", capture_output=True, text=True, timeout=20)
+        self._assert_refused(outcome, "colour")
 
     def test_missing_config_is_refused(self) -> None:
         missing = str(self.directory / "missing.yaml")
