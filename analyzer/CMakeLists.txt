@@ -124,6 +124,7 @@ target_link_libraries(fabricscope_analyzer
 
 add_executable(fabricscope-analyzer
   api/fleet_routes.cc
+  api/incident_routes.cc
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc

@@ -4,6 +4,7 @@ configure_file(base/version.h.in ${PROJECT_BINARY_DIR}/generated/common/base/ver
 add_library(fabricscope_common STATIC
   base/files.cc
   base/ip_address.cc
+  base/nearest.cc
   base/text.cc
   base/time.cc
   config/yaml.cc

@@ -4,6 +4,7 @@
 
 #include "analyzer/api/balance.h"
 #include "analyzer/api/coverage.h"
+#include "analyzer/api/incident_routes.h"
 #include "analyzer/api/paths.h"
 #include "analyzer/api/ports.h"
 #include "analyzer/api/report_route.h"
@@ -20,69 +21,8 @@
 namespace fabricscope::analyzer {
 namespace {
 
-constexpr std::string_view kIncidentPath = "/v1/incidents/";
 constexpr std::string_view kJobPath = "/v1/jobs/";
-constexpr std::string_view kIdPrefix = "inc-";
 constexpr size_t kMostRanked = 1000;
-
-template <class Message>
-http::Response reply(const Sources& sources, const http::Request& request, Message message) {
-  if (const auto stale = sources.stale()) message.set_stale(*stale);
-  return http::reply(request, message);
-}
-
-std::vector<api::Incident> open_incidents(const Sources& sources) {
-  std::vector<api::Incident> open = sources.engine.tracker().open();
-  sources.recovery.annotate(wall_time(), open);
-  return open;
-}
-
-// The open ones first, and the newest first among each.
-Result<std::vector<api::Incident>> find_incidents(const Sources& sources, const std::string& state,
-                                                  const std::string& id_prefix) {
-  std::vector<api::Incident> found;
-  if (state != "resolved") found = open_incidents(sources);
-  std::reverse(found.begin(), found.end());
-  if (state != "open") {
-    const auto stored = sources.store.resolved(id_prefix);
-    FABRICSCOPE_TRY(stored);
-    found.insert(found.end(), sources.unsaved.rbegin(), sources.unsaved.rend());
-    found.insert(found.end(), stored->begin(), stored->end());
-  }
-  std::erase_if(found, [&](const api::Incident& it) { return !it.id().starts_with(id_prefix); });
-  return found;
-}
-
-http::Response list_incidents(const Sources& sources, const http::Request& request) {
-  const std::string state = request.parameter("state", "open");
-  if (state != "open" && state != "resolved" && state != "all") {
-    return http::refusal(400, fmt::format("state must be open, resolved or all, not '{}'", state));
-  }
-  const auto found = find_incidents(sources, state, "");
-  if (!found) return http::refusal(500, found.error().message);
-  api::Incidents incidents;
-  incidents.mutable_incidents()->Add(found->begin(), found->end());
-  return reply(sources, request, std::move(incidents));
-}
-
-http::Response show_incident(const Sources& sources, const http::Request& request) {
-  const std::string asked = request.path.substr(kIncidentPath.size());
-  const auto found = find_incidents(
-      sources, "all", asked.starts_with(kIdPrefix) ? asked : std::string(kIdPrefix) + asked);
-  if (!found) return http::refusal(500, found.error().message);
-  if (found->empty() || asked.empty()) {
-    return http::refusal(404, fmt::format("there is no incident '{}'", asked));
-  }
-  if (found->size() == 1) return http::reply(request, found->front());
-  std::vector<std::string> ids;
-  for (const api::Incident& incident : *found) ids.push_back(incident.id());
-  return http::refusal(409, fmt::format("'{}' is the start of {}", asked, list_of(ids)));
-}
-
-std::optional<http::Response> refuse_before_a_topology(const Sources& sources) {
-  if (sources.engine.evidence().now() != Time()) return std::nullopt;
-  return http::refusal(503, sources.stale().value_or("there is no topology yet"));
-}
 
 http::Response show_paths(const Sources& sources, const http::Request& request) {
   const std::string src = request.parameter("src");
@@ -143,7 +83,7 @@ http::Response list_jobs(const Sources& sources, const http::Request& request) {
 
 Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::string& id,
                                              std::optional<Time> at) {
-  const auto incidents = find_incidents(sources, "all", "");
+  const auto incidents = incidents_with_id(sources, "");
   FABRICSCOPE_TRY(incidents);
   if (at) return look_back(sources.job_history, id, *at, *incidents);
   const auto& live = sources.engine.evidence().jobs().jobs();
@@ -207,13 +147,16 @@ api::Status status_of(const Sources& sources) {
 
 }  // namespace
 
+std::optional<http::Response> refuse_before_a_topology(const Sources& sources) {
+  if (sources.engine.evidence().now() != Time()) return std::nullopt;
+  return http::refusal(503, sources.stale().value_or("there is no topology yet"));
+}
+
 void add_routes(http::Server& server, const Sources& sources) {
   using Request = const http::Request&;
   server.route("GET", "/v1/status",
                [&](Request it) { return http::reply(it, status_of(sources)); });
-  server.route("GET", "/v1/incidents", [&](Request it) { return list_incidents(sources, it); });
-  server.route("GET", std::string(kIncidentPath),
-               [&](Request it) { return show_incident(sources, it); });
+  add_incident_routes(server, sources);
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
   server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
   server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });

@@ -27,6 +27,15 @@ struct Sources {
   std::function<std::optional<std::string>()> stale;
 };
 
+// Says in the reply if the evidence is not current.
+template <class Message>
+http::Response reply(const Sources& sources, const http::Request& request, Message message) {
+  if (const auto stale = sources.stale()) message.set_stale(*stale);
+  return http::reply(request, message);
+}
+
+std::optional<http::Response> refuse_before_a_topology(const Sources& sources);
+
 void add_routes(http::Server& server, const Sources& sources);
 void describe_metrics(const Sources& sources, Scrape& scrape);
 

@@ -45,6 +45,16 @@ Response refusal(unsigned status, std::string_view cause) {
   return {status, kJson, to_json(error)};
 }
 
+Response refuse_unknown(std::string_view cause, const std::vector<std::string>& nearest) {
+  api::Error error;
+  for (const std::string& name : nearest) error.add_nearest(printable(name));
+  error.set_error(printable(nearest.empty() ? std::string(cause)
+                                            : fmt::format("{}; the nearest {} {}", cause,
+                                                          nearest.size() == 1 ? "is" : "are",
+                                                          list_of(nearest))));
+  return {404, kJson, to_json(error)};
+}
+
 std::string cause_of(const Response& refusal) {
   api::Error error;
   if (decode(kJson, refusal.body, error) && !error.error().empty()) return printable(error.error());

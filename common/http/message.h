@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/result.h"
 #include "common/base/time.h"
@@ -44,6 +45,7 @@ struct Response {
   unsigned status = 200;
   std::string content_type;
   std::string body;
+  std::map<std::string, std::string> headers = {};
 };
 
 // Field names as in the .proto files, with empty lists and zeros present.
@@ -54,6 +56,8 @@ Response reply(const Request& request, const google::protobuf::Message& message)
 
 // {"error": cause}
 Response refusal(unsigned status, std::string_view cause);
+// 404, with the nearest names in the cause and as a list.
+Response refuse_unknown(std::string_view cause, const std::vector<std::string>& nearest);
 std::string cause_of(const Response& refusal);
 
 // Reads a JSON or protobuf body, as `content_type` says.

@@ -55,6 +55,7 @@ Task<bool> send(Connection& stream, Response response, bool keep_alive, bool hea
   }
   if (response.status == 401) message.set(beast::http::field::www_authenticate, "Bearer");
   message.set("X-Content-Type-Options", "nosniff");
+  for (const auto& [name, value] : response.headers) message.set(name, value);
   message.keep_alive(keep_alive);
   message.body() = std::move(response.body);
   if (response.status != 100) message.prepare_payload();
