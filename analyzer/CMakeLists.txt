@@ -65,6 +65,7 @@ add_library(fabricscope_analyzer STATIC
   hashing/pool_look.cc
   hashing/rivalry.cc
   incidents/companions.cc
+  incidents/impact.cc
   incidents/places.cc
   incidents/renaming.cc
   incidents/stand_ins.cc
@@ -123,18 +124,23 @@ target_link_libraries(fabricscope_analyzer
   PUBLIC fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
 
 add_executable(fabricscope-analyzer
+  alert_service.cc
   api/fleet_routes.cc
   api/incident_routes.cc
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc
+  api/triage_route.cc
   main.cc
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_daemon fabricscope_recovery fabricscope_report)
+  PRIVATE fabricscope_daemon fabricscope_on_call fabricscope_outbound fabricscope_recovery
+          fabricscope_report)
 
 add_subdirectory(jobs)
+add_subdirectory(on_call)
+add_subdirectory(outbound)
 add_subdirectory(plan)
 add_subdirectory(recovery)
 add_subdirectory(report)
@@ -152,6 +158,7 @@ add_library(fabricscope_cli STATIC
   cli/render_report.cc
   cli/render_status.cc
   cli/render_topology.cc
+  cli/render_triage.cc
   cli/replay.cc
   cli/table.cc
   topology/export.cc)
@@ -164,6 +171,7 @@ add_executable(fabricscope
   cli/command_doctor.cc
   cli/command_fleet.cc
   cli/command_import.cc
+  cli/command_incidents.cc
   cli/command_job.cc
   cli/command_plan.cc
   cli/command_queries.cc

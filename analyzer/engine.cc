@@ -36,6 +36,7 @@ bool Engine::apply(const wire::LogBatch& batch) {
     applied_ = judged_ = 0;
     evidence_ = Evidence();
     follow_up_ = FollowUp();
+    impact_ = ImpactAssessor();
     job_fabric_->forget();
     tracker_.forget_flows();
     checks_.clear();
@@ -69,7 +70,11 @@ void Engine::judge() {
   hold_jobs_to_incidents(evidence_, tracker_.tracked());
   job_fabric_->update(evidence_, loss_search_->background(), tracker_.tracked());
   tracker_.step(evidence_);
-  tracker_.amend_open([&](api::Incident& it) { job_fabric_->add_affected_jobs(evidence_, it); });
+  impact_.survey(evidence_, tracker_.tracked());
+  tracker_.amend_open([&](api::Incident& it) {
+    job_fabric_->add_affected_jobs(evidence_, it);
+    impact_.assess(evidence_, *job_fabric_, it);
+  });
 }
 
 void Engine::follow_up() {

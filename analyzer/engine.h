@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "analyzer/incidents/impact.h"
 #include "analyzer/incidents/tracker.h"
 #include "analyzer/localize/loss_search.h"
 #include "analyzer/probing/check.h"
@@ -64,6 +65,7 @@ class Engine {
   std::shared_ptr<LossSearch> loss_search_ = std::make_shared<LossSearch>();
   std::shared_ptr<JobFabric> job_fabric_;
   IncidentTracker tracker_;
+  ImpactAssessor impact_;
   std::function<void()> listener_;
   bool following_up_ = true;
   FollowUp follow_up_;

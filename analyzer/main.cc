@@ -9,13 +9,17 @@ int main(int argc, char** argv) {
   const auto recovery = [&config](const YamlValue& value) {
     config.recovery = recovery::read_policy(value, config.daemon.config_file.parent_path());
   };
+  const auto alertmanager = [&config](const YamlValue& value) {
+    config.alertmanager =
+        analyzer::read_alert_settings(value, config.daemon.config_file.parent_path());
+  };
   const Program program{
       .name = "fabricscope-analyzer",
       .description = "Reads the collector's evidence, finds the faults and keeps the incidents.",
       .default_port = 7411,
       .part = Program::Part::kAnalyzer,
       .settings = {yaml_setting("job_history_days", job_history),
-                   yaml_setting("recovery", recovery)}};
+                   yaml_setting("recovery", recovery), yaml_setting("alertmanager", alertmanager)}};
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("analyzer");
   return run_daemon(program, config.daemon,

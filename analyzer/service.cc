@@ -2,6 +2,7 @@
 
 #include <google/protobuf/empty.pb.h>
 
+#include "analyzer/alert_service.h"
 #include "analyzer/api/fleet_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
@@ -29,19 +30,30 @@ std::filesystem::path hook_state_dir(const Config& config) {
   return std::filesystem::absolute(config.daemon.data_dir / "hooks");
 }
 
+bool follow_outcome(const Result<>& outcome, Retry& retry) {
+  if (outcome) {
+    retry.succeeded();
+  } else {
+    retry.failed(outcome.error().message);
+  }
+  return outcome.has_value();
+}
+
 class AnalyzerService : public Service {
  public:
   AnalyzerService(asio::io_context& io, const Config& config, const Credentials& credentials,
-                  IncidentStore store, JobHistory job_history, recovery::Journal journal,
-                  const stored::Progress& progress)
+                  IncidentStore store, JobHistory job_history, WatchLog watch_log,
+                  recovery::Journal journal, const stored::Progress& progress)
       : io_(io),
         credentials_(credentials),
         store_(std::move(store)),
         job_history_(std::move(job_history)),
+        watch_log_(std::move(watch_log)),
         engine_(progress),
         recovery_(
             io, config.recovery, std::move(journal), engine_, [this] { return stale(); },
             hook_state_dir(config)),
+        alerts_(io, config.alertmanager, config.daemon.data_dir / "alerts.state"),
         client_(io, credentials.collector),
         probe_client_(io, credentials.collector),
         read_retry_(
@@ -59,11 +71,13 @@ class AnalyzerService : public Service {
     spawn(io_, follow_log());
     spawn(io_, request_probes());
     spawn(io_, recovery_.keep_time());
+    spawn(io_, alerts_.run(sources_));
   }
 
   std::string why_not_ready() const override {
-    for (const std::string& problem : {stale().value_or(""), save_retry_.problem(),
-                                       history_retry_.problem(), recovery_.problem()}) {
+    for (const std::string& problem :
+         {stale().value_or(""), save_retry_.problem(), history_retry_.problem(),
+          watch_retry_.problem(), recovery_.problem()}) {
       if (!problem.empty()) return problem;
     }
     return "";
@@ -72,6 +86,7 @@ class AnalyzerService : public Service {
   void describe(Scrape& scrape) const override {
     describe_metrics(sources_, scrape);
     recovery_.describe(scrape);
+    alerts_.describe(scrape);
   }
 
   void set_upkeep_problem(const std::string& problem) override { upkeep_problem_ = problem; }
@@ -207,6 +222,7 @@ class AnalyzerService : public Service {
 
   void record_tick() {
     store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
+    watch_log_.look(engine_);
     job_history_.begin_tick(engine_.evidence().now());
     for (const auto& [id, job] : engine_.evidence().jobs().jobs())
       job_history_.record(job, engine_.job_fabric().network_of(job));
@@ -215,17 +231,9 @@ class AnalyzerService : public Service {
   void save() {
     saved_at_ = clock_.now();
     // First, since the ticks that the incidents' store has passed are not judged again.
-    if (const auto saved = job_history_.save()) {
-      history_retry_.succeeded();
-    } else {
-      history_retry_.failed(saved.error().message);
-    }
-    if (const auto saved = store_.save(engine_.progress(), unsaved_)) {
-      unsaved_.clear();
-      save_retry_.succeeded();
-    } else {
-      save_retry_.failed(saved.error().message);
-    }
+    follow_outcome(job_history_.save(), history_retry_);
+    follow_outcome(watch_log_.save(), watch_retry_);
+    if (follow_outcome(store_.save(engine_.progress(), unsaved_), save_retry_)) unsaved_.clear();
   }
 
   asio::io_context& io_;
@@ -233,13 +241,22 @@ class AnalyzerService : public Service {
   SmoothClock clock_;
   IncidentStore store_;
   JobHistory job_history_;
+  WatchLog watch_log_;
   Engine engine_;
   RecoveryService recovery_;
+  AlertService alerts_;
   std::vector<api::Incident> unsaved_;
   std::string upkeep_problem_;
-  Sources sources_{credentials_, upkeep_problem_,      engine_,  store_,
-                   job_history_, recovery_.recovery(), unsaved_, [this] {
-        return stale(); }};
+  Sources sources_{.credentials = credentials_,
+                   .upkeep_problem = upkeep_problem_,
+                   .engine = engine_,
+                   .store = store_,
+                   .job_history = job_history_,
+                   .watch_log = watch_log_,
+                   .recovery = recovery_.recovery(),
+                   .unsaved = unsaved_,
+                   .stale = std::bind_front(&AnalyzerService::stale, this),
+                   .alert_warnings = std::bind_front(&AlertService::warnings, &alerts_)};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;
@@ -250,6 +267,7 @@ class AnalyzerService : public Service {
   int plannings_running_ = 0;
   Retry save_retry_{"store the incidents"};
   Retry history_retry_{"store the history of jobs"};
+  Retry watch_retry_{"store what was watched"};
   uint64_t head_ = 0;
   Time level_at_;  // when the engine last reached the head of a log that was moving
   Time saved_at_;
@@ -266,13 +284,16 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(progress);
   auto job_history = JobHistory::open(config.daemon.data_dir / "jobs.db", config.job_history);
   FABRICSCOPE_TRY(job_history);
+  auto watch_log = WatchLog::open(config.daemon.data_dir / "watch.db", config.job_history);
+  FABRICSCOPE_TRY(watch_log);
   auto journal = recovery::Journal::open(config.daemon.data_dir / "recovery.db");
   FABRICSCOPE_TRY(journal);
   std::error_code error;
   std::filesystem::create_directory(hook_state_dir(config), config.daemon.data_dir, error);
   if (error) return fail("cannot make {}: {}", hook_state_dir(config).string(), error.message());
   return std::make_unique<AnalyzerService>(io, config, credentials, std::move(*store),
-                                           std::move(*job_history), std::move(*journal), *progress);
+                                           std::move(*job_history), std::move(*watch_log),
+                                           std::move(*journal), *progress);
 }
 
 }  // namespace fabricscope::analyzer

@@ -1,9 +1,9 @@
 #include "analyzer/api/report_route.h"
 
+#include "analyzer/api/incident_routes.h"
 #include "analyzer/report/report.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
-#include "common/formats/time_text.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -11,14 +11,9 @@ namespace {
 Result<ReportTerms> read_terms(const http::Request& request, const Topology& topology) {
   constexpr uint32_t kMostJobHosts = 10'000'000;
   constexpr uint32_t kLongestCheckpointSeconds = 86'400;
-  const Time now = wall_time();
-  const auto since = parse_time(request.parameter("since", "30d"), now);
-  if (!since) return fail("since: {}", since.error().message);
-  const auto until = parse_time(request.parameter("until", "now"), now);
-  if (!until) return fail("until: {}", until.error().message);
-  ReportTerms terms{.period = {*since, std::min(*until, now)}, .job_hosts = topology.host_count()};
-  if (terms.period.length() <= Duration())
-    return fail("the period must begin in the past, and before it ends");
+  const auto period = read_period(request.parameter("since", "30d"), request.parameter("until"));
+  FABRICSCOPE_TRY(period);
+  ReportTerms terms{.period = *period, .job_hosts = topology.host_count()};
   if (request.query.contains("job_hosts")) {
     terms.job_hosts = parse_number<uint32_t>(request.parameter("job_hosts")).value_or(0);
     if (terms.job_hosts == 0 || terms.job_hosts > kMostJobHosts)

@@ -10,6 +10,7 @@
 #include "analyzer/api/report_route.h"
 #include "analyzer/api/status.h"
 #include "analyzer/api/top.h"
+#include "analyzer/api/triage_route.h"
 #include "analyzer/detect/kinds.h"
 #include "analyzer/job_history/hindsight.h"
 #include "analyzer/job_history/job_view.h"
@@ -83,9 +84,10 @@ http::Response list_jobs(const Sources& sources, const http::Request& request) {
 
 Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::string& id,
                                              std::optional<Time> at) {
-  const auto incidents = incidents_with_id(sources, "");
-  FABRICSCOPE_TRY(incidents);
-  if (at) return look_back(sources.job_history, id, *at, *incidents);
+  const auto page = find_incidents(sources, {.resolved = true});
+  FABRICSCOPE_TRY(page);
+  const std::vector<api::Incident> incidents(page->incidents().begin(), page->incidents().end());
+  if (at) return look_back(sources.job_history, id, *at, incidents);
   const auto& live = sources.engine.evidence().jobs().jobs();
   const auto job = live.find(id);
   const auto found =
@@ -95,7 +97,7 @@ Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::
   FABRICSCOPE_TRY(found);
   std::optional<api::JobView> view = *found;
   if (!view) return view;
-  add_incidents_of_run(*incidents, *view);
+  add_incidents_of_run(incidents, *view);
   if (job == live.end() && !view->has_ended_at())
     view->add_warnings("This is the last that is on record of it; its end was not seen.");
   return view;
@@ -113,11 +115,7 @@ http::Response show_job(const Sources& sources, const http::Request& request) {
   auto found = find_job(sources, id, at);
   if (!found) return http::refusal(500, found.error().message);
   std::optional<api::JobView>& view = *found;
-  if (!view) {
-    return http::refusal(
-        404,
-        fmt::format("there is no job '{}' on record; `fabricscope jobs` lists those running", id));
-  }
+  if (!view) return refuse_unknown_job(sources, id);
   // What is past does not go stale.
   return at && *at <= sources.engine.evidence().now() ? http::reply(request, *view)
                                                       : reply(sources, request, *view);
@@ -139,6 +137,7 @@ api::Status status_of(const Sources& sources) {
   api::Status status =
       describe_status(sources.engine.evidence(), open_incidents(sources), sources.stale());
   for (std::string& text : sources.recovery.warnings()) status.add_warnings(std::move(text));
+  for (std::string& text : sources.alert_warnings()) status.add_warnings(std::move(text));
   if (const auto text = sources.credentials.expiry_warning(wall_time())) status.add_warnings(*text);
   if (!sources.upkeep_problem.empty())
     status.add_warnings(fmt::format("The analyzer is {}.", printable(sources.upkeep_problem)));
@@ -157,6 +156,7 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/status",
                [&](Request it) { return http::reply(it, status_of(sources)); });
   add_incident_routes(server, sources);
+  add_triage_routes(server, sources);
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
   server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
   server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });

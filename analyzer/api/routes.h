@@ -7,6 +7,7 @@
 #include "analyzer/engine.h"
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
+#include "analyzer/on_call/watch_log.h"
 #include "analyzer/recovery/recovery.h"
 #include "common/daemon/credentials.h"
 #include "common/http/server.h"
@@ -20,11 +21,13 @@ struct Sources {
   const Engine& engine;
   IncidentStore& store;
   JobHistory& job_history;
+  WatchLog& watch_log;
   const recovery::Recovery& recovery;
   // Resolved, and not yet in the store.
   const std::vector<api::Incident>& unsaved;
   // Why the evidence is not current, if it is not.
   std::function<std::optional<std::string>()> stale;
+  std::function<std::vector<std::string>()> alert_warnings;
 };
 
 // Says in the reply if the evidence is not current.

@@ -22,18 +22,6 @@ int run_status(const Arguments& arguments) {
                                                                            : result;
 }
 
-int run_incidents(const Arguments& arguments) {
-  api::Incidents reply;
-  return ask(arguments, "/v1/incidents?state=" + arguments.state, reply,
-             [&] { return render_incidents(reply, arguments.state, wall_time()); });
-}
-
-int run_explain(const Arguments& arguments) {
-  api::Incident reply;
-  return ask(arguments, "/v1/incidents/" + http::percent_encode(arguments.id), reply,
-             [&] { return render_explanation(reply, wall_time()); });
-}
-
 int run_coverage(const Arguments& arguments) {
   api::Coverage reply;
   return ask(arguments, "/v1/coverage", reply,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,13 @@ struct ReportArguments {
   bool csv = false;
 };
 
+struct IncidentArguments {
+  // As the route's parameters have them.
+  std::map<std::string, std::string> filters;
+  std::vector<std::string> words;  // of a note
+  bool withdraw = false;
+};
+
 struct CaArguments {
   std::string folder;
   std::vector<std::string> servers;
@@ -56,7 +64,7 @@ struct Arguments {
   bool nics = false;
   bool counters = false;
 
-  std::string state = "open";
+  IncidentArguments incidents;
 
   std::string id;
 
@@ -106,6 +114,9 @@ struct Arguments {
 int run_status(const Arguments& arguments);
 int run_incidents(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
+int run_ack(const Arguments& arguments);
+int run_note(const Arguments& arguments);
+int run_triage(const Arguments& arguments);
 int run_coverage(const Arguments& arguments);
 int run_path(const Arguments& arguments);
 int run_port(const Arguments& arguments);

@@ -18,6 +18,7 @@ constexpr uint32_t kMostEntriesListed = 10'000;
 
 constexpr const char* kFooter = R"(Examples:
   fabricscope status                  is it the network?
+  fabricscope triage 'gpu-[01-16]'    was it, for these hosts, in the last two hours?
   fabricscope incidents               where?
   fabricscope explain 3fa9            why that, and what next? (the start of an id will do)
   fabricscope path gpu-01 gpu-09      how do these two reach each other?
@@ -212,6 +213,56 @@ void add_list_options(CLI::App& command, Arguments& arguments) {
       ->check(CLI::Range(1U, kMostEntriesListed));
 }
 
+void add_incident_commands(CLI::App& app, Arguments& arguments, Actions& actions) {
+  IncidentArguments& own = arguments.incidents;
+  const auto add = command_adder(app, arguments, actions);
+  CLI::App* command = nullptr;
+  const auto add_filter = [&](const std::string& name, const char* value_name, const char* help) {
+    const auto remember = [&own, name](const std::string& value) { own.filters[name] = value; };
+    return command->add_option_function<std::string>("--" + name, remember, help)
+        ->type_name(value_name);
+  };
+  const auto add_about_one = [&](const char* name, Actions::mapped_type action,
+                                 const char* purpose) {
+    command = add(name, action, purpose);
+    command->add_option("ID", arguments.id, "The incident's id, or the start of it")->required();
+    if (action != run_explain)
+      command->add_option("--by", arguments.recovery.by, "Who (your user name)")->type_name("NAME");
+  };
+
+  command = add("triage", run_triage, "Whether it was the network, for some hosts or a job");
+  command->add_option("SUBJECT", arguments.hosts, "Names or Slurm host lists; or a job's id")
+      ->required();
+  add_filter("since", "TIME", "When the period begins (2h)");
+  add_filter("until", "TIME", "When it ends (now)");
+  command->add_flag_callback(
+      "--job", [&own] { own.filters["subject_type"] = "job"; },
+      "It is a job, though a host has that name");
+  command->footer(kReplayFooter);
+
+  command = add("incidents", run_incidents, "List the faults, newest first");
+  add_filter("state", "TEXT", "Which to list (open; all with --since or --until)")
+      ->check(CLI::IsMember({"open", "resolved", "all"}));
+  add_filter("since", "TIME", "Only those seen since then");
+  add_filter("until", "TIME", "Only those that had begun by then");
+  add_filter("kind", "KIND,...", "Only those of these kinds");
+  add_filter("severity", "SEVERITY,...", "Only page, ticket or info");
+  add_filter("component", "NAME",
+             "Only those that suspect a device, a list of them, a port or a link");
+  add_filter("job", "ID", "Only those that affected this job");
+  add_filter("limit", "N", "How many to list (500)");
+  add_filter("after", "CURSOR", "Go on where an earlier list ended");
+  command->footer(kReplayFooter);
+
+  add_about_one("explain", run_explain,
+                "An incident's evidence, what is ruled out, and the next step");
+  add_about_one("ack", run_ack, "Say that you are dealing with an incident");
+  command->add_option("NOTE", own.words, "What you are doing about it");
+  command->add_flag("--withdraw", own.withdraw, "Say that nobody is");
+  add_about_one("note", run_note, "Put a note on an incident");
+  command->add_option("NOTE", own.words, "Its text")->required();
+}
+
 void add_recovery_commands(CLI::App& app, Arguments& arguments, Actions& actions) {
   RecoveryArguments& own = arguments.recovery;
   const auto add = command_adder(app, arguments, actions);
@@ -362,13 +413,7 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
   command->add_flag("--counters", arguments.counters,
                     "List each polled switch, and each NIC that cannot be read");
 
-  command = add("incidents", run_incidents, "List the faults, newest first");
-  command->add_option("--state", arguments.state, "Which to list (open)")
-      ->check(CLI::IsMember({"open", "resolved", "all"}));
-
-  command =
-      add("explain", run_explain, "An incident's evidence, what is ruled out, and the next step");
-  command->add_option("ID", arguments.id, "The incident's id, or the start of it")->required();
+  add_incident_commands(app, arguments, actions);
 
   command = add("coverage", run_coverage, "Which links probes do not cross, and why");
   command->add_flag("--all", arguments.all, "List the covered links too");

@@ -35,7 +35,8 @@ std::string heading_of(const api::Incident& incident, bool with_state) {
   return printable(incident.summary()) + "\n" +
          wrap(fmt::format("{}: {}, {}severity {}", incident.id(), incident.kind(),
                           with_state ? incident.state() + ", " : "", incident.severity()),
-              "  ");
+              "  ") +
+         (incident.impact().reason().empty() ? "" : wrap(incident.impact().reason(), "  "));
 }
 
 std::string times_of(const api::Incident& incident, std::optional<Time> now) {
@@ -49,6 +50,16 @@ std::string times_of(const api::Incident& incident, std::optional<Time> now) {
   if (incident.has_silenced_by()) times.add({"Silenced by", incident.silenced_by()});
   if (!incident.actions().empty())
     times.add({"Actions", list_of({incident.actions().begin(), incident.actions().end()})});
+  if (const api::Impact& impact = incident.impact();
+      impact.capacity_left() < 1 && impact.has_capacity_left()) {
+    times.add({"Capacity", fmt::format("{} has {} of its uplinks left", impact.capacity_at(),
+                                       format_percent(impact.capacity_left()))});
+  }
+  if (incident.has_acknowledged()) {
+    const api::Remark& it = incident.acknowledged();
+    times.add({"Acknowledged", fmt::format("{} by {}{}{}", when(it.at(), now), it.by(),
+                                           it.text().empty() ? "" : ": ", it.text())});
+  }
   std::string text = times.text("  ");
   if (now && incident.state() == "open" &&
       *now - from_timestamp(incident.last_seen_at()) > kNoLongerSeen) {
@@ -118,6 +129,11 @@ std::string reasoning_of(const api::Incident& incident) {
       text += wrap(event.text(), fmt::format("  {}  ", format_time(from_timestamp(event.at()))));
     }
   }
+  if (!incident.notes().empty()) text += "\nNotes\n";
+  for (const api::Remark& it : incident.notes()) {
+    text += wrap(fmt::format("{}: {}", it.by(), it.text()),
+                 fmt::format("  {}  ", format_time(from_timestamp(it.at()))));
+  }
   return text;
 }
 
@@ -128,7 +144,8 @@ std::string incident_table(const google::protobuf::RepeatedPtrField<api::Inciden
   Table table({"ID", "STATE", "SEVERITY", "KIND", "BEGAN", ">CONFIDENCE", "SUMMARY"});
   for (const api::Incident& incident : incidents) {
     table.add(
-        {incident.id(), incident.state(),
+        {incident.id(),
+         incident.state() == "open" && incident.has_acknowledged() ? "acked" : incident.state(),
          incident.has_silenced_by() ? "silenced" : incident.severity(), incident.kind(),
          ago(incident.opened_at(), now),
          incident.suspects().empty() ? "" : confidence_text(incident.suspects(0).confidence()),
@@ -138,8 +155,12 @@ std::string incident_table(const google::protobuf::RepeatedPtrField<api::Inciden
 }
 
 std::string render_incidents(const api::Incidents& incidents, const std::string& state, Time now) {
-  if (!incidents.incidents().empty()) return incident_table(incidents.incidents(), now);
-  return state == "all" ? "No incidents.\n" : fmt::format("No {} incidents.\n", state);
+  std::string text = state == "all" ? "No incidents.\n" : fmt::format("No {} incidents.\n", state);
+  if (!incidents.incidents().empty()) text = incident_table(incidents.incidents(), now);
+  if (incidents.has_next())
+    text += fmt::format("There may be more: add --after {}\n", printable(incidents.next()));
+  for (const std::string& warning : incidents.warnings()) text += wrap(warning, "Warning: ");
+  return text;
 }
 
 std::string render_explanation(const api::Incident& incident, Time now) {

@@ -35,7 +35,7 @@ Finding describe(const Evidence& evidence, const AgentHistory& agent) {
   Finding finding{.seen = {agent.last_heard, evidence.now()}, .subjects = {host}};
   api::Incident& incident = finding.description;
   incident.set_kind("agent_silent");
-  incident.set_severity(agent.stopped ? "info" : "ticket");
+  incident.set_base_severity(agent.stopped ? "info" : "ticket");
   finding.add_suspect("host", host, 1);
   finding.add_evidence("silence", fmt::format("The collector last heard from it at {}.",
                                               format_time(agent.last_heard)));

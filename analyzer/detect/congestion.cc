@@ -171,10 +171,11 @@ std::vector<Finding> CongestionDetector::find(const Evidence& evidence) {
 bool CongestionDetector::revise(const Evidence& evidence, const stored::Tracked& open,
                                 Finding& finding) const {
   const api::Incident& incident = open.incident();
-  const std::string& severity = finding.description.severity();
+  const std::string& severity = finding.description.base_severity();
   if (incident.kind() == "degraded_port") return severity == "page";
   if (incident.kind() == "corruption" ||
-      (severity == "info" && incident.severity() != "info" && symptom_kind(incident) != "latency"))
+      (severity == "info" && incident.base_severity() != "info" &&
+       symptom_kind(incident) != "latency"))
     return false;
   return CounterDetector::revise(evidence, open, finding);
 }

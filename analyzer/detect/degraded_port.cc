@@ -129,7 +129,8 @@ std::vector<Finding> DegradedPortDetector::find(const Evidence& evidence) {
 bool DegradedPortDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
                                   Finding& /*finding*/) const {
   return open.detector() == name() || symptom_kind(open.incident()) == "latency" ||
-         (open.detector() == CongestionDetector::kName && open.incident().severity() != "page");
+         (open.detector() == CongestionDetector::kName &&
+          open.incident().base_severity() != "page");
 }
 
 std::optional<std::string> DegradedPortDetector::why_over(

@@ -103,7 +103,7 @@ std::string_view symptom_kind(const api::Incident& incident) {
 bool gives_way(const stored::Tracked& open) {
   const api::Incident& incident = open.incident();
   return symptom_kind(incident) == "latency" || incident.kind() == "degraded_port" ||
-         incident.severity() == "info" || open.detector() == RetransmitDetector::kName;
+         incident.base_severity() == "info" || open.detector() == RetransmitDetector::kName;
 }
 
 Symptom symptom_of(const api::Incident& incident) {
@@ -122,7 +122,7 @@ std::set<std::string> Memory::open_subjects(std::string_view detector) const {
 void Finding::describe(const char* kind, const char* severity, std::string summary,
                        std::string advice) {
   description.set_kind(kind);
-  description.set_severity(severity);
+  description.set_base_severity(severity);
   description.set_summary(std::move(summary));
   description.set_advice(std::move(advice));
 }

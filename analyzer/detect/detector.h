@@ -14,7 +14,7 @@ namespace fabricscope::analyzer {
 
 // A detector's view of one fault at one moment. The tracker makes incidents out of these.
 struct Finding {
-  // Kind, severity, summary, advice, suspects, evidence and what is ruled out.
+  // Kind, base severity, summary, advice, suspects, evidence and what is ruled out.
   api::Incident description;
   Interval seen;
   // The cables or devices under suspicion. Findings that share one are the same fault.

@@ -30,7 +30,7 @@ std::vector<Finding> JobHangDetector::detect(const Evidence& evidence) {
 // A culprit stays one though its agent has since fallen silent, and a page is sent once.
 bool JobHangDetector::revise(const Evidence& /*evidence*/, const stored::Tracked& open,
                              Finding& finding) const {
-  if (open.incident().severity() == "page") finding.description.set_severity("page");
+  if (open.incident().base_severity() == "page") finding.description.set_base_severity("page");
   return finding.description.suspects(0).type() == "host" ||
          open.incident().suspects(0).type() != "host";
 }

@@ -320,7 +320,8 @@ bool LinkStateDetector::revise(const Evidence& evidence, const stored::Tracked& 
   if (was == "link_flap") {
     return evidence.now() - from_timestamp(open.incident().last_seen_at()) > LinkHistory::kMemory;
   }
-  return (was != "packet_loss" && was != "corruption") || finding.description.severity() == "page";
+  return (was != "packet_loss" && was != "corruption") ||
+         finding.description.base_severity() == "page";
 }
 
 // Whether traces alone raised it, and as a polarization began that could have emptied its links.

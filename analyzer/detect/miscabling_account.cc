@@ -163,7 +163,7 @@ Finding describe_the_rest(std::span<const Finding> examples, size_t count) {
   for (const Finding& it : examples) {
     *finding.description.add_suspects() = it.description.suspects(0);
     finding.add_evidence("example", it.description.summary() + ".");
-    is_grave |= it.description.severity() != "info";
+    is_grave |= it.description.base_severity() != "info";
   }
   const bool has_file = has_evidence(examples[0].description, kPlanEvidence);
   finding.describe(

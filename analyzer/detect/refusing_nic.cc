@@ -18,7 +18,7 @@ Finding describe(const Topology& topology, PortId port, const NicHistory& nic, I
   Finding finding{.seen = seen, .subjects = {component.subject(topology)}};
   api::Incident& incident = finding.description;
   incident.set_kind("black_hole");
-  incident.set_severity("page");
+  incident.set_base_severity("page");
   incident.set_loss_ratio(tally.ratio());
   finding.add_evidence(
       "nic",

@@ -32,7 +32,7 @@ std::optional<LinkId> failing_cable(const Topology& topology, const api::Inciden
 }
 
 std::pair<bool, bool> gravity_of(const api::Incident& incident) {
-  return {incident.severity() == "page",
+  return {incident.base_severity() == "page",
           incident.kind() == "link_down" || incident.kind() == "link_flap"};
 }
 

@@ -15,6 +15,11 @@ constexpr std::array kSchemaSteps = {R"sql(
                                      R"sql(
   CREATE INDEX resolved_by_onset ON resolved (opened_at);
   CREATE TABLE watched (began INTEGER PRIMARY KEY, ended INTEGER NOT NULL, hosts INTEGER NOT NULL);
+)sql",
+                                     R"sql(
+  ALTER TABLE resolved ADD COLUMN last_seen_at INTEGER NOT NULL DEFAULT 9223372036854775807;
+  CREATE INDEX resolved_by_end ON resolved (last_seen_at);
+  CREATE TABLE remarks (id TEXT PRIMARY KEY, message BLOB NOT NULL);
 )sql"};
 constexpr sqlite::Schema kSchema{"analyzer", 0x46534131, kSchemaSteps};  // "FSA1"
 
@@ -57,9 +62,10 @@ Result<> IncidentStore::save(const stored::Progress& progress,
                                         {it.began, it.ended, int64_t{it.hosts}}));
     }
     for (const api::Incident& incident : newly_resolved) {
-      FABRICSCOPE_TRY(database_.execute("INSERT OR REPLACE INTO resolved VALUES (?, ?, ?)",
-                                        {incident.id(), incident.opened_at().seconds(),
-                                         sqlite::Blob{incident.SerializeAsString()}}));
+      FABRICSCOPE_TRY(database_.execute(
+          "INSERT OR REPLACE INTO resolved VALUES (?, ?, ?, ?)",
+          {incident.id(), incident.opened_at().seconds(),
+           sqlite::Blob{incident.SerializeAsString()}, incident.last_seen_at().seconds()}));
     }
     return database_.execute("INSERT OR REPLACE INTO progress VALUES (1, ?)",
                              {sqlite::Blob{progress.SerializeAsString()}});
@@ -68,25 +74,70 @@ Result<> IncidentStore::save(const stored::Progress& progress,
   return {};
 }
 
-Result<std::vector<api::Incident>> IncidentStore::select_resolved(
-    const std::string& condition, std::initializer_list<sqlite::Value> values) {
-  std::vector<api::Incident> incidents;
+Result<> IncidentStore::each_resolved(const std::string& condition,
+                                      std::initializer_list<sqlite::Value> values,
+                                      const Visitor& visit) {
   bool sound = true;
   FABRICSCOPE_TRY(database_.query(
       fmt::format("SELECT message FROM resolved WHERE {} ORDER BY opened_at DESC, id", condition),
-      values,
-      [&](const sqlite::Row& row) { return sound = parse(row, incidents.emplace_back()); }));
+      values, [&](const sqlite::Row& row) {
+        api::Incident incident;
+        sound = parse(row, incident);
+        return sound && visit(std::move(incident));
+      }));
   if (!sound) return fail("{}: a resolved incident is damaged", database_.path());
-  return incidents;
+  return {};
 }
 
-Result<std::vector<api::Incident>> IncidentStore::resolved(std::string_view id_prefix) {
-  return select_resolved("substr(id, 1, length(?1)) = ?1", {id_prefix});
+Result<std::vector<api::Incident>> IncidentStore::resolved(std::string_view id_prefix,
+                                                           size_t most) {
+  std::vector<api::Incident> found;
+  // Ids are ASCII.
+  FABRICSCOPE_TRY(each_resolved("id BETWEEN ?1 AND ?1 || '~'", {id_prefix}, [&](api::Incident it) {
+    found.push_back(std::move(it));
+    return found.size() < most;
+  }));
+  return found;
 }
 
 Result<std::vector<api::Incident>> IncidentStore::resolved_that_began(Interval period) {
-  return select_resolved("opened_at BETWEEN ? AND ?",
-                         {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds()});
+  std::vector<api::Incident> found;
+  FABRICSCOPE_TRY(
+      each_resolved("opened_at BETWEEN ? AND ?",
+                    {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds()},
+                    [&](api::Incident it) {
+                      found.push_back(std::move(it));
+                      return true;
+                    }));
+  return found;
+}
+
+Result<> IncidentStore::each_resolved_during(Interval period, const Position& after,
+                                             const Visitor& visit) {
+  return each_resolved(
+      "last_seen_at >= ?1 AND opened_at <= min(?2, ?3) AND (opened_at < ?3 OR id > ?4)",
+      {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds(), after.opened_at,
+       after.id},
+      visit);
+}
+
+Result<> IncidentStore::add_remarks(api::Incident& incident) {
+  api::Incident remarks;
+  bool sound = true;
+  FABRICSCOPE_TRY(
+      database_.query("SELECT message FROM remarks WHERE id = ?", {incident.id()},
+                      [&](const sqlite::Row& row) { return sound = parse(row, remarks); }));
+  if (!sound) return fail("{}: the notes of {} are damaged", database_.path(), incident.id());
+  incident.MergeFrom(remarks);
+  return {};
+}
+
+Result<> IncidentStore::save_remarks(const api::Incident& incident) {
+  api::Incident remarks;
+  if (incident.has_acknowledged()) *remarks.mutable_acknowledged() = incident.acknowledged();
+  *remarks.mutable_notes() = incident.notes();
+  return database_.execute("INSERT OR REPLACE INTO remarks VALUES (?, ?)",
+                           {incident.id(), sqlite::Blob{remarks.SerializeAsString()}});
 }
 
 void IncidentStore::note_tick(Time now, uint32_t hosts) {

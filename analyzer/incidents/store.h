@@ -10,8 +10,8 @@
 
 namespace fabricscope::analyzer {
 
-// The analyzer's file: its place in the log with the incidents open there, those resolved, and
-// the time that there has been evidence of.
+// The analyzer's file: its place in the log with the incidents open there, those resolved, what
+// people have put on them, and the time that there has been evidence of.
 class IncidentStore {
  public:
   static Result<IncidentStore> open(const std::filesystem::path& path);
@@ -20,8 +20,28 @@ class IncidentStore {
   // Both or neither, so that no incident is lost or opened twice across a crash.
   Result<> save(const stored::Progress& progress, const std::vector<api::Incident>& newly_resolved);
   // Those whose id begins with `id_prefix`, newest first.
-  Result<std::vector<api::Incident>> resolved(std::string_view id_prefix = "");
+  Result<std::vector<api::Incident>> resolved(std::string_view id_prefix = "",
+                                              size_t most = SIZE_MAX);
   Result<std::vector<api::Incident>> resolved_that_began(Interval period);
+
+  // In the order of every list of incidents: the newest first, and by id within a second.
+  struct Position {
+    static Position of(const api::Incident& it) { return {it.opened_at().seconds(), it.id()}; }
+    bool operator<(const Position& other) const {
+      return std::tie(other.opened_at, id) < std::tie(opened_at, other.id);
+    }
+
+    int64_t opened_at = INT64_MAX;
+    std::string id;
+  };
+  // It returns whether to go on.
+  using Visitor = std::function<bool(api::Incident)>;
+  // Those that were seen in the period, and perhaps a few more.
+  Result<> each_resolved_during(Interval period, const Position& after, const Visitor& visit);
+
+  // An incident's acknowledgement and notes, which are stored apart from it.
+  Result<> add_remarks(api::Incident& incident);
+  Result<> save_remarks(const api::Incident& incident);
 
   struct Watched {
     double seconds = 0;
@@ -42,8 +62,8 @@ class IncidentStore {
   IncidentStore(sqlite::Database database, int64_t watched_until)
       : database_(std::move(database)), spells_{{watched_until, watched_until}} {}
 
-  Result<std::vector<api::Incident>> select_resolved(const std::string& condition,
-                                                     std::initializer_list<sqlite::Value> values);
+  Result<> each_resolved(const std::string& condition, std::initializer_list<sqlite::Value> values,
+                         const Visitor& visit);
 
   sqlite::Database database_;
   std::vector<Spell> spells_;  // not yet saved, or the last

@@ -62,6 +62,11 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   incident.set_id(before.id());
   incident.set_state(before.state());
   *incident.mutable_timeline() = before.timeline();
+  // A link that routing now goes round is judged afresh.
+  if (incident.kind() != "link_down" || before.kind() == "link_down") {
+    incident.set_severity(before.severity());
+    *incident.mutable_impact() = before.impact();
+  }
   if (incident.affected_jobs().empty()) *incident.mutable_affected_jobs() = before.affected_jobs();
   *incident.mutable_opened_at() = to_timestamp(finding.seen.from);
   *incident.mutable_last_seen_at() = to_timestamp(finding.seen.to);

@@ -129,6 +129,18 @@ Result<std::optional<api::JobView>> JobHistory::after(const std::string& id, Tim
   return std::nullopt;
 }
 
+Result<std::vector<std::string>> JobHistory::recent_ids() {
+  std::vector<std::string> ids;
+  for (const auto& [id, last] : last_) ids.push_back(id);
+  FABRICSCOPE_TRY(database_.query(
+      "SELECT DISTINCT job FROM (SELECT job FROM entries ORDER BY at DESC LIMIT 20000)", {},
+      [&](const sqlite::Row& row) {
+        ids.emplace_back(row.bytes(0));
+        return true;
+      }));
+  return ids;
+}
+
 Result<bool> JobHistory::is_in_gap(Time time) {
   if (time > now_ + kLongestTickGap) return true;
   const int64_t second = whole_seconds(time);

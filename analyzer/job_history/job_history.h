@@ -33,6 +33,8 @@ class JobHistory {
   // The job's last entry up to that time, and its first one after it.
   Result<std::optional<api::JobView>> until(const std::string& id, Time time);
   Result<std::optional<api::JobView>> after(const std::string& id, Time time);
+  // The jobs that were last recorded, for matching a name that is mistyped.
+  Result<std::vector<std::string>> recent_ids();
   // Between ticks that are too far apart, or well after the last.
   Result<bool> is_in_gap(Time time);
 

@@ -15,7 +15,7 @@ bool is_a_leaf_switch(const Topology& topology, const Component& place) {
 
 Harm harm_of(const api::Incident& incident) {
   const std::string& kind = incident.kind();
-  const std::string& severity = incident.severity();
+  const std::string& severity = incident.base_severity();
   if (is_about_a_job(incident) || kind == "host_stall") return Harm::kNone;
   if (kind == "agent_silent") return Harm::kUnseen;
   if (severity == "page") return Harm::kCertain;

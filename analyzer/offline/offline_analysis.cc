@@ -251,6 +251,7 @@ api::Incidents OfflineAnalysis::diagnose(Time at) {
                            it.counts);
     }
     api::Incident& incident = *incidents.add_incidents() = std::move(finding.description);
+    incident.set_severity(incident.base_severity());
     incident.set_id(
         incident_id(fmt::format("{} {}", incidents.incidents_size(), incident.suspects(0).name())));
     incident.set_state("open");

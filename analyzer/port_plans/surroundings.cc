@@ -109,7 +109,7 @@ std::vector<std::string> avoid_incidents(const Topology& topology,
   std::vector<std::string> ids;
   for (const stored::Tracked& it : tracked) {
     const api::Incident& incident = it.incident();
-    if (incident.state() != "open" || incident.severity() == "info") continue;
+    if (incident.state() != "open" || incident.base_severity() == "info") continue;
     // Those two are what a plan works on, and a cable in the wrong port carries traffic as well.
     if (incident.kind() == FlowCollisions::kKind ||
         incident.kind() == HashPolarizationDetector::kName || incident.kind() == "miscabling")

@@ -65,7 +65,7 @@ bool note_hosts(const Evidence& evidence, const std::vector<DeviceId>& hosts,
 void conclude(api::Check& check, bool notable_loss, bool all_probed) {
   // A cable in the wrong port still carries traffic, so any other fault is told first.
   const auto gravity = [](const api::Incident& it) {
-    if (it.kind() == "miscabling") return it.severity() == "info" ? 0 : 1;
+    if (it.kind() == "miscabling") return it.base_severity() == "info" ? 0 : 1;
     return is_about_the_agent(it) ? 0 : 2;
   };
   const auto fault =

@@ -19,4 +19,4 @@ add_library(fabricscope_recovery STATIC
   webhook.cc)
 target_link_libraries(fabricscope_recovery
   PUBLIC fabricscope_analyzer
-  PRIVATE fabricscope_process CURL::libcurl OpenSSL::Crypto)
+  PRIVATE fabricscope_outbound fabricscope_process OpenSSL::Crypto)

@@ -24,7 +24,8 @@ std::optional<std::string> mass_of(const Situation& situation, const Limits& lim
   std::set<std::string_view> places;
   std::set<LinkId> cables;
   for (const OpenFault& it : situation.faults) {
-    if (!it.suspect || !it.silenced_by.empty() || it.incident().severity() == "info" || !counts(it))
+    if (!it.suspect || !it.silenced_by.empty() || it.incident().base_severity() == "info" ||
+        !counts(it))
       continue;
     places.insert(it.tracked->subjects(0));
     for (const PortId port : it.suspect->ports(topology)) cables.insert(cable_at(port));

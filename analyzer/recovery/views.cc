@@ -1,10 +1,23 @@
 // What recovery tells of itself.
+#include "analyzer/incidents/impact.h"
 #include "analyzer/recovery/action.h"
 #include "analyzer/recovery/round.h"
 #include "common/base/text.h"
 
 namespace fabricscope::recovery {
 namespace {
+
+// Until then, a link that has just been put back may still be seen as down.
+constexpr Duration kLinkComesUpIn = 30s;
+
+// Probes have shown that it helped. A trial that fails is put right in seconds, by itself.
+bool holds_it_off(const stored::Action& action) {
+  if (action.shown().has_flag()) return false;
+  for (const char* it : {state::kApplied, state::kUndoing, state::kOnTrial, state::kUndone}) {
+    if (is_in(action, it)) return true;
+  }
+  return action.shown().failed_trials() > 0 && is_open(action);
+}
 
 // To the diagnosis, a link that a hook has taken out is merely down.
 void retell(const stored::Action& action, api::Incident& incident) {
@@ -13,9 +26,22 @@ void retell(const stored::Action& action, api::Incident& incident) {
   const api::Incident& decided_on = shown.incident();
   if (incident.kind() == "link_down") {
     incident.set_kind(decided_on.kind());
-    incident.set_severity(decided_on.severity());
+    incident.set_base_severity(decided_on.base_severity());
+    if (!holds_it_off(action)) {
+      incident.set_severity(decided_on.severity());
+      incident.mutable_impact()->set_reason(decided_on.impact().reason());
+    }
     incident.set_summary(decided_on.summary());
     incident.set_advice(decided_on.advice());
+  }
+  const bool is_seen_again =
+      shown.has_ended_at() &&
+      from_timestamp(incident.last_seen_at()) > from_timestamp(shown.ended_at()) + kLinkComesUpIn;
+  if (holds_it_off(action) && !is_seen_again && incident.severity() == "page" &&
+      !analyzer::lacks_capacity(incident.impact())) {
+    incident.set_severity("ticket");
+    incident.mutable_impact()->set_reason(
+        fmt::format("{} has ended the loss, and watches over its return.", shown.id()));
   }
   if (!is_out(action) || is_in(action, state::kIneffective)) return;
   incident.set_advice(
@@ -48,6 +74,7 @@ void Recovery::annotate(Time now, std::span<api::Incident> incidents,
     if (id.empty()) continue;
     incident.set_silenced_by(id);
     incident.set_severity("info");
+    incident.mutable_impact()->set_reason(fmt::format("{} accounts for it.", id));
   }
 }
 

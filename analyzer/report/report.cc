@@ -52,7 +52,7 @@ bool interrupts(const api::Incident& incident) {
                         [](const api::Evidence& it) { return it.sent() > it.lost(); });
   }
   // A hang that the network caused has that cause's incident.
-  return incident.severity() == "page" && incident.network() != "implicated";
+  return incident.base_severity() == "page" && incident.network() != "implicated";
 }
 
 Failure failure_of(const api::Incident& incident, Time until) {
@@ -213,7 +213,7 @@ Result<api::Report> make_report(std::span<const api::Incident> incidents, const 
         it.has_part_of())
       continue;
     if (it.has_silenced_by()) report.set_in_maintenance(report.in_maintenance() + 1);
-    if (it.has_silenced_by() || it.severity() == "info") continue;
+    if (it.has_silenced_by() || it.base_severity() == "info") continue;
     Failure& failure = found.emplace_back(failure_of(it, terms.period.to));
     FABRICSCOPE_TRY(add_jobs(it, find_run, failure, unknown_jobs));
   }

@@ -20,7 +20,7 @@ class Report : public ::testing::Test {
                      Duration from, std::optional<Duration> until) {
     api::Incident& incident = incidents.emplace_back();
     incident.set_kind(kind);
-    incident.set_severity("page");
+    incident.set_base_severity("page");
     api::Suspect& suspect = *incident.add_suspects();
     suspect.set_type(type);
     suspect.set_name(name);
@@ -65,11 +65,11 @@ TEST_F(Report, CountsACableOnceWhicheverWayItFails) {
 TEST_F(Report, LeavesOutWhatIsNoFailure) {
   add("link_down", "host", "a", 1h, 2h).set_silenced_by("sil-1");
   add("link_down", "host", "a", 3h, 4h).set_part_of("inc-1");
-  add("congestion", "host", "a", 5h, 6h).set_severity("info");
+  add("congestion", "host", "a", 5h, 6h).set_base_severity("info");
   add("link_down", "host", "a", -1h, 6h);
   for (const Duration from : {7h, 9h}) {
     api::Incident& unsure = add("latency", "host", "a", from, from + 1h);
-    unsure.set_severity("ticket");
+    unsure.set_base_severity("ticket");
     unsure.mutable_suspects(0)->set_confidence(0.3);
   }
   const api::Report found = report();

@@ -127,7 +127,7 @@ TEST_F(Causes, CorruptionThatGrowsUntilProbesSeeItStaysOneIncident) {
   damage(uplink, 0.05);
   const FaultId loss = sim.inject({.at = sim.link(uplink), .loss = 0.05});
   expect_only(on_link("corruption", uplink), 1min);
-  EXPECT_EQ(incident().severity(), "page");
+  EXPECT_EQ(incident().base_severity(), "page");
   sim.heal(loss);
   damage(uplink, 1e-6);
   expect_only(on_link("corruption", uplink), 4min);
@@ -174,7 +174,7 @@ TEST_F(Causes, DiscardsTooFewForProbesAreCongestionOnlyWithSignsOfAQueue) {
   expect_quiet(2min);
   sim.counters().set_load(link(uplink), 0.95);
   expect_only(on_link("congestion", uplink), 1min);
-  EXPECT_EQ(incident().severity(), "ticket");
+  EXPECT_EQ(incident().base_severity(), "ticket");
 }
 
 TEST_F(Causes, OneOverflowIsNotCongestion) {
@@ -187,7 +187,7 @@ TEST_F(Causes, HeavyMarkingIsInformationOnceItHasLasted) {
   port(uplink).per_second[{Metric::TX_ECN_MARKS, Counters::kPriority}] = share_of(uplink, 0.5);
   expect_quiet(2min);
   expect_only(on_link("congestion", uplink), 3min);
-  EXPECT_EQ(incident().severity(), "info");
+  EXPECT_EQ(incident().base_severity(), "info");
 }
 
 TEST_F(Causes, RetransmissionsNarrowFaintLossToTheLinksBetween) {
@@ -274,7 +274,7 @@ TEST_F(Causes, OfLinksThatShareATransceiverTheGravestFaultLeads) {
   expect_only(on_link("corruption", "gpu-01:eth0"), 45s);
   sim.inject({.kind = FaultKind::kDown, .at = sim.cable("leaf-0:swp2")});
   expect_only(on_cable("link_down", "leaf-0:swp2"), 3min);
-  EXPECT_EQ(incident().severity(), "page");
+  EXPECT_EQ(incident().base_severity(), "page");
   EXPECT_THAT(told(), HasSubstr(sim.name(sim.cable("leaf-0:swp1"))));
 }
 

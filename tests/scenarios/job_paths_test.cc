@@ -565,7 +565,7 @@ TEST_F(JobsOnALargerFabric, AFaultThatItHardlyMeetsKeepsOnlyAStuckJobFromBeingCl
   api::Incident& incident = *fault.mutable_incident();
   incident.set_id("inc-1");
   incident.set_state("open");
-  incident.set_severity("page");
+  incident.set_base_severity("page");
   for (const auto& [name, confidence] : {std::pair("gpu-30", 0.995), {"gpu-01", 0.005}}) {
     api::Suspect& suspect = *incident.add_suspects();
     suspect.set_type("host");
@@ -638,7 +638,7 @@ TEST(JobNetworkVerdict, WeighsWhatAFaultDoesAgainstWhatTheJobShows) {
                                 Verdict shown) {
     api::Incident incident;
     incident.set_kind(kind);
-    incident.set_severity(severity);
+    incident.set_base_severity(severity);
     const analyzer::Obstacle obstacle(Topology(), incident);
     analyzer::LiveJob job;
     job.findings.push_back({.verdict = shown});

@@ -1,0 +1,382 @@
+#include "analyzer/on_call/triage.h"
+
+#include <algorithm>
+
+#include "analyzer/detect/detector.h"
+#include "analyzer/incidents/impact.h"
+#include "analyzer/job_paths/network_verdict.h"
+#include "common/base/text.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+using Sign = WatchLog::Sign;
+
+constexpr size_t kMostIncidentsListed = 50;
+constexpr size_t kMostToldOfASign = 3;
+constexpr size_t kLinksCountedForTriage = 512;
+// Time without evidence is passed over up to a tenth of the period, within these bounds. The lower
+// is what an agent's restart costs.
+constexpr Duration kGapAlwaysPassed = 30s;
+constexpr Duration kGapNeverPassed = 2min;
+// Loss is noted from seven probes in two minutes, which takes twice the ratio of one in one minute.
+constexpr double kNotedOverSeen = 2;
+constexpr double kCoarsestClearing = 0.01;
+// Of a lone host's traffic, which may go anywhere, meeting a given uplink of its leaf.
+constexpr double kChanceAboveALoneHost = 0.25;
+
+// How an incident bears on the question; the later, the more.
+enum class Bearing : uint8_t { kNone, kBeside, kDoubt, kCharge };
+
+bool lists(const google::protobuf::RepeatedPtrField<std::string>& ids, const std::string& id) {
+  return std::ranges::count(ids, id) > 0;
+}
+
+class Triager {
+ public:
+  Triager(const Engine& engine, WatchLog& watch_log, const TriageCase& asked)
+      : engine_(engine),
+        evidence_(engine.evidence()),
+        topology_(evidence_.topology()),
+        watch_log_(watch_log),
+        asked_(asked),
+        period_(asked.period) {}
+
+  Result<api::Triage> run() {
+    place_hosts();
+    FABRICSCOPE_TRY(settle_period());
+    weigh_incidents();
+    weigh_job();
+    if (triage_.seconds_watched() > 0) {
+      FABRICSCOPE_TRY(weigh_spells());
+      weigh_coverage();
+    }
+    if (asked_.is_cut_short) doubts_.emplace_back(kTooMuch);
+    conclude();
+    return std::move(triage_);
+  }
+
+ private:
+  static constexpr const char* kTooMuch =
+      "Too much happened in the period to go through it all; ask about a shorter one.";
+
+  void place_hosts() {
+    for (const std::string& name : asked_.hosts) {
+      const auto host = topology_.find_host(name);
+      triage_.add_hosts(host ? topology_.device(*host).name : name);
+      if (!host || topology_.device(*host).ports.empty()) {
+        among_.strangers.push_back(printable(name));
+        continue;
+      }
+      among_.hosts.push_back(*host);
+      const std::vector<PortId>& nics = topology_.device(*host).ports;
+      among_.nics.insert(among_.nics.end(), nics.begin(), nics.end());
+    }
+    sort_distinct(among_.hosts);
+    sort_distinct(among_.nics);
+    if (among_.hosts.size() > 1) among_.loose = among_.nics;
+    among_.infiniband = count_on_infiniband(evidence_, among_.nics);
+    footprint_ = Footprint(evidence_.routes(), among_, {}, evidence_.last_tick().sprayed());
+  }
+
+  bool is_a_short_gap(Duration gap) const {
+    return 2 * gap < period_.length() &&
+           gap <= std::clamp(period_.length() / 10, kGapAlwaysPassed, kGapNeverPassed);
+  }
+
+  Result<> settle_period() {
+    const auto beginning = watch_log_.beginning();
+    FABRICSCOPE_TRY(beginning);
+    const Time first = beginning->value_or(Time::max());
+    if (first > period_.from && first < period_.to) {
+      period_.from = first;
+      triage_.add_warnings(
+          fmt::format("The record begins at {}. Nothing is known of the {} before that.",
+                      format_time(first), format_duration(first - asked_.period.from)));
+    }
+    const auto watched = watch_log_.watched(period_);
+    FABRICSCOPE_TRY(watched);
+    *triage_.mutable_from() = to_timestamp(period_.from);
+    *triage_.mutable_to() = to_timestamp(period_.to);
+    triage_.set_seconds(static_cast<uint32_t>(period_.length() / 1s));
+    triage_.set_seconds_watched(static_cast<uint32_t>(*watched / 1s));
+    if (triage_.seconds_watched() == 0) {
+      doubts_.push_back(fmt::format(
+          "There is no data from {} to {}.{}", format_time(period_.from), format_time(period_.to),
+          *beginning && first >= period_.to
+              ? fmt::format(" The record begins at {}.", format_time(first))
+              : ""));
+    } else if (const Duration gap = period_.length() - *watched; gap > WatchLog::kRound) {
+      (is_a_short_gap(gap) ? notes_ : doubts_)
+          .push_back(fmt::format("There is no data for {} of the {}.", format_duration(gap),
+                                 format_duration(period_.length())));
+    }
+    if (!among_.strangers.empty())
+      doubts_.push_back(fmt::format("The topology has no NIC of {}.", list_of(among_.strangers)));
+    return {};
+  }
+
+  double chance_at(const Component& place) const {
+    const double chance = footprint_.chance_of(evidence_.routes(), place);
+    if (chance > 0 || among_.hosts.size() != 1 || place.kind >= Component::Kind::kHost)
+      return chance;
+    const auto is_its_leaf = [&](PortId port) {
+      return std::ranges::any_of(among_.nics, [&](PortId nic) {
+        return topology_.owner(far_end(nic)) == topology_.owner(port);
+      });
+    };
+    for (const PortId port : place.ports(topology_)) {
+      if (!topology_.is_nic(port) && !topology_.is_nic(far_end(port)) &&
+          (is_its_leaf(port) || is_its_leaf(far_end(port))))
+        return kChanceAboveALoneHost;
+    }
+    return 0;
+  }
+
+  // A job's own paths were known at the time, and tell more than its hosts do now.
+  Bearing bearing_on_job(const api::Incident& incident, Bearing on_hosts, Harm harm) const {
+    if (std::ranges::any_of(asked_.job, [&](const api::JobView& it) {
+          return lists(it.fabric().incidents(), incident.id());
+        }))
+      return Bearing::kCharge;
+    if (!lists(incident.affected_jobs(), asked_.job.back().id()))
+      return is_about_a_job(incident) ? Bearing::kNone : std::min(on_hosts, Bearing::kBeside);
+    return harm == Harm::kCertain || harm == Harm::kUnseen ? Bearing::kDoubt : Bearing::kBeside;
+  }
+
+  Bearing bearing_of(const api::Incident& incident) const {
+    const auto& tracked = engine_.tracker().tracked();
+    const auto open = incident.state() != "open"
+                          ? tracked.end()
+                          : std::ranges::find(tracked, incident.id(),
+                                              [](const auto& it) { return it.incident().id(); });
+    const Obstacle obstacle =
+        open == tracked.end() ? Obstacle(topology_, incident) : Obstacle(topology_, *open);
+    const double chance = obstacle.chance([&](const Component& it) { return chance_at(it); });
+    const bool is_likely = chance >= kLikelyInTheWay;
+    Bearing bearing = Bearing::kBeside;
+    if (chance < kLeastChanceOfMeeting) {
+      // It may have lain between them, in the cabling of its time.
+      const bool is_lost = obstacle.suspects.empty() && obstacle.harm == Harm::kCertain;
+      bearing = is_lost ? Bearing::kDoubt : Bearing::kNone;
+    } else if (obstacle.harm == Harm::kCertain) {
+      bearing = is_likely ? Bearing::kCharge : Bearing::kDoubt;
+    } else if (obstacle.harm != Harm::kNone && is_likely &&
+               (obstacle.harm == Harm::kUnseen || incident.base_severity() != "info")) {
+      bearing = Bearing::kDoubt;
+    }
+    return asked_.job.empty() ? bearing : bearing_on_job(incident, bearing, obstacle.harm);
+  }
+
+  static std::string when_seen(const api::Incident& incident) {
+    const Time began = from_timestamp(incident.opened_at());
+    if (incident.state() == "open") return "since " + format_time(began);
+    return fmt::format("for {} from {}",
+                       format_duration(from_timestamp(incident.last_seen_at()) - began),
+                       format_time(began));
+  }
+
+  void weigh_incidents() {
+    std::vector<std::pair<Bearing, const api::Incident*>> met;
+    for (const api::Incident& it : asked_.incidents) {
+      const Bearing bearing = it.has_part_of() ? Bearing::kNone : bearing_of(it);
+      if (bearing != Bearing::kNone) met.emplace_back(bearing, &it);
+    }
+    std::ranges::stable_sort(met, std::greater(), [](const auto& it) {
+      return std::tuple(it.first, it.second->base_severity() == "page", !is_about_load(*it.second));
+    });
+    if (met.size() > kMostIncidentsListed) {
+      triage_.set_incidents_left_out(static_cast<uint32_t>(met.size() - kMostIncidentsListed));
+      met.resize(kMostIncidentsListed);
+    }
+    for (const auto& [bearing, incident] : met) {
+      *triage_.add_incidents() = *incident;
+      if (bearing == Bearing::kCharge) triage_.add_implicating(incident->id());
+    }
+    // The others speak for themselves.
+    if (met.empty() || met.front().first == Bearing::kBeside) return;
+    const auto& [bearing, first] = met.front();
+    const std::string told =
+        fmt::format("{}, {} ({})", first->summary(), when_seen(*first), first->id());
+    if (bearing == Bearing::kCharge) {
+      charges_.push_back(told + ".");
+    } else {
+      doubts_.insert(doubts_.begin() + (triage_.seconds_watched() == 0 ? 1 : 0),
+                     fmt::format("{}, may have been in the way.", told));
+    }
+    triage_.set_advice(
+        first->state() == "open"
+            ? first->advice()
+            : fmt::format("It is over. `fabricscope explain {}` has the evidence.", first->id()));
+  }
+
+  void weigh_job() {
+    if (asked_.job.empty()) return;
+    triage_.set_job(asked_.job.back().id());
+    const auto last_with = [&](auto holds) {
+      const auto found = std::find_if(asked_.job.rbegin(), asked_.job.rend(), holds);
+      return found == asked_.job.rend() ? nullptr : &*found;
+    };
+    const auto is_troubled = [](const api::JobView& it) {
+      return it.verdict() != "healthy" && it.verdict() != "inconclusive";
+    };
+    const auto at = [&](const api::JobView& view, const std::string& text) {
+      return fmt::format(
+          "At {}: {}", format_time(std::max(from_timestamp(view.at()), asked_.period.from)), text);
+    };
+    if (const auto* it = last_with([](const auto& it) { return it.network() == "implicated"; })) {
+      if (charges_.empty()) charges_.push_back(at(*it, it->fabric().summary()));
+    }
+    const api::JobView* troubled = last_with(is_troubled);
+    if (troubled == nullptr) return;
+    notes_.insert(notes_.begin(), at(*troubled, troubled->summary()));
+    if (troubled->network() == "unknown")
+      doubts_.push_back(at(*troubled, troubled->fabric().summary()));
+    if (triage_.advice().empty()) triage_.set_advice(troubled->advice());
+  }
+
+  bool concerns_them(const WatchLog::Spell& spell) const {
+    if (spell.sign == Sign::kLoss) {
+      const auto link = Component::find(topology_, "link", spell.name);
+      return link && chance_at(*link) >= kLeastChanceOfMeeting;
+    }
+    const auto host = topology_.find_device(spell.name);
+    return host && std::ranges::binary_search(among_.hosts, *host);
+  }
+
+  Result<> weigh_spells() {
+    struct Seen {
+      Duration total{};
+      WatchLog::Spell first;
+    };
+    std::map<Sign, std::map<std::string, Seen>, std::greater<>> seen;
+    const auto whole = watch_log_.each_spell(period_, [&](const WatchLog::Spell& it) {
+      if (it.sign == Sign::kWatched || !concerns_them(it)) return;
+      Seen& own = seen[it.sign].try_emplace(it.name, Seen{{}, it}).first->second;
+      own.total += std::min(it.interval.to, period_.to) - std::max(it.interval.from, period_.from);
+      if (it.interval.from < own.first.interval.from) own.first = it;
+    });
+    FABRICSCOPE_TRY(whole);
+    if (!*whole) doubts_.emplace_back(kTooMuch);
+    for (const auto& [sign, by_name] : seen) {
+      std::vector<const Seen*> longest;
+      for (const auto& [name, it] : by_name) longest.push_back(&it);
+      std::ranges::stable_sort(longest, std::greater(), &Seen::total);
+      const bool is_a_gap = sign == Sign::kUnprobed || sign == Sign::kUnread;
+      counters_are_quiet_ &= is_a_gap || sign == Sign::kLoss;
+      std::vector<std::string>& list = sign == Sign::kRetransmitting                   ? charges_
+                                       : is_a_gap && is_a_short_gap(longest[0]->total) ? notes_
+                                                                                       : doubts_;
+      for (size_t at = 0; at < std::min(longest.size(), kMostToldOfASign); ++at) {
+        const auto& [total, first] = *longest[at];
+        list.push_back(fmt::format("{} That was so for {} from {}.", first.text,
+                                   format_duration(std::max<Duration>(total, 1s)),
+                                   format_time(std::max(first.interval.from, period_.from))));
+      }
+      if (longest.size() > kMostToldOfASign) {
+        list.back() += fmt::format(" The like goes for {}.",
+                                   count_of(longest.size() - kMostToldOfASign,
+                                            sign == Sign::kLoss ? "more link" : "more host"));
+      }
+    }
+    return {};
+  }
+
+  // Plans keep the same links covered at the same rate, so the present stands for the period.
+  void weigh_coverage() {
+    if (among_.nics.empty()) return;
+    size_t work = 0;
+    ComponentSet faults;
+    for (const api::Incident& it : engine_.tracker().open()) {
+      const Obstacle obstacle(topology_, it);
+      if (obstacle.harm == Harm::kCertain && !obstacle.suspects.empty())
+        faults.add(obstacle.suspects.front().first);
+    }
+    const Interval window = evidence_.view_window();
+    const LinkSurvey links =
+        survey_links({evidence_, among_, footprint_, window, engine_.background(), faults},
+                     footprint_.links(evidence_.routes(), work), kLinksCountedForTriage);
+    if (!links.loss.empty() && period_.to > window.from && charges_.empty())
+      doubts_.push_back("In the last minute, " + links.loss);
+    // What a fault keeps from being probed is no news.
+    if (!charges_.empty()) return;
+    if (!links.unprobed_nics.empty()) {
+      doubts_.push_back(fmt::format("Too few probes cross {} to say what they would show.",
+                                    list_of(links.unprobed_nics)));
+    } else if (!links.has_coverage()) {
+      doubts_.push_back(fmt::format("Probes are known to cover only {} of the {}.",
+                                    format_count(links.covered), count_of(links.links, "link")));
+    } else if (links.loss.empty() && links.median_limit.value_or(1) > kCoarsestClearing) {
+      doubts_.push_back(fmt::format("The links have too few probes to show a loss of {}.",
+                                    format_percent(kCoarsestClearing)));
+    }
+    if (links.worst_limit && links.median_limit) {
+      triage_.set_faintest_loss(std::min(1.0, kNotedOverSeen * *links.worst_limit));
+      notes_.push_back(fmt::format(
+          "Probes cover {} of the {} that their traffic may take. A loss of {} for two minutes "
+          "would have shown on any of those, and of {} on the median one.",
+          format_count(links.covered), count_of(links.links, "link"),
+          format_percent(triage_.faintest_loss()),
+          format_percent(kNotedOverSeen * *links.median_limit)));
+    }
+    const uint32_t counted = read_nic_signs(evidence_, among_.nics, window, {}).counted;
+    notes_.push_back(
+        counted == 0
+            ? "No counters of retransmissions, timeouts or pauses are read from their NICs, so "
+              "fainter loss would not show."
+            : fmt::format("Counters of retransmissions, timeouts or pauses are read from {} of "
+                          "their {}{}.",
+                          format_count(counted), count_of(among_.nics.size(), "NIC"),
+                          counters_are_quiet_ ? ", and were quiet" : ""));
+  }
+
+  void conclude() {
+    triage_.set_network(!charges_.empty()  ? "implicated"
+                        : !doubts_.empty() ? "unknown"
+                                           : "cleared");
+    std::vector<std::string> told = std::move(charges_);
+    told.insert(told.end(), doubts_.begin(), doubts_.end());
+    if (told.empty()) {
+      told.push_back(
+          fmt::format("No fault was in the way of {} in these {}.",
+                      asked_.job.empty() ? count_of(among_.hosts.size(), "host") : "the job",
+                      format_duration(period_.length())));
+    }
+    told.insert(told.end(), notes_.begin(), notes_.end());
+    triage_.set_summary(told.front());
+    triage_.mutable_evidence()->Add(told.begin() + 1, told.end());
+    if (!triage_.advice().empty()) return;
+    triage_.set_advice(
+        triage_.network() == "cleared"
+            ? "Look at the hosts and the job. `fabricscope job diagnose` reads its dumps and logs."
+        : triage_.network() == "implicated"
+            ? "No link has been named. `fabricscope top --by errors` ranks the ports, and "
+              "`fabricscope check` probes among the hosts now."
+            : "`fabricscope check` probes among the hosts now, and `fabricscope status` says what "
+              "is not being watched.");
+  }
+
+  const Engine& engine_;
+  const Evidence& evidence_;
+  const Topology& topology_;
+  WatchLog& watch_log_;
+  const TriageCase& asked_;
+  Interval period_;
+  JobConnections among_;
+  Footprint footprint_;
+  bool counters_are_quiet_ = true;
+  // The first of the first list that has any is the summary.
+  std::vector<std::string> charges_;
+  std::vector<std::string> doubts_;
+  std::vector<std::string> notes_;
+  api::Triage triage_;
+};
+
+}  // namespace
+
+Result<api::Triage> triage(const Engine& engine, WatchLog& watch_log, const TriageCase& asked) {
+  return Triager(engine, watch_log, asked).run();
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,256 @@
+#include "analyzer/on_call/watch_log.h"
+
+#include <array>
+
+#include "analyzer/detect/detector.h"
+#include "analyzer/job_paths/nic_signs.h"
+#include "analyzer/localize/component_set.h"
+#include "analyzer/probing/loss_limits.h"
+#include "common/base/text.h"
+#include "common/base/timestamp.h"
+
+namespace fabricscope::analyzer {
+namespace {
+
+// Times are in whole seconds.
+constexpr std::array kWatchSchemaSteps = {R"sql(
+  CREATE TABLE spells (sign INTEGER NOT NULL, name TEXT NOT NULL, began INTEGER NOT NULL,
+                       ended INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (sign, name, began));
+  CREATE INDEX spells_by_end ON spells (ended);
+)sql"};
+constexpr sqlite::Schema kWatchSchema{"watch log", 0x46535731, kWatchSchemaSteps};  // "FSW1"
+
+// A sign that is seen again within this continues its spell.
+constexpr Duration kSpellPause = 25s;
+// Two routine reports and some grace.
+constexpr Duration kProbesReportedWithin = 25s;
+// A spell is saved as lasting this much longer than it has, so that it need not be written at each
+// save, and a crash cannot cut it short.
+constexpr Duration kSavedAhead = 2min;
+constexpr size_t kMostSpellsHeld = 200'000;
+constexpr size_t kMostSpellsRead = 200'000;
+constexpr size_t kMostHotLinksCounted = 256;
+
+int64_t second_of(Time time) { return to_timestamp(time).seconds(); }
+
+std::string why_unprobed(const Evidence& evidence, DeviceId host) {
+  const Topology& topology = evidence.topology();
+  const std::string& name = topology.device(host).name;
+  const AgentHistory* agent = evidence.agent_on(host);
+  if (agent == nullptr || agent->stopped) return fmt::format("No agent ran on {}.", name);
+  if (agent->registration.paused()) return fmt::format("The probes of {} were paused.", name);
+  if (evidence.flows().probes_of(host).settled_until < evidence.now() - kProbesReportedWithin)
+    return fmt::format("No probes were reported from {}.", name);
+  for (const PortId nic : topology.device(host).ports) {
+    if (!evidence.nic(nic).open || evidence.legs().on(link_from(nic)).empty())
+      return fmt::format("{} was not probed.", topology.port_name(nic));
+  }
+  return "";
+}
+
+}  // namespace
+
+Result<WatchLog> WatchLog::open(const std::filesystem::path& path, Duration retention) {
+  auto database = sqlite::Database::open(path, kWatchSchema);
+  FABRICSCOPE_TRY(database);
+  return WatchLog(std::move(*database), retention);
+}
+
+void WatchLog::note(Sign sign, const std::string& name, const std::string& text) {
+  const auto found = running_.find({sign, name});
+  if (found != running_.end()) {
+    found->second.spell.interval.to = now_;
+  } else if (running_.size() + ended_.size() >= kMostSpellsHeld) {
+    overflowed_at_ = now_;
+  } else {
+    const Time from = sign == Sign::kWatched ? now_ : now_ - kRound;
+    running_[{sign, name}].spell = {sign, name, {from, now_}, text};
+  }
+}
+
+void WatchLog::look(const Engine& engine) {
+  const Evidence& evidence = engine.evidence();
+  // The analyzer is reading another log, from its beginning.
+  if (evidence.now() <= now_) return;
+  constexpr auto kTicksInARound = static_cast<uint64_t>(kRound / 1s);
+  const uint64_t turn = ticks_++ % kTicksInARound;
+  const bool is_after_a_gap = evidence.now() - std::exchange(now_, evidence.now()) > kRound;
+  if (turn == 0 || is_after_a_gap) {
+    std::erase_if(running_, [&](auto& it) {
+      const Duration pause = it.first.first == Sign::kWatched ? kRound : kSpellPause;
+      if (now_ - it.second.spell.interval.to <= pause) return false;
+      ended_.push_back(std::move(it.second.spell));
+      return true;
+    });
+  }
+  if (evidence.totals().delivered == 0 && evidence.flows().losses().empty()) return;
+  const auto& devices = evidence.topology().devices();
+  for (auto device = static_cast<uint32_t>(turn); device < devices.size();
+       device += kTicksInARound) {
+    if (devices[device].is_host) look_at_host(evidence, DeviceId{device});
+  }
+  if (turn == 0) look_for_pauses(evidence);
+  if (turn == 1) look_for_loss(engine);
+  // What could not be noted must not read as quiet.
+  if (now_ - overflowed_at_ > kRound) note(Sign::kWatched, "", "");
+}
+
+void WatchLog::look_at_host(const Evidence& evidence, DeviceId host) {
+  const Topology& topology = evidence.topology();
+  const Device& device = topology.device(host);
+  if (const std::string why = why_unprobed(evidence, host); !why.empty())
+    return note(Sign::kUnprobed, device.name, why);
+  const NicSigns signs = read_nic_signs(evidence, device.ports, evidence.view_window(), {});
+  if (!signs.unread.empty()) {
+    note(Sign::kUnread, device.name,
+         fmt::format("The counters of {} could not be read.", list_of(signs.unread)));
+  }
+  if (!signs.restless.empty()) note(Sign::kRestless, device.name, signs.restless.front());
+  if (!signs.troubled.empty()) note(Sign::kRetransmitting, device.name, signs.troubled.front());
+}
+
+void WatchLog::look_for_pauses(const Evidence& evidence) {
+  const Topology& topology = evidence.topology();
+  for (const auto& [link, paused] : pauses_.find(evidence)) {
+    for (const PortId end : {from_port(link), to_port(link)}) {
+      if (!topology.is_nic(end)) continue;
+      note(Sign::kPaused, topology.device(topology.owner(end)).name,
+           fmt::format("{} was paused {} of the time.", topology.link_name(link),
+                       paused_share(paused, paused.share)));
+    }
+  }
+}
+
+// Loss on the way through a suspect of an incident is that incident's, and says nothing more.
+void WatchLog::look_for_loss(const Engine& engine) {
+  const Evidence& evidence = engine.evidence();
+  const FlowTable& flows = evidence.flows();
+  ComponentSet faults;
+  const Memory& memory = engine.tracker().memory();
+  for (const auto* list : {&memory.tracked, &memory.ended}) {
+    for (const stored::Tracked& it : *list) {
+      const auto place = first_suspect(evidence.topology(), it.incident());
+      if (place && !it.incident().id().empty() && it.incident().base_severity() != "info")
+        faults.add(*place);
+    }
+  }
+  size_t counted = 0;
+  for (const LinkId link : evidence.hot_places().links()) {
+    Tally tally;
+    double crossings = 0;
+    std::set<int64_t> slots;
+    const auto is_unexplained = [&](LegId leg) {
+      return flows.may_be_lossy(leg) &&
+             faults.greatest_share(evidence.routes(), flows.legs().path(leg)) == 0;
+    };
+    for (const LegId leg : flows.legs().on(link)) {
+      if (!is_unexplained(leg)) continue;
+      flows.each_loss(leg, [&](const Loss& it) {
+        slots.insert(it.sent_at.time_since_epoch() / Series::kSlot);
+      });
+    }
+    if (slots.size() < HotPlaces::kFewestSlots) continue;
+    if (++counted > kMostHotLinksCounted) {
+      overflowed_at_ = now_;
+      return;
+    }
+    for (const LegId leg : flows.legs().on(link)) {
+      if (flows.may_be_lossy(leg) && !is_unexplained(leg)) continue;
+      const Tally own = flows.tally(leg, evidence.window());
+      tally += own;
+      crossings += own.sent * flows.legs().path(leg).length();
+    }
+    if (!is_notable_loss(tally, crossings, engine.background())) continue;
+    const std::string name = evidence.topology().link_name(link);
+    note(
+        Sign::kLoss, name,
+        fmt::format("{} of {} across {} were lost, there or elsewhere on their way.",
+                    format_count(tally.whole_lost()), count_of(tally.whole_sent(), "probe"), name));
+  }
+}
+
+Result<> WatchLog::save() {
+  if (now_ == Time()) return {};
+  const auto write = [&](const Spell& it, Time until) {
+    return database_.execute("INSERT OR REPLACE INTO spells VALUES (?, ?, ?, ?, ?)",
+                             {static_cast<int64_t>(it.sign), it.name, second_of(it.interval.from),
+                              second_of(until), it.text});
+  };
+  std::vector<std::pair<Running*, Time>> written;
+  FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
+    for (const Spell& it : ended_) FABRICSCOPE_TRY(write(it, it.interval.to));
+    for (auto& [key, it] : running_) {
+      if (it.spell.interval.to <= it.saved_until) continue;
+      const Time until = it.spell.interval.to + (key.first == Sign::kWatched ? 0s : kSavedAhead);
+      FABRICSCOPE_TRY(write(it.spell, until));
+      written.emplace_back(&it, until);
+    }
+    const int64_t oldest = second_of(now_ - retention_);
+    FABRICSCOPE_TRY(database_.execute("DELETE FROM spells WHERE ended < ?", {oldest}));
+    return database_.execute(
+        "UPDATE OR REPLACE spells SET began = ?1 WHERE sign = 0 AND name = '' AND began < ?1",
+        {oldest});
+  }));
+  for (const auto& [it, until] : written) it->saved_until = until;
+  ended_.clear();
+  return {};
+}
+
+Result<bool> WatchLog::each_spell(Interval period, const std::function<void(const Spell&)>& visit) {
+  return each_spell(period, Sign::kLoss, visit);
+}
+
+Result<bool> WatchLog::each_spell(Interval period, Sign last,
+                                  const std::function<void(const Spell&)>& visit) {
+  // What is at hand is newer than its row.
+  std::set<std::tuple<Sign, std::string_view, int64_t>> at_hand;
+  const auto offer = [&](const Spell& it) {
+    if (it.sign > last) return;
+    at_hand.emplace(it.sign, it.name, second_of(it.interval.from));
+    if (it.interval.to >= period.from && it.interval.from <= period.to) visit(it);
+  };
+  for (const auto& [key, it] : running_) offer(it.spell);
+  for (const Spell& it : ended_) offer(it);
+  size_t read = 0;
+  FABRICSCOPE_TRY(database_.query(
+      fmt::format("SELECT sign, name, began, ended, text FROM spells "
+                  "WHERE {} AND ended >= ? AND began <= ?",
+                  last == Sign::kWatched ? "sign = 0 AND name = ''" : "1"),
+      {second_of(period.from), second_of(period.to)}, [&](const sqlite::Row& row) {
+        const auto sign = static_cast<Sign>(row.integer(0));
+        if (sign <= last && !at_hand.contains({sign, row.bytes(1), row.integer(2)})) {
+          visit({sign,
+                 std::string(row.bytes(1)),
+                 {Time(row.integer(2) * 1s), Time(row.integer(3) * 1s)},
+                 std::string(row.bytes(4))});
+        }
+        return ++read < kMostSpellsRead;
+      }));
+  return read < kMostSpellsRead;
+}
+
+Result<std::optional<Time>> WatchLog::beginning() {
+  std::optional<Time> first;
+  FABRICSCOPE_TRY(each_spell({Time(), Time::max()}, Sign::kWatched, [&](const Spell& it) {
+    first = std::min(first.value_or(Time::max()), it.interval.from);
+  }));
+  if (first && now_ != Time()) first = std::max(*first, now_ - retention_);
+  return first;
+}
+
+Result<Duration> WatchLog::watched(Interval period) {
+  std::map<Time, Time> spells;
+  FABRICSCOPE_TRY(each_spell(period, Sign::kWatched, [&](const Spell& it) {
+    spells[it.interval.from] = std::min(it.interval.to, period.to);
+  }));
+  // Those of before and after a crash may overlap.
+  Duration sum{};
+  Time counted_until = period.from;
+  for (const auto& [from, to] : spells) {
+    sum += std::max(Duration(), to - std::max(from, counted_until));
+    counted_until = std::max(counted_until, to);
+  }
+  return sum;
+}
+
+}  // namespace fabricscope::analyzer

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+
+#include "analyzer/counters/pauses.h"
+#include "analyzer/engine.h"
+#include "common/sqlite/database.h"
+
+namespace fabricscope::analyzer {
+
+// When the fabric was watched, and what was then amiss without being an incident. It outlasts the
+// evidence, so that a past period can be cleared. A healthy fabric adds nothing to it.
+class WatchLog {
+ public:
+  // Each host is looked at this often.
+  static constexpr Duration kRound = 10s;
+
+  // The values are stored.
+  enum class Sign : uint8_t {
+    kWatched = 0,  // the fabric, which has no name
+    kUnprobed = 1,
+    kUnread = 2,  // a NIC has counters of retransmissions, and they are not being read
+    kRestless = 3,
+    kRetransmitting = 4,  // enough to slow a job
+    kPaused = 5,
+    kLoss = 6,  // on a link, where the others are of a host
+  };
+
+  struct Spell {
+    Sign sign;
+    std::string name;
+    Interval interval;
+    std::string text;  // a sentence, as of its beginning
+  };
+
+  static Result<WatchLog> open(const std::filesystem::path& path, Duration retention);
+
+  // Call on each tick.
+  void look(const Engine& engine);
+  // Writes what it has seen, and drops what is past its retention.
+  Result<> save();
+
+  // `visit(spell)` for each that touches the period, in no order. Returns false if there were too
+  // many to go through.
+  Result<bool> each_spell(Interval period, const std::function<void(const Spell&)>& visit);
+  // When the record begins; nothing if it is empty.
+  Result<std::optional<Time>> beginning();
+  // How much of the period is on record.
+  Result<Duration> watched(Interval period);
+
+ private:
+  using Key = std::pair<Sign, std::string>;
+
+  WatchLog(sqlite::Database database, Duration retention)
+      : database_(std::move(database)), retention_(retention) {}
+
+  void note(Sign sign, const std::string& name, const std::string& text);
+  void look_at_host(const Evidence& evidence, DeviceId host);
+  void look_for_pauses(const Evidence& evidence);
+  void look_for_loss(const Engine& engine);
+  Result<bool> each_spell(Interval period, Sign last,
+                          const std::function<void(const Spell&)>& visit);
+
+  struct Running {
+    Spell spell;
+    Time saved_until;
+  };
+
+  sqlite::Database database_;
+  Duration retention_;
+  Time now_;
+  Time overflowed_at_;
+  uint64_t ticks_ = 0;
+  PauseFinder pauses_{PauseOptions()};
+  std::map<Key, Running> running_;
+  std::vector<Spell> ended_;  // and not yet saved
+};
+
+}  // namespace fabricscope::analyzer
