@@ -1,6 +1,8 @@
 #include "analyzer/api/triage_route.h"
 
 #include "analyzer/api/incident_routes.h"
+#include "analyzer/job_history/job_view.h"
+#include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "analyzer/on_call/triage.h"
 #include "common/base/nearest.h"
@@ -58,6 +60,14 @@ Result<> read_job(const Sources& sources, const std::string& id, TriageCase& ask
     entry = history.after(id, from_timestamp(view->at()) + 999ms);
   }
   asked.job.push_back(run);
+  // The history is a few seconds behind.
+  const Engine& engine = sources.engine;
+  const auto& running = engine.evidence().jobs().jobs();
+  if (const auto job = running.find(id);
+      job != running.end() && asked.period.to >= engine.evidence().now()) {
+    asked.job.push_back(
+        view_of(job->second, engine.job_fabric().network_of(job->second), engine.evidence().now()));
+  }
   return {};
 }
 

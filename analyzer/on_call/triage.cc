@@ -142,6 +142,10 @@ class Triager {
       return Bearing::kCharge;
     if (!lists(incident.affected_jobs(), asked_.job.back().id()))
       return is_about_a_job(incident) ? Bearing::kNone : std::min(on_hosts, Bearing::kBeside);
+    // Its own diagnosis takes an incident in a tick after that opens.
+    if (incident.detected_at().seconds() >= asked_.job.back().at().seconds() &&
+        on_hosts == Bearing::kCharge)
+      return on_hosts;
     return harm == Harm::kCertain || harm == Harm::kUnseen ? Bearing::kDoubt : Bearing::kBeside;
   }
 
@@ -297,8 +301,9 @@ class Triager {
     const LinkSurvey links =
         survey_links({evidence_, among_, footprint_, window, engine_.background(), faults},
                      footprint_.links(evidence_.routes(), work), kLinksCountedForTriage);
+    // On one link it is passing, or it would be in the watch log.
     if (!links.loss.empty() && period_.to > window.from && charges_.empty())
-      doubts_.push_back("In the last minute, " + links.loss);
+      (links.lossy_link ? notes_ : doubts_).push_back("In the last minute, " + links.loss);
     // What a fault keeps from being probed is no news.
     if (!charges_.empty()) return;
     if (!links.unprobed_nics.empty()) {

@@ -20,8 +20,18 @@
 #collector: https://127.0.0.1:7410
 # The collector's token, where it has that in place of TLS.
 #collector_token_file: collector.token
-# How long `fabricscope job ID` remembers.
+# How long `fabricscope job ID` and `fabricscope triage` remember.
 #job_history_days: 30
+
+## Alerts
+
+# By default none is sent.
+#alertmanager:
+#  urls: [http://alertmanager:9093] # every member of its cluster
+#  severities: [page, ticket]
+#  labels: {cluster: east}
+#  page_url: https://analyzer:7411  # where people reach this analyzer, for links
+#  runbook_url: https://wiki.example/fabricscope/runbook
 
 ## Recovery
 

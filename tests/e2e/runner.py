@@ -31,7 +31,7 @@ _SUITES = {
                        "test_hook_program", "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_security", "test_upkeep",
                        "test_doctor", "test_reload"], jobs=2),
-    "lab": Suite(["test_lab_recovery", "test_lab_upkeep", "test_faults", "test_hosts",
+    "lab": Suite(["test_lab_recovery", "test_lab_on_call", "test_lab_upkeep", "test_faults", "test_hosts",
                   "test_cables",
                   "test_lab_counters", "test_lab_jobs", "test_lab_hashing", "test_faint_faults",
                   "test_start_up", "test_check_and_replay", "test_bad_packets",

@@ -34,6 +34,25 @@ TEST(Loop, ALossyLinkGoesOutAndReturnsAfterItsRepair) {
   EXPECT_THAT(fabric.sim.verdicts(), SizeIs(1));
 }
 
+TEST(Loop, ItPagesUntilProbesShowThatTheActionHelpedAndNotAgainThroughItsTrials) {
+  Operated fabric;
+  const sim::FaultId loss = fabric.lose("leaf-0:swp5");
+  std::vector<std::string> severities;
+  const auto follow = [&] {
+    for (const api::Incident& it : fabric.incidents()) {
+      if (severities.empty() || severities.back() != it.severity())
+        severities.push_back(it.severity());
+    }
+    return false;
+  };
+  fabric.run_until(follow, 7min);
+  fabric.sim.heal(loss);
+  fabric.run_until(follow, 12min);
+  EXPECT_EQ(fabric.action().failed_trials(), 1);
+  EXPECT_THAT(fabric.incidents(), IsEmpty());
+  EXPECT_THAT(severities, ElementsAre("page", "ticket")) << fabric.told();
+}
+
 class Unrepaired : public ::testing::TestWithParam<double> {};
 INSTANTIATE_TEST_SUITE_P(Loop, Unrepaired, ::testing::Values(0.002, 0.05, 1.0));
 

@@ -1,0 +1,195 @@
+// Whether it was the network, asked after the evidence itself has been forgotten.
+#include "analyzer/on_call/triage.h"
+
+#include "analyzer/job_history/job_view.h"
+#include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/live_jobs/job_book.h"
+#include "analyzer/on_call/incident_query.h"
+#include "tests/on_call/training.h"
+#include "tests/scenarios/counted_fabric.h"
+#include "tests/support/scratch.h"
+
+namespace fabricscope::sim {
+namespace {
+
+using analyzer::Interval;
+using analyzer::WatchLog;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using testing::must;
+using ::testing::SizeIs;
+
+class Triaged : public CountedFabric {
+ protected:
+  Triaged() {
+    restart();
+    sim.engine().after_each_tick([this] {
+      if (log) log->look(sim.engine());
+    });
+    sim.run_for(1min);
+  }
+
+  void restart() {
+    if (log) must(log->save());
+    log.reset();
+    log.emplace(must(WatchLog::open(scratch.path() / "watch.db", 1h)));
+  }
+  Interval last(Duration length) const { return {sim.now() - length, sim.now()}; }
+  api::Triage ask(const std::vector<std::string>& hosts, Interval period,
+                  const std::vector<api::JobView>& job = {}) {
+    analyzer::TriageCase asked{hosts, period, job, sim.all()};
+    const analyzer::IncidentQuery query{.resolved = true, .period = period};
+    std::erase_if(asked.incidents, [&](const api::Incident& it) { return !query.matches(it); });
+    return must(analyzer::triage(sim.engine(), *log, asked));
+  }
+  std::string verdict(const std::vector<std::string>& hosts, Interval period) {
+    const api::Triage found = ask(hosts, period);
+    return found.network() + ": " + found.summary();
+  }
+
+  testing::Scratch scratch;
+  std::optional<WatchLog> log;
+  const std::vector<std::string> near{"gpu-01", "gpu-02", "gpu-03"};
+  const std::vector<std::string> far{"gpu-07", "gpu-08"};
+};
+
+TEST_F(Triaged, AHealthyPeriodIsClearedWithWhatCouldHaveBeenSeen) {
+  sim.run_for(5min);
+  const api::Triage found = ask(near, last(5min));
+  EXPECT_EQ(found.network(), "cleared") << found.DebugString();
+  EXPECT_NEAR(found.seconds_watched(), 300, 1);
+  EXPECT_GT(found.faintest_loss(), 0);
+  EXPECT_THAT(found.evidence(), ElementsAre(HasSubstr("Probes cover"),
+                                            HasSubstr("12 of their 12 NICs, and were quiet")));
+  EXPECT_THAT(found.warnings(), IsEmpty());
+}
+
+TEST_F(Triaged, AFaultThatIsOverImplicatesItsOwnHostsAndTimeAlone) {
+  const Interval before = last(50s);
+  sim.run_for(15s);
+  sim.inject({.at = sim.link("gpu-02:eth1"), .loss = 0.05, .lasting = 40s});
+  sim.run_for(10min);
+  restart();
+  sim.run_for(5s);
+  const api::Triage found = ask(near, last(11min));
+  EXPECT_EQ(found.network(), "implicated");
+  EXPECT_THAT(found.implicating(), ElementsAre(incident().id()));
+  EXPECT_THAT(found.advice(), HasSubstr("It is over"));
+  EXPECT_THAT(verdict(near, before), HasSubstr("cleared"));
+  EXPECT_THAT(verdict(near, last(8min)), HasSubstr("cleared"));
+  EXPECT_THAT(verdict(far, last(11min)), HasSubstr("cleared"));
+  EXPECT_THAT(ask(far, last(11min)).incidents(), IsEmpty());
+}
+
+TEST_F(Triaged, AnUplinkImplicatesThoseWhoLikelyUseIt) {
+  sim.inject({.at = sim.link(uplink), .loss = 0.05});
+  sim.run_for(40s);
+  EXPECT_THAT(verdict({"gpu-01", "gpu-02", "gpu-03", "gpu-04"}, last(1min)),
+              HasSubstr("implicated"));
+  EXPECT_THAT(verdict({"gpu-01"}, last(1min)), HasSubstr("may have been in the way"));
+  // They share the leaf, and need no uplink.
+  EXPECT_THAT(verdict({"gpu-01", "gpu-02"}, last(1min)), HasSubstr("cleared"));
+}
+
+TEST_F(Triaged, TimeWithNoDataIsNeverCleared) {
+  EXPECT_THAT(verdict(near, {sim.now() - 2h, sim.now() - 1h}),
+              HasSubstr("unknown: There is no data from"));
+  const api::Triage since_the_start = ask(near, last(2h));
+  EXPECT_EQ(since_the_start.network(), "cleared");
+  EXPECT_NEAR(since_the_start.seconds(), 60, 2);
+  EXPECT_THAT(since_the_start.warnings(),
+              ElementsAre(HasSubstr("Nothing is known of the 1 h 59 min before")));
+
+  must(log->save());
+  log.reset();
+  sim.run_for(3min);
+  restart();
+  sim.run_for(1min);
+  EXPECT_THAT(verdict(near, last(5min)), HasSubstr("unknown: There is no data for 3 min"));
+  EXPECT_THAT(verdict(near, last(50s)), HasSubstr("cleared"));
+}
+
+TEST_F(Triaged, NorIsAHostThatWasNotProbedThoughARestartIsPassedOver) {
+  sim.stop_agent("gpu-01");
+  sim.stop_agent("gpu-07");
+  sim.run_for(12s);
+  sim.start_agent("gpu-07");
+  sim.run_for(3min);
+  sim.start_agent("gpu-01");
+  sim.run_for(5min);
+  restart();
+  const api::Triage found = ask(near, last(9min));
+  EXPECT_EQ(found.network(), "unknown");
+  EXPECT_THAT(found.DebugString(), HasSubstr("No agent ran on gpu-01. That was so for 3 min"));
+  EXPECT_THAT(verdict(far, last(9min)), HasSubstr("cleared"));
+  EXPECT_THAT(ask(far, last(9min)).evidence(), Contains(HasSubstr("No agent ran on gpu-07")));
+}
+
+TEST_F(Triaged, RetransmissionsThatProbesCannotSeeAreRemembered) {
+  port("gpu-01:eth0").per_second[Metric::RX_SEQUENCE_NAKS] = 200;
+  sim.run_for(30s);
+  port("gpu-01:eth0").per_second[Metric::RX_SEQUENCE_NAKS] = 0;
+  sim.run_for(20min);
+  EXPECT_THAT(verdict(near, last(21min)), HasSubstr("implicated"));
+  EXPECT_THAT(ask(near, last(21min)).DebugString(), HasSubstr("gpu-01:eth0 counted"));
+  EXPECT_THAT(verdict(far, last(21min)), HasSubstr("cleared"));
+  EXPECT_THAT(verdict(near, last(15min)), HasSubstr("cleared"));
+}
+
+TEST_F(Triaged, PausesOnlyKeepItFromBeingCleared) {
+  sim.counters().set_paused(link("gpu-01:eth0"), 0.3);
+  sim.run_for(45s);
+  EXPECT_THAT(verdict(near, last(1min)), HasSubstr("unknown: gpu-01:eth0->leaf-0:swp1 was paused"));
+}
+
+TEST_F(Triaged, SoDoesLossThatOpenedNoIncidentButNotAPassingBurst) {
+  sim.inject({.at = sim.link("gpu-07:eth0"), .loss = 1, .lasting = 300ms});
+  sim.run_for(4min);
+  const Interval burst = last(4min + 10s);
+  // Everywhere at once, so that no one component explains it.
+  for (uint32_t id = 0; id < sim.topology().link_count(); ++id)
+    sim.inject({.at = Place::link(LinkId{id}), .loss = 0.0005, .lasting = 2min});
+  sim.run_for(10min);
+  EXPECT_THAT(verdict(far, burst), HasSubstr("cleared"));
+  EXPECT_THAT(ask(far, last(10min)).DebugString(), HasSubstr("were lost, there or elsewhere"));
+  EXPECT_NE(ask(far, last(10min)).network(), "cleared");
+}
+
+TEST_F(Triaged, AJobIsJudgedByWhatWasConcludedOfItAtTheTime) {
+  schedule(sim, {{"near", near}, {"far", far}});
+  sim.inject({.at = sim.link("gpu-02:eth1"), .loss = 0.05});
+  sim.run_for(40s);
+  const auto view = [&](const std::string& id) {
+    const analyzer::LiveJob& job = sim.engine().evidence().jobs().jobs().at(id);
+    return analyzer::view_of(job, sim.engine().job_fabric().network_of(job), sim.now());
+  };
+  const api::Triage hurt = ask(near, last(40s), {view("near")});
+  EXPECT_EQ(std::pair(hurt.job(), hurt.network()),
+            std::pair(std::string("near"), std::string("implicated")));
+  EXPECT_THAT(hurt.implicating(), SizeIs(1));
+
+  api::JobView slow = view("far");
+  slow.set_verdict("straggler");
+  slow.set_summary("Rank 3 keeps the others waiting.");
+  slow.set_advice("Look at its GPU.");
+  const api::Triage other = ask(far, last(40s), {slow});
+  EXPECT_EQ(std::pair(other.network(), other.advice()),
+            std::pair(std::string("cleared"), slow.advice()));
+  EXPECT_THAT(other.evidence(), Contains(HasSubstr("Rank 3 keeps")));
+}
+
+TEST_F(Triaged, WhatIsPastItsRetentionIsDropped) {
+  must(log->save());
+  log.reset();
+  log.emplace(must(WatchLog::open(scratch.path() / "watch.db", 2min)));
+  sim.run_for(4min);
+  must(log->save());
+  EXPECT_NEAR(to_seconds(sim.now() - must(log->beginning()).value_or(Time())), 120, 2);
+  restart();
+  EXPECT_NEAR(to_seconds(must(log->watched(last(1h)))), 120, 2);
+}
+
+}  // namespace
+}  // namespace fabricscope::sim
