@@ -1,5 +1,4 @@
 add_library(training_model STATIC training.cc)
-target_compile_options(training_model PRIVATE -O0)
 target_link_libraries(training_model PUBLIC fabricscope_sim)
 
 file(GLOB on_call_sources CONFIGURE_DEPENDS *_test.cc)

@@ -109,7 +109,8 @@ TEST(Loop, ABlackHoleThatIsOutIsStillOneToRepairAndHidesNoOtherFault) {
   // Nor does a silence that has ended.
   fabric.silence({"leaf-0:swp5"}, 5s);
   fabric.run_for(10s);
-  EXPECT_EQ(fabric.incidents().at(0).severity(), "page");
+  EXPECT_FALSE(fabric.incidents().at(0).has_silenced_by());
+  EXPECT_EQ(fabric.incidents().at(0).severity(), "ticket");
 }
 
 TEST(Loop, AnActionThatHasNotTakenEffectAccountsForNothing) {
