@@ -53,10 +53,12 @@ Setting labels_setting(std::vector<std::string>& labels) {
   });
 }
 
-Setting labels_file_setting(std::vector<std::string>& labels) {
-  return {.key = "labels_file",
-          .parse = [&labels](const std::string& path) { return read_labels(path, labels); },
-          .is_path = true};
+Setting labels_file_setting(Config& config) {
+  const auto parse = [&config](const std::string& path) {
+    config.labels_file = path;
+    return read_labels(path, config.labels);
+  };
+  return {.key = "labels_file", .parse = parse, .is_path = true};
 }
 
 Setting job_files_setting(std::string key, std::vector<std::string>& patterns) {
@@ -166,7 +168,7 @@ Program describe_program(Config& config) {
               byte_setting("service_level", selection.service_level, 15),
               partition_setting(selection.partition_key),
               labels_setting(config.labels),
-              labels_file_setting(config.labels),
+              labels_file_setting(config),
               yaml_setting("udp_port", udp_port),
               yaml_setting("counter_interval_s", counter_interval),
               yaml_setting("nic_counters", nic_counters),

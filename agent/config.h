@@ -24,6 +24,7 @@ struct Config {
   std::filesystem::path nccl_conf = "/etc/nccl.conf";
   SelectionOptions selection;
   std::vector<std::string> labels;  // widest first
+  std::filesystem::path labels_file;
   bool once = false;
   DoctorFlags doctor;
   Duration counter_interval = 10s;

@@ -1,9 +1,24 @@
 // Whether the agent could start with these settings, as its own user.
 #include <unistd.h>
 
+#include <set>
+
 #include "agent/doctor/checks.h"
 
 namespace fabricscope::agent::doctor {
+namespace {
+
+std::set<std::filesystem::path> files_named_by(const Config& config) {
+  std::set files{config.labels_file, config.daemon.token_file, config.daemon.collector_token_file};
+  for (const SwitchConfig& it : config.switches) {
+    files.insert({it.community_file, it.auth_password_file, it.privacy_password_file,
+                  it.password_file, it.ca_file, it.certificate_file, it.key_file, it.m_key_file});
+  }
+  files.erase(std::filesystem::path());
+  return files;
+}
+
+}  // namespace
 
 Findings check_config(const Facts& facts) {
   const DaemonSettings& daemon = facts.config.daemon;
@@ -30,12 +45,19 @@ Findings check_config(const Facts& facts) {
                fmt::format("`chmod a+r {}`, and let that user into the folders above it",
                            shell_word(file))));
   }
+  for (const std::filesystem::path& it : files_named_by(facts.config)) {
+    if (account.access(it, R_OK) != EACCES) continue;
+    findings.push_back(
+        failed(fmt::format("{} may not read {}", account.user, it.string()),
+               fmt::format("`chown {} {}`, and let that user into the folders above it",
+                           shell_word(account.user), shell_word(it))));
+  }
   // One that is missing is made at the first start.
   if (const int error = account.access(data_dir + "/", W_OK | X_OK);
       error != 0 && error != ENOENT) {
     findings.push_back(
         failed(fmt::format("{} cannot write in {}: {}", account.user, data_dir, errno_text(error)),
-               fmt::format("set `data_dir` to a folder on a writable disk, or `chown -R {0} {1} && "
+               fmt::format("put it on a writable disk, or `chown -R {0} {1} && "
                            "chmod u+rwx {1}`",
                            shell_word(account.user), shell_word(data_dir))));
   }

@@ -61,6 +61,11 @@ Checkup without_config(const Config& config, const std::string& complaint) {
 
 Checkup examine(Config& config, const Program& program) {
   DaemonSettings& daemon = config.daemon;
+  // The unit's flag wins over the config's key.
+  const bool has_flag = std::ranges::any_of(
+      daemon.command_line, [](std::string_view it) { return it.starts_with("--data-dir"); });
+  if (!has_flag && daemon.config_file == kPackagedConfig && may_exist(kPackagedDataDir))
+    daemon.data_dir.clear();
   if (daemon.data_dir.empty())
     daemon.data_dir = may_exist(kPackagedDataDir) ? kPackagedDataDir : config.usual_data_dir();
   const Account account =

@@ -134,7 +134,11 @@ Result<UdpSocket> UdpSocket::open(const IpAddress& address, uint16_t port,
   }
   if (!interface.empty() && ::setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
                                          static_cast<socklen_t>(interface.size())) != 0) {
-    return fail("cannot bind a socket to {}: {}", interface, errno_text());
+    const char* remedy =
+        errno == EPERM
+            ? "; before Linux 5.7 that takes CAP_NET_RAW, which the drop-in old-kernel.conf gives"
+            : "";
+    return fail("cannot bind a socket to {}: {}{}", interface, errno_text(), remedy);
   }
   if (::bind(fd.get(), &local.any, local.length) != 0) {
     return fail("cannot bind UDP port {} on {}: {}", port, address.text(), errno_text());

@@ -84,8 +84,13 @@ Result<Credentials> Credentials::load(const Program& program, const DaemonSettin
     FABRICSCOPE_TRY(add_admin_tokens(settings.token_file, loaded.gate));
   if (const std::filesystem::path& folder = settings.credentials_dir; !folder.empty()) {
     auto authorities = security::read_certificates(folder / security::kAuthoritiesFile);
-    if (!authorities)
-      return fail("{}; `fabricscope ca init` makes the credentials", authorities.error().message);
+    if (!authorities) {
+      const bool is_denied =
+          ::access((folder / security::kAuthoritiesFile).c_str(), R_OK) != 0 && errno == EACCES;
+      return fail("{}; {}", authorities.error().message,
+                  is_denied ? "let the daemon's user read it"
+                            : "`fabricscope ca init` makes the credentials");
+    }
     loaded.authorities = std::move(*authorities);
     add_to_digest(loaded.authorities, loaded.certificates_digest);
     if (program.part != Program::Part::kAgent)

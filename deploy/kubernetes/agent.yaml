@@ -39,7 +39,8 @@ spec:
         app.kubernetes.io/name: fabricscope-agent
     spec:
       hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
+      # The node's own resolver, so that reports do not depend on the cluster's network.
+      dnsPolicy: Default
       # The kernel lists only the queue pairs of processes that the agent can see.
       hostPID: true
       automountServiceAccountToken: false
@@ -55,7 +56,7 @@ spec:
         fsGroup: 65532
       initContainers:
         - name: own-state
-          image: localhost/fabricscope-agent:0.1.0
+          image: localhost/fabricscope-agent:0.1.0-1
           command: [chown, -R, "65532:65532", /var/lib/fabricscope/agent]
           securityContext:
             runAsUser: 0
@@ -71,7 +72,7 @@ spec:
             - {name: state, mountPath: /var/lib/fabricscope/agent}
       containers:
         - name: agent
-          image: localhost/fabricscope-agent:0.1.0
+          image: localhost/fabricscope-agent:0.1.0-1
           args: [--config, /etc/fabricscope/agent.yaml, --name, $(NODE_NAME)]
           env:
             - name: NODE_NAME
@@ -106,9 +107,9 @@ spec:
           configMap: {name: fabricscope-agent}
         - name: credentials
           secret: {secretName: fabricscope-agent, defaultMode: 0440}
-        # The agent's identity is here, and must outlast the pod.
+        # The agent's identity is here, and must outlast the pod. A packaged agent's is left alone.
         - name: state
-          hostPath: {path: /var/lib/fabricscope/agent, type: DirectoryOrCreate}
+          hostPath: {path: /var/lib/fabricscope/agent-pod, type: DirectoryOrCreate}
         # The runtime's copy of /dev would miss a device that appears later.
         - name: rdma
           hostPath: {path: /dev/infiniband, type: DirectoryOrCreate}

@@ -41,7 +41,7 @@ class DaemonSet(SchedulerTest):
         self.assertNotIn("resourceClaims", pod)
         version = self.run_program("fabricscope-agent", "--version").stdout.split()[-1]
         for container in (*pod["initContainers"], *pod["containers"]):
-            self.assertEqual(container["image"], f"localhost/fabricscope-agent:{version}")
+            self.assertEqual(container["image"], f"localhost/fabricscope-agent:{version}-1")
             for amounts in container["resources"].values():
                 self.assertLessEqual(set(amounts), {"cpu", "memory"})
         self.check_command(pod["containers"][0], config_map["data"]["agent.yaml"])

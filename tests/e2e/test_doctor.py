@@ -432,6 +432,11 @@ class Certificates(Host):
         checkup = self.doctor()
         self.expect(checkup["certificates"], "warning", "its token is accepted")
         self.expect(checkup["config"], "failed", "nobody cannot write", "chmod u+rwx")
+        self.data.chmod(0o700)
+        labels = self.write("labels", "rack-1\n")
+        os.chmod(labels, 0o600)
+        self.expect(self.doctor(labels_file=labels)["config"], "failed",
+                    f"nobody may not read {labels}", "chown nobody")
 
 
 class CommandLine(Host):
@@ -450,7 +455,7 @@ class CommandLine(Host):
     def test_the_packaged_config_and_data_are_the_defaults_and_flags_win(self) -> None:
         self.call("sh", "-ec", "mount -t tmpfs none /var/lib; mount -t tmpfs none /etc;"
                   "mkdir -p /var/lib/fabricscope/agent /etc/fabricscope;"
-                  "echo 'name: packaged' >/etc/fabricscope/agent.yaml")
+                  "echo '{name: packaged, data_dir: /srv/other}' >/etc/fabricscope/agent.yaml")
         flags = ["--collector", _COLLECTOR, "--sysfs-root", str(self.sysfs)]
         text = self.call(_path(), "doctor", *flags)
         self.assertIn("/etc/fabricscope/agent.yaml; data in /var/lib/fabricscope/agent;", text)

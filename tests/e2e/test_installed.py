@@ -249,6 +249,12 @@ class Installed(Scenario):
         self.assertIn(incident, [it["id"] for it in self.lab.incidents()])
         self.expect("the agent is ready, under its old identity",
                     lambda: self.lab.sandbox.get("127.0.0.1:7412", "/readyz")[0] == 200, 60)
+        before = self.pids(_AGENT)
+        self.assertIn("keeps running", self.system.check(f"""
+            cp /etc/fabricscope/agent.yaml good.yaml; echo 'a: b' >> /etc/fabricscope/agent.yaml
+            /var/lib/dpkg/info/{_AGENT}.postinst configure 0 2>&1
+            cp good.yaml /etc/fabricscope/agent.yaml"""))
+        self.assertEqual(self.pids(_AGENT), before)
 
     def check_drop_ins(self) -> None:
         trial = ("[Service]\nExecStartPre=/usr/bin/sudo -n /usr/bin/id\n"
@@ -274,6 +280,7 @@ class Installed(Scenario):
         pids = self.pids(*_DAEMONS)
         self.system.check(f"dpkg --remove {_AGENT}; "
                           "ls /var/lib/fabricscope/agent/* /etc/fabricscope/agent.yaml")
+        self.assertIn("purge the package", self.system.run(f"/srv/bare{PREFIX}/install").stderr)
         self.system.check("dpkg --purge " + " ".join(f"fabricscope-{it}" for it in _PACKAGES))
         for pid in pids:
             self.assertFalse(self.lab.sandbox.exists(f"/proc/{pid}"))
@@ -294,6 +301,8 @@ class Installed(Scenario):
         self.assertIn("\nnics: [rxe0]", self.system.check("cat /etc/fabricscope/agent.yaml"))
         self.assertIn('device="rxe0"', self.system.check("fabricscope-agent --once"))
         self.check_libraries(_AGENT)
+        self.assertIn("the tarball is installed",
+                      self.system.run(f"dpkg --install {_AGENT}_*.deb").stderr)
         self.system.check(f"{PREFIX}/install --remove; test ! -e {PREFIX}")
         self.assertEqual(self.system.unit(_AGENT, "LoadState"), "not-found")
         self.note("the tarball's script installs, upgrades and removes")

@@ -6,7 +6,10 @@ daemons="@DAEMONS@"
 
 if [ "$1" = purge ]; then
   for daemon in $daemons; do
-    rm -rf "/var/lib/fabricscope/$daemon"
+    state=/var/lib/fabricscope/$daemon
+    # It may be a disk's mount point.
+    [ ! -d "$state" ] || find "$state/" -xdev -mindepth 1 -delete || true
+    rmdir "$state" 2>/dev/null || true
     rm -f "/etc/systemd/system/multi-user.target.wants/fabricscope-$daemon.service"
   done
   rmdir /var/lib/fabricscope /etc/fabricscope/credentials /etc/fabricscope/agent-credentials \

@@ -38,7 +38,7 @@ PACKAGES = (
             "The collector plans probes and keeps the evidence. The analyzer names the\n"
             "faulty link, NIC, switch or host, and can act through the hooks included.",
             daemons=("collector", "analyzer"),
-            depends=("fabricscope-cli (= {version})", *_SERVICE_NEEDS),
+            depends=("fabricscope-cli (>= {version})", *_SERVICE_NEEDS),
             suggests=("fabricscope-gnmi",)),
     Package("cli", "command line for fabric failure diagnosis",
             "It queries the analyzer, makes credentials, imports topologies and\n"
@@ -66,7 +66,8 @@ def build_deb(package: Package, release: Release, scratch: Path, output: Path) -
         for it in files if it.parts[0] != "etc"))
     if package.daemons:
         write(control / "conffiles", "".join(f"/{it}\n" for it in files if it.parts[0] == "etc"))
-        for script in ("postinst", "prerm", "postrm"):
+        scripts = ["postinst", "prerm", "postrm"]
+        for script in scripts + ["preinst"] * ("agent" in package.daemons):
             text = (PACKAGING / "debian" / f"{script}.sh").read_text()
             write(control / script, text.replace("@PACKAGE@", package.name)
                   .replace("@DAEMONS@", " ".join(package.daemons)), 0o755)

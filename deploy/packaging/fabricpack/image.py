@@ -41,8 +41,8 @@ def build_image(release: Release, bundle: Path, scratch: Path, output: Path) -> 
         "schemaVersion": 2, "mediaType": f"{_MEDIA}.manifest.v1+json",
         "config": config, "layers": [layer]}))
     manifest["annotations"] = {
-        "org.opencontainers.image.ref.name": release.version,
-        "io.containerd.image.name": f"localhost/fabricscope-agent:{release.version}"}
+        "org.opencontainers.image.ref.name": release.full_version,
+        "io.containerd.image.name": f"localhost/fabricscope-agent:{release.full_version}"}
     write(layout / "index.json", _json({"schemaVersion": 2, "manifests": [manifest]}))
     write(layout / "oci-layout", _json({"imageLayoutVersion": "1.0.0"}))
 
