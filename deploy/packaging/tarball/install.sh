@@ -18,7 +18,8 @@ die() {
 systemd_runs() { [ -d /run/systemd/system ]; }
 
 try_new() {
-  "$prefix.new"/lib/ld-linux* --inhibit-rpath '' --library-path "$prefix.new/lib" \
+  loader=$(echo "$prefix.new"/lib/ld-linux*)
+  "$loader" --inhibit-rpath '' --library-path "$prefix.new/lib" \
     "$prefix.new/bin/fabricscope-agent" "$@"
 }
 
@@ -82,7 +83,8 @@ remove_agent() {
   if systemd_runs && [ -e "$units/$unit" ]; then
     systemctl disable --now "$unit"
   fi
-  rm -rf "$prefix" "$units/$unit" /usr/local/bin/fabricscope-agent \
+  rm -rf "$prefix"
+  rm -f "$units/$unit" /usr/local/bin/fabricscope-agent \
     /etc/sysusers.d/fabricscope-agent.conf /etc/tmpfiles.d/fabricscope-agent.conf \
     /usr/local/share/man/man8/fabricscope-agent.8
   if systemd_runs; then
