@@ -65,6 +65,7 @@ add_library(fabricscope_analyzer STATIC
   hashing/pool_look.cc
   hashing/rivalry.cc
   incidents/companions.cc
+  incidents/forms.cc
   incidents/impact.cc
   incidents/places.cc
   incidents/renaming.cc

@@ -43,8 +43,9 @@ Result<> post_alerts(const AlertSettings& settings, const std::string& url,
       json += (at == first ? "" : ",") + http::to_json(alerts[at]);
     const outbound::Answer answer = outbound::post_json(post, json + "]", stop);
     if (answer.status == 0) return fail("{}", answer.text);
+    const std::string words = printable(trim(answer.text));
     if (answer.status / 100 != 2)
-      return fail("it answered {}, {}", answer.status, printable(trim(answer.text)));
+      return fail("it answered {}{}{}", answer.status, words.empty() ? "" : ", ", words);
   }
   return {};
 }
@@ -62,7 +63,11 @@ AlertService::AlertService(asio::io_context& io, AlertSettings settings,
 Task<> AlertService::run(const Sources& sources) {
   while (!receivers_.empty()) {
     const Time now = wall_time();
-    book_.step(now, open_incidents(sources), sources.stale().has_value());
+    // With no topology yet, no silence can be matched.
+    if (sources.engine.evidence().now() != Time())
+      book_.step(now, open_incidents(sources), sources.stale().has_value());
+    book_.forget_what_all_have(
+        std::ranges::min_element(receivers_, {}, &Receiver::told_at)->told_at);
     save();
     for (Receiver& it : receivers_) {
       const bool has_news = it.revision != book_.revision();

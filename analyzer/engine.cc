@@ -4,6 +4,7 @@
 
 #include "analyzer/detect/straggler.h"
 #include "analyzer/job_paths/job_fabric.h"
+#include "analyzer/job_paths/obstacles.h"
 #include "analyzer/port_plans/port_planning.h"
 
 namespace fabricscope::analyzer {
@@ -71,9 +72,10 @@ void Engine::judge() {
   job_fabric_->update(evidence_, loss_search_->background(), tracker_.tracked());
   tracker_.step(evidence_);
   impact_.survey(evidence_, tracker_.tracked());
-  tracker_.amend_open([&](api::Incident& it) {
-    job_fabric_->add_affected_jobs(evidence_, it);
-    impact_.assess(evidence_, *job_fabric_, it);
+  tracker_.amend_open([&](stored::Tracked& it) {
+    list_also_hit(evidence_.topology(), it);
+    job_fabric_->add_affected_jobs(evidence_, *it.mutable_incident());
+    impact_.assess(evidence_, *job_fabric_, *it.mutable_incident());
   });
 }
 

@@ -28,7 +28,8 @@ Result<std::set<std::string>> read_words(const http::Request& request, const cha
                                          const std::vector<std::string>& known) {
   std::set<std::string> words;
   const std::string text = request.parameter(name);
-  if (!text.empty()) boost::split(words, text, [](char c) { return c == ','; });
+  boost::split(words, text, [](char c) { return c == ',' || c == ' '; });
+  words.erase("");
   for (const std::string& word : words) {
     if (std::ranges::count(known, word) == 0)
       return fail("there is no {} '{}'; there are {}", name, word, list_of(known, known.size()));
@@ -44,6 +45,8 @@ Result<std::string> read_component(const Topology& topology, const std::string& 
     const std::string_view name = first_end_of(text);
     const auto port = topology.port_named(name);
     query.port = port ? topology.port_name(*port) : name;
+    if (port && name != text && !Component::find(topology, "link", text))
+      return fail("{} leads to {}", query.port, topology.port_name(far_end(*port)));
     return port ? "" : query.port;
   }
   const auto names = topology.find_device(text) ? std::vector{text} : expand_host_list(text);
@@ -169,7 +172,7 @@ Result<> apply_remark(const std::string& verb, api::Remark remark, api::Incident
                               verb == "ack" ? "Replaced" : "Withdrew", former.by(),
                               format_time(from_timestamp(former.at())),
                               former.text().empty() ? "" : " (" + former.text() + ")", why));
-  return add_note(remark, incident);
+  return incident.notes_size() < kMostNotes ? add_note(remark, incident) : Result<>();
 }
 
 http::Response take_remark(const Sources& sources, const http::Request& request) {
@@ -252,9 +255,13 @@ tl::expected<api::Incident, http::Response> find_incident(const Sources& sources
 
 Result<Interval> read_period(const std::string& since, const std::string& until) {
   const Time now = wall_time();
-  const auto from = since.empty() ? Time() : parse_time(since, now);
+  const auto read = [&](const std::string& text) {
+    const auto midnight = parse_time(text + " 00:00", now);
+    return midnight ? midnight : parse_time(text, now);
+  };
+  const auto from = since.empty() ? Time() : read(since);
   if (!from) return fail("since: {}", from.error().message);
-  const auto to = until.empty() ? now : parse_time(until, now);
+  const auto to = until.empty() ? now : read(until);
   if (!to) return fail("until: {}", to.error().message);
   if (*from >= std::min(*to, now))
     return fail("the period must begin in the past, and before it ends");

@@ -13,6 +13,7 @@
 namespace fabricscope::analyzer {
 namespace {
 
+constexpr Duration kUsualTriagePeriod = 2h;
 constexpr size_t kMostIncidentsWeighed = 5000;
 constexpr size_t kMostJobEntriesWeighed = 500;
 // The last losses of a period are reported, and have opened an incident, this long after it.
@@ -116,9 +117,9 @@ http::Response refuse_period_of(const api::JobView& job) {
 
 http::Response answer_triage(const Sources& sources, const http::Request& request,
                              const api::TriageRequest& question) {
-  const auto period =
-      read_period(question.since().empty() ? "2h" : question.since(), question.until());
+  auto period = read_period(question.since(), question.until());
   if (!period) return http::refusal(400, period.error().message);
+  if (question.since().empty()) period->from = period->to - kUsualTriagePeriod;
   if (auto refusal = refuse_before_a_topology(sources)) return *refusal;
   TriageCase asked{.period = *period};
   if (auto refusal = read_subject(sources, question, asked)) return *refusal;

@@ -233,7 +233,7 @@ void add_incident_commands(CLI::App& app, Arguments& arguments, Actions& actions
   command = add("triage", run_triage, "Whether it was the network, for some hosts or a job");
   command->add_option("SUBJECT", arguments.hosts, "Names or Slurm host lists; or a job's id")
       ->required();
-  add_filter("since", "TIME", "When the period begins (2h)");
+  add_filter("since", "TIME", "When the period begins (2h before it ends)");
   add_filter("until", "TIME", "When it ends (now)");
   command->add_flag_callback(
       "--job", [&own] { own.filters["subject_type"] = "job"; },

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzer/incidents/forms.h"
 #include "common/base/timestamp.h"
 
 namespace fabricscope::analyzer {
@@ -129,6 +130,13 @@ Result<> IncidentStore::add_remarks(api::Incident& incident) {
                       [&](const sqlite::Row& row) { return sound = parse(row, remarks); }));
   if (!sound) return fail("{}: the notes of {} are damaged", database_.path(), incident.id());
   incident.MergeFrom(remarks);
+  // Whoever took a cable has not taken its switch.
+  if (incident.has_acknowledged() &&
+      from_timestamp(incident.acknowledged().at()) < widened_at(incident)) {
+    api::Remark& note = *incident.add_notes() = incident.acknowledged();
+    note.set_text("Acknowledged it before it widened. " + note.text());
+    incident.clear_acknowledged();
+  }
   return {};
 }
 

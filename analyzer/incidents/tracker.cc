@@ -7,6 +7,7 @@
 #include <spdlog/spdlog.h>
 
 #include "analyzer/incidents/companions.h"
+#include "analyzer/incidents/forms.h"
 #include "analyzer/incidents/places.h"
 #include "analyzer/incidents/renaming.h"
 #include "analyzer/incidents/stand_ins.h"
@@ -82,6 +83,7 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   describe_companions(tracked);
 
   if (is_open(tracked)) {
+    keep_earlier_forms(before, now, incident);
     // The window slides past the beginning of a long fault.
     *incident.mutable_opened_at() = before.opened_at();
     *incident.mutable_detected_at() = before.detected_at();

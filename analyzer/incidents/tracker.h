@@ -15,11 +15,11 @@ class IncidentTracker {
 
   void step(const Evidence& evidence);
 
-  // `amend(incident)` for each that is open, to add what no detector knows.
+  // `amend(tracked)` for each incident that is open, to add what no detector knows.
   template <class Amend>
   void amend_open(Amend amend) {
     for (stored::Tracked& it : memory_.tracked) {
-      if (it.incident().state() == "open") amend(*it.mutable_incident());
+      if (it.incident().state() == "open") amend(it);
     }
   }
 

@@ -32,6 +32,19 @@ bool is_about_a_job(const api::Incident& incident) {
   return incident.kind() == "straggler" || incident.kind() == "job_hang";
 }
 
+void list_also_hit(const Topology& topology, stored::Tracked& tracked) {
+  if (tracked.companions().empty() && tracked.incident().kind() != "pfc_storm") return;
+  const Obstacle obstacle(topology, tracked);
+  auto& listed = *tracked.mutable_incident()->mutable_also_hit();
+  listed.Clear();
+  for (const Component& place : obstacle.reach) {
+    if (static_cast<size_t>(listed.size()) == kMostPlacesOfAnObstacle) break;
+    api::Suspect& it = *listed.Add();
+    it.set_type(place.type());
+    it.set_name(place.name(topology));
+  }
+}
+
 Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
     : id(incident.id()),
       summary(incident.summary()),

@@ -48,5 +48,7 @@ struct Obstacle {
 };
 
 bool is_about_a_job(const api::Incident& incident);
+// Puts its reach in the incident, which outlasts what the tracker knows.
+void list_also_hit(const Topology& topology, stored::Tracked& tracked);
 
 }  // namespace fabricscope::analyzer

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/incidents/forms.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -100,6 +101,7 @@ void AlertBook::step(Time now, std::span<const api::Incident> open, bool is_behi
     labels["alertname"] = "FabricscopeIncident";
     labels["incident"] = incident->id();
     labels["severity"] = incident->severity();
+    if (const Time at = widened_at(*incident); at != Time()) labels["widened"] = format_time(at);
     labels["kind"] =
         known == before.end() ? incident->kind() : text_at(known->second.labels(), "kind");
     describe(*incident, alert);
@@ -123,6 +125,12 @@ void AlertBook::step(Time now, std::span<const api::Incident> open, bool is_behi
   });
   if (resolved_.size() > kMostResolved)
     resolved_.erase(resolved_.begin(), resolved_.end() - kMostResolved);
+}
+
+void AlertBook::forget_what_all_have(Time told_at) {
+  std::erase_if(resolved_, [&](const stored::Alert& it) {
+    return from_timestamp(it.endsat()) + kResolvedResent < told_at;
+  });
 }
 
 stored::Alerts AlertBook::to_save() const {

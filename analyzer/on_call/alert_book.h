@@ -10,8 +10,8 @@
 
 namespace fabricscope::analyzer {
 
-// What Alertmanager should know. An incident is one alert for as long as its severity stays, since
-// any change of a label would notify anew.
+// What Alertmanager should know. Any change of a label notifies anew, so an incident is one alert
+// until its severity changes or it widens.
 class AlertBook {
  public:
   static constexpr Duration kResendEvery = 1min;
@@ -28,6 +28,8 @@ class AlertBook {
   AlertBook(AlertSettings settings, const stored::Alerts& saved);
 
   void step(Time now, std::span<const api::Incident> open, bool is_behind);
+  // Every Alertmanager has everything up to then.
+  void forget_what_all_have(Time told_at);
 
   // It changes with anything that should be sent at once, and saved before that.
   uint64_t revision() const { return revision_; }

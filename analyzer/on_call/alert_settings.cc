@@ -29,7 +29,7 @@ void read_alert_labels(const YamlValue& section, AlertSettings& settings) {
   for (const auto& [name, value] : section.members()) {
     if (name.empty() || !std::ranges::all_of(name, is_word) || (name[0] >= '0' && name[0] <= '9'))
       value.refuse(fmt::format("'{}' cannot name a label: use letters, digits and _", name));
-    for (const char* own : {"alertname", "incident", "kind", "severity"}) {
+    for (const char* own : {"alertname", "incident", "kind", "severity", "widened"}) {
       if (name == own) value.refuse(fmt::format("the label '{}' is fabricscope's own", name));
     }
     settings.labels[name] = printable(value.text());

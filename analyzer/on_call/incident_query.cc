@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/incidents/forms.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -52,19 +53,27 @@ std::string_view first_end_of(std::string_view name) {
 
 bool is_a_page_cursor(const std::string& text) { return parse_page_cursor(text).has_value(); }
 
+bool is_seen_in(Interval period, const api::Incident& incident) {
+  return from_timestamp(incident.opened_at()) <= period.to &&
+         (incident.state() == "open" ||
+          incident.last_seen_at().seconds() >= to_timestamp(period.from).seconds());
+}
+
 bool IncidentQuery::matches(const api::Incident& incident) const {
-  const bool is_open = incident.state() == "open";
-  if (!(is_open ? open : resolved) || from_timestamp(incident.opened_at()) > period.to ||
-      (!is_open && incident.last_seen_at().seconds() < to_timestamp(period.from).seconds()))
-    return false;
-  if ((!kinds.empty() && !kinds.contains(incident.kind())) ||
+  if (!(incident.state() == "open" ? open : resolved) ||
       (!severities.empty() && !severities.contains(incident.severity())) ||
       (!job.empty() && std::ranges::count(incident.affected_jobs(), job) == 0))
     return false;
-  return (devices.empty() && port.empty()) ||
-         std::ranges::any_of(incident.suspects(), [&](const api::Suspect& it) {
-           return it.type() != "job" && is_asked_for(*this, it.name());
-         });
+  const auto is_named = [&](const api::Suspect& it) {
+    return it.type() != "job" && is_asked_for(*this, it.name());
+  };
+  const auto fits = [&](const api::Incident& form) {
+    return is_seen_in(period, form) && (kinds.empty() || kinds.contains(form.kind())) &&
+           ((devices.empty() && port.empty()) || std::ranges::any_of(form.suspects(), is_named) ||
+            std::ranges::any_of(form.also_hit(), is_named));
+  };
+  return incident.earlier().empty() ? fits(incident)
+                                    : std::ranges::any_of(forms_of(incident), fits);
 }
 
 Result<api::Incidents> query_incidents(const IncidentQuery& query,

@@ -30,6 +30,8 @@ struct IncidentQuery {
 Result<api::Incidents> query_incidents(const IncidentQuery& query,
                                        std::vector<api::Incident> at_hand, IncidentStore& store);
 
+// One that is open may be there still, whenever it was last seen.
+bool is_seen_in(Interval period, const api::Incident& incident);
 bool is_a_page_cursor(const std::string& text);
 
 // "leaf-0:swp1" of "leaf-0:swp1->gpu-01:eth0" or "leaf-0:swp1<->gpu-01:eth0", and of itself.

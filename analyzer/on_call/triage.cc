@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "analyzer/detect/detector.h"
+#include "analyzer/incidents/forms.h"
 #include "analyzer/incidents/impact.h"
 #include "analyzer/job_paths/network_verdict.h"
+#include "analyzer/on_call/incident_query.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 
@@ -25,6 +27,11 @@ constexpr double kNotedOverSeen = 2;
 constexpr double kCoarsestClearing = 0.01;
 // Of a lone host's traffic, which may go anywhere, meeting a given uplink of its leaf.
 constexpr double kChanceAboveALoneHost = 0.25;
+
+// A counter is read once a minute.
+constexpr Duration kSightingsLag = 70s;
+// A routine report, a probe's timeout and some grace.
+constexpr Duration kReportedAfter = 15s;
 
 // How an incident bears on the question; the later, the more.
 enum class Bearing : uint8_t { kNone, kBeside, kDoubt, kCharge };
@@ -149,14 +156,22 @@ class Triager {
     return harm == Harm::kCertain || harm == Harm::kUnseen ? Bearing::kDoubt : Bearing::kBeside;
   }
 
+  // Traffic may be going round it while it waits for its repair.
+  bool is_out_of_sight(const api::Incident& incident) const {
+    return from_timestamp(incident.last_seen_at()) + kSightingsLag < period_.from;
+  }
+
   Bearing bearing_of(const api::Incident& incident) const {
     const auto& tracked = engine_.tracker().tracked();
     const auto open = incident.state() != "open"
                           ? tracked.end()
                           : std::ranges::find(tracked, incident.id(),
                                               [](const auto& it) { return it.incident().id(); });
-    const Obstacle obstacle =
+    Obstacle obstacle =
         open == tracked.end() ? Obstacle(topology_, incident) : Obstacle(topology_, *open);
+    for (const api::Suspect& it : incident.also_hit()) {
+      if (const auto place = place_of(topology_, it)) obstacle.reach.push_back(*place);
+    }
     const double chance = obstacle.chance([&](const Component& it) { return chance_at(it); });
     const bool is_likely = chance >= kLikelyInTheWay;
     Bearing bearing = Bearing::kBeside;
@@ -165,7 +180,7 @@ class Triager {
       const bool is_lost = obstacle.suspects.empty() && obstacle.harm == Harm::kCertain;
       bearing = is_lost ? Bearing::kDoubt : Bearing::kNone;
     } else if (obstacle.harm == Harm::kCertain) {
-      bearing = is_likely ? Bearing::kCharge : Bearing::kDoubt;
+      bearing = is_likely && !is_out_of_sight(incident) ? Bearing::kCharge : Bearing::kDoubt;
     } else if (obstacle.harm != Harm::kNone && is_likely &&
                (obstacle.harm == Harm::kUnseen || incident.base_severity() != "info")) {
       bearing = Bearing::kDoubt;
@@ -173,36 +188,62 @@ class Triager {
     return asked_.job.empty() ? bearing : bearing_on_job(incident, bearing, obstacle.harm);
   }
 
-  static std::string when_seen(const api::Incident& incident) {
+  std::string when_seen(const api::Incident& incident) const {
     const Time began = from_timestamp(incident.opened_at());
+    if (is_out_of_sight(incident))
+      return "last seen at " + format_time(from_timestamp(incident.last_seen_at()));
     if (incident.state() == "open") return "since " + format_time(began);
     return fmt::format("for {} from {}",
                        format_duration(from_timestamp(incident.last_seen_at()) - began),
                        format_time(began));
   }
 
-  void weigh_incidents() {
-    std::vector<std::pair<Bearing, const api::Incident*>> met;
-    for (const api::Incident& it : asked_.incidents) {
-      const Bearing bearing = it.has_part_of() ? Bearing::kNone : bearing_of(it);
-      if (bearing != Bearing::kNone) met.emplace_back(bearing, &it);
+  struct Met {
+    Bearing bearing = Bearing::kNone;
+    const api::Incident* incident = nullptr;
+    api::Incident form;  // of those that it had in the period, the one that bears most
+  };
+
+  // A part that began before the whole tells of time that the whole does not.
+  bool is_told_by_its_whole(const api::Incident& part) const {
+    if (!part.has_part_of()) return false;
+    const auto whole = std::ranges::find(asked_.incidents, part.part_of(), &api::Incident::id);
+    return whole != asked_.incidents.end() &&
+           from_timestamp(whole->opened_at()) <= from_timestamp(part.opened_at()) + kReportedAfter;
+  }
+
+  std::vector<Met> incidents_met() const {
+    std::vector<Met> met;
+    for (const api::Incident& incident : asked_.incidents) {
+      Met best;
+      for (api::Incident& form : forms_of(incident)) {
+        const Bearing bearing = is_seen_in(period_, form) ? bearing_of(form) : Bearing::kNone;
+        if (bearing != Bearing::kNone && bearing >= best.bearing)
+          best = {bearing, &incident, std::move(form)};
+      }
+      if (best.incident != nullptr && !is_told_by_its_whole(incident))
+        met.push_back(std::move(best));
     }
-    std::ranges::stable_sort(met, std::greater(), [](const auto& it) {
-      return std::tuple(it.first, it.second->base_severity() == "page", !is_about_load(*it.second));
+    std::ranges::stable_sort(met, std::greater(), [](const Met& it) {
+      return std::tuple(it.bearing, it.form.base_severity() == "page", !is_about_load(it.form));
     });
+    return met;
+  }
+
+  void weigh_incidents() {
+    std::vector<Met> met = incidents_met();
     if (met.size() > kMostIncidentsListed) {
       triage_.set_incidents_left_out(static_cast<uint32_t>(met.size() - kMostIncidentsListed));
       met.resize(kMostIncidentsListed);
     }
-    for (const auto& [bearing, incident] : met) {
-      *triage_.add_incidents() = *incident;
-      if (bearing == Bearing::kCharge) triage_.add_implicating(incident->id());
+    for (const Met& it : met) {
+      *triage_.add_incidents() = *it.incident;
+      if (it.bearing == Bearing::kCharge) triage_.add_implicating(it.incident->id());
     }
     // The others speak for themselves.
-    if (met.empty() || met.front().first == Bearing::kBeside) return;
-    const auto& [bearing, first] = met.front();
-    const std::string told =
-        fmt::format("{}, {} ({})", first->summary(), when_seen(*first), first->id());
+    if (met.empty() || met.front().bearing == Bearing::kBeside) return;
+    const auto& [bearing, first, form] = met.front();
+    const std::string told = fmt::format("{}, {} ({})", form.summary(), when_seen(form), form.id());
     if (bearing == Bearing::kCharge) {
       charges_.push_back(told + ".");
     } else {
@@ -287,6 +328,20 @@ class Triager {
     return {};
   }
 
+  // A gap that is still running may prove to be of any length.
+  void note_the_unheard() {
+    std::vector<std::string> unheard;
+    for (const DeviceId host : among_.hosts) {
+      if (evidence_.flows().probes_of(host).settled_until + kReportedAfter <
+          std::min(period_.to, evidence_.now()))
+        unheard.push_back(topology_.device(host).name);
+    }
+    if (!unheard.empty()) {
+      doubts_.push_back(fmt::format("The probes of {} are not known up to the end of the period.",
+                                    list_of(unheard)));
+    }
+  }
+
   // Plans keep the same links covered at the same rate, so the present stands for the period.
   void weigh_coverage() {
     if (among_.nics.empty()) return;
@@ -306,6 +361,12 @@ class Triager {
       (links.lossy_link ? notes_ : doubts_).push_back("In the last minute, " + links.loss);
     // What a fault keeps from being probed is no news.
     if (!charges_.empty()) return;
+    note_the_unheard();
+    if (among_.hosts.size() == 1) {
+      triage_.add_warnings(
+          "A lone host is judged by its own links and its leaves' uplinks. Name its peers to take "
+          "in the rest of the way.");
+    }
     if (!links.unprobed_nics.empty()) {
       doubts_.push_back(fmt::format("Too few probes cross {} to say what they would show.",
                                     list_of(links.unprobed_nics)));

@@ -56,15 +56,14 @@ Result<WatchLog> WatchLog::open(const std::filesystem::path& path, Duration rete
   return WatchLog(std::move(*database), retention);
 }
 
-void WatchLog::note(Sign sign, const std::string& name, const std::string& text) {
+void WatchLog::note(Sign sign, const std::string& name, const std::string& text, Duration lasted) {
   const auto found = running_.find({sign, name});
   if (found != running_.end()) {
     found->second.spell.interval.to = now_;
   } else if (running_.size() + ended_.size() >= kMostSpellsHeld) {
     overflowed_at_ = now_;
   } else {
-    const Time from = sign == Sign::kWatched ? now_ : now_ - kRound;
-    running_[{sign, name}].spell = {sign, name, {from, now_}, text};
+    running_[{sign, name}].spell = {sign, name, {now_ - lasted, now_}, text};
   }
 }
 
@@ -92,14 +91,17 @@ void WatchLog::look(const Engine& engine) {
   if (turn == 0) look_for_pauses(evidence);
   if (turn == 1) look_for_loss(engine);
   // What could not be noted must not read as quiet.
-  if (now_ - overflowed_at_ > kRound) note(Sign::kWatched, "", "");
+  if (now_ - overflowed_at_ > kRound) note(Sign::kWatched, "", "", {});
 }
 
 void WatchLog::look_at_host(const Evidence& evidence, DeviceId host) {
   const Topology& topology = evidence.topology();
   const Device& device = topology.device(host);
-  if (const std::string why = why_unprobed(evidence, host); !why.empty())
-    return note(Sign::kUnprobed, device.name, why);
+  if (const std::string why = why_unprobed(evidence, host); !why.empty()) {
+    const Duration unheard = now_ - evidence.flows().probes_of(host).settled_until;
+    return note(Sign::kUnprobed, device.name, why,
+                std::clamp(unheard, kRound, kProbesReportedWithin + kRound));
+  }
   const NicSigns signs = read_nic_signs(evidence, device.ports, evidence.view_window(), {});
   if (!signs.unread.empty()) {
     note(Sign::kUnread, device.name,

@@ -56,7 +56,7 @@ class WatchLog {
   WatchLog(sqlite::Database database, Duration retention)
       : database_(std::move(database)), retention_(retention) {}
 
-  void note(Sign sign, const std::string& name, const std::string& text);
+  void note(Sign sign, const std::string& name, const std::string& text, Duration lasted = kRound);
   void look_at_host(const Evidence& evidence, DeviceId host);
   void look_for_pauses(const Evidence& evidence);
   void look_for_loss(const Engine& engine);

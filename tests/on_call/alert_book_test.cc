@@ -56,6 +56,17 @@ TEST_F(Alerts, OnlyAChangeOfSeverityNotifiesAnew) {
   EXPECT_NE(book.revision(), revision);
 }
 
+TEST_F(Alerts, ButSoDoesAFaultThatWidensToItsDevice) {
+  add("a", "page");
+  step();
+  open[0].set_kind("link_down");
+  open[0].add_earlier()->set_widened(true);
+  *open[0].mutable_earlier(0)->mutable_replaced_at() = to_timestamp(now);
+  EXPECT_THAT(step(), ElementsAre("a link_down page fires", "a packet_loss page ended"));
+  book.forget_what_all_have(now + 1h);
+  EXPECT_THAT(book.to_save().resolved(), IsEmpty());
+}
+
 TEST_F(Alerts, ASilenceEndsItAndItsReturnIsNotEndedAgain) {
   add("a", "page");
   step();

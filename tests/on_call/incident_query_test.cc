@@ -73,6 +73,21 @@ TEST_F(IncidentQueries, AComponentIsMatchedWholeAtEitherEnd) {
   EXPECT_THAT(ids({.job = "7"}), ElementsAre("d"));
 }
 
+TEST_F(IncidentQueries, AnAcknowledgementLapsesIntoANoteWhenItsIncidentWidens) {
+  api::Incident taken = incident("a", 0s, std::nullopt);
+  taken.mutable_acknowledged()->set_by("night");
+  *taken.mutable_acknowledged()->mutable_at() = to_timestamp(kStart + 1min);
+  must(store.save_remarks(taken));
+  for (const Duration widened : {30s, 90s}) {
+    api::Incident shown = incident("a", 0s, std::nullopt);
+    shown.add_earlier()->set_widened(true);
+    *shown.mutable_earlier(0)->mutable_replaced_at() = to_timestamp(kStart + widened);
+    must(store.add_remarks(shown));
+    EXPECT_EQ(shown.has_acknowledged(), widened < 1min);
+    EXPECT_EQ(shown.notes_size(), widened < 1min ? 0 : 1);
+  }
+}
+
 TEST_F(IncidentQueries, PagesOfAnySizeGiveEachOnceThoughManyBeganTogether) {
   std::vector<api::Incident> stored;
   for (int at = 0; at < 30; ++at) {

@@ -5,6 +5,7 @@
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "analyzer/on_call/incident_query.h"
+#include "common/base/timestamp.h"
 #include "tests/on_call/training.h"
 #include "tests/scenarios/counted_fabric.h"
 #include "tests/support/scratch.h"
@@ -91,6 +92,53 @@ TEST_F(Triaged, AnUplinkImplicatesThoseWhoLikelyUseIt) {
   EXPECT_THAT(verdict({"gpu-01"}, last(1min)), HasSubstr("may have been in the way"));
   // They share the leaf, and need no uplink.
   EXPECT_THAT(verdict({"gpu-01", "gpu-02"}, last(1min)), HasSubstr("cleared"));
+}
+
+TEST_F(Triaged, ACableWhoseLeafDiesLaterIsJudgedByWhatItWasThen) {
+  sim.inject({.at = sim.link("gpu-01:eth0"), .loss = 0.2});
+  sim.run_for(1min);
+  const Interval before = last(50s);
+  sim.run_for(5s);
+  sim.inject({.kind = FaultKind::kDown, .at = sim.device("leaf-0")});
+  sim.run_for(90s);
+  ASSERT_EQ(sim.open().at(0).suspects(0).name(), "leaf-0");
+  EXPECT_THAT(verdict({"gpu-02"}, before), ::testing::Not(HasSubstr("implicated")));
+  EXPECT_THAT(verdict({"gpu-02"}, last(1min)), HasSubstr("implicated"));
+  EXPECT_THAT(verdict({"gpu-01"}, before), HasSubstr("loss on gpu-01:eth0->leaf-0:swp1"));
+  const analyzer::IncidentQuery query{
+      .resolved = true, .kinds = {"packet_loss"}, .devices = {"gpu-01"}};
+  EXPECT_EQ(std::ranges::count_if(sim.all(), [&](const auto& it) { return query.matches(it); }), 1);
+}
+
+TEST_F(Triaged, AFaultThatTrafficGoesRoundImplicatesNobodyWhileItWaits) {
+  const std::vector<std::string> hosts{"gpu-01", "gpu-02", "gpu-03", "gpu-04"};
+  sim.inject({.at = sim.link(uplink), .loss = 0.05});
+  sim.run_for(30s);
+  sim.drain(sim.cable(uplink));
+  sim.run_for(4min);
+  ASSERT_THAT(sim.open(), SizeIs(1));
+  EXPECT_THAT(verdict(hosts, last(1min)), ::testing::Not(HasSubstr("implicated")));
+}
+
+TEST_F(Triaged, AHostThatHasJustGoneQuietIsNotCleared) {
+  sim.kill_agent("gpu-01");
+  sim.run_for(20s);
+  EXPECT_THAT(verdict(near, last(1min)), HasSubstr("unknown"));
+}
+
+TEST_F(Triaged, CablesThatFailedWithItsSuspectStayChargedOnceItIsOver) {
+  api::Incident over;
+  over.set_kind("corruption");
+  over.set_base_severity("page");
+  *over.mutable_opened_at() = *over.mutable_last_seen_at() = to_timestamp(sim.now() - 10s);
+  for (const auto& [it, nic] : {std::pair(over.add_suspects(), "gpu-01:eth0"),
+                                std::pair(over.add_also_hit(), "gpu-07:eth0")}) {
+    it->set_type("link");
+    it->set_name(sim.name(sim.cable(nic)));
+    it->set_confidence(0.99);
+  }
+  EXPECT_EQ(must(analyzer::triage(sim.engine(), *log, {far, last(1min), {}, {over}})).network(),
+            "implicated");
 }
 
 TEST_F(Triaged, TimeWithNoDataIsNeverCleared) {
