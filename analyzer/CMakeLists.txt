@@ -136,10 +136,11 @@ add_executable(fabricscope-analyzer
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_daemon fabricscope_on_call fabricscope_outbound fabricscope_recovery
-          fabricscope_report)
+  PRIVATE fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound
+          fabricscope_recovery fabricscope_report)
 
 add_subdirectory(jobs)
+add_subdirectory(metrics)
 add_subdirectory(on_call)
 add_subdirectory(outbound)
 add_subdirectory(plan)

@@ -4,10 +4,12 @@
 
 #include "analyzer/alert_service.h"
 #include "analyzer/api/fleet_routes.h"
+#include "analyzer/api/incident_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
+#include "analyzer/metrics/fabric_metrics.h"
 #include "analyzer/port_plans/port_planning.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
@@ -84,7 +86,7 @@ class AnalyzerService : public Service {
   }
 
   void describe(Scrape& scrape) const override {
-    describe_metrics(sources_, scrape);
+    metrics_.describe(engine_, open_incidents(sources_), !stale(), scrape);
     recovery_.describe(scrape);
     alerts_.describe(scrape);
   }
@@ -221,6 +223,7 @@ class AnalyzerService : public Service {
   }
 
   void record_tick() {
+    metrics_.on_tick(engine_);
     store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
     watch_log_.look(engine_);
     job_history_.begin_tick(engine_.evidence().now());
@@ -243,6 +246,7 @@ class AnalyzerService : public Service {
   JobHistory job_history_;
   WatchLog watch_log_;
   Engine engine_;
+  mutable FabricMetrics metrics_;
   RecoveryService recovery_;
   AlertService alerts_;
   std::vector<api::Incident> unsaved_;

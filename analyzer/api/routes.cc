@@ -11,7 +11,6 @@
 #include "analyzer/api/status.h"
 #include "analyzer/api/top.h"
 #include "analyzer/api/triage_route.h"
-#include "analyzer/detect/kinds.h"
 #include "analyzer/job_history/hindsight.h"
 #include "analyzer/job_history/job_view.h"
 #include "analyzer/job_paths/job_fabric.h"
@@ -121,18 +120,6 @@ http::Response show_job(const Sources& sources, const http::Request& request) {
                                                       : reply(sources, request, *view);
 }
 
-void describe_job_metrics(const Engine& engine, Scrape& scrape) {
-  std::map<std::string, double> running{{"implicated", 0}, {"cleared", 0}, {"unknown", 0}};
-  for (const auto& [id, job] : engine.evidence().jobs().jobs()) {
-    const std::string& network = engine.job_fabric().network_of(job).verdict();
-    if (!job.has_ended()) ++running[network.empty() ? "unknown" : network];
-  }
-  for (const auto& [network, count] : running) {
-    scrape.gauge("jobs_running", "Jobs that have not ended, by the verdict on their network.",
-                 count, {{"network", network}});
-  }
-}
-
 api::Status status_of(const Sources& sources) {
   api::Status status =
       describe_status(sources.engine.evidence(), open_incidents(sources), sources.stale());
@@ -167,43 +154,6 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/coverage", [&](Request it) {
     return reply(sources, it, describe_coverage(sources.engine.evidence()));
   });
-}
-
-void describe_metrics(const Sources& sources, Scrape& scrape) {
-  const api::Status status = status_of(sources);
-  std::map<std::string, double> open;
-  for (const char* kind : kIncidentKinds) open[kind] = 0;
-  for (const api::Incident& incident : status.open_incidents()) ++open[incident.kind()];
-  for (const auto& [kind, count] : open) {
-    scrape.gauge("incidents_open", "Incidents that are open, and not silenced.", count,
-                 {{"kind", kind}});
-  }
-  scrape.gauge("incidents_silenced", "Incidents that are open, and silenced.",
-               status.silenced_incidents_size());
-  scrape.gauge("analyzer_evidence_current", "Whether the analyzer is level with the collector.",
-               sources.stale() ? 0 : 1);
-  scrape.gauge("analyzer_log_cursor", "The last record of the evidence log that has been judged.",
-               static_cast<double>(sources.engine.judged()));
-  // Old counts would read as a healthy fabric.
-  if (sources.stale()) return;
-  scrape.gauge("hosts", "Hosts in the topology.", status.hosts());
-  scrape.gauge("hosts_reporting", "Hosts whose agent is reporting.", status.hosts_reporting());
-  scrape.gauge("links", "Directed links in the topology.", status.links());
-  scrape.gauge("links_covered", "Directed links that probes are known to cross.",
-               status.links_covered());
-  scrape.gauge("ports_counted", "Ports of the topology whose counters are current.",
-               status.ports_counted());
-  std::map<std::string, double> states{
-      {"ok", 0}, {"partial", 0}, {"failing", 0}, {"stale", 0}, {"waiting", 0}};
-  for (const api::CounterSource& it : status.counter_sources()) ++states[it.state()];
-  for (const auto& [state, count] : states) {
-    scrape.gauge("counter_sources", "Polled switches, and NICs that cannot be read in full.", count,
-                 {{"state", state}});
-  }
-  describe_job_metrics(sources.engine, scrape);
-  if (status.probes_sent() == 0) return;
-  scrape.gauge("probe_loss_ratio", "The share of the last minute's probes that the fabric lost.",
-               static_cast<double>(status.probes_lost()) / status.probes_sent());
 }
 
 }  // namespace fabricscope::analyzer

@@ -40,6 +40,5 @@ http::Response reply(const Sources& sources, const http::Request& request, Messa
 std::optional<http::Response> refuse_before_a_topology(const Sources& sources);
 
 void add_routes(http::Server& server, const Sources& sources);
-void describe_metrics(const Sources& sources, Scrape& scrape);
 
 }  // namespace fabricscope::analyzer

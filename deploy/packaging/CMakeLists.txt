@@ -8,6 +8,8 @@ install(TARGETS fabricscope-collector fabricscope-analyzer fabricscope-hook
         DESTINATION bin COMPONENT server)
 install(TARGETS fabricscope DESTINATION bin COMPONENT cli)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/fabricscope COMPONENT cli)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/dashboards/ DESTINATION share/fabricscope/dashboards
+        COMPONENT server PATTERN fabricboards EXCLUDE PATTERN generate EXCLUDE)
 install(FILES ../examples/step_timer.py DESTINATION share/fabricscope COMPONENT agent)
 
 function(fabricscope_install_services component)

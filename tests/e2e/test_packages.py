@@ -94,6 +94,15 @@ class Unpacked(unittest.TestCase):
             if program.name == "fabricscope":
                 self.assertRegex(shown.stdout, r"(?s)FABRICSCOPE TOPOLOGY IMPORT.*--keep-manage")
 
+    def test_dashboards_are_where_their_provisioning_says(self) -> None:
+        shipped = self.root / "usr/share/fabricscope/dashboards"
+        provider = (shipped / "provisioning/dashboards/fabricscope.yaml").read_text()
+        path, = re.findall(r"path: /(\S+)", provider)
+        self.assertEqual(len(list((self.root / path).glob("*.json"))), 7)
+        runbook, = set(re.findall(r"file:///(\S+)#",
+                                  (shipped / "prometheus/fabricscope/rules.yml").read_text()))
+        self.assertTrue((self.root / runbook).is_file())
+
     def test_bash_completes(self) -> None:
         for line, expected in {
                 "fabricscope inci": ["incidents"],

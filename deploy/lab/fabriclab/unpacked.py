@@ -14,7 +14,7 @@ from .errors import Unavailable
 
 # Each is in the package of its name. Their libraries are in the `switches` group of packages.
 _SERVERS = {"snmpd": "usr/sbin", "lldpd": "usr/sbin", "opensm": "usr/sbin",
-            "prometheus-node-exporter": "usr/bin"}
+            "prometheus": "usr/bin", "prometheus-node-exporter": "usr/bin"}
 
 
 def server(name: str) -> Path:
@@ -33,7 +33,7 @@ def server(name: str) -> Path:
     return program
 
 
-def cached(name: str, what: str, build: Callable[[Path], Path]) -> Path:
+def cached(name: str, what: str, build: Callable[[Path], Path], origin: str = "Debian") -> Path:
     """A folder of the cache. If it is missing, `build` makes it inside a scratch folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabricscope"
     folder = cache / name
@@ -41,7 +41,7 @@ def cached(name: str, what: str, build: Callable[[Path], Path]) -> Path:
     with open(cache / f"{name}.lock", "wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            print(f"Fetching Debian's {what} into {folder}", file=sys.stderr)
+            print(f"Fetching {origin}'s {what} into {folder}", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 build(Path(scratch)).rename(folder)
     return folder

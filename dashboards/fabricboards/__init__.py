@@ -1,0 +1,1 @@
+"""The source of the Grafana dashboards. Each has a module, and `main` lists them."""

@@ -1,0 +1,3 @@
+# The name must be one that `fabricscope ca init` was given.
+- targets: ["mgmt-01:7411"]
+  labels: {fabric: main}

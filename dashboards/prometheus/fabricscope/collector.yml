@@ -1,0 +1,2 @@
+- targets: ["mgmt-01:7410"]
+  labels: {fabric: main}
