@@ -53,12 +53,8 @@ void describe_job(const RunningJob& running, Time now, const SeriesLimits& limit
     scrape.gauge("job_progress_age_seconds", "How long ago a job last completed an operation.",
                  to_seconds(std::max(Duration(), now - job.progress_at)), id);
   }
-  if (network.probes_sent() > 0) {
-    scrape.gauge("job_probe_loss_ratio", "The share lost of the probes on a job's paths.",
-                 static_cast<double>(network.probes_lost()) / network.probes_sent(), id);
-  }
   if (network.links() > 0) {
-    scrape.gauge("job_links_covered_ratio", "The share of a job's links that probes cross.",
+    scrape.gauge("job_links_covered_ratio", "The probed share of a sample of a job's links.",
                  static_cast<double>(network.links_covered()) / network.links(), id);
   }
   for (const api::Incident* it : running.incidents) {

@@ -2,7 +2,7 @@
 
 from .board import dashboard
 from .links import Json, link_to, series_link
-from .panels import WHOLE_IS_GOOD, YES_OR_NO, Column, graph, stat, table, timeline
+from .panels import WHOLE_IS_GOOD, YES_OR_NO, Column, graph, stat, states, table
 from .promql import FABRIC, by, metric, one, rate
 
 _OURS = f'{FABRIC}, job=~"fabricscope-.+"'
@@ -34,13 +34,13 @@ def build() -> Json:
                "ports_counted", "links"),
         table("Alerts firing", "Each has an entry in the runbook.", alerts,
               [Column("", by(alerts, firing))], sort_by="severity"),
-        timeline("In order", "Red needs a look: see the runbook.", "bool_yes_no", {
+        states("In order", "Red needs a look: see the runbook.", {
             "evidence": one("analyzer_evidence_current"),
             "topology file": one("collector_topology_current"),
             "configs": f"min({metric('config_current')})",
             "credentials": f"min({metric('credentials_current')})",
             "Alertmanager": one("alertmanager_up"),
-            "recovery's breaker": f"1 - {one('recovery_breaker_tripped')}"}, ("red", {1: "green"})),
+            "recovery's breaker": f"1 - {one('recovery_breaker_tripped')}"}),
         graph("Agents", "As the collector sees them.", "none",
               {"{{state}}": by("state", metric("collector_agents")),
                "paused": one("collector_agents_paused")}, 8),

@@ -2,7 +2,7 @@
 
 from .board import dashboard, variable
 from .links import Json
-from .panels import Column, graph, table, timeline
+from .panels import Column, graph, states, table
 from .promql import FABRIC, by, metric, rate
 from .shared import CROSSING, incident_table, link_graph, link_table
 
@@ -56,9 +56,8 @@ def build() -> Json:
                 {"sent": "probes_sent", "answered": "answers_received"}),
         _probes("The host's own trouble", "None of this is held against the network.",
                 {"refused sends": "send_failures", "receive overruns": "receive_overruns"}),
-        timeline("NICs up", "Red is down, and a gap is a NIC that was not read.", "bool_yes_no",
-                 {"{{device}}": f"min by (device) ({metric('nic_up', _HOST)})"},
-                 ("red", {1: "green"})),
+        states("NICs up", "A gap is a NIC that was not read. From the host's agent.",
+               {"{{device}}": f"min by (device) ({metric('nic_up', _HOST)})"}),
         table("NICs", "Look for the odd one out.", facts,
               [Column("speed", by("device", metric("nic_speed_gbps", _HOST)), "Gbits"),
                Column("", by(facts, metric("nic_info", _HOST)))], sort_by="device"),

@@ -2,7 +2,7 @@
 
 from .board import dashboard, variable
 from .links import Json, series_link
-from .panels import LOSS, ZERO_IS_GOOD, Column, graph, stat, table
+from .panels import ZERO_IS_GOOD, Column, graph, stat, table
 from .promql import by, metric, one, while_current
 from .shared import incident_table
 
@@ -24,7 +24,8 @@ def build() -> Json:
 
     def incidents_of(kind: str) -> str:
         return while_current(one("incidents_open", f'kind="{kind}"'))
-    incidents = f"{metric('incident_info')} and on (incident) {metric('job_incident_info', _JOBS)}"
+    affected = metric("job_incident_info", _JOBS)
+    incidents = f"{metric('incident_info')} and on (incident) {affected}"
     facts = "job_id, name, user, verdict, network"
     culprits = "job_id, rank, host"
     return dashboard("jobs", "Jobs", "Which jobs are slow or stuck, and is it the network?", [
@@ -45,15 +46,15 @@ def build() -> Json:
               [Column("slowdown", _of_jobs("job_slowdown_ratio"), "suffix:x",
                       ("text", {1.1: "orange"})),
                Column("hosts", _of_jobs("job_hosts"), "none"),
-               Column("probe loss", _of_jobs("job_probe_loss_ratio"), "percentunit", LOSS),
                Column("links covered", _of_jobs("job_links_covered_ratio"), "percentunit"),
                Column("", by(facts, metric("job_info", _JOBS)))], 24),
         _graph("Slowdown", "A job's time, over its time without its trouble. It needs step "
                "timings or NCCL Inspector.", "suffix:x", "job_slowdown_ratio"),
         _graph("Time since progress", "It climbs steadily in a hang.", "s",
                "job_progress_age_seconds"),
-        _graph("Loss on its paths", "Of the probes that cross a job's links.", "percentunit",
-               "job_probe_loss_ratio"),
+        graph("Incidents in its way", "Up to four for each job.", "none",
+              {"{{job_id}}": f"topk(10, count by (job_id) ({by('job_id, incident', affected)}))"},
+              8, [series_link("job_id")]),
         incident_table("Incidents that affect these jobs", incidents, 6),
         table("Ranks that they wait for", "Up to four for each job. Click a host to open it.",
               culprits, [Column("", by(culprits, metric("job_culprit_info", _JOBS)))], 24, 6,

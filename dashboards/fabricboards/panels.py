@@ -76,6 +76,14 @@ def timeline(title: str, description: str, unit: str, queries: Mapping[str, str]
     return panel
 
 
+def states(title: str, description: str, queries: Mapping[str, str], height: int = 8) -> Json:
+    """A timeline of what is 1 or 0."""
+    panel = timeline(title, description, "none", queries, PLAIN, height=height)
+    panel["fieldConfig"]["defaults"] |= {"color": {"mode": "fixed", "fixedColor": "text"},
+                                         "mappings": _words(YES_OR_NO)}
+    return panel
+
+
 def table(title: str, description: str, labels: str, values: Sequence[Column], width: int = 12,
           height: int = 8, sort_by: str | None = None) -> Json:
     """The queries are joined on the labels that all have. With no `sort_by`, the greatest of the

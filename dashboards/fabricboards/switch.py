@@ -2,7 +2,7 @@
 
 from .board import dashboard, variable
 from .links import Json
-from .panels import Column, graph, table, timeline
+from .panels import Column, graph, states, table
 from .promql import at_switch, by, metric, rate, relabel
 from .shared import CROSSING, incident_table, link_graph, link_table
 
@@ -42,6 +42,8 @@ def build() -> Json:
                       _lately("worst_switch_loss_ratio"), _lately("worst_leaf_loss_ratio"),
                       _lately("worst_link_loss_ratio"))
     ports = _names("port", metric("switch_up", _PORTS[0]), _lately("worst_link_loss_ratio", chosen))
+    downs = (f"increase({metric('switch_link_downs_total', *_PORTS)}[$__rate_interval]) or "
+             f"resets({metric('switch_up', *_PORTS)}[$__rate_interval])")
     return dashboard("switch", "Link and switch", "One switch, and the links at its ports.", [
         incident_table("Incidents at this switch", incidents, 5),
         link_graph("Loss across its links", f"{CROSSING} {_LISTED}", "percentunit",
@@ -62,12 +64,10 @@ def build() -> Json:
         graph("Light received", "The weakest lane of each port. A fall comes before errors.", "dBm",
               {"{{port}}": "bottomk(8, min by (port) ("
                f"{metric('switch_rx_power_dbm_by_lane', *_PORTS)} > -30))"}, 8, signed=True),
-        graph("Link downs", "Flaps, however short.", "none",
-              {"{{port}}": "topk(8, " + by("port", "increase(" + metric(
-                  "switch_link_downs_total", *_PORTS) + "[$__rate_interval])") + ")"}, 8),
-        timeline("Ports up", "Red is down, and a gap is a port that was not read.", "bool_yes_no",
-                 {"{{port}}": by("port", metric("switch_up", *_PORTS))}, ("red", {1: "green"}),
-                 height=10),
+        graph("Link downs", "Flaps. Where the switch does not count them, short ones are missed.",
+              "none", {"{{port}}": f"topk(8, {by('port', downs)})"}, 8),
+        states("Ports up", "A gap is a port that was not read. From the switch's poller.",
+               {"{{port}}": by("port", metric("switch_up", *_PORTS))}, 10),
         table("Speeds and sizes", "What each link has trained to.", "switch, port",
               [Column("speed", _level("speed_gbps"), "Gbits"),
                Column("MTU", _level("mtu_bytes"), "none")],

@@ -37,7 +37,8 @@ Samples pick(const Samples& all, const std::string& name,
 }
 
 std::string worst_of(const Samples& samples) {
-  return samples.empty() ? "" : std::ranges::max(samples, {}, &Samples::value_type::second).first;
+  const auto worst = std::ranges::max_element(samples, {}, &Samples::value_type::second);
+  return worst == samples.end() ? "" : worst->first;
 }
 
 auto is_one(double value, double within = 0) {
