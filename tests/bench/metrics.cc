@@ -7,6 +7,7 @@
 #include "analyzer/api/status.h"
 #include "analyzer/metrics/fabric_metrics.h"
 #include "common/base/text.h"
+#include "proto/jobs.pb.h"
 #include "tests/sim/simulation.h"
 
 namespace fabricscope::bench {

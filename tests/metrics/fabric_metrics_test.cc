@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "analyzer/api/status.h"
+#include "proto/jobs.pb.h"
 #include "tests/sim/simulation.h"
 
 namespace fabricscope::sim {
@@ -138,7 +139,8 @@ TEST(FabricMetrics, CountersAndDelaysShowOnTheirOwnLinks) {
   expect_worst("worst_link_load_ratio", "\"leaf-1:swp10->", 0.95, 0.02);
   expect_worst("worst_link_errors_per_second", "\"leaf-3:swp12->", 50, 2);
   expect_worst("worst_link_discards_per_second", "\"leaf-3:swp13->", 20, 1);
-  expect_worst("worst_link_added_delay_seconds", "gpu-05:eth0", 200e-6, 20e-6);
+  // A tenth of the flows are new each minute, and take the delay for their baseline.
+  expect_worst("worst_link_added_delay_seconds", "gpu-05:eth0", 170e-6, 30e-6);
   expect_worst("worst_host_retransmits_per_second", "gpu-03", 7, 1);
   expect_worst("worst_switch_uplink_spread_ratio", "leaf-1", 0.95 - Counters::kUsualLoad, 0.02);
   expect_worst("tier_links_full", R"(from_tier="1",to_tier="2")", 1, 0);
