@@ -72,7 +72,9 @@ class Dashboards(Scenario):
 
         lossy = self.lab.job.path(1)[1]
         self.lab.faults.inject(str(lossy), Fault(10))
-        self.lab.congestion.start(str(self.lab.fabric.between("leaf-1", "spine-0")[0]))
+        # No flow meets both faults, or the lossy cable would show this one's loss too.
+        spine, = {"spine-0", "spine-1"} - {lossy.target.device}
+        self.lab.congestion.start(str(self.lab.fabric.between(spine, "leaf-3")[0]))
         self.expect("a page names the link", lambda: any(
             str(lossy) in it["annotations"]["summary"] for it in self.prometheus.alerts()
             if it["labels"]["alertname"] == "FabricscopePageNotSent"), _PATIENCE_S)

@@ -62,10 +62,11 @@ class DeadAnalyzer(SecuredTest):
     def test_pages_once_whether_it_is_stale_down_or_gone(self) -> None:
         self.start_collector()
         self.start_analyzer()
-        agent = self.start_agent()
         port = self.reserve_port()
         prometheus = Prometheus(self.directory / "prometheus", f"127.0.0.1:{port}",
                                 lambda path: server.request("GET", path))
+        token = prometheus.files / "agent.token"
+        agent = self.start_agent("--config", self.write("agent.yaml", f"token_file: {token}"))
         for name in ("ca.crt", "read.token"):
             shutil.copy(self.folder / "reader" / name, prometheus.files)
         for role, daemon in (("analyzer", self.analyzer), ("collector", self.collector),
@@ -86,7 +87,8 @@ class DeadAnalyzer(SecuredTest):
         expect_pages()
         for scrape in (self.call(self.analyzer, "GET", "/metrics", self.reader)[1],
                        self.call(self.collector, "GET", "/metrics", self.reader)[1],
-                       agent.request("GET", "/metrics")[1]):
+                       agent.request("GET", "/metrics", None,
+                                     {"Authorization": f"Bearer {token.read_text()}"})[1]):
             self.assertIn("fabricscope_build_info", scrape)
             self.assertEqual(remarks_on(scrape), [])
         self.assertNotEqual(remarks_on("# TYPE fabricscope_a counter\nfabricscope_a 1\n"), [])
