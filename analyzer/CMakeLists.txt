@@ -126,6 +126,7 @@ target_link_libraries(fabricscope_analyzer
 
 add_executable(fabricscope-analyzer
   alert_service.cc
+  api/acceptance_route.cc
   api/fleet_routes.cc
   api/incident_routes.cc
   api/recovery_routes.cc
@@ -136,9 +137,10 @@ add_executable(fabricscope-analyzer
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound
+  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound
           fabricscope_recovery fabricscope_report)
 
+add_subdirectory(acceptance)
 add_subdirectory(jobs)
 add_subdirectory(metrics)
 add_subdirectory(on_call)
@@ -167,6 +169,9 @@ add_library(fabricscope_cli STATIC
 target_link_libraries(fabricscope_cli PUBLIC fabricscope_analyzer fabricscope_import fabricscope_jobs)
 
 add_executable(fabricscope
+  cli/accept_arguments.cc
+  cli/cable_feed.cc
+  cli/command_accept.cc
   cli/command_analyze.cc
   cli/command_ca.cc
   cli/command_check.cc
@@ -182,5 +187,7 @@ add_executable(fabricscope
   cli/command_topology.cc
   cli/main.cc
   cli/output.cc
-  cli/remote.cc)
-target_link_libraries(fabricscope PRIVATE fabricscope_cli fabricscope_daemon)
+  cli/progress.cc
+  cli/remote.cc
+  cli/render_acceptance.cc)
+target_link_libraries(fabricscope PRIVATE fabricscope_acceptance fabricscope_cli fabricscope_daemon)

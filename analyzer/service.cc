@@ -3,6 +3,7 @@
 #include <google/protobuf/empty.pb.h>
 
 #include "analyzer/alert_service.h"
+#include "analyzer/api/acceptance_route.h"
 #include "analyzer/api/fleet_routes.h"
 #include "analyzer/api/incident_routes.h"
 #include "analyzer/api/recovery_routes.h"
@@ -25,6 +26,7 @@ constexpr Duration kReadLimit = 30s;
 constexpr Duration kSaveInterval = 10s;
 // Bursts that are later than this have been overtaken by the next tick's.
 constexpr Duration kProbeRequestLimit = 2s;
+constexpr Duration kConfirmationInterval = 10s;
 constexpr int kMostChecks = 8;
 constexpr int kMostPlannings = 4;
 
@@ -66,12 +68,16 @@ class AnalyzerService : public Service {
     add_routes(server, sources_);
     add_fleet_routes(server, io_, credentials_.collector);
     add_recovery_routes(server, recovery_);
+    server.route("GET", "/v1/acceptance", [this](const auto& request) {
+      return show_cable_readings(sources_, seen_, request);
+    });
     server.route_waiting("POST", "/v1/check",
                          [this](const auto& request) { return check(request); });
     server.route_waiting("POST", "/v1/plan/ports",
                          [this](const auto& request) { return plan_ports(request); });
     spawn(io_, follow_log());
     spawn(io_, request_probes());
+    spawn(io_, follow_confirmed_cables());
     spawn(io_, recovery_.keep_time());
     spawn(io_, alerts_.run(sources_));
   }
@@ -128,6 +134,18 @@ class AnalyzerService : public Service {
       } else {
         co_await sleep_for(read_retry_.failed(called.error().message));
       }
+    }
+  }
+
+  // Reading the log tells of any trouble with the collector.
+  Task<> follow_confirmed_cables() {
+    http::Client client(io_, credentials_.collector);
+    const std::string target = "/v1/confirmed-cables";
+    for (;;) {
+      api::ConfirmedCables cables;
+      const http::CallResult called = co_await client.get(target, cables, kReadLimit);
+      if (called) seen_.set_confirmed(std::move(cables));
+      co_await sleep_for(kConfirmationInterval);
     }
   }
 
@@ -206,6 +224,7 @@ class AnalyzerService : public Service {
     head_ = batch.head();
     const Time evidence_was = engine_.evidence().now();
     if (!engine_.apply(batch)) level_at_ = Time();
+    for (const wire::Record& it : batch.records()) seen_.add(engine_.evidence(), it);
     if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was)
       level_at_ = clock_.now();
     // While it catches up, the engine asks for probes that were due long ago.
@@ -247,6 +266,7 @@ class AnalyzerService : public Service {
   WatchLog watch_log_;
   Engine engine_;
   mutable FabricMetrics metrics_;
+  acceptance::SeenCables seen_;
   RecoveryService recovery_;
   AlertService alerts_;
   std::vector<api::Incident> unsaved_;

@@ -67,6 +67,9 @@ class CollectorService : public Service {
     server.route("POST", "/v1/probes", [this](const auto& request) { return probes(request); });
     desk_.add_routes(server);
     add_topology_routes(server, *store_);
+    server.route("GET", "/v1/confirmed-cables", [this](const http::Request& request) {
+      return show_confirmed_cables(collector_->discovery(), request);
+    });
     spawn(io_, keep_ticking());
     spawn(io_, keep_committing());
   }

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 #include "common/fabric/topology.h"
+#include "proto/acceptance.pb.h"
 #include "proto/api.pb.h"
 
 namespace fabricscope::collector {
@@ -53,6 +54,13 @@ http::Response show_topology(Store& store, const http::Request& request) {
 }
 
 }  // namespace
+
+http::Response show_confirmed_cables(const Discovery& discovery, const http::Request& request) {
+  api::ConfirmedCables reply;
+  reply.set_topology(topology_version_text(discovery.drawn_version()));
+  reply.mutable_confirmed()->Add(discovery.confirmed().begin(), discovery.confirmed().end());
+  return http::reply(request, reply);
+}
 
 void add_topology_routes(http::Server& server, Store& store) {
   server.route("GET", "/v1/topologies",

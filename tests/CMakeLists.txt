@@ -47,10 +47,11 @@ target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB:
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(metrics)
+add_subdirectory(acceptance)
 add_subdirectory(on_call)
 add_subdirectory(plan)
 add_subdirectory(recovery)
-list(FILTER sources EXCLUDE REGEX "/tests/(metrics|on_call|plan|recovery)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(metrics|acceptance|on_call|plan|recovery)/[^/]*$")
 
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.

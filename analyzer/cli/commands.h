@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/cli/accept_arguments.h"
 #include "analyzer/cli/command_import.h"
 #include "common/http/url.h"
 
@@ -83,6 +84,7 @@ struct Arguments {
   std::vector<std::string> hosts;
   uint32_t seconds = 10;
   PlanArguments plan;
+  AcceptArguments accept;
 
   std::string topology;
   std::vector<std::string> evidence;
@@ -123,6 +125,7 @@ int run_port(const Arguments& arguments);
 int run_top(const Arguments& arguments);
 int run_balance(const Arguments& arguments);
 int run_check(const Arguments& arguments);
+int run_accept(const Arguments& arguments);
 int run_plan_ports(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);

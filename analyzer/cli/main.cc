@@ -26,6 +26,8 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope top --by pauses         which ports are worst off?
   fabricscope balance leaf-0          does this switch spread its traffic evenly?
   fabricscope check 'gpu-[01-04]'     is the network between these sound, right now?
+  fabricscope accept 'gpu-[01-04]' --for 12h
+                                      is each cable of this new rack fit for use?
   fabricscope job 4711 --at 20m       was it the network, for that job, then?
   fabricscope plan ports --job 4711   which source ports keep its flows apart?
   fabricscope actions                 what has recovery done, or refused to do?
@@ -38,8 +40,8 @@ constexpr const char* kFooter = R"(Examples:
                                       what do another prober's results show?
 
 Exit status: 0 when it answered, whatever it found; 2 for wrong usage or bad input; 1 for any other
-failure; 3 from `status --check` while an incident is open, and from `doctor --check` if a check
-fails.)";
+failure; 3 from `status --check` while an incident is open, from `doctor --check` if a check
+fails, and from `accept` unless everything passed.)";
 
 constexpr const char* kAnalyzeFooter = R"(Each line of evidence is one flow in one direction:
   {"path": ["gpu-01", "leaf-0", "spine-1", "leaf-2", "gpu-09"], "sent": 100, "lost": 3}
@@ -440,6 +442,10 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
       ->required();
   command->add_option("--seconds", arguments.seconds, "How long; more finds fainter loss (10)")
       ->check(CLI::Range(1U, kLongestCheckSeconds));
+
+  add_accept_options(
+      *add("accept", run_accept, "Pass or fail each cable of some hosts, under load"),
+      arguments.accept);
 
   command = add("analyze", run_analyze, "Locate faults in any prober's results, with no daemon");
   command->add_option("--topology", arguments.topology, "The fabric, as YAML or JSON")

@@ -93,6 +93,13 @@ std::string operator_name(const Arguments& arguments) {
   return found != nullptr ? printable(entry.pw_name) : fmt::format("uid {}", ::getuid());
 }
 
+Result<http::Peer> Remote::peer() const { return peer_of(*this); }
+
+int Remote::explain(const http::CallError& error) const {
+  return call_remote(*this,
+                     [&](const http::Peer&) { return http::CallResult(tl::unexpect, error); });
+}
+
 int Remote::get(const std::string& target, google::protobuf::Message& reply) const {
   return call_remote(*this, [&](const http::Peer& peer) {
     return http::get_now(peer, target, reply, kReplyLimit);

@@ -19,6 +19,10 @@ struct Remote {
   // `hold` is how long the daemon may work before it replies.
   int post(const std::string& target, const google::protobuf::Message& body,
            google::protobuf::Message& reply, Duration hold) const;
+
+  // For a command that makes its own calls. `explain` says why one failed, and returns the status.
+  Result<http::Peer> peer() const;
+  int explain(const http::CallError& error) const;
 };
 
 Remote analyzer_of(const Arguments& arguments);

@@ -135,6 +135,7 @@ Topology Discovery::draw() {
     const auto nic = draft.has_file() ? std::nullopt : draft.find_nic(it.name);
     if (nic) draft.port(*nic).address = it.address;
   }
+  confirmed_ = draft.confirmed();
   Topology topology = std::move(draft).finish();
   const uint64_t version = topology.to_message().version();
   if (versions_.empty() || versions_.front() != version) {

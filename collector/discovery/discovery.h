@@ -53,6 +53,10 @@ class Discovery {
   const Scouts& scouts() const { return scouts_; }
 
   Topology draw();
+  // Of the last that was drawn: by cable, whether LLDP or InfiniBand discovery agrees with the
+  // file. That is no part of the topology, since each new version restarts the evidence of probes.
+  const std::vector<bool>& confirmed() const { return confirmed_; }
+  uint64_t drawn_version() const { return versions_.empty() ? 0 : versions_.front(); }
   // Call every second. Returns a topology when it is time for one other than the last drawn.
   std::optional<Topology> review(Time now);
   stored::Sightings sightings() const;
@@ -74,6 +78,7 @@ class Discovery {
   Scouts scouts_;
 
   std::deque<uint64_t> versions_;  // the last few drawn, newest first
+  std::vector<bool> confirmed_;
   // These three are since the last drawing.
   std::optional<Time> first_news_at_;
   Time last_news_at_;

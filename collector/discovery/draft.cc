@@ -102,6 +102,14 @@ PortId Draft::rewire(Port a, Port b, Witness witness) {
   return added;
 }
 
+std::vector<bool> Draft::confirmed() const {
+  std::vector<bool> all;
+  for (size_t cable = 0; cable < base_.link_count() / 2; ++cable) {
+    if (!cables_[cable].removed) all.push_back(cables_[cable].confirmed);
+  }
+  return all;
+}
+
 // The file's come first, as it has them. The rest are in an order that does not depend on when they
 // were seen, or the same cables would make another version.
 std::vector<DeviceId> Draft::devices_in_order() const {

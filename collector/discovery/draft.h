@@ -51,6 +51,10 @@ class Draft {
   PortId rewire(Port a, Port b, Witness witness);
   void remove_cable(PortId port);
   void settle(PortId port) { cables_[index(port) / 2].settled = true; }
+  // A device says now that both its ends are where the file has them.
+  void confirm(PortId port) { cables_[index(port) / 2].confirmed = true; }
+  // For the first cables of the finished topology, which are the file's.
+  std::vector<bool> confirmed() const;
 
   // Leaves out the devices that are left with no cable, unless the file gives them none or one that
   // is displaced.
@@ -61,6 +65,7 @@ class Draft {
     Witness witness = Witness::kFile;
     std::optional<double> speed_gbps;
     bool settled = false;
+    bool confirmed = false;
     bool removed = false;
     bool displaced = false;
   };

@@ -110,6 +110,7 @@ class PlanChecker {
     });
     if (port == ports.end()) return false;
     draft_.settle(*port);
+    if (claim.current) draft_.confirm(*port);
     draft_.port(*port).name = claim.own.port;
     if (!claim.far.port.empty()) draft_.port(far_end(*port)).name = claim.far.port;
     return true;

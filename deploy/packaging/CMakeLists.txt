@@ -11,6 +11,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/fabricscope 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/dashboards/ DESTINATION share/fabricscope/dashboards
         COMPONENT server PATTERN fabricboards EXCLUDE PATTERN generate EXCLUDE)
 install(FILES ../examples/step_timer.py DESTINATION share/fabricscope COMPONENT agent)
+install(PROGRAMS ../examples/slurm-prolog.sh DESTINATION share/fabricscope COMPONENT cli)
 
 function(fabricscope_install_services component)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" "DAEMONS;DROP_INS")

@@ -1,5 +1,6 @@
 """Labs whose collector is told less than the whole truth."""
 
+import json
 import time
 
 from fabriclab import Fault, Spec
@@ -78,6 +79,13 @@ class SheetWithoutAddresses(Discovery):
 
 
 class SwappedCables(Discovery):
+    def accepted(self) -> list[Json]:
+        outcome = self.lab.cli("accept", "gpu-01", "--for", "1s", "--require", "cabling",
+                               "--ignore", "speed,errors,flaps,load,loss", "--json")
+        cables = list(json.loads(outcome.stdout)["cables"])
+        self.assertEqual((outcome.code, [it["verdict"] for it in cables].count("failed")), (3, 2))
+        return cables
+
     def test_one_incident_names_both_until_they_are_swapped_back(self) -> None:
         self.start_lab(Spec(lldp=True))
         self.assertEqual(self.incidents(), [])
@@ -91,6 +99,9 @@ class SwappedCables(Discovery):
                  for it in incident["suspects"] if it["type"] == "link"}
         self.assertIn(named, [{frozenset((str(it.source), str(it.target))) for it in cables}
                               for cables in (planned, seen)], incident)
+        self.expect("`accept` fails those two, and has LLDP's word for the rest", lambda: named == {
+            frozenset(it["name"].split("<->")) for it in self.accepted()
+            if it["verdict"] == "failed" or not it["criteria"][0]["reason"].startswith("LLDP")}, 40)
         self.lab.swap(*plugs)
         self.note("they are swapped back")
         self.expect_resolution(incident)
