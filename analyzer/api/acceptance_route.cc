@@ -9,8 +9,8 @@ namespace fabricscope::analyzer {
 namespace {
 
 constexpr size_t kMostHostsRead = 256;
-// Far more than the minutes that a run asks about can hold.
-constexpr size_t kMostResolvedRead = 2000;
+// An incident's first sign may be this much older than its opening.
+constexpr Duration kLongestOnset = 15min;
 // The year 2255.
 constexpr int64_t kLatestMicros = int64_t{1} << 53;
 
@@ -68,17 +68,12 @@ http::Response show_cable_readings(const Sources& sources, const acceptance::See
     if (host) hosts.push_back(*host);
   }
   const Time since = question->since.value_or(evidence.now());
-  std::vector<api::Incident> resolved;
-  const auto stored =
-      sources.store.each_resolved_during({since, evidence.now()}, {}, [&](api::Incident it) {
-        resolved.push_back(std::move(it));
-        return resolved.size() < kMostResolvedRead;
-      });
-  if (!stored) return http::refusal(500, stored.error().message);
-  resolved.insert(resolved.end(), sources.unsaved.begin(), sources.unsaved.end());
+  auto resolved = sources.store.resolved_that_began({since - kLongestOnset, evidence.now()});
+  if (!resolved) return http::refusal(500, resolved.error().message);
+  resolved->insert(resolved->end(), sources.unsaved.begin(), sources.unsaved.end());
   return reply(
       sources, request,
-      acceptance::read_cables(sources.engine, seen, std::move(resolved), hosts, *question));
+      acceptance::read_cables(sources.engine, seen, std::move(*resolved), hosts, *question));
 }
 
 }  // namespace fabricscope::analyzer

@@ -89,6 +89,7 @@ class Rack : public ::testing::Test {
 };
 
 TEST_F(Rack, PassesWhenCleanAndLoadedForLongerThanTheAnalyzerRemembers) {
+  sim.engine().set_following_up(false);
   run(40min);
   expect_passed();
   EXPECT_EQ(result.passed(), 16);
@@ -97,7 +98,7 @@ TEST_F(Rack, PassesWhenCleanAndLoadedForLongerThanTheAnalyzerRemembers) {
   EXPECT_EQ(figure(uplink, "errors", "seconds_counted"), 2400);
   EXPECT_NEAR(figure(uplink, "load", "load_up"), sim::Counters::kUsualLoad, 0.002);
   // A NIC sends 50 probes a second and about as many answers, and receives the same.
-  EXPECT_NEAR(figure(nic, "loss", "probes_sent"), 200 * 2400, 60 * 2400);
+  EXPECT_NEAR(figure(nic, "loss", "probes_sent"), 200 * 2400, 30 * 2400);
 }
 
 TEST_F(Rack, LeavesOutUplinksIfAskedTo) {
