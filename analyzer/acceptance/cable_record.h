@@ -59,6 +59,7 @@ struct CableRecord {
   std::map<std::string, api::Blame> blames;  // by incident
   uint32_t carrier_losses = 0;
   Time carrier_lost_at;
+  std::optional<Time> down_at;  // when it was first seen so
   Duration unattended{};
   std::string agent_problem;  // the last
   // By criterion, the first failure that its state has shown.

@@ -56,6 +56,11 @@ std::optional<double> gbps_of(const api::CableReading& cable) {
   return gbps;
 }
 
+bool is_down(const api::CableReading& cable) {
+  const auto says_so = [](const api::EndReading& end) { return end.has_up() && !end.up(); };
+  return cable.no_carrier() || says_so(cable.near()) || says_so(cable.far());
+}
+
 Outcome cabling_now(const api::CableReading& cable) {
   const char* verdict = cable.cabling() == "as_planned"  ? kPassed
                         : cable.cabling() == "miscabled" ? kFailed
@@ -176,6 +181,8 @@ class Examination {
           outcome(kFailed, "{} counted {} {}", reading(count > downs.total ? 0 : worst).port(),
                   amount_of(count, "link-down"),
                   count > downs.total ? "by " + format_time(cable_.carrier_lost_at) : when(downs));
+    } else if (cable_.down_at && rules_.most_flaps < 1) {
+      result = outcome(kFailed, "it was down at {}", format_time(*cable_.down_at));
     } else if (const api::Blame* blame = unwatched ? conviction(is_outage) : nullptr) {
       result = convicted(*blame);
     }
@@ -417,8 +424,12 @@ void keep_failures(const Rules& rules, CableRecord& cable) {
   keep(Criterion::kCabling, cabling_now(cable.state));
   if (auto signal = signal_now(rules, cable.state)) keep(Criterion::kErrors, *signal);
   // A link that was down for a while has flapped, which has a limit of its own.
-  if (Outcome speed = speed_now(rules, cable.state); speed.figures().contains("gbps"))
-    keep(Criterion::kSpeed, std::move(speed));
+  const Outcome speed = speed_now(rules, cable.state);
+  if (speed.verdict() == kFailed && is_down(cable.state)) {
+    cable.down_at = cable.down_at.value_or(cable.state_at);
+  } else {
+    keep(Criterion::kSpeed, speed);
+  }
 }
 
 }  // namespace fabricscope::acceptance

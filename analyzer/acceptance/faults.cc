@@ -102,6 +102,7 @@ void Faults::count_probes(PortId port, analyzer::Interval period, api::EndReadin
   std::vector<const Fault*> elsewhere;
   for (const Fault& it : faults_) {
     if (it.loses_probes && it.seen_at + kReviewLag >= period.from &&
+        from_timestamp(it.incident->opened_at()) - kReviewLag <= period.to &&
         !is_cable_of(it.suspects[0].first, port))
       elsewhere.push_back(&it);
   }

@@ -200,8 +200,7 @@ api::Acceptance Trial::judge_all(Duration due, const std::string& cut_short) con
       result.passed() > 0 && result.untested() == 0 && hosts_without_cables_.empty();
   result.set_verdict(result.failed() > 0 ? kFailed : all_passed ? kPassed : kUntested);
   result.set_summary(summary_of(result));
-  if (!cut_short.empty())
-    result.add_warnings(fmt::format("Nothing can pass, since {}.", cut_short));
+
   add_warnings(result);
   return result;
 }
@@ -216,8 +215,10 @@ api::Acceptance Trial::result(const std::string& cause) const {
   const Duration done = std::clamp(read_at_ - run_.from, Duration(), rules_.length);
   const std::string how_far =
       done == rules_.length ? "before its last readings" : "after " + format_duration(done);
-  return judge_all(std::max(done - kLastReadingWithin, Duration()),
-                   fmt::format("the run ended {} ({})", how_far, cause));
+  api::Acceptance result =
+      judge_all(std::max(done - kLastReadingWithin, Duration()), "the run ended " + how_far);
+  result.add_warnings(fmt::format("The run ended {}, so nothing can pass. {}", how_far, cause));
+  return result;
 }
 
 }  // namespace fabricscope::acceptance

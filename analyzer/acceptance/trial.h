@@ -25,7 +25,8 @@ class Trial {
 
   // As if the run ended with the readings that are due by now.
   api::Acceptance so_far() const;
-  // If the readings do not reach the end of the run, nothing passes, and `cause` says why.
+  // If the readings do not reach the end of the run, nothing passes, and the sentence `cause` says
+  // why.
   api::Acceptance result(const std::string& cause) const;
 
  private:

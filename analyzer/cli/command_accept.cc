@@ -60,7 +60,7 @@ class AcceptanceRun {
     trial_.add(*first);
     if (first->has_stale()) return trial_.result(first->stale());
     const api::Acceptance start = trial_.so_far();
-    if (start.cables().empty()) return trial_.result("there is no cable to watch");
+    if (start.cables().empty()) return trial_.result("There is no cable to watch.");
     progress_.tell(fmt::format("Watching {} of {} for {}", count_of(start.cables_size(), "cable"),
                                count_of(start.hosts_size(), "host"),
                                format_duration(trial_.rules().length)));
@@ -73,11 +73,11 @@ class AcceptanceRun {
           clock_.now() + (waits_ ? std::clamp(pause, kShortestPause, kLongestPause) : kShortRetry);
     }
     if (trial_.is_over() || !is_interrupted())
-      return trial_.result(trouble_.empty() ? "the analyzer's evidence stopped" : trouble_);
+      return trial_.result(trouble_.empty() ? "The analyzer's evidence stopped." : trouble_);
     // Near its end, one more look would finish a short run.
     if (waits_ || clock_.now() + kShortestPause < ends_at_)
       look(kLastLookLimit, [] { return false; });
-    return trial_.result("it was interrupted");
+    return trial_.result("It was interrupted.");
   }
 
  private:
@@ -111,9 +111,11 @@ class AcceptanceRun {
     const auto readings = feed_.read(trial_.next_question(), limit, give_up);
     if (!readings && is_interrupted()) return;
     const std::string trouble =
-        readings ? readings->stale() : "cannot ask the analyzer: " + readings.error().message;
+        readings ? readings->stale()
+                 : fmt::format("The analyzer cannot be asked: {}.", readings.error().message);
     if (waits_ && trouble.empty() != trouble_.empty())
-      progress_.tell(trouble.empty() ? "The analyzer is back" : "Trying again: " + trouble);
+      progress_.tell(trouble.empty() ? "The analyzer has current evidence again"
+                                     : "Trying again. " + trouble);
     trouble_ = trouble;
     if (!trouble.empty()) return;
     trial_.add(*readings);

@@ -32,7 +32,7 @@ class Rack : public ::testing::Test {
     EXPECT_TRUE(trial_->is_over());
     stop();
   }
-  void stop() { result = trial_->result("it was stopped"); }
+  void stop() { result = trial_->result("It was stopped."); }
   void run(const Rules& rules) {
     start(rules);
     finish();
@@ -217,7 +217,14 @@ TEST_F(Rack, ACableThatIsDownFails) {
   sim.inject({.kind = FaultKind::kDown, .at = sim.cable(nic)});
   sim.run_for(30s);
   run();
-  EXPECT_THAT(failed(), ElementsAre(cable(nic) + " speed"));
+  EXPECT_THAT(failed(), ElementsAre(cable(nic) + " speed", cable(nic) + " flaps"));
+}
+
+TEST_F(Rack, ACableThatComesUpOnlyAfterTheStartFails) {
+  sim.inject({.kind = FaultKind::kDown, .at = sim.cable(uplink), .lasting = 2min});
+  sim.run_for(30s);
+  run(10min);
+  EXPECT_THAT(failed(), ElementsAre(cable(uplink) + " flaps"));
 }
 
 TEST_F(Rack, TooLittleLoadOneWayIsUntested) {
@@ -320,7 +327,8 @@ TEST_F(Rack, ARunThatIsCutShortKeepsItsFailuresAndPassesNothing) {
   EXPECT_FALSE(result.complete());
   EXPECT_THAT(failed(), ElementsAre(cable(nic) + " errors"));
   EXPECT_THAT(with_verdict(result, "passed"), IsEmpty());
-  EXPECT_THAT(said(uplink, "errors"), EndsWith("(it was stopped); until then: 0 errors"));
+  EXPECT_THAT(said(uplink, "errors"), EndsWith("2 min 59 s; until then: 0 errors"));
+  EXPECT_THAT(result.warnings(), Contains(EndsWith("nothing can pass. It was stopped.")));
 }
 
 TEST_F(Rack, TheShortFormIsOverInFiveSecondsAndClaimsNoMoreThanItSaw) {
