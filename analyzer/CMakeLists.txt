@@ -132,13 +132,20 @@ add_executable(fabricscope-analyzer
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc
+  api/ticket_route.cc
   api/triage_route.cc
   main.cc
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
   PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound
-          fabricscope_recovery fabricscope_report)
+          fabricscope_recovery fabricscope_report fabricscope_ticket)
+
+file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+             ${PROJECT_SOURCE_DIR}/docs/openapi.json)
+configure_file(api/openapi_text.h.in ${PROJECT_BINARY_DIR}/generated/analyzer/api/openapi_text.h
+               @ONLY)
 
 add_subdirectory(acceptance)
 add_subdirectory(jobs)
@@ -148,6 +155,7 @@ add_subdirectory(outbound)
 add_subdirectory(plan)
 add_subdirectory(recovery)
 add_subdirectory(report)
+add_subdirectory(ticket)
 
 add_library(fabricscope_cli STATIC
   cli/flow_sheet.cc
@@ -184,6 +192,7 @@ add_executable(fabricscope
   cli/command_queries.cc
   cli/command_recovery.cc
   cli/command_replay.cc
+  cli/command_ticket.cc
   cli/command_topology.cc
   cli/main.cc
   cli/output.cc

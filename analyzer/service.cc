@@ -47,12 +47,14 @@ class AnalyzerService : public Service {
  public:
   AnalyzerService(asio::io_context& io, const Config& config, const Credentials& credentials,
                   IncidentStore store, JobHistory job_history, WatchLog watch_log,
-                  recovery::Journal journal, const stored::Progress& progress)
+                  ticket::HardwareLog hardware, recovery::Journal journal,
+                  const stored::Progress& progress)
       : io_(io),
         credentials_(credentials),
         store_(std::move(store)),
         job_history_(std::move(job_history)),
         watch_log_(std::move(watch_log)),
+        hardware_(std::move(hardware)),
         engine_(progress),
         recovery_(
             io, config.recovery, std::move(journal), engine_, [this] { return stale(); },
@@ -85,7 +87,7 @@ class AnalyzerService : public Service {
   std::string why_not_ready() const override {
     for (const std::string& problem :
          {stale().value_or(""), save_retry_.problem(), history_retry_.problem(),
-          watch_retry_.problem(), recovery_.problem()}) {
+          watch_retry_.problem(), hardware_retry_.problem(), recovery_.problem()}) {
       if (!problem.empty()) return problem;
     }
     return "";
@@ -245,6 +247,7 @@ class AnalyzerService : public Service {
     metrics_.on_tick(engine_);
     store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
     watch_log_.look(engine_);
+    hardware_.note(engine_.evidence(), engine_.tracker().tracked());
     job_history_.begin_tick(engine_.evidence().now());
     for (const auto& [id, job] : engine_.evidence().jobs().jobs())
       job_history_.record(job, engine_.job_fabric().network_of(job));
@@ -255,6 +258,7 @@ class AnalyzerService : public Service {
     // First, since the ticks that the incidents' store has passed are not judged again.
     follow_outcome(job_history_.save(), history_retry_);
     follow_outcome(watch_log_.save(), watch_retry_);
+    follow_outcome(hardware_.save(), hardware_retry_);
     if (follow_outcome(store_.save(engine_.progress(), unsaved_), save_retry_)) unsaved_.clear();
   }
 
@@ -264,6 +268,7 @@ class AnalyzerService : public Service {
   IncidentStore store_;
   JobHistory job_history_;
   WatchLog watch_log_;
+  ticket::HardwareLog hardware_;
   Engine engine_;
   mutable FabricMetrics metrics_;
   acceptance::SeenCables seen_;
@@ -277,6 +282,7 @@ class AnalyzerService : public Service {
                    .store = store_,
                    .job_history = job_history_,
                    .watch_log = watch_log_,
+                   .hardware = hardware_,
                    .recovery = recovery_.recovery(),
                    .unsaved = unsaved_,
                    .stale = std::bind_front(&AnalyzerService::stale, this),
@@ -292,6 +298,7 @@ class AnalyzerService : public Service {
   Retry save_retry_{"store the incidents"};
   Retry history_retry_{"store the history of jobs"};
   Retry watch_retry_{"store what was watched"};
+  Retry hardware_retry_{"store the serial numbers of suspects"};
   uint64_t head_ = 0;
   Time level_at_;  // when the engine last reached the head of a log that was moving
   Time saved_at_;
@@ -310,6 +317,8 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(job_history);
   auto watch_log = WatchLog::open(config.daemon.data_dir / "watch.db", config.job_history);
   FABRICSCOPE_TRY(watch_log);
+  auto hardware = ticket::HardwareLog::open(config.daemon.data_dir / "hardware.db");
+  FABRICSCOPE_TRY(hardware);
   auto journal = recovery::Journal::open(config.daemon.data_dir / "recovery.db");
   FABRICSCOPE_TRY(journal);
   std::error_code error;
@@ -317,7 +326,7 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   if (error) return fail("cannot make {}: {}", hook_state_dir(config).string(), error.message());
   return std::make_unique<AnalyzerService>(io, config, credentials, std::move(*store),
                                            std::move(*job_history), std::move(*watch_log),
-                                           std::move(*journal), *progress);
+                                           std::move(*hardware), std::move(*journal), *progress);
 }
 
 }  // namespace fabricscope::analyzer

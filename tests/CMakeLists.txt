@@ -51,7 +51,8 @@ add_subdirectory(acceptance)
 add_subdirectory(on_call)
 add_subdirectory(plan)
 add_subdirectory(recovery)
-list(FILTER sources EXCLUDE REGEX "/tests/(metrics|acceptance|on_call|plan|recovery)/[^/]*$")
+add_subdirectory(ticket)
+list(FILTER sources EXCLUDE REGEX "/tests/(metrics|acceptance|on_call|plan|recovery|ticket)/[^/]*$")
 
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.

@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/split.hpp>
 #include <spdlog/spdlog.h>
 
+#include "analyzer/api/ticket_route.h"
 #include "analyzer/api/triage_route.h"
 #include "analyzer/detect/kinds.h"
 #include "analyzer/live_jobs/job_book.h"
@@ -274,6 +275,8 @@ void add_incident_routes(http::Server& server, const Sources& sources) {
   server.route("POST", std::string(kIncidentPath),
                [&](Request it) { return take_remark(sources, it); });
   server.route("GET", std::string(kIncidentPath), [&](Request it) {
+    if (auto ticket = show_ticket(sources, it, it.path.substr(kIncidentPath.size())))
+      return *ticket;
     const auto found = find_incident(sources, it.path.substr(kIncidentPath.size()));
     return found ? http::reply(it, *found) : found.error();
   });

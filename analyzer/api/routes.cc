@@ -5,6 +5,7 @@
 #include "analyzer/api/balance.h"
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/incident_routes.h"
+#include "analyzer/api/openapi_text.h"
 #include "analyzer/api/paths.h"
 #include "analyzer/api/ports.h"
 #include "analyzer/api/report_route.h"
@@ -153,6 +154,9 @@ void add_routes(http::Server& server, const Sources& sources) {
   server.route("GET", "/v1/report", [&](Request it) { return show_report(sources, it); });
   server.route("GET", "/v1/coverage", [&](Request it) {
     return reply(sources, it, describe_coverage(sources.engine.evidence()));
+  });
+  server.route("GET", "/v1/openapi.json", [](Request) {
+    return http::Response{200, http::kJson, kOpenApiText};
   });
 }
 

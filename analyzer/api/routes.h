@@ -9,6 +9,7 @@
 #include "analyzer/job_history/job_history.h"
 #include "analyzer/on_call/watch_log.h"
 #include "analyzer/recovery/recovery.h"
+#include "analyzer/ticket/hardware_log.h"
 #include "common/daemon/credentials.h"
 #include "common/http/server.h"
 
@@ -22,6 +23,7 @@ struct Sources {
   IncidentStore& store;
   JobHistory& job_history;
   WatchLog& watch_log;
+  ticket::HardwareLog& hardware;
   const recovery::Recovery& recovery;
   // Resolved, and not yet in the store.
   const std::vector<api::Incident>& unsaved;

@@ -119,6 +119,7 @@ int run_explain(const Arguments& arguments);
 int run_ack(const Arguments& arguments);
 int run_note(const Arguments& arguments);
 int run_triage(const Arguments& arguments);
+int run_ticket(const Arguments& arguments);
 int run_coverage(const Arguments& arguments);
 int run_path(const Arguments& arguments);
 int run_port(const Arguments& arguments);

@@ -21,6 +21,7 @@ constexpr const char* kFooter = R"(Examples:
   fabricscope triage 'gpu-[01-16]'    was it, for these hosts, in the last two hours?
   fabricscope incidents               where?
   fabricscope explain 3fa9            why that, and what next? (the start of an id will do)
+  fabricscope ticket 3fa9             what do I send the technician?
   fabricscope path gpu-01 gpu-09      how do these two reach each other?
   fabricscope port leaf-0:swp49       what do the two ends of this cable count?
   fabricscope top --by pauses         which ports are worst off?
@@ -416,6 +417,10 @@ Actions add_commands(CLI::App& app, Arguments& arguments) {
                     "List each polled switch, and each NIC that cannot be read");
 
   add_incident_commands(app, arguments, actions);
+
+  add("ticket", run_ticket, "An incident as text that a technician or a provider can work from")
+      ->add_option("ID", arguments.id, "The incident's id, or the start of it")
+      ->required();
 
   command = add("coverage", run_coverage, "Which links probes do not cross, and why");
   command->add_flag("--all", arguments.all, "List the covered links too");

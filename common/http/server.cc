@@ -255,6 +255,7 @@ Result<ListenAddress> Server::listen(const ListenAddress& address) {
     return fail("cannot listen on {}: {}; choose another address with --listen", address.text(),
                 error.message());
   }
+  for (const Route& it : state_->routes) spdlog::debug("serving {} {}", it.method, it.path);
   asio::co_spawn(acceptor.get_executor(), state_->accept(), asio::detached);
   return ListenAddress{address.address, acceptor.local_endpoint().port()};
 }

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+
+#include "analyzer/evidence/evidence.h"
+#include "common/sqlite/database.h"
+#include "proto/ticket.pb.h"
+
+namespace fabricscope::ticket {
+
+// What was in each suspect's ports when an incident first named it. A repair changes that, and the
+// part that failed is the one to be sent back.
+class HardwareLog {
+ public:
+  static Result<HardwareLog> open(const std::filesystem::path& path);
+
+  // Call on each tick. It counts once it has been saved.
+  void note(const analyzer::Evidence& evidence, std::span<const stored::Tracked> tracked);
+  Result<> save();
+  // Empty for an incident of which nothing was recorded.
+  Result<api::TicketRecord> of(const std::string& incident);
+
+ private:
+  struct Entry {
+    api::TicketRecord record;
+    uint64_t suspects = 0;  // a digest of their names
+    Time looked_at;
+    Time open_at;
+    bool unsaved = false;
+  };
+
+  explicit HardwareLog(sqlite::Database database) : database_(std::move(database)) {}
+
+  sqlite::Database database_;
+  std::map<std::string, Entry> entries_;  // of incidents that are open, or not yet saved
+  Time now_;
+};
+
+}  // namespace fabricscope::ticket
