@@ -81,7 +81,7 @@ void add_cable_state(const analyzer::Evidence& evidence, PortId cable, api::Tick
       break;
   }
   part.set_service("in_service");
-  const Interval lately{evidence.now() - kLoadOver, evidence.now()};
+  const analyzer::Interval lately{evidence.now() - kLoadOver, evidence.now()};
   const auto gbps = std::max(analyzer::LinkCounters(evidence, link_from(cable)).gbps(lately),
                              analyzer::LinkCounters(evidence, link_into(cable)).gbps(lately));
   part.add_service_notes(
