@@ -52,6 +52,20 @@ bool keep_ends(const analyzer::Evidence& evidence, const stored::Tracked& tracke
   return changed;
 }
 
+// A cable that is disabled or pulled for its repair is merely down, to the detectors.
+bool keep_diagnosis(const api::Incident& last, const api::Incident& incident,
+                    api::TicketRecord& record) {
+  if (incident.kind() != "link_down") {
+    const bool had_one = record.has_before_down();
+    record.clear_before_down();
+    return had_one;
+  }
+  if (last.suspects().empty() || last.kind() == "link_down") return false;
+  *record.mutable_before_down() = last;
+  record.mutable_before_down()->clear_timeline();
+  return true;
+}
+
 }  // namespace
 
 Result<HardwareLog> HardwareLog::open(const std::filesystem::path& path) {
@@ -74,7 +88,7 @@ void HardwareLog::note(const analyzer::Evidence& evidence,
     }
     Entry& entry = entries_.at(incident.id());
     entry.open_at = now_;
-    uint64_t suspects = 0;
+    uint64_t suspects = stable_hash(incident.kind());
     for (const api::Suspect* suspect : first_suspects(incident))
       suspects += stable_hash(suspect->name());
     if (std::exchange(entry.suspects, suspects) == suspects &&
@@ -82,6 +96,8 @@ void HardwareLog::note(const analyzer::Evidence& evidence,
       continue;
     entry.looked_at = now_;
     entry.unsaved |= keep_ends(evidence, it, entry.record);
+    entry.unsaved |= keep_diagnosis(entry.last, incident, entry.record);
+    entry.last = incident;
   }
 }
 

@@ -25,7 +25,8 @@ class HardwareLog {
  private:
   struct Entry {
     api::TicketRecord record;
-    uint64_t suspects = 0;  // a digest of their names
+    api::Incident last;     // as it was when last looked at
+    uint64_t suspects = 0;  // a digest of their names, and of its kind
     Time looked_at;
     Time open_at;
     bool unsaved = false;

@@ -16,6 +16,7 @@ namespace fabricscope::ticket {
 namespace {
 
 constexpr Duration kLoadOver = 2min;
+constexpr double kTrickleGbps = 0.1;
 constexpr size_t kMostNamed = 16;
 
 // What a part is in the present topology.
@@ -84,11 +85,12 @@ void add_cable_state(const analyzer::Evidence& evidence, PortId cable, api::Tick
   const analyzer::Interval lately{evidence.now() - kLoadOver, evidence.now()};
   const auto gbps = std::max(analyzer::LinkCounters(evidence, link_from(cable)).gbps(lately),
                              analyzer::LinkCounters(evidence, link_into(cable)).gbps(lately));
+  if (!gbps) return part.add_service_notes("Its link is up.");
   part.add_service_notes(
-      gbps ? fmt::format("Its link is up, and carried {:.1f} Gb/s in its busier direction over the "
-                         "last {}.",
-                         *gbps, format_duration(kLoadOver))
-           : "Its link is up.");
+      fmt::format("Its link is up, and carried {} Gb/s in its busier direction over the last {}.",
+                  *gbps < kTrickleGbps ? fmt::format("under {}", kTrickleGbps)
+                                       : fmt::format("{:g}", round_to_digits(*gbps, 2)),
+                  format_duration(kLoadOver)));
 }
 
 void add_device_state(const analyzer::Evidence& evidence, const Whereabouts& place,

@@ -230,14 +230,17 @@ Sentences device_steps(Cause cause, const api::TicketPart& part) {
   }
 }
 
-Sentences provider_steps(Cause cause, const api::TicketPart& part) {
-  if (cause == Cause::kUnseenFabric) {
+Sentences provider_steps(Cause cause, const api::Ticket& ticket) {
+  const api::TicketPart& part = ticket.parts(0);
+  if (cause == Cause::kUnseenFabric || ticket.ambiguous()) {
     return {
         "Trace the flows under EVIDENCE through the fabric, by their addresses and UDP source "
         "ports. Other source ports take other paths, and may lose nothing.",
         "On those paths, read the errors, discards and link-downs for the times above.",
-        "Take the faulty link or switch out of routing, and repair it. Replacing a host or an "
-        "instance will not help: no one of them explains it.",
+        ticket.ambiguous()
+            ? "Take what they show to be at fault out of use, and repair it."
+            : "Take the faulty link or switch out of routing, and repair it. Replacing a host or "
+              "an instance will not help: no one of them explains it.",
         "Say what was found, and when it was taken out."};
   }
   return {fmt::format("Find the NIC {} by its addresses, and the switch port that it is cabled to.",
@@ -292,7 +295,7 @@ Sentences steps_for(Cause cause, const api::Incident& incident, const api::Ticke
   if (part.ends().empty()) return settings_steps(Cause::kJob, incident);
   if (finding_for(cause) == Finding::kNotHardware || cause == Cause::kMiscabling)
     return settings_steps(cause, incident);
-  if (finding_for(cause) == Finding::kProvider) return provider_steps(cause, part);
+  if (finding_for(cause) == Finding::kProvider) return provider_steps(cause, ticket);
   switch (cause) {
     case Cause::kPassedOnDamage:
       return {

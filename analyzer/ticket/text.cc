@@ -178,6 +178,10 @@ void write_where(Sheet& sheet, const api::Ticket& ticket) {
 
 void write_evidence(Sheet& sheet, const api::Ticket& ticket) {
   sheet.bullets(fmt::format("EVIDENCE, AS OF {}", utc(ticket.last_seen_at())), ticket.evidence());
+  if (std::ranges::any_of(ticket.evidence(),
+                          [](const auto& it) { return it.find("probe") != std::string::npos; }))
+    sheet.paragraph("  ",
+                    "Probes are test packets that the hosts send each other over the fabric.");
   if (!ticket.endpoints().empty()) sheet.heading("THE NICS OF THOSE FLOWS");
   for (const api::TicketEnd& it : ticket.endpoints()) sheet.paragraph("  - ", in_brief(it, true));
   sheet.bullets("RULED OUT", ticket.ruled_out());

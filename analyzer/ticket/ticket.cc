@@ -55,8 +55,7 @@ std::string request_while_open(Cause cause, const api::Incident& incident,
     return "This is not a hardware fault: it comes from traffic or settings. Replace nothing.";
   if (finding == Finding::kProvider) {
     return "For the provider, or whoever runs the switches: please find and repair this fault. It "
-           "was measured with test packets (probes) between the hosts, which cannot see further "
-           "than is said below.";
+           "was measured from the hosts, which cannot see the switches or their cables.";
   }
   if (ticket.ambiguous()) {
     return fmt::format(
@@ -99,10 +98,33 @@ void add_notes_for_operator(const api::Incident& incident, const Present& presen
                                  : "the diagnosis, and whether the incident has resolved"));
 }
 
+// Recovery gives an incident back its kind when a hook has disabled the link, but not its evidence.
+api::Incident with_earlier_diagnosis(api::Incident incident, const api::TicketRecord& record) {
+  if (!record.has_before_down()) return incident;
+  const api::Incident& before = record.before_down();
+  if (incident.kind() == "link_down") {
+    incident.add_evidence()->set_text(
+        fmt::format("Before it went down, as of {}: {}. What follows is from then.",
+                    format_time(from_timestamp(before.last_seen_at())), before.summary()));
+    for (const api::Evidence& it : before.evidence()) incident.add_evidence()->set_text(it.text());
+    return incident;
+  }
+  incident.set_kind(before.kind());
+  incident.set_summary(before.summary());
+  incident.set_advice(before.advice());
+  incident.set_loss_ratio(before.loss_ratio());
+  *incident.mutable_last_seen_at() = before.last_seen_at();
+  *incident.mutable_suspects() = before.suspects();
+  *incident.mutable_evidence() = before.evidence();
+  *incident.mutable_ruled_out() = before.ruled_out();
+  return incident;
+}
+
 }  // namespace
 
-api::Ticket write_ticket(const api::Incident& incident, const api::TicketRecord& record,
+api::Ticket write_ticket(const api::Incident& shown, const api::TicketRecord& record,
                          const Present& present) {
+  const api::Incident incident = with_earlier_diagnosis(shown, record);
   const Cause cause = cause_of(incident);
   api::Ticket ticket;
   ticket.set_incident(incident.id());

@@ -18,7 +18,7 @@ struct Present {
 };
 
 // `record` is what the hardware log has of the incident.
-api::Ticket write_ticket(const api::Incident& incident, const api::TicketRecord& record,
+api::Ticket write_ticket(const api::Incident& shown, const api::TicketRecord& record,
                          const Present& present);
 
 }  // namespace fabricscope::ticket

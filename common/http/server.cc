@@ -92,6 +92,11 @@ struct Server::State {
   Tcp::acceptor acceptor;
   std::vector<Route> routes;
 
+  void add(Route route) {
+    spdlog::debug("serving {} {}", route.method, route.path);
+    routes.push_back(std::move(route));
+  }
+
   Response reject(const char* reason, unsigned status, std::string_view cause) const {
     options.on_rejected(reason);
     return refusal(status, cause);
@@ -235,12 +240,12 @@ Server::Server(asio::io_context& io, const Gate& gate, ServerOptions options)
 Server::~Server() = default;
 
 void Server::route(std::string method, std::string path, Handler handler, Access access) {
-  state_->routes.push_back({std::move(method), std::move(path), access, std::move(handler), {}});
+  state_->add({std::move(method), std::move(path), access, std::move(handler), {}});
 }
 
 void Server::route_waiting(std::string method, std::string path, WaitingHandler handler,
                            Access access) {
-  state_->routes.push_back({std::move(method), std::move(path), access, {}, std::move(handler)});
+  state_->add({std::move(method), std::move(path), access, {}, std::move(handler)});
 }
 
 Result<ListenAddress> Server::listen(const ListenAddress& address) {
@@ -255,7 +260,6 @@ Result<ListenAddress> Server::listen(const ListenAddress& address) {
     return fail("cannot listen on {}: {}; choose another address with --listen", address.text(),
                 error.message());
   }
-  for (const Route& it : state_->routes) spdlog::debug("serving {} {}", it.method, it.path);
   asio::co_spawn(acceptor.get_executor(), state_->accept(), asio::detached);
   return ListenAddress{address.address, acceptor.local_endpoint().port()};
 }

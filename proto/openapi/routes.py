@@ -23,8 +23,6 @@ _PASSED_ON = {502: "The analyzer cannot ask the collector"}
 _FLEET_ORDER = {**ORDER, **_PASSED_ON, 400: "The body is malformed, or names an unknown host",
                 409: "The collector's state or settings do not allow this",
                 503: "The collector cannot store it"}
-_TRIAGE = {400: "The subject or the period is wrong",
-           404: "No such host or job is known; `nearest` has names like it", **NO_TOPOLOGY}
 _SIGNED = {"by": "night-shift", "note": "ticket 8812"}
 
 ROUTES = [
@@ -60,10 +58,10 @@ ROUTES = [
                      required=True),
            Parameter("since", _TIME, "10m", "2h"), Parameter("until", _TIME, "now", "now"),
            Parameter("subject_type", "For a name that could be either", "hosts",
-                     choices=("hosts", "job"))], refusals=_TRIAGE),
-    Route("POST /v1/triage", "postTriage", "The same, for a subject that is too long for a URL",
-          "Triage", body="TriageRequest", example={"subject": "4711", "since": "10m"},
-          refusals=_TRIAGE),
+                     choices=("hosts", "job"))],
+          refusals={400: "The subject or the period is wrong, or the job did not run then",
+                    404: "No such host or job is known; `nearest` has names like it",
+                    **NO_TOPOLOGY}),
 
     Route("GET /v1/coverage", "getCoverage", "Which links probes cross", "Coverage"),
     Route("GET /v1/path", "getPaths", "The flows between two hosts or NICs", "Paths",

@@ -2,6 +2,7 @@
 #include "analyzer/ticket/ends.h"
 #include "analyzer/ticket/modules.h"
 #include "common/base/timestamp.h"
+#include "proto/jobs.pb.h"
 #include "tests/ticket/ticketed.h"
 
 namespace fabricscope::ticket {
@@ -98,7 +99,7 @@ TEST_F(TicketOfACable, KnowsNothingOfThePresentWhileTheEvidenceIsOld) {
 
 TEST_F(TicketOfACable, IsOutOfServiceOnlyOnceAHookHasTakenItOut) {
   EXPECT_EQ(service(), "in_service");
-  EXPECT_THAT(words_of(ticket()), HasSubstr("carried 160.0 Gb/s"));
+  EXPECT_THAT(words_of(ticket()), HasSubstr("carried 160 Gb/s"));
   for (const char* state : {"refused", "awaiting_approval", "would_apply", "on_trial"}) {
     act("disable", state);
     EXPECT_EQ(service(), "in_service") << state;
@@ -169,6 +170,25 @@ TEST(TicketOfAHostsCable, NamesTheJobsOnThatHostAlone) {
   const api::Ticket it = fabric.ticket();
   EXPECT_EQ(it.parts(0).service(), "draining");
   EXPECT_TRUE(has_steps(it, {"confirm that no job runs on it"}));
+}
+
+TEST(HardwareLogs, KeepTheDiagnosisOfACableThatIsThenPulled) {
+  Ticketed fabric;
+  fabric.damage("gpu-02:eth1");
+  fabric.sim.run_until_incident(2min);
+  fabric.sim.inject({.kind = sim::FaultKind::kDown, .at = fabric.sim.cable("gpu-02:eth1")});
+  EXPECT_THAT(fabric.await("link_down", "no_link").evidence(),
+              AllOf(Contains(HasSubstr("No carrier")), Contains(HasSubstr("CRC errors"))));
+
+  fabric.restart();
+  fabric.sim.run_for(20s);
+  api::Incident disabled_by_a_hook = fabric.sim.all().at(0);
+  disabled_by_a_hook.set_kind("corruption");
+  const api::Ticket it =
+      write_ticket(disabled_by_a_hook, must(fabric.log->of(disabled_by_a_hook.id())),
+                   {fabric.sim.now(), fabric.sim.engine().evidence()});
+  EXPECT_THAT(it.evidence(), Each(Not(HasSubstr("No carrier"))));
+  EXPECT_TRUE(has_steps(it, {"transceiver in gpu-02:eth1", "transceiver in leaf-1:swp2"}));
 }
 
 TEST(HardwareLogs, TakeASerialThatIsFirstReadWhileTheFaultLasts) {

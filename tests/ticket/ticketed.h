@@ -111,6 +111,7 @@ class Ticketed {
     };
     sim.run_until(is_it, 4min);
     api::Ticket found = ticket();
+    ::testing::Test::RecordProperty(cause, found.text());  // to read, with --gtest_output=json
     EXPECT_EQ(found.kind() + " " + found.cause(), kind + " " + cause) << found.text();
     EXPECT_THAT(found.steps(), AllOf(Not(IsEmpty()), Each(AllOf(Not(""), Not(HasSubstr("`"))))));
     EXPECT_GT(found.verification_size(), 1);
