@@ -187,7 +187,7 @@ void add_jobs(const api::Incident& incident, const analyzer::Evidence& evidence,
         fmt::format("Running jobs that depend on it: {}.",
                     list_of({part.jobs().begin(), part.jobs().end()}, kMostNamed)));
   } else if (running == 0 && !incident.impact().has_jobs_hurt()) {
-    part.add_service_notes("No running job is known of anywhere, which does not show it is idle.");
+    part.add_service_notes("Whether jobs use it is not known.");
   } else if (part.service() != "out_of_service" && part.service() != "down") {
     part.add_service_notes(hosts.empty() ? "No running job is known to cross it, but any may."
                                          : "No job is known to run on the hosts that it serves.");

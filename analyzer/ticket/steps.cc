@@ -56,9 +56,13 @@ Sentences make_safe(const api::TicketPart& part) {
     steps.push_back(
         fmt::format("Have the cluster's operator drain {} and confirm that no job runs on it.",
                     host->device()));
+  } else if (is_cabled(part)) {
+    steps.emplace_back("Have the cluster's operator route traffic off this cable, and confirm it.");
   } else {
-    steps.push_back(fmt::format("Have the cluster's operator route traffic off {}, and confirm it.",
-                                is_cabled(part) ? "this cable" : part.name()));
+    steps.push_back(
+        fmt::format("Have the cluster's operator route traffic off {}, drain any host that is "
+                    "cabled to it, and confirm both.",
+                    part.name()));
   }
   if (!others.empty()) {
     steps.push_back(

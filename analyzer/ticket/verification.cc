@@ -17,7 +17,7 @@ std::optional<std::string> loss_test(const api::Incident& incident, const api::T
   if (incident.loss_ratio() <= 0) return std::nullopt;
   const double packets =
       std::max(kFewestTestPackets, round_to_digits(kLossesExpected / incident.loss_ratio(), 2));
-  const char* way = part.type() == "cable" ? "across this very cable, each way"
+  const char* way = part.type() == "cable" ? "across the cable itself, each way"
                                            : "on the flows that lost packets";
   return fmt::format("Send {} full-sized packets or more {}. None may be lost; the fault lost {}.",
                      format_count(std::llround(packets)), way,

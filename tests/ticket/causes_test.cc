@@ -22,7 +22,7 @@ TEST_F(TicketSteps, DimLightIsCleanedBeforeAnythingIsReplaced) {
   const api::Ticket it = await("corruption", "dim_light");
   EXPECT_EQ(it.finding(), "hardware");
   EXPECT_TRUE(has_steps(it, {"route traffic off", "label, C-", "clean", "Replace the fibre",
-                             "Replace the transceiver in leaf-0:swp5 (serial SN"}));
+                             "Replace the transceiver in leaf-0:swp9 (serial SN"}));
   EXPECT_THAT(it.verification(), Contains(HasSubstr("more light than")));
 }
 
@@ -31,13 +31,13 @@ TEST_F(TicketSteps, AWeakSenderIsReplacedFirst) {
   port(kUplink).levels[{Metric::TX_POWER_DBM, 1}] = -3;
   port(kUplinksEnd).levels[{Metric::RX_POWER_DBM, 1}] = -1.5;
   EXPECT_TRUE(has_steps(await("corruption", "weak_sender"),
-                        {"Replace the transceiver in leaf-0:swp5", "clean", "Replace the cable"}));
+                        {"Replace the transceiver in leaf-0:swp9", "clean", "Replace the cable"}));
 }
 
 TEST_F(TicketSteps, InGoodLightTheReceiverGoesBeforeTheSender) {
   damage(kUplinksEnd);
   EXPECT_TRUE(has_steps(await("corruption", "damage_in_good_light"),
-                        {"clean", "transceiver in spine-0:swp1", "transceiver in leaf-0:swp5"}));
+                        {"clean", "transceiver in spine-0:swp1", "transceiver in leaf-0:swp9"}));
 }
 
 TEST_F(TicketSteps, ACableWithOneSerialAtBothEndsHasNoTransceiverToReplace) {
@@ -53,9 +53,9 @@ TEST_F(TicketSteps, ACableWithOneSerialAtBothEndsHasNoTransceiverToReplace) {
 }
 
 TEST_F(TicketSteps, LinksThatFailTogetherSendOneToTheirTransceiver) {
-  for (const char* end : {kUplink, "leaf-0:swp6"}) port(end).facts.set_transceiver("TWIN");
+  for (const char* end : {kUplink, "leaf-0:swp10"}) port(end).facts.set_transceiver("TWIN");
   sim.run_for(20s);
-  for (const char* end : {kUplink, "leaf-0:swp6"}) damage(end);
+  for (const char* end : {kUplink, "leaf-0:swp10"}) damage(end);
   EXPECT_TRUE(has_steps(
       await("corruption", "shared_transceiver"),
       {"go down with it: leaf-0:swp", "Reseat the transceiver in leaf-0:swp", "(serial TWIN)"}));
@@ -65,7 +65,7 @@ TEST_F(TicketSteps, LossIsExplainedByCountersBeforeACableIsTouched) {
   sim.inject({.at = sim.link(kUplink), .loss = 0.05});
   const api::Ticket early = await("packet_loss", "loss_on_cable");
   EXPECT_EQ(early.finding(), "undecided");
-  EXPECT_TRUE(has_steps(early, {"errors on spine-0:swp1 and the output discards on leaf-0:swp5",
+  EXPECT_TRUE(has_steps(early, {"errors on spine-0:swp1 and the output discards on leaf-0:swp9",
                                 "Go on only if", "Replace the cable"}));
   EXPECT_THAT(early.verification(), Contains(HasSubstr("None may be lost")));
 
@@ -115,8 +115,8 @@ TEST_F(TicketSteps, ABondsOtherMembersAreLeftAlone) {
 TEST_F(TicketSteps, ALossySwitchNamesTheHostsThatARestartCutsOff) {
   sim.inject({.at = sim.device("leaf-1"), .loss = 0.05});
   const api::Ticket it = await("packet_loss", "switch");
-  EXPECT_TRUE(has_steps(it, {"Leave the cables alone", "route traffic off leaf-1", "Restart"}));
-  EXPECT_THAT(words_of(it), HasSubstr("cuts a NIC off 1 host: gpu-02"));
+  EXPECT_TRUE(has_steps(it, {"Leave the cables alone", "drain any host", "Restart"}));
+  EXPECT_THAT(words_of(it), HasSubstr("cuts a NIC off 2 hosts: gpu-03 and gpu-04"));
 }
 
 TEST_F(TicketSteps, ASwitchThatIsDownHasItsPowerChecked) {
@@ -137,7 +137,7 @@ TEST_F(TicketSteps, APauseStormIsStoppedBeforeItIsRepaired) {
   sim::Storm storm(sim);
   storm.start_at(sim.port_named("gpu-02:eth1"));
   EXPECT_TRUE(has_steps(await("pfc_storm", "slow_receiver"),
-                        {"have leaf-1:swp2 disabled", "Leave the cables", "Reset the NIC"}));
+                        {"have leaf-0:swp6 disabled", "Leave the cables", "Reset the NIC"}));
 }
 
 TEST_F(TicketSteps, ANicThatDiscardsIsTheReceiverOfItsLink) {
@@ -226,7 +226,7 @@ TEST(TicketOfAnyKind, HasStepsWhateverItsSuspectEvenOneThatIsGone) {
   const auto evidence = evidence_of(racked_fabric(), testing::kStart);
   for (const char* kind : analyzer::kIncidentKinds) {
     for (const auto& [type, name] :
-         {std::pair("link", "leaf-0:swp5->spine-0:swp1"), std::pair("link", "a:1<->b:1:2"),
+         {std::pair("link", "leaf-0:swp9->spine-0:swp1"), std::pair("link", "a:1<->b:1:2"),
           std::pair("nic", "gpu-01:eth0"), std::pair("nic", "a:1"), std::pair("switch", "leaf-0"),
           std::pair("switch", "a"), std::pair("host", "gpu-01"), std::pair("job", "4711")}) {
       api::Incident incident;

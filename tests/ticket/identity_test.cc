@@ -37,7 +37,7 @@ TEST_F(TicketOfACable, HasBothEndsAndAbsoluteTimes) {
   const api::Incident incident = sim.all().at(0);
   const std::string words = words_of(it);
   EXPECT_THAT(words,
-              AllOf(HasSubstr("Sending end switch leaf-0, port swp5 Location rack R-leaf-0, "
+              AllOf(HasSubstr("Sending end switch leaf-0, port swp9 Location rack R-leaf-0, "
                               "position U7"),
                     HasSubstr("Receiving end switch spine-0, port swp1 Location rack R-spine-0"),
                     HasSubstr("serial OLD-A"), HasSubstr("serial OLD-B"),
@@ -84,7 +84,7 @@ TEST_F(TicketOfACable, SaysWhatHasMovedOrGone) {
   EXPECT_EQ(part.ends(1).transceiver(), "OLD-B");
   EXPECT_EQ(part.service(), "gone");
   EXPECT_THAT(part.changes(), ElementsAre(HasSubstr("leaf-0 is now recorded in rack R-new"),
-                                          "leaf-0:swp5 now leads to spine-9:swp1.",
+                                          "leaf-0:swp9 now leads to spine-9:swp1.",
                                           HasSubstr("spine-0 is not in the cabling records")));
 }
 
@@ -188,7 +188,7 @@ TEST(HardwareLogs, KeepTheDiagnosisOfACableThatIsThenPulled) {
       write_ticket(disabled_by_a_hook, must(fabric.log->of(disabled_by_a_hook.id())),
                    {fabric.sim.now(), fabric.sim.engine().evidence()});
   EXPECT_THAT(it.evidence(), Each(Not(HasSubstr("No carrier"))));
-  EXPECT_TRUE(has_steps(it, {"transceiver in gpu-02:eth1", "transceiver in leaf-1:swp2"}));
+  EXPECT_TRUE(has_steps(it, {"transceiver in gpu-02:eth1", "transceiver in leaf-0:swp6"}));
 }
 
 TEST(HardwareLogs, TakeASerialThatIsFirstReadWhileTheFaultLasts) {
@@ -197,7 +197,7 @@ TEST(HardwareLogs, TakeASerialThatIsFirstReadWhileTheFaultLasts) {
   fabric.sim.run_for(20s);
   fabric.damage(kUplinksEnd);
   fabric.sim.run_until_incident(2min);
-  EXPECT_THAT(fabric.ticket().unknown(), Contains(HasSubstr("serial in leaf-0:swp5")));
+  EXPECT_THAT(fabric.ticket().unknown(), Contains(HasSubstr("serial in leaf-0:swp9")));
   fabric.port(kUplink).facts.set_transceiver("LATE");
   fabric.sim.run_for(40s);
   EXPECT_EQ(fabric.ticket().parts(0).ends(0).transceiver(), "LATE");

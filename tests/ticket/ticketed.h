@@ -19,10 +19,10 @@ using testing::must;
 using ::testing::Not;
 using ::testing::StartsWith;
 
-inline constexpr const char* kUplink = "leaf-0:swp5";
+inline constexpr const char* kUplink = "leaf-0:swp9";
 inline constexpr const char* kUplinksEnd = "spine-0:swp1";
 
-// 16 NICs on 4 hosts, each under a leaf whose swp5 and up lead to spines. All is racked and
+// 16 NICs on 4 hosts, under two leaves whose swp9 and up lead to spines. All is racked and
 // labelled.
 inline wire::Topology racked_fabric() {
   wire::Topology fabric = sim::build({sim::Shape::kTwoTier, 16, 1, 4}).to_message();
