@@ -105,6 +105,7 @@ void add_device_state(const analyzer::Evidence& evidence, const Whereabouts& pla
                                      down, counts[Carrier::kUnread]));
   if (part.type() != "switch" || place.hosts.empty()) return;
   std::vector<std::string> names;
+  names.reserve(place.hosts.size());
   for (const DeviceId it : place.hosts) names.push_back(evidence.topology().device(it).name);
   part.add_service_notes(fmt::format("Restarting it cuts a NIC off {}: {}.",
                                      count_of(names.size(), "host"), list_of(names, kMostNamed)));
