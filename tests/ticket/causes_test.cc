@@ -62,10 +62,10 @@ TEST_F(TicketSteps, LinksThatFailTogetherSendOneToTheirTransceiver) {
 }
 
 TEST_F(TicketSteps, LossIsExplainedByCountersBeforeACableIsTouched) {
-  sim.inject({.at = sim.link(kUplink), .loss = 0.05});
+  sim.inject({.at = sim.link("leaf-0:swp5"), .loss = 0.05});
   const api::Ticket early = await("packet_loss", "loss_on_cable");
   EXPECT_EQ(early.finding(), "undecided");
-  EXPECT_TRUE(has_steps(early, {"errors on spine-0:swp1 and the output discards on leaf-0:swp9",
+  EXPECT_TRUE(has_steps(early, {"errors on gpu-02:eth0 and the output discards on leaf-0:swp5",
                                 "Go on only if", "Replace the cable"}));
   EXPECT_THAT(early.verification(), Contains(HasSubstr("None may be lost")));
 
@@ -75,7 +75,7 @@ TEST_F(TicketSteps, LossIsExplainedByCountersBeforeACableIsTouched) {
 }
 
 TEST_F(TicketSteps, ABlackHoleIsLookedForInTheSettingsFirst) {
-  sim.inject({.at = sim.link(kUplink)});
+  sim.inject({.at = sim.link("leaf-0:swp5")});
   EXPECT_TRUE(has_steps(await("black_hole", "total_loss"), {"a filter", "Replace the cable"}));
 }
 

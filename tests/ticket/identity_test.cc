@@ -43,7 +43,7 @@ TEST_F(TicketOfACable, HasBothEndsAndAbsoluteTimes) {
                     HasSubstr("serial OLD-A"), HasSubstr("serial OLD-B"),
                     HasSubstr("Cable label " + incident.suspects(0).label() + " "),
                     HasSubstr("Began " + format_time(from_timestamp(incident.opened_at()))),
-                    HasSubstr("CRC errors in"), Not(HasSubstr(" ago"))));
+                    HasSubstr("CRC errors"), Not(HasSubstr(" ago"))));
   EXPECT_THAT(it.parts(0).changes(), IsEmpty());
   EXPECT_THAT(it.unknown(), ElementsAre(HasSubstr("chassis serial")));
   EXPECT_THAT(words.substr(0, words.find("FOR THE CLUSTER'S")), Not(HasSubstr("fabricscope")));
@@ -192,9 +192,10 @@ TEST(HardwareLogs, KeepTheDiagnosisOfACableThatIsThenPulled) {
 }
 
 TEST(HardwareLogs, TakeASerialThatIsFirstReadWhileTheFaultLasts) {
-  Ticketed fabric;
+  Ticketed fabric(racked_fabric(), {.noise = sim::Noise::none(), .counters = sim::CounterOptions()},
+                  0s);
   fabric.port(kUplink).facts.clear_transceiver();
-  fabric.sim.run_for(20s);
+  fabric.sim.run_for(70s);
   fabric.damage(kUplinksEnd);
   fabric.sim.run_until_incident(2min);
   EXPECT_THAT(fabric.ticket().unknown(), Contains(HasSubstr("serial in leaf-0:swp9")));

@@ -74,12 +74,13 @@ class Ticketed {
  public:
   explicit Ticketed(const wire::Topology& fabric = racked_fabric(),
                     const sim::Options& options = {.noise = sim::Noise::none(),
-                                                   .counters = sim::CounterOptions()})
+                                                   .counters = sim::CounterOptions()},
+                    Duration warm_up = 70s)
       : sim(must(Topology::from_message(fabric)), options) {
     restart();
     sim.engine().after_each_tick(
         [this] { log->note(sim.engine().evidence(), sim.engine().tracker().tracked()); });
-    sim.run_for(70s);
+    sim.run_for(warm_up);
   }
 
   void restart() {
