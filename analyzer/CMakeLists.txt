@@ -129,6 +129,7 @@ add_executable(fabricscope-analyzer
   api/acceptance_route.cc
   api/fleet_routes.cc
   api/incident_routes.cc
+  api/page_routes.cc
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc
@@ -138,7 +139,7 @@ add_executable(fabricscope-analyzer
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound
+  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound fabricscope_page
           fabricscope_recovery fabricscope_report fabricscope_ticket)
 
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
@@ -152,6 +153,7 @@ add_subdirectory(jobs)
 add_subdirectory(metrics)
 add_subdirectory(on_call)
 add_subdirectory(outbound)
+add_subdirectory(page)
 add_subdirectory(plan)
 add_subdirectory(recovery)
 add_subdirectory(report)

@@ -3,8 +3,8 @@ file(MAKE_DIRECTORY ${generated})
 
 set(definitions agent.proto alerts.proto analyzer.proto api.proto balance.proto counters.proto discovery.proto
                 doctor.proto fabric.proto fleet.proto gnmi.proto hook.proto job_signals.proto
-                jobs.proto journal.proto log.proto port_plan.proto probe_control.proto recovery.proto
-                report.proto survey.proto ticket.proto triage.proto)
+                jobs.proto journal.proto log.proto page.proto port_plan.proto probe_control.proto
+                recovery.proto report.proto survey.proto ticket.proto triage.proto)
 list(APPEND definitions acceptance.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)

@@ -49,10 +49,11 @@ gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 add_subdirectory(metrics)
 add_subdirectory(acceptance)
 add_subdirectory(on_call)
+add_subdirectory(page)
 add_subdirectory(plan)
 add_subdirectory(recovery)
 add_subdirectory(ticket)
-list(FILTER sources EXCLUDE REGEX "/tests/(metrics|acceptance|on_call|plan|recovery|ticket)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(metrics|acceptance|on_call|page|plan|recovery|ticket)/[^/]*$")
 
 add_executable(unit_tests ${sources})
 # Optimizing test bodies doubles their compile time and gains nothing.

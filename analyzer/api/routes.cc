@@ -6,6 +6,7 @@
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/incident_routes.h"
 #include "analyzer/api/openapi_text.h"
+#include "analyzer/api/page_routes.h"
 #include "analyzer/api/paths.h"
 #include "analyzer/api/ports.h"
 #include "analyzer/api/report_route.h"
@@ -145,6 +146,7 @@ void add_routes(http::Server& server, const Sources& sources) {
                [&](Request it) { return http::reply(it, status_of(sources)); });
   add_incident_routes(server, sources);
   add_triage_routes(server, sources);
+  add_page_routes(server, sources, [&] { return status_of(sources); });
   server.route("GET", "/v1/path", [&](Request it) { return show_paths(sources, it); });
   server.route("GET", "/v1/port", [&](Request it) { return show_port(sources, it); });
   server.route("GET", "/v1/top", [&](Request it) { return show_top(sources, it); });

@@ -81,7 +81,8 @@ std::optional<http::Response> read_subject(const Sources& sources,
     return http::refusal(400, fmt::format("subject_type must be hosts or job, not '{}'", type));
   const std::string subject(trim(request.subject()));
   if (subject.empty()) return http::refusal(400, "triage needs a subject: some hosts, or a job");
-  const auto hosts = expand_host_list(subject);
+  const auto hosts =
+      evidence.topology().find_host(subject) ? std::vector{subject} : expand_host_list(subject);
   std::vector<std::string> unknown;
   for (const std::string& it : hosts.value_or(std::vector<std::string>())) {
     if (!evidence.topology().find_host(it)) unknown.push_back(it);

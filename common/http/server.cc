@@ -30,7 +30,7 @@ struct Route {
   Server::WaitingHandler waiting_handler;
 
   bool matches(const std::string& asked) const {
-    return path.ends_with('/') ? asked.starts_with(path) : asked == path;
+    return path.size() > 1 && path.ends_with('/') ? asked.starts_with(path) : asked == path;
   }
 };
 
@@ -47,15 +47,24 @@ bool comes_from_this_host(const Tcp::socket& socket) {
   return (address && address->is_loopback()) || peer == socket.local_endpoint(error).address();
 }
 
+// A browser adds its user's password to whatever any page sends, and reaches loopback for any page.
+// It says where a request is from, in Sec-Fetch-Site or else in Origin. Other clients send neither.
+bool comes_from_another_site(const Parser::value_type& header) {
+  if (const auto site = header["Sec-Fetch-Site"]; !site.empty()) return site != "same-origin";
+  const std::string origin(header[beast::http::field::origin]);
+  const std::string host(header[beast::http::field::host]);
+  return !origin.empty() && origin != "http://" + host && origin != "https://" + host;
+}
+
 Task<bool> send(Connection& stream, Response response, bool keep_alive, bool head_only = false) {
   beast::http::response<beast::http::string_body> message;
   message.result(response.status);
   if (!response.content_type.empty()) {
     message.set(beast::http::field::content_type, response.content_type);
   }
-  if (response.status == 401) message.set(beast::http::field::www_authenticate, "Bearer");
   message.set("X-Content-Type-Options", "nosniff");
   for (const auto& [name, value] : response.headers) message.set(name, value);
+  if (response.status == 401) message.insert(beast::http::field::www_authenticate, "Bearer");
   message.keep_alive(keep_alive);
   message.body() = std::move(response.body);
   if (response.status != 100) message.prepare_payload();
@@ -128,6 +137,8 @@ struct Server::State {
       if (!route.matches(request.path)) continue;
       if (route.method != request.method) {
         miss = refusal(405, fmt::format("{} takes {}", request.path, route.method));
+      } else if (request.method != "GET" && comes_from_another_site(header)) {
+        miss = reject("unauthorized", 403, "another site's page may not post here");
       } else if (route.access == Access::kLocal) {
         if (comes_from_this_host(visit.stream.socket())) return &route;
         miss = reject("unauthorized", 403,

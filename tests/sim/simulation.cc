@@ -41,9 +41,10 @@ Topology quietly(Topology topology) {
 
 Simulation::Simulation(Topology topology, const Options& options)
     : topology_(quietly(std::move(topology))),
+      beginning_(options.beginning),
       dice_(options.seed),
       collector_(topology_, options.probes, probe_key(), dice_.next()),
-      world_(topology_, collector_, options.forwarding, options.noise.background_loss, kBeginning,
+      world_(topology_, collector_, options.forwarding, options.noise.background_loss, beginning_,
              dice_.fork()),
       noise_(world_, options.noise, dice_.fork()),
       injector_(world_, dice_.fork()) {
@@ -52,7 +53,7 @@ Simulation::Simulation(Topology topology, const Options& options)
   world_.on_outage = [this](const Place& place, bool down) { counters_->set_down(place, down); };
 }
 
-Duration Simulation::elapsed() const { return now() - kBeginning; }
+Duration Simulation::elapsed() const { return now() - beginning_; }
 
 void Simulation::run_second() {
   Duration lap = cpu_time();

@@ -14,7 +14,7 @@
 
 namespace fabricscope::sim {
 
-// When every simulation starts: some time in 2026.
+// When a simulation starts: some time in 2026.
 inline constexpr Time kBeginning = from_micros(1'790'000'000'000'000);
 
 struct Options {
@@ -25,6 +25,7 @@ struct Options {
   collector::ProbeOptions probes;
   // Without these no counter is read.
   std::optional<CounterOptions> counters;
+  Time beginning = kBeginning;
 };
 
 // CPU time so far, by who spent it.
@@ -142,6 +143,7 @@ class Simulation {
   void analyze(const std::string& bytes);
 
   Topology topology_;
+  Time beginning_;
   Dice dice_;
   collector::Collector collector_;
   World world_;
