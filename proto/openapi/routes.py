@@ -1,6 +1,6 @@
 """Every route of the daemons. After a change here or in a .proto file, run generate.py."""
 
-from route import AGENT, COLLECTOR, DAEMONS, SERVERS, Parameter, Route, Undescribed
+from route import AGENT, ANALYZER, COLLECTOR, DAEMONS, SERVERS, Parameter, Route, Undescribed
 
 _TIME = "RFC 3339, `2026-12-25 10:00` in UTC, `now`, or an age such as `90s`, `2h` or `2d`"
 
@@ -62,6 +62,31 @@ ROUTES = [
           refusals={400: "The subject or the period is wrong, or the job did not run then",
                     404: "No such host or job is known; `nearest` has names like it",
                     **NO_TOPOLOGY}),
+
+    Route("GET /v1/overview", "getOverview", "The status in brief, and open incidents by impact",
+          "Overview", [Parameter("limit", "How many incidents", 1, 100, within=(1, 1000))],
+          refusals=BAD_QUERY),
+    Route("GET /v1/map", "getMap", "A bounded drawing of the fabric, around one thing at most",
+          "FabricMap",
+          [INCIDENT, Parameter("host", "A name or a Slurm host list", "gpu-[01-02]"),
+           Parameter("job", "One that is running", "4711"),
+           Parameter("switch", "Its name", "leaf-0"),
+           Parameter("port", "DEVICE:PORT", "gpu-01:eth0"),
+           Parameter("limit", "How many failing paths", 1, 12, within=(1, 200))],
+          refusals={**BAD_QUERY, **BY_ID, 404: "No such thing is known", **NO_TOPOLOGY}),
+    Route("GET /v1/device", "getDevice", "A host or a switch, and the probes across its cables",
+          "DeviceView",
+          [Parameter("name", "Its name", "leaf-0", required=True),
+           Parameter("limit", "How many cables", 1, 16, within=(1, 512)),
+           Parameter("after", "The `next` of the page before")],
+          refusals={**BAD_QUERY, 404: "No such device is known; `nearest` has names like it",
+                    **NO_TOPOLOGY}),
+    Route("GET /v1/search", "search", "Hosts, switches, ports, jobs and incidents, by name",
+          "Matches",
+          [Parameter("q", "A name or a part of one, a host list, an address, a rack or a label",
+                     "gpu", required=True),
+           Parameter("limit", "How many matches", 1, 20, within=(1, 200)),
+           Parameter("after", "The `next` of the page before")], refusals=BAD_QUERY),
 
     Route("GET /v1/coverage", "getCoverage", "Which links probes cross", "Coverage"),
     Route("GET /v1/path", "getPaths", "The flows between two hosts or NICs", "Paths",
@@ -168,6 +193,7 @@ ROUTES = [
 ]
 
 UNDESCRIBED = [
+    Undescribed(ANALYZER, ["GET /", "GET /web/"], "The triage page and its files"),
     Undescribed(COLLECTOR, ["POST /v1/enrol", "GET /v1/hello", "POST /v1/plan", "POST /v1/reports",
                             "POST /v1/job-reports"], "The agents' protocol, in proto/agent.proto"),
     Undescribed(COLLECTOR, ["GET /v1/log", "POST /v1/probes"],
