@@ -81,7 +81,8 @@ add_subdirectory(deploy/packaging)
 
 if(FABRICSCOPE_SANITIZE)
   # The tests spend less time in these than optimizing them would take.
-  foreach(library acceptance cli daemon import job_formats job_watch lldp metrics page recovery report switches ticket)
+  foreach(library acceptance cli daemon import job_formats job_watch lldp metrics page recovery
+                  report switches ticket)
     target_compile_options(fabricscope_${library} PRIVATE -O0)
   endforeach()
 endif()

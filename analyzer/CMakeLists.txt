@@ -139,8 +139,9 @@ add_executable(fabricscope-analyzer
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call fabricscope_outbound fabricscope_page
-          fabricscope_recovery fabricscope_report fabricscope_ticket)
+  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call
+          fabricscope_outbound fabricscope_page fabricscope_recovery fabricscope_report
+          fabricscope_ticket)
 
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS

@@ -1,11 +1,11 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(definitions agent.proto alerts.proto analyzer.proto api.proto balance.proto counters.proto discovery.proto
-                doctor.proto fabric.proto fleet.proto gnmi.proto hook.proto job_signals.proto
-                jobs.proto journal.proto log.proto page.proto port_plan.proto probe_control.proto
-                recovery.proto report.proto survey.proto ticket.proto triage.proto)
-list(APPEND definitions acceptance.proto)
+set(definitions acceptance.proto agent.proto alerts.proto analyzer.proto api.proto balance.proto
+                counters.proto discovery.proto doctor.proto fabric.proto fleet.proto gnmi.proto
+                hook.proto job_signals.proto jobs.proto journal.proto log.proto page.proto
+                port_plan.proto probe_control.proto recovery.proto report.proto survey.proto
+                ticket.proto triage.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)
   list(APPEND outputs ${generated}/proto/${name}.pb.cc ${generated}/proto/${name}.pb.h)

@@ -19,7 +19,7 @@ constexpr std::array kSchemaSteps = {R"sql(
 )sql",
                                      R"sql(
   ALTER TABLE resolved ADD COLUMN last_seen_at INTEGER NOT NULL DEFAULT 9223372036854775807;
-  CREATE INDEX resolved_by_end ON resolved (last_seen_at);
+  CREATE INDEX resolved_by_end ON resolved (last_seen_at, opened_at);
   CREATE TABLE remarks (id TEXT PRIMARY KEY, message BLOB NOT NULL);
 )sql"};
 constexpr sqlite::Schema kSchema{"analyzer", 0x46534131, kSchemaSteps};  // "FSA1"
@@ -115,8 +115,11 @@ Result<std::vector<api::Incident>> IncidentStore::resolved_that_began(Interval p
 
 Result<> IncidentStore::each_resolved_during(Interval period, const Position& after,
                                              const Visitor& visit) {
+  // The lower bound keeps a recent period from going through all of history.
   return each_resolved(
-      "last_seen_at >= ?1 AND opened_at <= min(?2, ?3) AND (opened_at < ?3 OR id > ?4)",
+      "opened_at >= (SELECT min(opened_at) FROM resolved INDEXED BY resolved_by_end "
+      "              WHERE last_seen_at >= ?1) "
+      "AND last_seen_at >= ?1 AND opened_at <= min(?2, ?3) AND (opened_at < ?3 OR id > ?4)",
       {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds(), after.opened_at,
        after.id},
       visit);

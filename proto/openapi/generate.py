@@ -28,7 +28,8 @@ _INTRODUCTION = (
 _SECURITY_SCHEMES = {"token": {
     "type": "http", "scheme": "bearer",
     "description": "A read token for GET, and an admin token for all. A daemon that has been "
-                   "given neither credentials nor a token file asks for none."}}
+                   "given neither credentials nor a token file asks for none. A browser may "
+                   "give the token as the password of HTTP Basic."}}
 _OTHER_REFUSAL = ("Any other refusal: 400 for what is not valid HTTP, 404 or 405 for a wrong "
                   "route, 413 or 431 for a request that is too large, and 500 for a failure of "
                   "the daemon's own")
