@@ -411,6 +411,17 @@ Outcome judge(Criterion criterion, const Rules& rules, Interval run, Duration du
   Outcome result = examine(criterion, Examination(rules, run, due, cable), cable);
   const auto kept = cable.failures.find(name_of(criterion));
   if (result.verdict() != kFailed && kept != cable.failures.end()) result = kept->second;
+  // Every cable of a dead switch is down, through no fault of its own.
+  if (result.verdict() == kFailed && kept == cable.failures.end() &&
+      (criterion == Criterion::kSpeed || criterion == Criterion::kFlaps)) {
+    for (const auto& [id, it] : cable.blames) {
+      if (!is_outage(it) || it.confidence() > 0 || id.empty() ||
+          (!it.open() && from_stamp(it.last_seen_at()) < run.from))
+        continue;
+      result = because_of(
+          it, outcome(kUntested, "a device at its end has been down: {} ({})", it.summary(), id));
+    }
+  }
   result.set_name(name_of(criterion));
   return result;
 }

@@ -11,7 +11,7 @@ bool SeenCables::is_confirmed(PortId port) const {
 void SeenCables::add(const analyzer::Evidence& evidence, const wire::Record& record) {
   if (record.has_topology() && record.topology().version() != version_) {
     version_ = record.topology().version();
-    traced_.assign(record.topology().cables_size(), false);
+    traced_.assign(2 * static_cast<size_t>(record.topology().cables_size()), false);
   }
   if (!record.has_path() || version_ != evidence.topology_version()) return;
   const wire::PathRecord& path = record.path();
@@ -23,9 +23,11 @@ void SeenCables::add(const analyzer::Evidence& evidence, const wire::Record& rec
   for (int hop = 0; hop < path.hops_size(); ++hop) {
     const PortId port{static_cast<uint32_t>(path.hops(hop))};
     const bool answered = number(port) < topology.link_count();
-    if (answered && !is_vague(path.vague_hops(), hop)) {
-      if (hop == 0) traced_[index(sender) / 2] = port == far_end(sender);
-      if (before == topology.owner(far_end(port))) traced_[index(port) / 2] = true;
+    const bool is_plain = answered && !is_vague(path.vague_hops(), hop);
+    if (is_plain && hop == 0) {
+      traced_[index(sender)] = traced_[index(far_end(sender))] = port == far_end(sender);
+    } else if (answered && before && !topology.is_nic(port) && !topology.is_nic(far_end(port))) {
+      traced_[index(port)] = is_plain && before == topology.owner(far_end(port));
     }
     before = answered ? std::optional(topology.owner(port)) : std::nullopt;
   }

@@ -17,13 +17,15 @@ class SeenCables {
 
   // By LLDP or InfiniBand discovery.
   bool is_confirmed(PortId port) const;
+  // A trace shows the port that it arrives at, and not the one that it left a switch by.
   bool is_traced(PortId port) const {
-    return index(port) / 2 < traced_.size() && traced_[index(port) / 2];
+    return (index(port) | 1U) < traced_.size() && traced_[index(port)] &&
+           traced_[index(far_end(port))];
   }
 
  private:
   uint64_t version_ = 0;      // of the topology
-  std::vector<bool> traced_;  // by cable
+  std::vector<bool> traced_;  // by port
   api::ConfirmedCables confirmed_;
 };
 

@@ -18,6 +18,7 @@
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
+#include "common/base/timestamp.h"
 #include "common/formats/time_text.h"
 
 namespace fabricscope::analyzer {
@@ -85,7 +86,13 @@ http::Response list_jobs(const Sources& sources, const http::Request& request) {
 
 Result<std::optional<api::JobView>> find_job(const Sources& sources, const std::string& id,
                                              std::optional<Time> at) {
-  const auto page = find_incidents(sources, {.resolved = true});
+  const auto run = sources.job_history.until(id, at.value_or(Time::max()));
+  FABRICSCOPE_TRY(run);
+  const std::optional<api::JobView>& entry = *run;
+  const Time since =
+      entry ? from_timestamp(entry->started_at()) : at.value_or(sources.engine.evidence().now());
+  const auto page = find_incidents(
+      sources, {.resolved = true, .period = {since - Evidence::kWindow, Time::max()}});
   FABRICSCOPE_TRY(page);
   const std::vector<api::Incident> incidents(page->incidents().begin(), page->incidents().end());
   if (at) return look_back(sources.job_history, id, *at, incidents);

@@ -60,7 +60,7 @@ Rating rate_fault(const api::Incident& incident, const Stakes& stakes) {
   if (incident.kind() == "pfc_storm") return {"page", "A pause storm spreads to all traffic."};
   const bool is_grave = incident.base_severity() == "page";
   if (is_grave && !stakes.jobs.empty()) {
-    return {"page", fmt::format("It has been in the way of job{} {}.",
+    return {"page", fmt::format("It has been in the way of job{} {}, or may have been.",
                                 stakes.jobs.size() == 1 ? "" : "s", list_of(stakes.jobs, 3))};
   }
   if (stakes.has_paged_for_jobs) return {"page", "It has hurt a job, and is not over."};

@@ -44,13 +44,14 @@ bool is_one_piece(const api::TicketPart& part) {
 }
 
 // What comes before anything is unplugged or restarted.
-Sentences make_safe(const api::TicketPart& part) {
+Sentences make_safe(const api::TicketPart& part, bool for_a_restart = false) {
   std::vector<std::string> others;
   for (const api::TicketModule& it : part.modules())
     others.insert(others.end(), it.links().begin(), it.links().end());
   const auto host = std::ranges::find(part.ends(), "host", &api::TicketEnd::role);
   Sentences steps;
-  if (part.service() == "out_of_service") {
+  // One port that is out does not keep jobs off the rest of its host.
+  if (part.service() == "out_of_service" && !for_a_restart) {
     steps.emplace_back("Have the cluster's operator confirm that it stays out of service.");
   } else if (host != part.ends().end()) {
     steps.push_back(
@@ -176,7 +177,7 @@ Sentences steps_among_alternatives() {
 }
 
 Sentences around_a_restart(const api::TicketPart& part, Sentences before, const Sentences& after) {
-  append(before, make_safe(part));
+  append(before, make_safe(part, true));
   append(before, after);
   return before;
 }

@@ -56,6 +56,16 @@ bool comes_from_another_site(const Parser::value_type& header) {
   return !origin.empty() && origin != "http://" + host && origin != "https://" + host;
 }
 
+// Any site can make a name of its own lead to loopback, and its pages are then of the same origin.
+bool is_a_browser_by_name(const Parser::value_type& header) {
+  if (header[beast::http::field::origin].empty() &&
+      !header[beast::http::field::user_agent].starts_with("Mozilla/"))
+    return false;
+  const std::string host(header[beast::http::field::host]);
+  const std::string name = host.substr(0, host.find(':'));
+  return !host.starts_with('[') && name != "localhost" && !IpAddress::parse(name);
+}
+
 Task<bool> send(Connection& stream, Response response, bool keep_alive, bool head_only = false) {
   beast::http::response<beast::http::string_body> message;
   message.result(response.status);
@@ -100,6 +110,7 @@ struct Server::State {
   ServerOptions options;
   Tcp::acceptor acceptor;
   std::vector<Route> routes;
+  bool is_on_loopback = false;
 
   void add(Route route) {
     spdlog::debug("serving {} {}", route.method, route.path);
@@ -138,7 +149,12 @@ struct Server::State {
       if (route.method != request.method) {
         miss = refusal(405, fmt::format("{} takes {}", request.path, route.method));
       } else if (request.method != "GET" && comes_from_another_site(header)) {
-        miss = reject("unauthorized", 403, "another site's page may not post here");
+        return tl::unexpected(reject("unauthorized", 403, "another site's page may not post here"));
+      } else if (is_on_loopback && !gate.tls && gate.admin_tokens.empty() &&
+                 is_a_browser_by_name(header)) {
+        return tl::unexpected(
+            reject("unauthorized", 403,
+                   "with no credentials, a browser must ask by localhost or an address"));
       } else if (route.access == Access::kLocal) {
         if (comes_from_this_host(visit.stream.socket())) return &route;
         miss = reject("unauthorized", 403,
@@ -260,6 +276,7 @@ void Server::route_waiting(std::string method, std::string path, WaitingHandler 
 }
 
 Result<ListenAddress> Server::listen(const ListenAddress& address) {
+  state_->is_on_loopback = address.address.is_loopback();
   Tcp::acceptor& acceptor = state_->acceptor;
   const Tcp::endpoint endpoint(asio::ip::make_address(address.address.text()), address.port);
   beast::error_code error;

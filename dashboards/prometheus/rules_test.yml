@@ -169,7 +169,7 @@ tests:
       - *current
       - {series: 'fabricscope_alertmanager_up{fabric="a", url="http://am-1"}', values: 1x59}
       - {series: 'fabricscope_probe_loss_ratio{fabric="a"}', values: 0.002x59}
-      - {series: 'fabricscope_incident_info{fabric="a", incident="inc-1", kind="straggler", severity="ticket", handling="new", suspect="spine-1"}', values: 1x59}
+      - {series: 'fabricscope_incident_info{fabric="a", incident="inc-1", kind="congestion", severity="info", handling="new", suspect="spine-1"}', values: 1x59}
       - {series: 'fabricscope_incident_info{fabric="a", incident="inc-2", kind="packet_loss", severity="page", handling="new", suspect="spine-1"}', values: _x20 1x30}
     promql_expr_test:
       - {expr: *firing, eval_time: 14m}

@@ -6,11 +6,9 @@ export PATH="${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin"
 export FABRICSCOPE_ANALYZER="${FABRICSCOPE_ANALYZER:-127.0.0.1:7411}"
 
 # `timeout` is for a name server that does not answer.
-result=$(timeout --signal KILL 8 fabricscope accept "$SLURMD_NODENAME" --for 5s --no-uplinks)
+result=$(timeout --signal KILL 8 fabricscope accept "$SLURMD_NODENAME" --for 5s --no-uplinks 2>&1)
 status=$?
 [ "$status" -eq 0 ] && exit 0
-printf '%s\n' "${result:-no result, and exit status $status}" | logger --tag fabricscope-accept
-case $result in
-  Failed:*) exit 1 ;;
-esac
+printf '%s\nexit status %s\n' "$result" "$status" | logger --tag fabricscope-accept
+printf '%s\n' "$result" | grep --quiet '^Failed:' && exit 1
 exit 0

@@ -220,6 +220,14 @@ TEST_F(Rack, ACableThatIsDownFails) {
   EXPECT_THAT(failed(), ElementsAre(cable(nic) + " speed", cable(nic) + " flaps"));
 }
 
+TEST_F(Rack, ButNotForItsDeadLeaf) {
+  sim.inject({.kind = FaultKind::kDown, .at = sim.device("leaf-0")});
+  sim.run_for(30s);
+  run(5s);
+  EXPECT_THAT(failed(), IsEmpty());
+  EXPECT_THAT(said(nic, "speed"), HasSubstr("untested: a device at its end has been down"));
+}
+
 TEST_F(Rack, ACableThatComesUpOnlyAfterTheStartFails) {
   sim.inject({.kind = FaultKind::kDown, .at = sim.cable(uplink), .lasting = 2min});
   sim.run_for(30s);

@@ -99,6 +99,21 @@ TEST_F(Cabling, PassesOnlyOnATraceThatItsOwnPortAnswered) {
   }
 }
 
+TEST_F(Cabling, AnUplinkNeedsATraceEachWay) {
+  plug({"swp1", "swp2", "swp3"});
+  const DeviceId leaf = topology.find_device("leaf").value_or(DeviceId());
+  const LinkId up =
+      topology.add_cable({leaf, "swp49"}, {topology.add_device("spine", false), "swp1"});
+  const auto said = [&](std::initializer_list<PortId> further) {
+    trace(5);
+    for (const PortId it : further)
+      log.mutable_records()->rbegin()->mutable_path()->add_hops(static_cast<int32_t>(number(it)));
+    return said_of(run(), "leaf:swp49<->spine:swp1", "cabling");
+  };
+  EXPECT_THAT(said({to_port(up)}), StartsWith("untested"));
+  EXPECT_THAT(said({to_port(up), from_port(up)}), StartsWith("passed"));
+}
+
 TEST_F(Cabling, PassesOnLldpsWordForThisTopologyOnly) {
   plug({"swp1", "swp2", "swp3"});
   for (const bool it : {false, false, true}) confirmed.add_confirmed(it);

@@ -14,7 +14,7 @@ from fabriclab.lab import Json
 from .grafana import DASHBOARDS
 from .poller import need_server
 
-# Names that promtool would have otherwise, and that users already rely on.
+# Names that promtool would have otherwise. Here a counter is a port's, in the port's own unit.
 _KNOWN_REMARKS = re.compile(
     r"fabricscope_(counter_source\w+|\w+_counter_saturated) metric name should not include type"
     r"|fabricscope_(nic|switch)_\w+_(microseconds|bits)_\w+ use base unit")

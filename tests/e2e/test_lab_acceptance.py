@@ -68,7 +68,8 @@ class NewRack(CountedScenario):
 
         self.lab.daemons.stop("analyzer")
         self.assertEqual(self.prologs("gpu-01"), [0])
-        self.assertIn("exit status 1", self.lab.sandbox.read(f"{DIRECTORY}/syslog"))
+        self.assertRegex(self.lab.sandbox.read(f"{DIRECTORY}/syslog"),
+                         "cannot ask the analyzer.*\nexit status 1")
         self.expect("a run misses the analyzer", lambda: "Trying again" in self.lab.sandbox.read(
             f"{DIRECTORY}/endless.log"), 15)
         self.lab.daemons.start("analyzer")

@@ -49,6 +49,15 @@ class PageRoutes(ProgramTest):
                 self.assertEqual(status, expected, body)
                 self.assertIn(cause, json.loads(body)["error"])
 
+        for method, headers, expected in (
+                ("GET", {"Host": "localhost:7411", "User-Agent": "Mozilla/5.0"}, 404),
+                ("GET", {"Host": "mgmt-01"}, 404),
+                ("GET", {"Host": "rebound.test", "User-Agent": "Mozilla/5.0"}, 403),
+                ("POST", {"Host": "rebound.test", "Origin": "http://rebound.test"}, 403),
+                ("POST", {"Sec-Fetch-Site": "cross-site"}, 403)):
+            self.assertEqual(ask(http.client.HTTPConnection("127.0.0.1", analyzer.port), method,
+                                 "/v1/incidents/inc-0/ack", headers).status, expected, headers)
+
         def get(path: str) -> dict:
             return json.loads(analyzer.request("GET", path)[1])
         first = get("/v1/search?q=gpu&limit=1")

@@ -65,7 +65,7 @@ TEST_F(Severity, AFaultOnAnIdleHostWaitsUntilAJobComesAndThenOutlastsIt) {
   schedule(sim, {{"1", {"gpu-05", "gpu-07"}}, {"2", {"gpu-01", "gpu-02", "gpu-03"}}});
   sim.run_for(3s);
   EXPECT_THAT(severities(), ElementsAre("page"));
-  EXPECT_EQ(impact().reason(), "It has been in the way of job 2.");
+  EXPECT_EQ(impact().reason(), "It has been in the way of job 2, or may have been.");
   EXPECT_EQ(std::tuple(impact().jobs_hurt(), impact().job_hosts(), impact().hosts()),
             std::tuple(1, 3, 1));
 

@@ -78,7 +78,11 @@ groups:
       - alert: FabricscopeUnexplainedLoss
         expr: |
           max by (fabric) (fabricscope_probe_loss_ratio) > 0.001
-          unless on (fabric) fabricscope_incident_info{kind=~"packet_loss|black_hole|link_down|link_flap|corruption|congestion|pfc_storm|flow_collision|misconfiguration"}
+          unless on (fabric) (
+            fabricscope_incident_info{kind=~"packet_loss|black_hole|link_flap|corruption|pfc_storm"}
+            or fabricscope_incident_info{kind=~"congestion|flow_collision", severity!="info"}
+            or fabricscope_incident_info{kind=~"link_down|misconfiguration", severity="page"}
+          )
         for: 15m
         labels: {severity: ticket}
         annotations:
