@@ -104,6 +104,11 @@ TEST_F(TicketSteps, ANarrowPcieLinkLeavesTheCableAlone) {
   const api::Ticket it = await("degraded_port", "pcie");
   EXPECT_EQ(it.parts(0).type(), "nic");
   EXPECT_TRUE(has_steps(it, {"Leave the network cable alone", "drain gpu-02", "Reseat the NIC"}));
+
+  port("leaf-0:swp6").levels[Metric::ENABLED] = 0;
+  sim.run_for(20s);
+  ASSERT_EQ(ticket().parts(0).service(), "out_of_service");
+  EXPECT_TRUE(has_steps(ticket(), {"drain gpu-02", "Power the host off"}));
 }
 
 TEST_F(TicketSteps, ABondsOtherMembersAreLeftAlone) {
