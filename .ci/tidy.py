@@ -1,22 +1,39 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on every unit of a build, but not on one that has passed before.
 
-A unit is known by the content of all that goes into it, so the cache serves any checkout. The
-programs must have been built, for the generated headers.
+Nearly all of its time goes on headers, so batches whose file-local names cannot meet are checked
+as one. A unit is known by the content of all that goes into it, so the cache serves any checkout.
+The programs must have been built, for the generated headers.
 """
 
 import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabricscope" / "tidy"
+
+
+@dataclass
+class Unit:
+    file: Path
+    flags: list[str]  # that bear on what its text means
+    key: str
+    # Its namespaces, and main if it has that. None for a file that must be compiled alone.
+    scopes: set[str] | None
+
+    @property
+    def is_test(self) -> bool:
+        return "/tests/" in str(self.file).removeprefix(str(ROOT))
 
 
 def output_of(*command: str) -> str:
@@ -28,42 +45,75 @@ def digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
-def key_of(build: Path, command: str) -> str:
-    words = shlex.split(command)
-    at = words.index("-o")
-    rule = output_of(*words[:at], *words[at + 2:], "-M")
-    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
-    key = hashlib.sha256(command.replace(str(ROOT), "").encode())
+def read_unit(build: Path, entry: dict[str, str]) -> Unit:
+    file, words = Path(entry["file"]), shlex.split(entry["command"])
+    command = words[:words.index("-o")]
+    rule = output_of(*command, str(file), "-M")
+    key = hashlib.sha256(entry["command"].replace(str(ROOT), "").encode())
     key.update(output_of("clang-tidy", "--version").encode() + digest(ROOT / ".clang-tidy"))
-    for name in inputs:
+    for name in shlex.split(rule.replace("\\\n", " "))[1:]:
         key.update(digest(build / name))
-    return key.hexdigest()
+    scopes = None
+    if file.parent.name == "Unity":
+        sources = re.findall(r'#include "(.*)"', file.read_text())
+        text = "".join(Path(it).read_text() for it in sources)
+        scopes = set(re.findall(r"^(namespace \w[\w:]*|int main)", text, re.MULTILINE))
+    flags = ["-isystem" + word if before == "-isystem" else word
+             for before, word in zip(command, command[1:])
+             if before == "-isystem" or word.startswith(("-I", "-D", "-std="))]
+    return Unit(file, flags, key.hexdigest(), scopes)
 
 
-def check(build: Path, unit: dict[str, str]) -> bool:
-    stamp = CACHE / key_of(build, unit["command"])
-    if stamp.exists():
-        return True
-    # The compiler has had its say on warnings, and Clang's differ.
-    run = subprocess.run(
-        ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build),
-         "--extra-arg=-w", unit["file"]], capture_output=True, text=True)
+def can_join(a: Unit, b: Unit) -> bool:
+    return (a.scopes is not None and b.scopes is not None and a.scopes.isdisjoint(b.scopes)
+            and a.is_test == b.is_test)
+
+
+def group(units: list[Unit]) -> list[list[Unit]]:
+    groups: list[list[Unit]] = []
+    for unit in units:
+        fitting = next((it for it in groups if all(can_join(unit, other) for other in it)), None)
+        if fitting is None:
+            groups.append([unit])
+        else:
+            fitting.append(unit)
+    return sorted(groups, key=len, reverse=True)
+
+
+def check(units: list[Unit]) -> int:
+    """Returns how many are not known to be clean."""
+    flags = dict.fromkeys(flag for unit in units for flag in unit.flags)
+    with tempfile.NamedTemporaryFile("w", suffix=".cxx") as joined:
+        joined.write("".join(f'#include "{unit.file}"\n' for unit in units))
+        joined.flush()
+        # The compiler has had its say on warnings, and Clang's differ.
+        run = subprocess.run(
+            ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", joined.name, "--",
+             "-w", *flags], capture_output=True, text=True)
     if run.returncode == 0:
-        stamp.touch()
-    else:
-        print(run.stdout or run.stderr, flush=True)
-    return run.returncode == 0
+        for unit in units:
+            (CACHE / unit.key).touch()
+        return 0
+    clash = re.search(r".*\[clang-diagnostic-error\]", run.stdout)
+    if clash and len(units) > 1:
+        print(f"clang-tidy: splitting {len(units)} units, because of {clash[0]}", flush=True)
+        return check(units[:len(units) // 2]) + check(units[len(units) // 2:])
+    print(run.stdout or run.stderr, flush=True)
+    return len(units)
 
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
-    units = json.loads((build / "compile_commands.json").read_text())
-    units = [unit for unit in units if "fabricscope_proto.dir" not in unit["command"]]
+    entries = [it for it in json.loads((build / "compile_commands.json").read_text())
+               if "fabricscope_proto.dir" not in it["command"]]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = list(pool.map(functools.partial(check, build), units))
-    print(f"clang-tidy: {sum(passed)} of {len(units)} units are clean")
-    return 0 if units and all(passed) else 1
+        units = list(pool.map(functools.partial(read_unit, build), entries))
+        groups = group([it for it in units if not (CACHE / it.key).exists()])
+        failed = sum(pool.map(check, groups))
+    print(f"clang-tidy: {len(units) - failed} of {len(units)} units are clean, "
+          f"after {len(groups)} runs")
+    return 0 if units and failed == 0 else 1
 
 
 if __name__ == "__main__":
