@@ -13,10 +13,10 @@ namespace fabricscope::page {
 namespace {
 
 using sim::Shape;
-using testing::Contains;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 
 void expect_bounded_and_whole(const api::FabricMap& map, const Topology& topology) {
   std::map<uint32_t, size_t> widths;
@@ -122,7 +122,7 @@ TEST(PageMap, OpensAroundAFaultAndShowsOnlyFlowsThatCrossedIt) {
   for (const api::MapPath& path : map.paths()) {
     EXPECT_GT(path.lost(), 0);
     EXPECT_THAT(path.steps(),
-                Contains(testing::Property(&api::MapPath::Step::link, sim.name(link))));
+                Contains(::testing::Property(&api::MapPath::Step::link, sim.name(link))));
   }
   double sent = 0;
   double lost = 0;
