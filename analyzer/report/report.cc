@@ -88,7 +88,8 @@ Result<> add_jobs(const api::Incident& incident, const FindJobRun& find_run, Fai
 // `visit(hours, hosts)` for the time that each adds to those before it.
 template <class Visit>
 void each_new_part(std::vector<JobRun> runs, Visit visit) {
-  std::ranges::sort(runs, {}, [](const JobRun& it) { return it.span.from; });
+  std::sort(runs.begin(), runs.end(),
+            [](const JobRun& a, const JobRun& b) { return a.span.from < b.span.from; });
   Time reached = Time::min();
   for (const JobRun& it : runs) {
     if (it.span.to <= reached) continue;

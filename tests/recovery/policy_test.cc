@@ -43,7 +43,7 @@ TEST(Policy, RefusesWhatIsWrongWithItsLine) {
            {good + "command: [a], min_confidence: 99", "from 0.6 to 0.999"},
            {good + "command: [a], effect: notify, undo_command: [b]", "never undone"},
            {good + "command: [a], effect: drain, components: [switch]", "none of these"},
-           {good + "command: [a]}, {" + good + "command: [b]", "two hooks named a"},
+           {good + "command: [a]}, {name: a, kinds: [latency], command: [b]", "two hooks named a"},
            {good + "webhook: {url: 'file:///a', secret_file: key}", "https://HOST/PATH"},
            {good + "webhook: {url: 'http://a', secret_file: short}", "at least 24 bytes"},
            {good + "webhook: {url: 'http://a', secret_file: absent}", "absent"},
