@@ -120,6 +120,8 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
 
 
 if __name__ == "__main__":
+    # A shell's background job ignores SIGINT, and all that is started here would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if sys.argv[1:] == ["namespaces"]:
         _mount_private_directories()
     try:
