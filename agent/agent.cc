@@ -234,6 +234,11 @@ void Agent::cut_report(Time now) {
   for (auto& [port, nic] : nics_) {
     if (nic.prober) nic.prober->report(now, report);
   }
+  wire::Registration current = registration();
+  if (std::string text = current.SerializeAsString(); text != reported_registration_) {
+    reported_registration_ = std::move(text);
+    *report.mutable_registration() = std::move(current);
+  }
   period_.set_sequence(report.sequence() + 1);
   period_.set_start_us(report.end_us());
 }

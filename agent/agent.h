@@ -82,6 +82,7 @@ class Agent {
   bool breakage_ = false;
   bool urgent_counters_ = false;
   wire::Report period_;  // the report being gathered
+  std::string reported_registration_;
   std::vector<wire::Report> reports_;
 };
 

@@ -30,7 +30,7 @@ Engine::Engine(const stored::Progress& progress)
                {{progress.tracked().begin(), progress.tracked().end()},
                 {progress.ended().begin(), progress.ended().end()}}) {}
 
-bool Engine::apply(const wire::LogBatch& batch) {
+bool Engine::apply(const wire::LogBatch& batch, int first, int end) {
   const bool same_log = std::exchange(log_id_, batch.log_id()) == batch.log_id();
   if (judged_ > 0 && (!same_log || batch.head() < judged_)) {
     spdlog::warn("the collector's log is not the one read so far; reading it from its beginning");
@@ -44,16 +44,12 @@ bool Engine::apply(const wire::LogBatch& batch) {
     plannings_.clear();
     return false;
   }
-  for (int at = 0; at < batch.records_size(); ++at) {
+  if (first == 0 && judged_ > 0 && batch.has_gap())
+    spdlog::warn("the collector has lost records that were not yet read");
+  for (int at = first; at < end; ++at) {
     const wire::Record& record = batch.records(at);
-    for (int next = at;
-         at % kReadAhead == 0 && next < std::min(at + kReadAhead, batch.records_size()); ++next) {
+    for (int next = at; at % kReadAhead == 0 && next < std::min(at + kReadAhead, end); ++next)
       evidence_.prefetch_for(batch.records(next));
-    }
-    if (judged_ > 0 && record.cursor() > judged_ + 1) {
-      spdlog::warn("the collector dropped {} records before they were read",
-                   record.cursor() - judged_ - 1);
-    }
     evidence_.apply(record);
     applied_ = record.cursor();
     if (applied_ <= judged_ && record.has_tick()) job_fabric_->recall(evidence_);

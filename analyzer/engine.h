@@ -26,7 +26,9 @@ class Engine {
 
   // Returns false, having taken nothing, when the batch is of another log than the last one, or of
   // one that has been rolled back. The engine then expects that log from its beginning.
-  bool apply(const wire::LogBatch& batch);
+  bool apply(const wire::LogBatch& batch) { return apply(batch, 0, batch.records_size()); }
+  // The same for the records from position `first` up to `end`.
+  bool apply(const wire::LogBatch& batch, int first, int end);
 
   // The cursor of the last record applied; 0 before the first.
   uint64_t applied() const { return applied_; }
@@ -43,8 +45,14 @@ class Engine {
 
   // The probes that the last tick called for; nothing if none, or if they have been taken.
   std::optional<wire::ProbeRequest> take_follow_up() { return std::exchange(request_, {}); }
-  // Off for a log that is only read back. The incidents are the same either way.
-  void set_following_up(bool on) { following_up_ = on; }
+  // Off for a log that is only read back, of which it then logs nothing. The incidents are the same
+  // either way.
+  void set_following_up(bool on) {
+    following_up_ = on;
+    tracker_.set_logging(on);
+  }
+  // Follows an open incident from here on, in place of any with its id.
+  void adopt(stored::Tracked open) { tracker_.adopt(std::move(open)); }
   // `listener` is called whenever a tick has been judged, of which a batch may hold many.
   void after_each_tick(std::function<void()> listener) { listener_ = std::move(listener); }
   // The check runs with the ticks, until it has its result or the caller lets go of it.

@@ -6,6 +6,7 @@
 
 #include "collector/renumbering.h"
 #include "common/base/text.h"
+#include "common/fabric/lateness.h"
 #include "proto/jobs.pb.h"
 
 namespace fabricscope::collector {
@@ -216,6 +217,7 @@ std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
   renumber(topology_, next->topology_, records);
   for (const wire::Record& record : records) next->restore(record);
   next->listening_since_ = listening_since_;
+  next->running_since_ = running_since_;
   next->topology_problem_ = topology_problem_;
   next->jobs_ = jobs_;
   next->maintenance_ = maintenance_;
@@ -268,7 +270,12 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
     registry_.on_report(now, report);
     note_losses(now, report);
     lookout_.on_counts(now, report, plans_, planner_.table());
-    note_traces(now, report);
+    const Time made = from_micros(report.end_us()) + offset;
+    const bool is_late = now - made > kLateAfter;
+    note_traces(now, is_late ? std::optional(made) : std::nullopt, report);
+    if (!is_late || report.registration().agent() != report.agent() ||
+        registration_problem(report.registration()))
+      report.clear_registration();
     note_counters(now, report);
     wire::ReportRecord& record = *add_record(records_, now).mutable_report();
     record.set_clock_offset_us(offset.count());
@@ -358,7 +365,7 @@ void Collector::note_losses(Time now, const wire::Report& report) {
 }
 
 // Leaves in the report only the traces that say more than their paths do: an unknown address.
-void Collector::note_traces(Time now, wire::Report& report) {
+void Collector::note_traces(Time now, std::optional<Time> made_long_ago, wire::Report& report) {
   if (report.traces().empty()) return;
   const auto host = topology_.find_host(report.agent());
   google::protobuf::RepeatedPtrField<wire::Trace> traces;
@@ -388,7 +395,10 @@ void Collector::note_traces(Time now, wire::Report& report) {
     if (leg.planned != nullptr && host == topology_.owner(leg.leg().from)) {
       lookout_.on_trace(now, leg.leg(), trace, hops, all_known);
       fit_silence(leg.planned->switches, hops);
-      if (auto path = path_watch_.on_trace(now, leg, hops)) {
+      // Whoever goes back over that time needs to know which paths held, too.
+      leg.tracing().asked |= made_long_ago.has_value();
+      if (auto path = path_watch_.on_trace(made_long_ago.value_or(now), leg, hops)) {
+        path->set_is_late(made_long_ago.has_value());
         *add_record(records_, now).mutable_path() = std::move(*path);
       }
     }
@@ -453,7 +463,13 @@ std::vector<std::string> Collector::take_news() {
 
 void Collector::tick(Time now) {
   const Duration gap = now - last_tick_.value_or(now);
-  if (!listening_since_ || gap > kLongestTickGap) {
+  const bool was_away = !listening_since_ || gap > kLongestTickGap;
+  if (was_away) running_since_ = now;
+  const bool was_cut_off = std::exchange(is_cut_off_, registry_.is_cut_off(now, running_since_));
+  if (is_cut_off_ && !was_cut_off)
+    spdlog::warn("nearly every agent has fallen silent; check this collector's network");
+  if (was_cut_off && !is_cut_off_) spdlog::info("agents are heard again");
+  if (was_away || is_cut_off_) {
     listening_since_ = now;
     registry_.forgive(gap);
   }
@@ -473,6 +489,7 @@ void Collector::tick(Time now) {
   tick.set_listening_since_us(to_micros(*listening_since_));
   tick.set_burst_rate_per_nic(bursts_.rate_per_nic());
   tick.set_burst_rate(bursts_.rate());
+  tick.set_cut_off(is_cut_off_);
   tick.set_sprayed(path_watch_.sprayed());
   tick.set_topology_problem(topology_problem_);
   tick.set_upkeep_problem(upkeep_problem_);

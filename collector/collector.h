@@ -82,6 +82,7 @@ class Collector {
 
   const Topology& topology() const { return topology_; }
   uint64_t topology_version() const { return topology_message_.version(); }
+  bool is_cut_off() const { return is_cut_off_; }
   bool sprayed() const { return path_watch_.sprayed(); }
   const PlanControl& control() const { return control_; }
   const BurstQueue& bursts() const { return bursts_; }
@@ -99,7 +100,7 @@ class Collector {
   std::unique_ptr<Collector> hand_over(Time now, Topology topology);
   void restore_plan(Time at, const wire::PlanRecord& plan);
   void note_losses(Time now, const wire::Report& report);
-  void note_traces(Time now, wire::Report& report);
+  void note_traces(Time now, std::optional<Time> made_long_ago, wire::Report& report);
   void note_lookup(Time now, DeviceId host, const wire::Trace& trace);
   void note_counters(Time now, wire::Report& report);
   void follow_registry(Time now);
@@ -132,6 +133,8 @@ class Collector {
 
   std::optional<Time> last_tick_;
   std::optional<Time> listening_since_;
+  Time running_since_;
+  bool is_cut_off_ = false;
   bool restoring_same_topology_ = false;
   std::vector<wire::Record> records_;
 };

@@ -15,6 +15,11 @@ constexpr int kMostNames = 32;
 constexpr uint32_t kLargestPort = 65535;
 // A live agent reports every 10 s.
 constexpr Duration kStillAliveFor = 25s;
+// Sooner than anything is made of a silence.
+constexpr Duration kMissedAfter = 15s;
+constexpr size_t kCutOffHearsOneIn = 10;
+// Fewer may well fail together.
+constexpr size_t kFewestToCutOff = 4;
 
 template <class Texts>
 std::optional<std::string> names_problem(const Texts& names) {
@@ -112,6 +117,20 @@ Duration Registry::clock_offset(Time now, const std::string& agent, Time sent_at
   entry->transit_times.push_back(now - sent_at);
   if (entry->transit_times.size() > kTransitSamples) entry->transit_times.pop_front();
   return *std::min_element(entry->transit_times.begin(), entry->transit_times.end());
+}
+
+bool Registry::is_cut_off(Time now, Time since) const {
+  if (now - since < kMissedAfter) return false;
+  size_t expected = 0;
+  size_t heard = 0;
+  for (const auto& [name, entry] : agents_) {
+    if (!entry.active || entry.record.stopped()) continue;
+    ++expected;
+    if (now - from_micros(entry.record.last_heard_us()) < kMissedAfter) ++heard;
+    if (heard > std::max<size_t>(1, agents_.size() / kCutOffHearsOneIn)) return false;
+  }
+  // One may be on the collector's own host.
+  return expected >= kFewestToCutOff && heard <= std::max<size_t>(1, expected / kCutOffHearsOneIn);
 }
 
 void Registry::forgive(Duration deaf_for) {

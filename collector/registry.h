@@ -43,6 +43,9 @@ class Registry {
   // What to add to the agent's times to get ours, given a batch that it sent at `sent_at`.
   Duration clock_offset(Time now, const std::string& agent, Time sent_at);
 
+  // Whether nearly all agents have fallen silent together since `since`, which puts the fault with
+  // the collector's own network.
+  bool is_cut_off(Time now, Time since) const;
   // Nobody could be heard for this long, so it counts against no agent.
   void forgive(Duration deaf_for);
   // Returns the agents that have come, gone, changed or been forgotten since the last call.

@@ -44,16 +44,24 @@ int kinship(const stored::Tracked& tracked, const Finding& finding, bool same_de
              : 0;
 }
 
-void add_event(api::Incident& incident, Time now, const std::string& text) {
+bool has_stand_ins(const Topology& topology) {
+  return std::any_of(topology.devices().begin(), topology.devices().end(),
+                     [](const Device& it) { return it.is_stand_in(); });
+}
+
+}  // namespace
+
+void IncidentTracker::add_event(api::Incident& incident, Time now, const std::string& text) const {
   // The opening stays; after it, the oldest make room.
   if (incident.timeline_size() == kMostEvents) incident.mutable_timeline()->DeleteSubrange(1, 1);
   api::Event& event = *incident.add_timeline();
   *event.mutable_at() = to_timestamp(now);
   event.set_text(text);
-  spdlog::info("incident {}: {}", incident.id(), text);
+  if (is_logging_) spdlog::info("incident {}: {}", incident.id(), text);
 }
 
-void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding) {
+void IncidentTracker::update(const Evidence& evidence, stored::Tracked& tracked,
+                             Finding finding) const {
   const Time now = evidence.now();
   const api::Incident before = tracked.incident();
   api::Incident& incident = *tracked.mutable_incident();
@@ -62,6 +70,7 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   incident.set_topology(topology_version_text(evidence.topology_version()));
   incident.set_id(before.id());
   incident.set_state(before.state());
+  incident.set_in_hindsight(before.in_hindsight());
   *incident.mutable_timeline() = before.timeline();
   // A link that routing now goes round is judged afresh.
   if (incident.kind() != "link_down" || before.kind() == "link_down") {
@@ -101,7 +110,7 @@ void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding)
   }
 }
 
-void carry_over(const Evidence& evidence, stored::Tracked& tracked) {
+void IncidentTracker::carry_over(const Evidence& evidence, stored::Tracked& tracked) const {
   follow_cable_names(evidence.topology(), tracked);
   const Topology* earlier = evidence.earlier_topology();
   if (earlier == nullptr) return;
@@ -117,13 +126,6 @@ void carry_over(const Evidence& evidence, stored::Tracked& tracked) {
               fmt::format("Renamed: {} is now {}", was, incident.suspects(0).name()));
   }
 }
-
-bool has_stand_ins(const Topology& topology) {
-  return std::any_of(topology.devices().begin(), topology.devices().end(),
-                     [](const Device& it) { return it.is_stand_in(); });
-}
-
-}  // namespace
 
 struct IncidentTracker::Found {
   const Detector* detector;
@@ -147,6 +149,12 @@ void IncidentTracker::step(const Evidence& evidence) {
   std::erase_if(memory_.ended, [&](const stored::Tracked& it) {
     return from_timestamp(it.incident().last_seen_at()) < evidence.window().from;
   });
+}
+
+void IncidentTracker::adopt(stored::Tracked open) {
+  const auto known = std::ranges::find(memory_.tracked, open.incident().id(),
+                                       [](const auto& it) { return it.incident().id(); });
+  (known == memory_.tracked.end() ? memory_.tracked.emplace_back() : *known) = std::move(open);
 }
 
 const Detector* IncidentTracker::detector_of(const stored::Tracked& tracked) const {

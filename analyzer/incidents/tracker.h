@@ -27,6 +27,8 @@ class IncidentTracker {
   void ask(const Evidence& evidence, wire::ProbeRequest& request) {
     collisions_.ask(evidence, memory_.tracked, request);
   }
+  void adopt(stored::Tracked open);
+  void set_logging(bool on) { is_logging_ = on; }
   // For evidence that begins again.
   void forget_flows() { collisions_ = FlowCollisions(); }
 
@@ -40,6 +42,9 @@ class IncidentTracker {
  private:
   struct Found;
 
+  void add_event(api::Incident& incident, Time now, const std::string& text) const;
+  void update(const Evidence& evidence, stored::Tracked& tracked, Finding finding) const;
+  void carry_over(const Evidence& evidence, stored::Tracked& tracked) const;
   std::vector<Found> gather(const Evidence& evidence);
   std::map<size_t, int> kin_of(const Evidence& evidence, const Found& found,
                                const std::set<size_t>& related) const;
@@ -56,6 +61,7 @@ class IncidentTracker {
   Memory memory_;
   uint64_t generation_ = 0;  // of the evidence that its names are those of
   bool has_stand_ins_ = false;
+  bool is_logging_ = true;
   std::vector<api::Incident> resolved_;
 };
 

@@ -45,7 +45,8 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
   const Path before = known.traced;
   wire::PathRecord path = set_path(leg, hops, now);
   new_traces_ = true;
-  if (const auto turn = planner_.pool().routes().turn(known.traced, before)) rerouted_[*turn] = now;
+  if (const auto turn = planner_.pool().routes().turn(known.traced, before))
+    rerouted_[*turn] = std::max(rerouted_[*turn], now);
   return path;
 }
 
