@@ -48,6 +48,7 @@ add_library(fabricscope_daemon STATIC
   http/connection.cc
   http/gate.cc
   http/message.cc
+  http/rota.cc
   http/server.cc
   http/url.cc
   security/folder.cc

@@ -89,6 +89,8 @@ bool YamlValue::is_null() const { return node_->kind == YamlKind::kNull; }
 
 bool YamlValue::is_mapping() const { return node_->kind == YamlKind::kMapping; }
 
+bool YamlValue::is_list() const { return node_->kind == YamlKind::kList; }
+
 std::string YamlValue::text() const {
   if (node_->kind == YamlKind::kMapping || node_->kind == YamlKind::kList) {
     refuse(fmt::format("{} must be a single value, not a list or a mapping", what_));

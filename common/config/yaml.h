@@ -33,6 +33,7 @@ class YamlValue {
 
   bool is_null() const;
   bool is_mapping() const;
+  bool is_list() const;
   std::string text() const;
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;

@@ -73,6 +73,8 @@ Result<> load_client(const Program& program, const DaemonSettings& settings, Cre
   const auto peer = http::Peer::at(settings.collector, loaded.authorities, token);
   FABRICSCOPE_TRY(peer);
   loaded.collector = *peer;
+  loaded.collector.others = settings.other_collectors;
+  for (http::Url& it : loaded.collector.others) it.tls = peer->url.tls;
   return {};
 }
 

@@ -25,6 +25,8 @@ class Service {
   virtual void set_upkeep_problem(const std::string& /*problem*/) {}
   // Runs on a SIGHUP that leaves the config as it is.
   virtual void reload() {}
+  // Whether it can go on only by starting afresh.
+  virtual bool must_start_over() const { return false; }
   // Runs before the loop ends: on SIGTERM or SIGINT, or to take up a new config.
   virtual Task<> stop() = 0;
 };

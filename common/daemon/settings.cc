@@ -28,12 +28,36 @@ Setting token_setting(std::string key, std::filesystem::path& target) {
   return {.key = std::move(key), .parse = parse, .is_path = true};
 }
 
+Result<> set_collectors(std::string_view list, DaemonSettings& settings) {
+  std::vector<http::Url> urls;
+  for (size_t from = 0; from <= list.size();) {
+    const size_t comma = std::min(list.find(',', from), list.size());
+    const auto url = http::Url::parse(trim(list.substr(from, comma - from)));
+    FABRICSCOPE_TRY(url);
+    if (!urls.empty() && url->tls != urls.front().tls)
+      return fail("the collectors' URLs must all begin alike: with http://, https:// or neither");
+    if (std::ranges::count(urls, url->authority(), &http::Url::authority) > 0)
+      return fail("{} is listed twice", url->authority());
+    urls.push_back(*url);
+    from = comma + 1;
+  }
+  settings.collector = urls.front();
+  settings.other_collectors.assign(urls.begin() + 1, urls.end());
+  return {};
+}
+
 std::vector<Setting> collector_settings(DaemonSettings& settings) {
-  const auto url = [&](const std::string& text) {
-    return http::Url::parse(text).map([&](const http::Url& it) { settings.collector = it; });
+  const auto parse = [&](const std::string& text) { return set_collectors(text, settings); };
+  const auto read = [parse](const YamlValue& value) {
+    std::string text;
+    for (const YamlValue& it : value.is_list() ? value.items("a URL") : std::vector{value})
+      text += (text.empty() ? "" : ",") + it.text();
+    if (const auto set = parse(text); !set) value.refuse("collector: " + set.error().message);
   };
-  return {{"collector", url, "URL", fmt::format("The collector ({})", http::kDefaultCollectorUrl)},
-          token_setting("collector_token_file", settings.collector_token_file)};
+  return {
+      {"collector", parse, "URL",
+       fmt::format("The collector, or several with commas ({})", http::kDefaultCollectorUrl), read},
+      token_setting("collector_token_file", settings.collector_token_file)};
 }
 
 std::vector<Setting> shared_settings(DaemonSettings& settings) {

@@ -43,7 +43,8 @@ struct DaemonSettings {
   std::filesystem::path data_dir;     // empty for the default
   std::filesystem::path credentials_dir;
   std::filesystem::path token_file;
-  http::Url collector;  // these two are not the collector's own
+  http::Url collector;  // these three are not the collector's own
+  std::vector<http::Url> other_collectors;
   std::filesystem::path collector_token_file;
   std::string log_level = "info";
   bool insecure = false;

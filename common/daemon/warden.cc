@@ -38,6 +38,7 @@ Task<> Warden::keep_watch() {
   const Duration limit = watchdog_limit();
   for (;;) {
     if (limit > Duration() && service_.is_alive(limit / 2)) tell_supervisor("WATCHDOG=1");
+    if (service_.must_start_over() && !stopping_) co_await start_over();
     follow_credentials();
     warn_of_expiry();
     std::string status = config_problem_.empty() ? credentials_problem_ : config_problem_;
@@ -97,15 +98,19 @@ Task<> Warden::reload() {
       spdlog::error(config_problem_);
     } else if (digest == digest_of_file(settings_.config_file) && !stopping_) {
       spdlog::info("starting over with the new config");
-      starts_over_ = true;
-      tell_supervisor(watchdog_limit() > Duration()
-                          ? fmt::format("RELOADING=1\nWATCHDOG_USEC={}", kLongestStart.count())
-                          : "RELOADING=1");
-      co_await stop();
+      co_await start_over();
     }
   }
   reloading_ = false;
   if (!stopping_) service_.reload();
+}
+
+Task<> Warden::start_over() {
+  starts_over_ = true;
+  tell_supervisor(watchdog_limit() > Duration()
+                      ? fmt::format("RELOADING=1\nWATCHDOG_USEC={}", kLongestStart.count())
+                      : "RELOADING=1");
+  co_await stop();
 }
 
 Task<> Warden::stop() {

@@ -26,6 +26,7 @@ class Warden {
   void follow_credentials();
   void warn_of_expiry();
   Task<> reload();
+  Task<> start_over();
   Task<> stop();
 
   asio::io_context& io_;

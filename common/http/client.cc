@@ -8,7 +8,9 @@
 #include <boost/beast/http.hpp>
 #include <google/protobuf/message.h>
 
+#include "common/base/text.h"
 #include "common/http/connection.h"
+#include "common/http/rota.h"
 #include "common/security/tokens.h"
 
 namespace fabricscope::http {
@@ -19,7 +21,17 @@ using Tcp = asio::ip::tcp;
 using Outgoing = beast::http::request<beast::http::string_body>;
 
 constexpr Duration kConnectLimit = 5s;
+constexpr Duration kIdleCloseShowsIn = 1s;
 constexpr size_t kMaxReplyBytes = 1 << 30;
+constexpr const char* kRetryAfter = "Retry-After";
+constexpr unsigned kMisdirected = 421;
+constexpr unsigned kUnavailable = 503;
+
+// One that names a time to come back is shedding load, which must not just move to the next.
+bool another_may_serve(const CallError& error) {
+  return error.status == 0 || error.status == kMisdirected ||
+         (error.status >= 502 && error.status <= 504 && !error.retry_after);
+}
 
 CallResult run_call(asio::io_context& io, Task<CallResult> call) {
   CallResult result;
@@ -53,17 +65,36 @@ Result<Peer> Peer::at(Url url, std::span<const security::Certificate> authoritie
   return peer;
 }
 
+std::string Peer::text() const {
+  std::string all = url.text();
+  for (const Url& it : others) all += ", " + it.text();
+  return all;
+}
+
 struct Client::State {
   const Peer& peer;
   Tcp::resolver resolver;
+  asio::steady_timer pause{resolver.get_executor()};
+  SmoothClock clock;
+  Rota rota{peer.others.size() + 1, std::random_device()()};
+  size_t connected_to = 0;
   std::optional<Connection> connection;
   std::optional<security::TlsContext> connected_with;
   bool cancelled = false;
+  // The server failed while the call waited. A whole fleet's may have, so the caller paces the
+  // next.
+  bool was_cut = false;
   size_t most_reply_bytes = kMaxReplyBytes;
 
+  const Url& url() const {
+    return rota.current() == 0 ? peer.url : peer.others.at(rota.current() - 1);
+  }
+
   Task<beast::error_code> connect(Connection& fresh, Duration limit) {
-    const std::string port = std::to_string(peer.url.port);
-    const auto [error, endpoints] = co_await resolver.async_resolve(peer.url.host, port, kNoThrow);
+    const std::string host = url().host;
+    const std::string port = std::to_string(url().port);
+    connected_to = rota.current();
+    const auto [error, endpoints] = co_await resolver.async_resolve(host, port, kNoThrow);
     if (error) co_return error;
     if (cancelled) co_return asio::error::operation_aborted;
     fresh.expires_after(std::min(limit, kConnectLimit));
@@ -75,11 +106,12 @@ struct Client::State {
     if (!connected_with) co_return beast::error_code();
     // A collector that has just started has a whole fleet to shake hands with.
     fresh.expires_after(limit);
-    co_return co_await fresh.connect_tls(*connected_with, peer.url.host);
+    co_return co_await fresh.connect_tls(*connected_with, host);
   }
 
   bool is_connected() {
-    return connection && connection->socket().is_open() && connected_with == peer.tls;
+    return connection && connection->socket().is_open() && connected_with == peer.tls &&
+           connected_to == rota.current();
   }
 
   // Returns the trouble, and puts it in words in the response's body.
@@ -98,26 +130,51 @@ struct Client::State {
     if (error || !parser.get().keep_alive()) used.close();
     response.status = error ? 0 : parser.get().result_int();
     response.content_type = parser.get()[beast::http::field::content_type];
+    response.headers[kRetryAfter] = parser.get()[beast::http::field::retry_after];
     response.body = error ? used.explain(error) : std::move(parser.get().body());
     co_return error;
   }
 
-  Task<CallResult> fetch(Outgoing request, Response& response, Duration limit) {
-    request.set(beast::http::field::host, peer.url.authority());
+  Task<CallResult> ask(Outgoing& request, Response& response, Duration limit) {
+    request.set(beast::http::field::host, url().authority());
     if (!peer.token.empty()) request.set(beast::http::field::authorization, "Bearer " + peer.token);
     request.prepare_payload();
     const std::string bytes = (std::ostringstream() << request.base()).str() + request.body();
 
-    cancelled = false;
     const bool reused = is_connected();
+    const Time began = clock.now();
     beast::error_code error = co_await exchange(bytes, response, limit);
+    was_cut = error && reused && clock.now() - began > kIdleCloseShowsIn;
     // The server may have closed the connection while it lay idle.
-    if (error && reused && !cancelled && error != asio::error::timed_out) {
+    if (error && reused && !was_cut && !cancelled && error != asio::error::timed_out) {
       error = co_await exchange(bytes, response, limit);
     }
     if (error) co_return tl::unexpected(CallError{0, response.body});
     if (response.status == 200) co_return CallResult();
-    co_return tl::unexpected(CallError{response.status, cause_of(response)});
+    CallError refused{response.status, cause_of(response)};
+    if (const auto seconds = parse_number<uint16_t>(response.headers[kRetryAfter]))
+      refused.retry_after = *seconds * 1s;
+    co_return tl::unexpected(std::move(refused));
+  }
+
+  Task<CallResult> fetch(Outgoing request, Response& response, Duration limit) {
+    cancelled = false;
+    rota.begin_call(clock.now());
+    CallError all;
+    for (size_t left = peer.others.size() + 1; left > 0 && !cancelled; --left) {
+      CallResult result = co_await ask(request, response, limit);
+      if (result || cancelled || peer.others.empty() || !another_may_serve(result.error()))
+        co_return result;
+      all.message += fmt::format("{}{}: {}", all.message.empty() ? "" : "; ", url().authority(),
+                                 result.error().message);
+      if (result.error().status != 0) all.status = kUnavailable;
+      rota.move_on(clock.now());
+      if (was_cut || (rota.keeps_home() && request.method() == beast::http::verb::post)) break;
+      if (left == 1 || result.error().status == kMisdirected) continue;
+      pause.expires_after(rota.jitter(limit));
+      co_await pause.async_wait(kNoThrow);
+    }
+    co_return tl::unexpected(std::move(all));
   }
 
   Task<CallResult> call(Outgoing request, google::protobuf::Message& reply, Duration limit) {
@@ -163,8 +220,11 @@ Task<CallResult> Client::get_text(const std::string& target, std::string& reply,
   return state_->call_for_text(Outgoing(beast::http::verb::get, target, 11), reply, limit);
 }
 
+void Client::keep_home() { state_->rota.keep_home(); }
+
 void Client::cancel() {
   state_->cancelled = true;
+  state_->pause.cancel();
   state_->resolver.cancel();
   if (state_->connection) state_->connection->close();
 }

@@ -1,5 +1,6 @@
 #include "common/http/server.h"
 
+#include <deque>
 #include <sstream>
 
 #include <boost/asio/co_spawn.hpp>
@@ -28,6 +29,7 @@ struct Route {
   Access access;
   Server::Handler handler;
   Server::WaitingHandler waiting_handler;
+  Server::Filter filter;
 
   bool matches(const std::string& asked) const {
     return path.size() > 1 && path.ends_with('/') ? asked.starts_with(path) : asked == path;
@@ -109,11 +111,14 @@ struct Server::State {
   const Gate& gate;
   ServerOptions options;
   Tcp::acceptor acceptor;
-  std::vector<Route> routes;
+  std::deque<Route> routes;  // requests under way point to them
   bool is_on_loopback = false;
+  Filter filter;
+  std::optional<Response> unknown_route;
 
   void add(Route route) {
     spdlog::debug("serving {} {}", route.method, route.path);
+    route.filter = filter;
     routes.push_back(std::move(route));
   }
 
@@ -143,7 +148,8 @@ struct Server::State {
     request.query = std::move(target->query);
     request.content_type = header[beast::http::field::content_type];
     request.accept = header[beast::http::field::accept];
-    Response miss = refusal(404, fmt::format("there is no route {}", request.path));
+    Response miss =
+        unknown_route.value_or(refusal(404, fmt::format("there is no route {}", request.path)));
     for (const Route& route : routes) {
       if (!route.matches(request.path)) continue;
       if (route.method != request.method) {
@@ -179,6 +185,7 @@ struct Server::State {
       } else {
         response = co_await route.waiting_handler(request);
       }
+      if (route.filter) co_await route.filter(response);
       if (response.status == 400) options.on_rejected("malformed");
       if (response.status == 401 || response.status == 403) options.on_rejected("unauthorized");
       co_return response;
@@ -273,6 +280,12 @@ void Server::route(std::string method, std::string path, Handler handler, Access
 void Server::route_waiting(std::string method, std::string path, WaitingHandler handler,
                            Access access) {
   state_->add({std::move(method), std::move(path), access, {}, std::move(handler)});
+}
+
+void Server::filter_later_routes(Filter filter) { state_->filter = std::move(filter); }
+
+void Server::answer_unknown_routes(std::optional<Response> response) {
+  state_->unknown_route = std::move(response);
 }
 
 Result<ListenAddress> Server::listen(const ListenAddress& address) {

@@ -32,6 +32,13 @@ class Server {
   void route_waiting(std::string method, std::string path, WaitingHandler handler,
                      Access access = Access::kToken);
 
+  // These two are for a daemon that takes on routes while it serves. Of two routes that match, the
+  // earlier is used. Each reply of the routes that are added from now on goes through `filter`.
+  using Filter = std::function<Task<>(Response&)>;
+  void filter_later_routes(Filter filter);
+  // In place of 404; nothing puts that back.
+  void answer_unknown_routes(std::optional<Response> response);
+
   // Returns the address bound, which differs when port 0 was asked for.
   Result<ListenAddress> listen(const ListenAddress& address);
 

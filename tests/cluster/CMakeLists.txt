@@ -1,0 +1,5 @@
+add_executable(cluster_tests failover_test.cc)
+fabricscope_expose(cluster_tests tests)
+target_compile_options(cluster_tests PRIVATE -O0)
+target_link_libraries(cluster_tests PRIVATE fabricscope_daemon GTest::gmock_main)
+gtest_discover_tests(cluster_tests DISCOVERY_MODE PRE_TEST)
