@@ -128,6 +128,7 @@ add_executable(fabricscope-analyzer
   alert_service.cc
   api/acceptance_route.cc
   api/fleet_routes.cc
+  api/history_routes.cc
   api/incident_routes.cc
   api/page_routes.cc
   api/recovery_routes.cc
@@ -139,9 +140,9 @@ add_executable(fabricscope-analyzer
   recovery_service.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
-  PRIVATE fabricscope_acceptance fabricscope_daemon fabricscope_metrics fabricscope_on_call
-          fabricscope_outbound fabricscope_page fabricscope_recovery fabricscope_report
-          fabricscope_ticket)
+  PRIVATE fabricscope_acceptance fabricscope_archive fabricscope_daemon fabricscope_metrics
+          fabricscope_on_call fabricscope_outbound fabricscope_page fabricscope_recovery
+          fabricscope_report fabricscope_ticket)
 
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
@@ -150,6 +151,7 @@ configure_file(api/openapi_text.h.in ${PROJECT_BINARY_DIR}/generated/analyzer/ap
                @ONLY)
 
 add_subdirectory(acceptance)
+add_subdirectory(archive)
 add_subdirectory(jobs)
 add_subdirectory(metrics)
 add_subdirectory(on_call)
@@ -164,6 +166,7 @@ add_library(fabricscope_cli STATIC
   cli/flow_sheet.cc
   cli/render_balance.cc
   cli/render_check.cc
+  cli/render_history.cc
   cli/render_incidents.cc
   cli/render_job.cc
   cli/render_links.cc
@@ -188,6 +191,7 @@ add_executable(fabricscope
   cli/command_check.cc
   cli/command_doctor.cc
   cli/command_fleet.cc
+  cli/command_history.cc
   cli/command_import.cc
   cli/command_incidents.cc
   cli/command_job.cc
@@ -198,8 +202,15 @@ add_executable(fabricscope
   cli/command_ticket.cc
   cli/command_topology.cc
   cli/main.cc
+  cli/options.cc
+  cli/options_diagnosis.cc
+  cli/options_fabric.cc
+  cli/options_recovery.cc
+  cli/options_upkeep.cc
   cli/output.cc
   cli/progress.cc
   cli/remote.cc
   cli/render_acceptance.cc)
+# A second batch would compile CLI11 again.
+set_target_properties(fabricscope PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(fabricscope PRIVATE fabricscope_acceptance fabricscope_cli fabricscope_daemon)

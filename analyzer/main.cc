@@ -6,6 +6,9 @@ int main(int argc, char** argv) {
   const auto job_history = [&config](const YamlValue& value) {
     config.job_history = std::chrono::days(value.integer(1, 3650));
   };
+  const auto retention = [&config](const YamlValue& value) {
+    config.retention = archive::read_retention(value);
+  };
   const auto recovery = [&config](const YamlValue& value) {
     config.recovery = recovery::read_policy(value, config.daemon.config_file.parent_path());
   };
@@ -19,7 +22,8 @@ int main(int argc, char** argv) {
       .default_port = 7411,
       .part = Program::Part::kAnalyzer,
       .settings = {yaml_setting("job_history_days", job_history),
-                   yaml_setting("recovery", recovery), yaml_setting("alertmanager", alertmanager)}};
+                   yaml_setting("retention", retention), yaml_setting("recovery", recovery),
+                   yaml_setting("alertmanager", alertmanager)}};
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("analyzer");
   return run_daemon(program, config.daemon,

@@ -48,7 +48,7 @@ class AnalyzerService : public Service {
   AnalyzerService(asio::io_context& io, const Config& config, const Credentials& credentials,
                   IncidentStore store, JobHistory job_history, WatchLog watch_log,
                   ticket::HardwareLog hardware, recovery::Journal journal,
-                  const stored::Progress& progress)
+                  archive::Archive::Files archived, const stored::Progress& progress)
       : io_(io),
         credentials_(credentials),
         store_(std::move(store)),
@@ -59,6 +59,8 @@ class AnalyzerService : public Service {
         recovery_(
             io, config.recovery, std::move(journal), engine_, [this] { return stale(); },
             hook_state_dir(config)),
+        archive_(config.retention, std::move(archived), store_, hardware_.rows(),
+                 recovery_.recovery().journal()),
         alerts_(io, config.alertmanager, config.daemon.data_dir / "alerts.state"),
         client_(io, credentials.collector),
         probe_client_(io, credentials.collector),
@@ -97,6 +99,7 @@ class AnalyzerService : public Service {
     metrics_.describe(engine_, open_incidents(sources_), !stale(), scrape);
     recovery_.describe(scrape);
     alerts_.describe(scrape);
+    archive_.describe(scrape);
   }
 
   void set_upkeep_problem(const std::string& problem) override { upkeep_problem_ = problem; }
@@ -245,9 +248,12 @@ class AnalyzerService : public Service {
 
   void record_tick() {
     metrics_.on_tick(engine_);
-    store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
+    status_.step(engine_.evidence());
+    if (!engine_.evidence().last_tick().cut_off())
+      store_.note_tick(engine_.evidence().now(), engine_.evidence().topology().host_count());
     watch_log_.look(engine_);
     hardware_.note(engine_.evidence(), engine_.tracker().tracked());
+    archive_.on_tick(engine_);
     job_history_.begin_tick(engine_.evidence().now());
     for (const auto& [id, job] : engine_.evidence().jobs().jobs())
       job_history_.record(job, engine_.job_fabric().network_of(job));
@@ -256,10 +262,13 @@ class AnalyzerService : public Service {
   void save() {
     saved_at_ = clock_.now();
     // First, since the ticks that the incidents' store has passed are not judged again.
-    follow_outcome(job_history_.save(), history_retry_);
-    follow_outcome(watch_log_.save(), watch_retry_);
-    follow_outcome(hardware_.save(), hardware_retry_);
-    if (follow_outcome(store_.save(engine_.progress(), unsaved_), save_retry_)) unsaved_.clear();
+    follow_outcome(archive_.count_write("jobs.db", job_history_.save()), history_retry_);
+    follow_outcome(archive_.count_write("watch.db", watch_log_.save()), watch_retry_);
+    follow_outcome(archive_.count_write("hardware.db", hardware_.save()), hardware_retry_);
+    archive_.save();
+    const Result<> saved = store_.save(engine_.progress(), unsaved_);
+    if (follow_outcome(archive_.count_write("analyzer.db", saved), save_retry_)) unsaved_.clear();
+    archive_.prune(engine_, unsaved_);
   }
 
   asio::io_context& io_;
@@ -271,18 +280,22 @@ class AnalyzerService : public Service {
   ticket::HardwareLog hardware_;
   Engine engine_;
   mutable FabricMetrics metrics_;
+  StatusKeeper status_;
   acceptance::SeenCables seen_;
   RecoveryService recovery_;
+  archive::Archive archive_;
   AlertService alerts_;
   std::vector<api::Incident> unsaved_;
   std::string upkeep_problem_;
   Sources sources_{.credentials = credentials_,
                    .upkeep_problem = upkeep_problem_,
                    .engine = engine_,
+                   .status = status_,
                    .store = store_,
                    .job_history = job_history_,
                    .watch_log = watch_log_,
                    .hardware = hardware_,
+                   .archive = archive_,
                    .recovery = recovery_.recovery(),
                    .unsaved = unsaved_,
                    .stale = std::bind_front(&AnalyzerService::stale, this),
@@ -321,12 +334,14 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(hardware);
   auto journal = recovery::Journal::open(config.daemon.data_dir / "recovery.db");
   FABRICSCOPE_TRY(journal);
+  auto archived = archive::Archive::Files::open(config.daemon.data_dir);
+  FABRICSCOPE_TRY(archived);
   std::error_code error;
   std::filesystem::create_directory(hook_state_dir(config), config.daemon.data_dir, error);
   if (error) return fail("cannot make {}: {}", hook_state_dir(config).string(), error.message());
-  return std::make_unique<AnalyzerService>(io, config, credentials, std::move(*store),
-                                           std::move(*job_history), std::move(*watch_log),
-                                           std::move(*hardware), std::move(*journal), *progress);
+  return std::make_unique<AnalyzerService>(
+      io, config, credentials, std::move(*store), std::move(*job_history), std::move(*watch_log),
+      std::move(*hardware), std::move(*journal), std::move(*archived), *progress);
 }
 
 }  // namespace fabricscope::analyzer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/archive/retention_settings.h"
 #include "analyzer/on_call/alert_settings.h"
 #include "analyzer/recovery/policy.h"
 #include "common/base/time.h"
@@ -10,6 +11,7 @@ namespace fabricscope::analyzer {
 struct Config {
   DaemonSettings daemon;
   Duration job_history = std::chrono::days(30);
+  archive::RetentionSettings retention;
   recovery::Policy recovery;
   AlertSettings alertmanager;
 };

@@ -5,9 +5,7 @@
 #include <numeric>
 
 #include "analyzer/counters/link_counters.h"
-#include "analyzer/detect/avoided_links.h"
 #include "analyzer/hashing/fair_share.h"
-#include "analyzer/hashing/link_groups.h"
 #include "common/base/text.h"
 #include "common/fabric/provisional.h"
 
@@ -387,48 +385,65 @@ bool is_worse_balanced(const api::BalancedGroup& a, const api::BalancedGroup& b)
   return rank(a) > rank(b);
 }
 
-}  // namespace
-
-Result<api::Balance> describe_balance(const Evidence& evidence,
-                                      const std::vector<api::Incident>& open,
-                                      const std::string& name) {
-  const Topology& topology = evidence.topology();
-  api::Balance balance;
-  std::optional<DeviceId> only;
-  if (!name.empty()) {
-    const auto found = switch_to_balance(topology, name);
-    FABRICSCOPE_TRY(found);
-    only = *found;
-    balance.set_switch_(topology.device(*only).name);
-  }
-  balance.set_window_seconds(static_cast<uint32_t>(kBalanceWindow / 1s));
-  const auto incidents = add_polarizations(topology, open, only, balance);
+LinksOutOfUse links_not_to_balance(const Evidence& evidence,
+                                   const std::vector<api::Incident>& open) {
   StarvingSwitches starving;
-  for (const api::Incident& it : open) add_starving_switches(topology, it, starving);
-  const LinksOutOfUse out = find_links_out_of_use(evidence, starving);
+  for (const api::Incident& it : open) add_starving_switches(evidence.topology(), it, starving);
+  return find_links_out_of_use(evidence, starving);
+}
+
+LinkGroups groups_without(const Topology& topology, const LinksOutOfUse& out) {
   std::vector<LinkId> unusable;
   unusable.reserve(out.size());
   for (const auto& [link, state] : out) unusable.push_back(link);
-  const LinkGroups groups(topology, unusable);
+  return LinkGroups(topology, unusable);
+}
 
-  std::vector<api::BalancedGroup> all;
-  for (uint32_t id = 0; id < topology.devices().size(); ++id) {
-    const DeviceId device{id};
-    if (only && device != only) continue;
-    for (auto& group : balance_groups(evidence, out, groups.of(device), only.has_value())) {
-      for (auto [it, end] = incidents.equal_range(device); it != end; ++it)
+}  // namespace
+
+BalanceSurvey::BalanceSurvey(const Evidence& evidence, const std::vector<api::Incident>& open,
+                             std::optional<DeviceId> only)
+    : edition_(Edition::of(evidence)),
+      only_(only),
+      next_device_(only ? number(*only) : 0),
+      end_device_(only ? next_device_ + 1
+                       : static_cast<uint32_t>(evidence.topology().devices().size())),
+      incidents_(add_polarizations(evidence.topology(), open, only, balance_)),
+      out_(links_not_to_balance(evidence, open)),
+      groups_(groups_without(evidence.topology(), out_)) {
+  if (only) balance_.set_switch_(evidence.topology().device(*only).name);
+  balance_.set_window_seconds(static_cast<uint32_t>(kBalanceWindow / 1s));
+}
+
+void BalanceSurvey::advance(const Evidence& evidence, size_t ports) {
+  for (size_t seen = 0; seen < ports && !has_seen_all(); ++next_device_) {
+    const DeviceId device{next_device_};
+    seen += evidence.topology().device(device).ports.size();
+    for (auto& group : balance_groups(evidence, out_, groups_.of(device), only_.has_value())) {
+      for (auto [it, end] = incidents_.equal_range(device); it != end; ++it)
         group.add_incidents(it->second);
-      ++(*balance.mutable_flow_verdicts())[group.flow_verdict()];
-      all.push_back(std::move(group));
+      ++(*balance_.mutable_flow_verdicts())[group.flow_verdict()];
+      all_.push_back(std::move(group));
     }
+    if (only_ || all_.size() < 2 * kMostGroupsListed) continue;
+    std::stable_sort(all_.begin(), all_.end(), is_worse_balanced);
+    balance_.set_groups_left_out(
+        static_cast<uint32_t>(balance_.groups_left_out() + all_.size() - kMostGroupsListed));
+    all_.resize(kMostGroupsListed);
   }
+}
+
+api::Balance BalanceSurvey::conclude(const Evidence& evidence) const {
+  api::Balance balance = balance_;
+  std::vector<api::BalancedGroup> all = all_;
   std::stable_sort(all.begin(), all.end(), is_worse_balanced);
-  if (!only && all.size() > kMostGroupsListed) {
-    balance.set_groups_left_out(static_cast<uint32_t>(all.size() - kMostGroupsListed));
+  if (!only_ && all.size() > kMostGroupsListed) {
+    balance.set_groups_left_out(
+        static_cast<uint32_t>(balance.groups_left_out() + all.size() - kMostGroupsListed));
     all.resize(kMostGroupsListed);
   }
   for (api::BalancedGroup& group : all) *balance.add_groups() = std::move(group);
-  if (only && topology.device(*only).is_stand_in())
+  if (only_ && evidence.topology().device(*only_).is_stand_in())
     balance.add_notes("This is a stand-in for switches that are not known, and has no one hash.");
   if (all.empty()) return balance;
   balance.add_notes("Fair shares go by speed. Weights configured on a switch are not known.");
@@ -438,6 +453,20 @@ Result<api::Balance> describe_balance(const Evidence& evidence,
         "imbalance.");
   }
   return balance;
+}
+
+Result<api::Balance> describe_balance(const Evidence& evidence,
+                                      const std::vector<api::Incident>& open,
+                                      const std::string& name) {
+  std::optional<DeviceId> only;
+  if (!name.empty()) {
+    const auto found = switch_to_balance(evidence.topology(), name);
+    FABRICSCOPE_TRY(found);
+    only = *found;
+  }
+  BalanceSurvey survey(evidence, open, only);
+  survey.advance(evidence, SIZE_MAX);
+  return survey.conclude(evidence);
 }
 
 }  // namespace fabricscope::analyzer

@@ -66,30 +66,33 @@ api::CounterSource describe_unread(const Evidence& evidence, const std::string& 
 
 }  // namespace
 
-void add_counter_sources(const Evidence& evidence, api::Status& status) {
-  const Topology& topology = evidence.topology();
+void CounterSources::add_device(const Evidence& evidence, DeviceId device) {
   const PortTable& ports = evidence.ports();
-  status.set_ports_counted(static_cast<uint32_t>(
-      std::count_if(ports.known().begin(), ports.known().end(),
-                    [&](PortId port) { return ports.current(port) != nullptr; })));
+  const Device& it = evidence.topology().device(device);
+  ports_counted_ += static_cast<uint32_t>(
+      std::ranges::count_if(it.ports, [&](PortId port) { return ports.current(port) != nullptr; }));
+  if (const auto polled = ports.switches().find(device); polled != ports.switches().end())
+    switches_[it.name] = describe_source(evidence, it.name, polled->second, it.ports);
+}
 
+void CounterSources::write_to(const Evidence& evidence, api::Status& status) const {
+  status.set_ports_counted(ports_counted_);
   std::map<std::string, api::CounterSource> switches;
   for (const auto& [name, agent] : evidence.agents()) {
     if (agent.stopped) continue;
     for (const std::string& it : agent.registration.switches()) {
+      if (switches_.contains(it)) continue;
       api::CounterSource source = describe_unread(evidence, name, agent, it);
       // Of the agents that could poll it, the one that does has most to say.
       if (!switches.contains(it) || (!source.reader().empty() && source.state() != "stale"))
         switches[it] = std::move(source);
     }
   }
-  for (const auto& [device, state] : ports.switches()) {
-    const Device& it = topology.device(device);
-    switches[it.name] = describe_source(evidence, it.name, state, it.ports);
-  }
+  switches.insert(switches_.begin(), switches_.end());
   for (auto& [name, source] : switches) *status.add_counter_sources() = std::move(source);
-  for (const auto& [nic, state] : ports.nics_with_problems()) {
-    *status.add_counter_sources() = describe_source(evidence, topology.port_name(nic), state, {});
+  for (const auto& [nic, state] : evidence.ports().nics_with_problems()) {
+    *status.add_counter_sources() =
+        describe_source(evidence, evidence.topology().port_name(nic), state, {});
   }
 }
 

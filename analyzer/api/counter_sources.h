@@ -5,7 +5,16 @@
 
 namespace fabricscope::analyzer {
 
-// Adds how many ports are counted, and how each switch and each troubled NIC is being read.
-void add_counter_sources(const Evidence& evidence, api::Status& status);
+// Where counters come from and how that is going, gathered device by device.
+class CounterSources {
+ public:
+  void add_device(const Evidence& evidence, DeviceId device);
+  // Sets `ports_counted` and `counter_sources`.
+  void write_to(const Evidence& evidence, api::Status& status) const;
+
+ private:
+  uint32_t ports_counted_ = 0;
+  std::map<std::string, api::CounterSource> switches_;
+};
 
 }  // namespace fabricscope::analyzer

@@ -104,56 +104,66 @@ api::LinkCoverage describe_link(const Evidence& evidence, LinkId link) {
   return describe_crossed(evidence, link, look_at(evidence, link, tally_of));
 }
 
-api::Coverage describe_coverage(const Evidence& evidence) {
-  const Topology& topology = evidence.topology();
-  std::vector<Tally> tallies(evidence.legs().size());
-  evidence.flows().each_flow([&](FlowSlot slot, const HostProbes::Current& /*current*/) {
-    for (const Direction direction : kDirections) {
-      const LegId leg = leg_of(slot, direction);
-      tallies[index(leg)] = evidence.flows().tally(leg, evidence.view_window());
-    }
-  });
+CoverageSurvey::CoverageSurvey(const Evidence& evidence, uint32_t most_listed)
+    : edition_(Edition::of(evidence)), most_listed_(most_listed) {
+  coverage_.set_links(evidence.topology().link_count());
+  coverage_.set_window_seconds(static_cast<uint32_t>(Evidence::kViewWindow / 1s));
+  first_links_.reserve(coverage_.links());
+}
 
-  api::Coverage coverage;
-  coverage.set_links(topology.link_count());
-  coverage.set_window_seconds(static_cast<uint32_t>(Evidence::kViewWindow / 1s));
-  std::vector<std::pair<uint64_t, uint32_t>> signatures;
-  for (uint32_t id = 0; id < topology.link_count(); ++id) {
-    const Crossed crossed =
-        look_at(evidence, LinkId{id}, [&](LegId leg) { return tallies[index(leg)]; });
-    *coverage.add_details() = describe_crossed(evidence, LinkId{id}, crossed);
-    if (crossed.flows > 0) signatures.emplace_back(crossed.signature, id);
+size_t CoverageSurvey::look_at_link(const Evidence& evidence, LinkId link) {
+  // Any other has the gaps near it searched.
+  constexpr size_t kWorkOfALinkNotCovered = 50;
+  const Crossed crossed = look_at(evidence, link, [&](LegId leg) {
+    return index(leg) < tallies_.size() ? tallies_[index(leg)] : Tally();
+  });
+  if ((coverage_.links() <= most_listed_ || crossed.flows == 0) &&
+      static_cast<uint32_t>(coverage_.details_size()) < most_listed_)
+    *coverage_.add_details() = describe_crossed(evidence, link, crossed);
+  if (crossed.flows == 0) return kWorkOfALinkNotCovered;
+  coverage_.set_links_covered(coverage_.links_covered() + 1);
+  const auto [first, is_new] = first_links_.try_emplace(crossed.signature, link);
+  if (is_new || ++twins_listed_ > most_listed_) return 1;
+  api::LinkGroup& group = twins_[first->second];
+  if (group.links().empty()) group.add_links(evidence.topology().link_name(first->second));
+  group.add_links(evidence.topology().link_name(link));
+  return 1;
+}
+
+void CoverageSurvey::advance(const Evidence& evidence, size_t work) {
+  const FlowTable& flows = evidence.flows();
+  size_t done = 0;
+  for (; done < work && next_device_ < evidence.topology().devices().size(); ++next_device_) {
+    flows.each_flow_of(DeviceId{next_device_}, [&](FlowSlot slot, const auto& /*current*/) {
+      for (const Direction direction : kDirections) {
+        const LegId leg = leg_of(slot, direction);
+        if (index(leg) >= tallies_.size()) tallies_.resize(index(leg) + 1);
+        tallies_[index(leg)] = flows.tally(leg, evidence.view_window());
+      }
+      ++done;
+    });
   }
-  coverage.set_links_covered(static_cast<uint32_t>(signatures.size()));
-  std::sort(signatures.begin(), signatures.end());
-  std::map<uint32_t, api::LinkGroup> twins;  // by their first link
-  for (size_t first = 0, at = 1; at < signatures.size(); ++at) {
-    if (signatures[at].first != signatures[first].first) {
-      first = at;
-      continue;
-    }
-    api::LinkGroup& group = twins[signatures[first].second];
-    if (group.links().empty())
-      group.add_links(topology.link_name(LinkId{signatures[first].second}));
-    group.add_links(topology.link_name(LinkId{signatures[at].second}));
+  for (; done < work && !has_seen_all(); ++next_link_)
+    done += look_at_link(evidence, LinkId{next_link_});
+}
+
+api::Coverage CoverageSurvey::conclude(const Evidence& evidence) const {
+  api::Coverage coverage = coverage_;
+  for (const auto& [first, group] : twins_) *coverage.add_indistinguishable() = group;
+  if (coverage.links() > most_listed_) {
+    coverage.add_notes(
+        fmt::format("Of so many links, only those that are not covered are listed, and {} at most. "
+                    "`fabricscope path` and `fabricscope history` show any other.",
+                    format_count(most_listed_)));
   }
-  for (auto& [first, group] : twins) *coverage.add_indistinguishable() = std::move(group);
   for (std::string& note : notes_on_topology(evidence)) coverage.add_notes(std::move(note));
   return coverage;
 }
 
-uint32_t count_covered_links(const Evidence& evidence) {
-  const FlowTable& flows = evidence.flows();
-  const Interval window = evidence.view_window();
-  std::vector<bool> covered(evidence.topology().link_count());
-  flows.each_flow([&](FlowSlot slot, const HostProbes::Current& current) {
-    for (const Direction direction : kDirections) {
-      const LegId leg = leg_of(slot, direction);
-      if (current.delivered_at < window.from && flows.tally(leg, window).sent == 0) continue;
-      flows.legs().path(leg).each_link([&](LinkId link) { covered[index(link)] = true; });
-    }
-  });
-  return static_cast<uint32_t>(std::count(covered.begin(), covered.end(), true));
+api::Coverage describe_coverage(const Evidence& evidence) {
+  CoverageSurvey survey(evidence);
+  survey.advance(evidence, SIZE_MAX);
+  return survey.conclude(evidence);
 }
 
 }  // namespace fabricscope::analyzer

@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/split.hpp>
 #include <spdlog/spdlog.h>
 
+#include "analyzer/api/history_routes.h"
 #include "analyzer/api/ticket_route.h"
 #include "analyzer/api/triage_route.h"
 #include "analyzer/detect/kinds.h"
@@ -59,21 +60,6 @@ Result<std::string> read_component(const Topology& topology, const std::string& 
     if (!device && unknown.empty()) unknown = name;
   }
   return unknown;
-}
-
-http::Response refuse_unknown_component(const Topology& topology, const std::string& name) {
-  const auto device = topology.match_device(name.substr(0, name.find(':')));
-  std::vector<std::string> names;
-  if (device) {
-    for (const PortId port : topology.device(*device).ports)
-      names.push_back(topology.port_name(port));
-  } else {
-    for (const Device& it : topology.devices()) names.push_back(it.name);
-  }
-  const std::string sought = device ? name : name.substr(0, name.find(':'));
-  return http::refuse_unknown(
-      fmt::format("there is no {} '{}'", device ? "port" : "device", sought),
-      nearest_names(sought, {names.begin(), names.end()}));
 }
 
 Result<IncidentQuery> read_query(const http::Request& request) {
@@ -254,6 +240,21 @@ tl::expected<api::Incident, http::Response> find_incident(const Sources& sources
   return std::move(found.front());
 }
 
+http::Response refuse_unknown_component(const Topology& topology, const std::string& name) {
+  const auto device = topology.match_device(name.substr(0, name.find(':')));
+  std::vector<std::string> names;
+  if (device) {
+    for (const PortId port : topology.device(*device).ports)
+      names.push_back(topology.port_name(port));
+  } else {
+    for (const Device& it : topology.devices()) names.push_back(it.name);
+  }
+  const std::string sought = device ? name : name.substr(0, name.find(':'));
+  return http::refuse_unknown(
+      fmt::format("there is no {} '{}'", device ? "port" : "device", sought),
+      nearest_names(sought, {names.begin(), names.end()}));
+}
+
 Result<Interval> read_period(const std::string& since, const std::string& until) {
   const Time now = wall_time();
   const auto read = [&](const std::string& text) {
@@ -277,6 +278,8 @@ void add_incident_routes(http::Server& server, const Sources& sources) {
   server.route("GET", std::string(kIncidentPath), [&](Request it) {
     if (auto ticket = show_ticket(sources, it, it.path.substr(kIncidentPath.size())))
       return *ticket;
+    if (auto kept = show_kept_evidence(sources, it, it.path.substr(kIncidentPath.size())))
+      return *kept;
     const auto found = find_incident(sources, it.path.substr(kIncidentPath.size()));
     return found ? http::reply(it, *found) : found.error();
   });

@@ -12,6 +12,9 @@ Result<api::Incidents> find_incidents(const Sources& sources, const IncidentQuer
 tl::expected<api::Incident, http::Response> find_incident(const Sources& sources,
                                                           const std::string& asked);
 
+// For a device or DEVICE:PORT, with the nearest names.
+http::Response refuse_unknown_component(const Topology& topology, const std::string& name);
+
 // From the parameters `since` and `until`, either of which may be empty. It ends no later than now.
 Result<Interval> read_period(const std::string& since, const std::string& until);
 

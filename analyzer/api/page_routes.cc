@@ -38,9 +38,10 @@ class PageDesk {
   PageDesk(const Sources& sources, std::function<api::Status()> status)
       : sources_(sources), count_status_(std::move(status)) {}
 
-  http::Response overview(const http::Request& request) {
+  Task<http::Response> overview(const http::Request& request) {
     const auto window = read_window(request, 100, 1000);
-    if (!window) return window.error();
+    if (!window) co_return window.error();
+    co_await wait_for_a_survey(sources_);
     std::vector<api::Incident> open = gravest_first();
     api::Overview overview;
     *overview.mutable_status() = status(open);
@@ -57,7 +58,7 @@ class PageDesk {
     for (api::Incident& it : std::span(open).first(std::min(open.size(), window->limit)))
       page::abridge(*overview.add_incidents() = std::move(it));
     overview.set_incidents_left_out(static_cast<uint32_t>(open.size()) - overview.incidents_size());
-    return reply(sources_, request, std::move(overview));
+    co_return reply(sources_, request, std::move(overview));
   }
 
   http::Response map(const http::Request& request) {
@@ -126,13 +127,14 @@ class PageDesk {
     return open;
   }
 
-  // Counting goes through every flow. However many pages are open, it gets a hundredth of the
+  // Counting may go through every flow. However many pages are open, it gets a hundredth of the
   // analyzer's time, and one more go whenever the verdict must have changed.
   const api::Status& status(const std::vector<api::Incident>& open) {
     constexpr int kRest = 100;
     constexpr size_t kMostWarnings = 50;
     const std::tuple grounds(sources_.stale().has_value(), open.empty(),
-                             std::ranges::all_of(open, &api::Incident::has_silenced_by));
+                             std::ranges::all_of(open, &api::Incident::has_silenced_by),
+                             evidence().last_tick().cut_off());
     if (clock_.now() < status_until_ && grounds == grounds_) return status_;
     const std::clock_t began = std::clock();
     api::Status all = count_status_();
@@ -232,7 +234,7 @@ class PageDesk {
   std::pair<uint64_t, uint64_t> edition_;
   api::Status status_;
   Time status_until_;
-  std::tuple<bool, bool, bool> grounds_;
+  std::tuple<bool, bool, bool, bool> grounds_;
 };
 
 }  // namespace
@@ -245,7 +247,7 @@ void add_page_routes(http::Server& server, const Sources& sources,
                  [file](Request) { return serve_file(file); });
   }
   const auto desk = std::make_shared<PageDesk>(sources, std::move(status));
-  server.route("GET", "/v1/overview", [desk](Request it) { return desk->overview(it); });
+  server.route_waiting("GET", "/v1/overview", [desk](Request it) { return desk->overview(it); });
   server.route("GET", "/v1/map", [desk](Request it) { return desk->map(it); });
   server.route("GET", "/v1/device", [desk](Request it) { return desk->device(it); });
   server.route("GET", "/v1/search", [desk](Request it) { return desk->search(it); });

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "analyzer/api/status.h"
+#include "analyzer/archive/archive.h"
 #include "analyzer/engine.h"
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
@@ -20,10 +22,12 @@ struct Sources {
   const Credentials& credentials;
   const std::string& upkeep_problem;
   const Engine& engine;
+  StatusKeeper& status;
   IncidentStore& store;
   JobHistory& job_history;
   WatchLog& watch_log;
   ticket::HardwareLog& hardware;
+  archive::Archive& archive;
   const recovery::Recovery& recovery;
   // Resolved, and not yet in the store.
   const std::vector<api::Incident>& unsaved;
@@ -38,6 +42,9 @@ http::Response reply(const Sources& sources, const http::Request& request, Messa
   if (const auto stale = sources.stale()) message.set_stale(*stale);
   return http::reply(request, message);
 }
+
+// Lets other requests and the log go between the steps that it takes.
+Task<> wait_for_a_survey(const Sources& sources);
 
 std::optional<http::Response> refuse_before_a_topology(const Sources& sources);
 

@@ -14,38 +14,26 @@ namespace {
 // A port that goes down refuses a few packets before it is closed.
 constexpr uint32_t kFewestNotableRefusals = 10;
 constexpr size_t kWorstPairsShown = 3;
-
-// Gathers the names that share a cause, and keeps the causes in the order that they came.
-class Warnings {
- public:
-  // `text` has one "{}", for the names.
-  void add(const std::string& text, const std::string& name) {
-    if (!names_.contains(text)) order_.push_back(text);
-    names_[text].push_back(name);
-  }
-
-  void write_to(api::Status& status) const {
-    for (std::string text : order_) {
-      const std::string names = list_of(names_.at(text));
-      status.add_warnings(text.replace(text.find("{}"), 2, names));
-    }
-  }
-
- private:
-  std::vector<std::string> order_;
-  std::map<std::string, std::vector<std::string>> names_;
-};
+constexpr size_t kNamesInAWarning = 5;
+constexpr size_t kMostCauses = 100;
+// Each takes a look at the name of every host that has no agent.
+constexpr int kMostNamesGuessed = 10;
+// Beyond these, only a flow that has lost more than the last one is looked at.
+constexpr size_t kMostPairsRanked = 20'000;
 
 void check_hosts(const Evidence& evidence, Warnings& warnings) {
   std::vector<std::string> absent;
-  for (const Device& device : evidence.topology().devices()) {
-    if (device.is_host && !evidence.agents().contains(device.name)) absent.push_back(device.name);
+  const std::vector<Device>& devices = evidence.topology().devices();
+  for (uint32_t id = 0; id < devices.size(); ++id) {
+    if (devices[id].is_host && evidence.agent_on(DeviceId{id}) == nullptr)
+      absent.push_back(devices[id].name);
   }
+  int guessed = 0;
   const auto recent = [&](Time time) { return time >= evidence.view_window().from; };
   for (const auto& [name, agent] : evidence.agents()) {
     if (!agent.host && !agent.stopped && agent.registration.switches().empty() &&
         !evidence.topology().discovered()) {
-      const std::string hint = suggestion(name, absent);
+      const std::string hint = ++guessed > kMostNamesGuessed ? "" : suggestion(name, absent);
       warnings.add("The topology has no host for the agent on {}, so it does not probe" +
                        (hint.empty() ? "; add the host, or give the agent --name." : hint),
                    name);
@@ -91,82 +79,46 @@ void check_discovery(const Evidence& evidence, Warnings& warnings) {
   }
 }
 
-void check_nic(const Evidence& evidence, const std::string& host, const api::NicStatus& nic,
-               Warnings& warnings) {
+void check_nic(const Evidence& evidence, PortId port, const wire::Nic& nic, Warnings& warnings) {
   const Topology& topology = evidence.topology();
-  const std::string name = host + ":" + nic.port();
-  const auto port = topology.find_port(*topology.find_host(host), nic.port());
-  if (!port && topology.discovered()) return;
-  if (!port) return warnings.add("The topology has no link for {}, so it is not probed.", name);
-  if (!nic.up()) return warnings.add("Not probing from {}: " + nic.problem() + ".", name);
+  const auto warn = [&](const std::string& text) { warnings.add(text, topology.port_name(port)); };
+  if (!nic.problem().empty()) return warn("Not probing from {}: " + printable(nic.problem()) + ".");
   if (nic.traffic_class_guessed()) {
-    const bool infiniband = evidence.registered(*port)->transport() == wire::TRANSPORT_INFINIBAND;
-    warnings.add(fmt::format("The traffic class is a guess on {{}}, so probes may miss the jobs' "
-                             "queues; set {} in the agent's config.",
-                             infiniband ? "service_level" : "traffic_class"),
-                 name);
+    warn(fmt::format(
+        "The traffic class is a guess on {{}}, so probes may miss the jobs' "
+        "queues; set {} in the agent's config.",
+        nic.transport() == wire::TRANSPORT_INFINIBAND ? "service_level" : "traffic_class"));
   }
   const auto has_exact_paths = [&] {
-    const auto& legs = evidence.legs().on(link_from(*port));
+    const auto& legs = evidence.legs().on(link_from(port));
     return std::any_of(legs.begin(), legs.end(), [&](LegId leg) {
       return evidence.flows().state(leg).traced_at != Time() && evidence.legs().path(leg).exact();
     });
   };
-  if (nic.source_port_rule() == "unknown" && !is_on_stand_in(topology, far_end(*port)) &&
+  if (nic.source_ports().rule() == wire::SourcePorts::RULE_UNKNOWN &&
+      IpAddress::from_bytes(nic.endpoint().address()) && !is_on_stand_in(topology, far_end(port)) &&
       !has_exact_paths()) {
-    warnings.add(
+    warn(
         "Paths from {} cannot be pinned or traced, so loss between switches is only "
-        "narrowed to a set of links.",
-        name);
+        "narrowed to a set of links.");
   }
-  const NicHistory& history = evidence.nic(*port);
-  if (history.overran_at >= evidence.view_window().from) {
-    warnings.add(
-        "The receive queue overflowed on {}; what it dropped is not held against the "
-        "network.",
-        name);
-  }
+  const NicHistory& history = evidence.nic(port);
+  if (history.overran_at >= evidence.view_window().from)
+    warn("The receive queue overflowed on {}; what it dropped is not held against the network.");
   Tally sends;
   for (const NicHistory::Sends& period : history.sends) sends += period.tally;
-  if (sends.whole_lost() >= kFewestNotableRefusals) {
-    warnings.add("Some probes could not be sent from {}: " + printable(history.send_error) + ".",
-                 name);
-  }
+  if (sends.whole_lost() >= kFewestNotableRefusals)
+    warn("Some probes could not be sent from {}: " + printable(history.send_error) + ".");
 }
 
-void check_nics(const Evidence& evidence, const api::Status& status, Warnings& warnings) {
-  std::map<std::string, std::vector<std::string>> by_transport;
-  for (const api::AgentStatus& agent : status.agents()) {
-    if (agent.state() != "reporting" || !evidence.topology().find_host(agent.name())) continue;
-    for (const api::NicStatus& nic : agent.nics()) {
-      check_nic(evidence, agent.name(), nic, warnings);
-      if (nic.up()) by_transport[nic.transport()].push_back(agent.name() + ":" + nic.port());
-    }
-  }
-  if (!by_transport.contains("verbs")) return;
-  for (const std::string& name : by_transport["udp"]) {
-    warnings.add(
-        "UDP is in use on {}, which cannot probe the NICs that use verbs; "
-        "`fabricscope status --nics` says why.",
-        name);
-  }
-}
-
-void check_traces(const Evidence& evidence, Warnings& warnings) {
+void check_traces(const Evidence& evidence, const std::set<PortId>& contradicted,
+                  Warnings& warnings) {
   const Topology& topology = evidence.topology();
-  std::set<std::string> contradicted;
-  const FlowTable& flows = evidence.flows();
-  flows.each_flow([&](FlowSlot slot, const HostProbes::Current& /*current*/) {
-    for (const Direction direction : kDirections) {
-      const LegId leg = leg_of(slot, direction);
-      if (flows.state(leg).contradicted) contradicted.insert(topology.port_name(flows.sender(leg)));
-    }
-  });
-  for (const std::string& name : contradicted) {
+  for (const PortId sender : contradicted) {
     warnings.add(topology.discovered()
                      ? "Traces from {} do not fit what has been discovered so far."
                      : "Traces from {} contradict the topology; check its links and addresses.",
-                 name);
+                 topology.port_name(sender));
   }
   for (const auto& [device, seen_at] : evidence.vague_switches()) {
     if (topology.device(device).is_stand_in()) continue;
@@ -177,7 +129,7 @@ void check_traces(const Evidence& evidence, Warnings& warnings) {
   }
 }
 
-void check_counters(const Evidence& evidence, const api::Status& status, Warnings& warnings) {
+void check_counter_sources(const api::Status& status, Warnings& warnings) {
   for (const api::CounterSource& it : status.counter_sources()) {
     if (it.problem().empty()) continue;
     warnings.add(
@@ -185,25 +137,31 @@ void check_counters(const Evidence& evidence, const api::Status& status, Warning
                     it.state() == "partial" ? "Some counters" : "The counters", it.problem()),
         it.name());
   }
-  for (const PortId port : evidence.ports().known()) {
-    const PortHistory* history = evidence.ports().current(port);
-    if (history == nullptr || history->saturated() == 0) continue;
-    for (const MetricInfo& it : all_metrics()) {
-      if (!it.is_trouble || (history->saturated() & bit_of(it.id)) == 0) continue;
-      warnings.add(
-          fmt::format(
-              "On {{}}, {} is stuck at its ceiling, so more would go unseen; note it and clear it.",
-              name_of(it.id)),
-          evidence.topology().port_name(port));
-    }
+}
+
+void add_collector_warnings(const wire::Tick& tick, api::Status& status) {
+  if (tick.cut_off()) {
+    status.add_warnings(
+        "The collector hears almost no agents, so nobody is accused; check its network.");
   }
+  if (!tick.topology_problem().empty()) {
+    status.add_warnings(fmt::format(
+        "The collector is keeping its earlier topology, as the file cannot be used: {}.",
+        printable(tick.topology_problem())));
+  }
+  if (!tick.upkeep_problem().empty())
+    status.add_warnings(fmt::format("The collector is {}.", printable(tick.upkeep_problem())));
+  for (const std::string& text : tick.warnings()) status.add_warnings(printable(text));
 }
 
 // "from a to b (12), from c to d (9) and ..."
 std::string worst_pairs(const Evidence& evidence) {
   std::map<std::pair<PortId, PortId>, uint32_t> losses;
   const FlowTable& flows = evidence.flows();
+  size_t least_to_rank = 0;
   for (const auto& [slot, of_flow] : flows.losses()) {
+    if (losses.size() >= kMostPairsRanked && of_flow.all().size() <= least_to_rank) continue;
+    if (losses.size() >= kMostPairsRanked) least_to_rank = of_flow.all().size();
     for (const Loss& loss : of_flow.all()) {
       if (!loss.direction || loss.sent_at < evidence.view_window().from) continue;
       const LegId leg = leg_of(slot, *loss.direction);
@@ -224,28 +182,87 @@ std::string worst_pairs(const Evidence& evidence) {
 
 }  // namespace
 
-void add_warnings(const Evidence& evidence, api::Status& status) {
+void Warnings::add(const std::string& text, const std::string& name) {
+  if (!names_.contains(text)) {
+    if (order_.size() == kMostCauses) {
+      ++left_out_;
+      return;
+    }
+    order_.push_back(text);
+  }
+  Names& names = names_[text];
+  if (names.first.size() < kNamesInAWarning) {
+    names.first.push_back(name);
+  } else {
+    ++names.more;
+  }
+}
+
+void Warnings::write_to(api::Status& status) const {
+  for (std::string text : order_) {
+    auto [names, more] = names_.at(text);
+    if (more > 0) names.push_back(format_count(more) + " more");
+    status.add_warnings(text.replace(text.find("{}"), 2, list_of(names, names.size())));
+  }
+  if (left_out_ > 0)
+    status.add_warnings(fmt::format("Left out: {}.", count_of(left_out_, "more such warning")));
+}
+
+void SurveyWarnings::add_nic(const Evidence& evidence, DeviceId host, const wire::Nic& nic,
+                             std::optional<PortId> port) {
+  static const std::string kUsesUdp =
+      "UDP is in use on {}, which cannot probe the NICs that use verbs; "
+      "`fabricscope status --nics` says why.";
+  const auto name = [&] { return evidence.topology().device(host).name + ":" + nic.port(); };
+  if (port) {
+    check_nic(evidence, *port, nic, of_nics_);
+  } else if (!evidence.topology().discovered()) {
+    of_nics_.add("The topology has no link for {}, so it is not probed.", name());
+  }
+  if (!nic.problem().empty() || nic.transport() == wire::TRANSPORT_UNSPECIFIED) return;
+  if (nic.transport() == wire::TRANSPORT_UDP) return of_udp_.add(kUsesUdp, name());
+  has_verbs_ = true;
+}
+
+void SurveyWarnings::add_port(const Evidence& evidence, PortId port) {
+  const PortHistory* history = evidence.ports().current(port);
+  if (history == nullptr || history->saturated() == 0) return;
+  for (const MetricInfo& it : all_metrics()) {
+    if (!it.is_trouble || (history->saturated() & bit_of(it.id)) == 0) continue;
+    of_ports_.add(
+        fmt::format(
+            "On {{}}, {} is stuck at its ceiling, so more would go unseen; note it and clear it.",
+            name_of(it.id)),
+        evidence.topology().port_name(port));
+  }
+}
+
+void SurveyWarnings::write_to(const Evidence& evidence, api::Status& status) const {
+  Warnings of_discovery;
+  check_discovery(evidence, of_discovery);
+  of_discovery.write_to(status);
+  of_nics_.write_to(status);
+  if (has_verbs_) of_udp_.write_to(status);
+  Warnings others;
+  check_traces(evidence, contradicted_, others);
+  check_counter_sources(status, others);
+  others.write_to(status);
+  of_ports_.write_to(status);
+}
+
+void add_warnings(const Evidence& evidence, const api::Status& surveyed, api::Status& status) {
   if (status.nics() == 0 && !evidence.topology().discovered()) {
     status.add_warnings(
         "The topology has no NIC to probe; add some, or leave out --topology to have them "
         "discovered.");
-  } else if (status.nics() == 0 && status.agents().empty()) {
+  } else if (status.nics() == 0 && evidence.agents().empty()) {
     status.add_warnings("No agent has registered; start fabricscope-agent on two hosts or more.");
   }
-  if (const std::string& problem = evidence.last_tick().topology_problem(); !problem.empty()) {
-    status.add_warnings(fmt::format(
-        "The collector is keeping its earlier topology, as the file cannot be used: {}.",
-        printable(problem)));
-  }
-  if (const std::string& problem = evidence.last_tick().upkeep_problem(); !problem.empty())
-    status.add_warnings(fmt::format("The collector is {}.", printable(problem)));
-  Warnings warnings;
-  check_hosts(evidence, warnings);
-  check_discovery(evidence, warnings);
-  check_nics(evidence, status, warnings);
-  check_traces(evidence, warnings);
-  check_counters(evidence, status, warnings);
-  warnings.write_to(status);
+  add_collector_warnings(evidence.last_tick(), status);
+  Warnings of_hosts;
+  check_hosts(evidence, of_hosts);
+  of_hosts.write_to(status);
+  status.mutable_warnings()->MergeFrom(surveyed.warnings());
   for (std::string& text : evidence.jobs().warnings()) status.add_warnings(std::move(text));
   if (evidence.last_tick().sprayed()) {
     status.add_warnings(

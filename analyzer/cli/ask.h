@@ -7,6 +7,13 @@
 
 namespace fabricscope::cli {
 
+inline std::string query_of(const std::map<std::string, std::string>& parameters) {
+  std::string query;
+  for (const auto& [name, value] : parameters)
+    query += fmt::format("{}{}={}", query.empty() ? '?' : '&', name, http::percent_encode(value));
+  return query;
+}
+
 // Prints the analyzer's reply, as JSON or as `render()` has it, and returns the exit status.
 template <class Reply, class Render>
 int ask(const Arguments& arguments, const std::string& target, Reply& reply, Render render) {

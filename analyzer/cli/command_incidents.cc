@@ -14,13 +14,6 @@ namespace {
 // What a request's header has room for.
 constexpr size_t kLongestSubject = 6000;
 
-std::string query_of(const std::map<std::string, std::string>& parameters) {
-  std::string query;
-  for (const auto& [name, value] : parameters)
-    query += fmt::format("{}{}={}", query.empty() ? '?' : '&', name, http::percent_encode(value));
-  return query;
-}
-
 int post_remark(const Arguments& arguments, const char* verb, const char* done) {
   api::IncidentOrder order;
   order.set_by(operator_name(arguments));

@@ -1,4 +1,6 @@
 // The commands that print one reply of the analyzer.
+#include <fmt/format.h>
+
 #include "analyzer/cli/ask.h"
 #include "analyzer/cli/render.h"
 #include "analyzer/cli/render_balance.h"
@@ -15,7 +17,11 @@ constexpr int kExitIncidentOpen = 3;
 
 int run_status(const Arguments& arguments) {
   api::Status reply;
-  const int result = ask(arguments, "/v1/status", reply, [&] {
+  std::map<std::string, std::string> parameters;
+  if (arguments.nics) parameters["limit"] = "1024";
+  if (!arguments.hosts.empty())
+    parameters["hosts"] = fmt::format("{}", fmt::join(arguments.hosts, " "));
+  const int result = ask(arguments, "/v1/status" + query_of(parameters), reply, [&] {
     return render_status(reply, {arguments.nics, arguments.counters}, wall_time());
   });
   return result == 0 && arguments.check && !reply.open_incidents().empty() ? kExitIncidentOpen

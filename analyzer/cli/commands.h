@@ -44,6 +44,7 @@ struct IncidentArguments {
   std::map<std::string, std::string> filters;
   std::vector<std::string> words;  // of a note
   bool withdraw = false;
+  bool lines = false;
 };
 
 struct CaArguments {
@@ -120,6 +121,8 @@ int run_ack(const Arguments& arguments);
 int run_note(const Arguments& arguments);
 int run_triage(const Arguments& arguments);
 int run_ticket(const Arguments& arguments);
+int run_history(const Arguments& arguments);
+int run_evidence(const Arguments& arguments);
 int run_coverage(const Arguments& arguments);
 int run_path(const Arguments& arguments);
 int run_port(const Arguments& arguments);

@@ -31,6 +31,8 @@ std::string render_replay(const api::Incidents& found);
 
 // "2 named switches, 4 known from traces and 1 group of NICs"
 std::string makeup_text(const api::TopologyMakeup& makeup);
+// Both ends of a cable, side by side and by the minute.
+std::string counter_tables(const api::PortView& view, Time now);
 std::string incident_table(const google::protobuf::RepeatedPtrField<api::Incident>& incidents,
                            Time now);
 

@@ -42,9 +42,11 @@ std::string heading_of(const api::Incident& incident, bool with_state) {
 std::string times_of(const api::Incident& incident, std::optional<Time> now) {
   Table times({"", ""});
   times.add({"Began", when(incident.opened_at(), now)});
-  times.add({"Detected", format_duration(from_timestamp(incident.detected_at()) -
-                                         from_timestamp(incident.opened_at())) +
-                             " later"});
+  times.add({"Detected", incident.in_hindsight()
+                             ? "in hindsight, from reports that waited out an outage"
+                             : format_duration(from_timestamp(incident.detected_at()) -
+                                               from_timestamp(incident.opened_at())) +
+                                   " later"});
   times.add({"Last seen", when(incident.last_seen_at(), now)});
   if (incident.has_resolved_at()) times.add({"Resolved", when(incident.resolved_at(), now)});
   if (incident.has_silenced_by()) times.add({"Silenced by", incident.silenced_by()});
@@ -149,7 +151,7 @@ std::string incident_table(const google::protobuf::RepeatedPtrField<api::Inciden
          incident.has_silenced_by() ? "silenced" : incident.severity(), incident.kind(),
          ago(incident.opened_at(), now),
          incident.suspects().empty() ? "" : confidence_text(incident.suspects(0).confidence()),
-         incident.summary()});
+         incident.summary() + (incident.in_hindsight() ? " (found in hindsight)" : "")});
   }
   return table.text();
 }

@@ -144,13 +144,17 @@ std::string history_table(const Ends& ends) {
 
 }  // namespace
 
+std::string counter_tables(const api::PortView& view, Time now) {
+  const Ends ends{&view.near(), &view.far()};
+  return side_by_side(view, ends, now) + "\n" + history_table(ends);
+}
+
 std::string render_port(const api::PortView& view, Time now) {
   const Ends ends{&view.near(), &view.far()};
   std::string text = view.incidents().empty()
                          ? fmt::format("No open incident names {}.\n", printable(view.cable()))
                          : incident_table(view.incidents(), now);
-  if (ends[0]->has_read_at() || ends[1]->has_read_at())
-    text += "\n" + side_by_side(view, ends, now) + "\n" + history_table(ends);
+  if (ends[0]->has_read_at() || ends[1]->has_read_at()) text += "\n" + counter_tables(view, now);
   for (const api::PortEnd* end : ends) {
     if (!end->problem().empty()) {
       text += "\n" + wrap(fmt::format("Reading {}: {}.", end->name(), end->problem()), "");

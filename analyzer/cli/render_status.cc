@@ -31,6 +31,8 @@ std::string headline(const api::Status& status) {
 
 // "udp", or "verbs on 15, udp on 1"
 std::string transports(const api::Status& status) {
+  // The agents that are listed need not be like the rest.
+  if (static_cast<uint32_t>(status.agents_size()) < status.hosts_reporting()) return "";
   std::map<std::string, size_t> counts;
   for (const api::AgentStatus& agent : status.agents()) {
     for (const api::NicStatus& nic : agent.nics()) {

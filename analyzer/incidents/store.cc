@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "analyzer/incidents/forms.h"
 #include "common/base/timestamp.h"
+#include "common/sqlite/size.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -77,13 +79,22 @@ Result<> IncidentStore::save(const stored::Progress& progress,
 
 Result<> IncidentStore::each_resolved(const std::string& condition,
                                       std::initializer_list<sqlite::Value> values,
-                                      const Visitor& visit) {
+                                      const Visitor& visit, std::string_view sought) {
   bool sound = true;
   FABRICSCOPE_TRY(database_.query(
-      fmt::format("SELECT message FROM resolved WHERE {} ORDER BY opened_at DESC, id", condition),
+      fmt::format(
+          "SELECT message, opened_at, id FROM resolved WHERE {} ORDER BY opened_at DESC, id",
+          condition),
       values, [&](const sqlite::Row& row) {
         api::Incident incident;
-        sound = parse(row, incident);
+        const std::string_view bytes = row.bytes(0);
+        if (sought.empty() ||
+            ::memmem(bytes.data(), bytes.size(), sought.data(), sought.size()) != nullptr) {
+          sound = parse(row, incident);
+        } else {
+          incident.mutable_opened_at()->set_seconds(row.integer(1));
+          incident.set_id(std::string(row.bytes(2)));
+        }
         return sound && visit(std::move(incident));
       }));
   if (!sound) return fail("{}: a resolved incident is damaged", database_.path());
@@ -114,7 +125,7 @@ Result<std::vector<api::Incident>> IncidentStore::resolved_that_began(Interval p
 }
 
 Result<> IncidentStore::each_resolved_during(Interval period, const Position& after,
-                                             const Visitor& visit) {
+                                             const Visitor& visit, std::string_view sought) {
   // The lower bound keeps a recent period from going through all of history.
   return each_resolved(
       "opened_at >= (SELECT min(opened_at) FROM resolved INDEXED BY resolved_by_end "
@@ -122,7 +133,7 @@ Result<> IncidentStore::each_resolved_during(Interval period, const Position& af
       "AND last_seen_at >= ?1 AND opened_at <= min(?2, ?3) AND (opened_at < ?3 OR id > ?4)",
       {to_timestamp(period.from).seconds(), to_timestamp(period.to).seconds(), after.opened_at,
        after.id},
-      visit);
+      visit, sought);
 }
 
 Result<> IncidentStore::add_remarks(api::Incident& incident) {
@@ -173,5 +184,57 @@ Result<IncidentStore::Watched> IncidentStore::watched(Interval period) {
       }));
   return sum;
 }
+
+Result<Time> IncidentStore::time_before_watching(Duration length) {
+  int64_t left = length / 1s;
+  Time found;
+  FABRICSCOPE_TRY(database_.query("SELECT began, ended FROM watched ORDER BY began DESC", {},
+                                  [&](const sqlite::Row& row) {
+                                    left -= row.integer(1) - row.integer(0);
+                                    if (left <= 0) found = Time((row.integer(0) - left) * 1s);
+                                    return left > 0;
+                                  }));
+  return found;
+}
+
+Result<std::vector<std::string>> IncidentStore::oldest(Time resolved_before, int64_t most) {
+  const int64_t before = to_timestamp(resolved_before).seconds();
+  std::vector<std::string> ids;
+  FABRICSCOPE_TRY(
+      database_.query("SELECT message, id FROM resolved WHERE opened_at < ? ORDER BY opened_at",
+                      {before}, [&](const sqlite::Row& row) {
+                        api::Incident incident;
+                        if (!parse(row, incident) || incident.resolved_at().seconds() < before)
+                          ids.emplace_back(row.bytes(1));
+                        return std::ssize(ids) < most;
+                      }));
+  return ids;
+}
+
+Result<bool> IncidentStore::has(const std::string& id) {
+  const auto rows = database_.integer("SELECT count(*) FROM resolved WHERE id = ?", {id});
+  FABRICSCOPE_TRY(rows);
+  return *rows > 0;
+}
+
+Result<> IncidentStore::forget(const std::vector<std::string>& ids) {
+  if (ids.empty()) return {};
+  int64_t until = 0;
+  FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
+    for (const std::string& id : ids) {
+      const auto began =
+          database_.integer("DELETE FROM resolved WHERE id = ? RETURNING opened_at", {id});
+      FABRICSCOPE_TRY(began);
+      until = std::max(until, *began);
+      FABRICSCOPE_TRY(database_.execute("DELETE FROM remarks WHERE id = ?", {id}));
+    }
+    FABRICSCOPE_TRY(database_.execute("DELETE FROM watched WHERE ended <= ?", {until}));
+    return database_.execute("UPDATE OR REPLACE watched SET began = ?1 WHERE began < ?1", {until});
+  }));
+  for (Spell& it : spells_) it.began = std::min(std::max(it.began, until), it.ended);
+  return {};
+}
+
+Result<uint64_t> IncidentStore::bytes() { return sqlite::bytes_in_use(database_); }
 
 }  // namespace fabricscope::analyzer

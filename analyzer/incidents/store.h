@@ -36,8 +36,10 @@ class IncidentStore {
   };
   // It returns whether to go on.
   using Visitor = std::function<bool(api::Incident)>;
-  // Those that were seen in the period, and perhaps a few more.
-  Result<> each_resolved_during(Interval period, const Position& after, const Visitor& visit);
+  // Those that were seen in the period, and perhaps a few more. One that nowhere has the text
+  // `sought` is not parsed, and comes with no more than its position.
+  Result<> each_resolved_during(Interval period, const Position& after, const Visitor& visit,
+                                std::string_view sought = "");
 
   // An incident's acknowledgement and notes, which are stored apart from it.
   Result<> add_remarks(api::Incident& incident);
@@ -51,6 +53,16 @@ class IncidentStore {
   void note_tick(Time now, uint32_t hosts);
   Result<Watched> watched(Interval period);
 
+  // The time since which so much has been watched; zero if less has been in all.
+  Result<Time> time_before_watching(Duration length);
+  // The ids of the first to begin, of those that were resolved before then.
+  Result<std::vector<std::string>> oldest(Time resolved_before, int64_t most);
+  Result<bool> has(const std::string& id);
+  // Drops them with their notes. The time before they began no longer counts as watched, so that it
+  // does not read as a time without faults.
+  Result<> forget(const std::vector<std::string>& ids);
+  Result<uint64_t> bytes();
+
  private:
   // Ticks with no gap between them, in whole seconds.
   struct Spell {
@@ -63,7 +75,7 @@ class IncidentStore {
       : database_(std::move(database)), spells_{{watched_until, watched_until}} {}
 
   Result<> each_resolved(const std::string& condition, std::initializer_list<sqlite::Value> values,
-                         const Visitor& visit);
+                         const Visitor& visit, std::string_view sought = "");
 
   sqlite::Database database_;
   std::vector<Spell> spells_;  // not yet saved, or the last

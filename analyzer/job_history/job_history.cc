@@ -85,7 +85,14 @@ Result<> JobHistory::save() {
       FABRICSCOPE_TRY(database_.execute("INSERT OR REPLACE INTO gaps VALUES (?, ?)",
                                         {whole_seconds(began), whole_seconds(ended)}));
     }
-    const int64_t oldest = whole_seconds(now_ - retention_);
+    // A gap ages nothing, so neither does a clock that jumps.
+    int64_t oldest = whole_seconds(now_ - retention_);
+    FABRICSCOPE_TRY(database_.query("SELECT began, ended FROM gaps ORDER BY began DESC", {},
+                                    [&](const sqlite::Row& row) {
+                                      if (row.integer(1) <= oldest) return false;
+                                      oldest -= row.integer(1) - row.integer(0);
+                                      return true;
+                                    }));
     FABRICSCOPE_TRY(database_.execute("DELETE FROM entries WHERE at < ?", {oldest}));
     FABRICSCOPE_TRY(database_.execute("DELETE FROM gaps WHERE ended < ?", {oldest}));
     return database_.execute("INSERT OR REPLACE INTO recorded VALUES (1, ?)",

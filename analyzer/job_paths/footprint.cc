@@ -92,7 +92,15 @@ std::vector<LinkId> Footprint::links(const Routes& routes, size_t& work) const {
     gap.add_gap(ends.second, routes.distance(ends.first, ends.second));
     for (const LinkShare& it : routes.expand(gap).links) take(it.link);
   }
-  std::sort(links.begin(), links.end());
+  // Sorting hundreds of thousands takes longer than reading them off.
+  if (links.size() < taken.size() / 16) {
+    std::sort(links.begin(), links.end());
+    return links;
+  }
+  links.clear();
+  for (uint32_t id = 0; id < taken.size(); ++id) {
+    if (taken[id]) links.push_back(LinkId{id});
+  }
   return links;
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr double kProbesWantedOnALink = 3000;
 constexpr double kSeldomMissed = 0.05;
 constexpr size_t kMostLossyLinksCounted = 64;
+constexpr size_t kMostStrayLosses = 2;
 constexpr size_t kWorkOfATally = 40;
 constexpr size_t kWorkOfAChance = 10;
 // Loss in fewer spells than this may be passing.
@@ -38,6 +39,7 @@ class LinkSurveyor {
 
   LinkSurvey run(std::span<const LinkId> links, size_t most_counted) {
     survey_.links = static_cast<uint32_t>(links.size());
+    if (links.size() > flows_.losses().size()) count_losses_by_link();
     // Odd, so that it takes both directions of cables.
     const size_t stride = ((links.size() - 1) / most_counted + 1) | 1U;
     for (size_t at = 0; at < links.size(); ++at) {
@@ -109,14 +111,28 @@ class LinkSurveyor {
     return clumps >= kFewestClumps || chance_of(link) >= kLikelyInTheWay;
   }
 
+  // Going through the lossy flows once is then quicker than through the legs of every link.
+  void count_losses_by_link() {
+    most_lost_.resize(evidence_.topology().link_count());
+    for (const auto& [slot, losses] : flows_.losses()) {
+      for (const Loss& it : losses.all()) {
+        if (!it.direction || !window_.contains(it.sent_at)) continue;
+        flows_.legs().path(leg_of(slot, *it.direction)).each_link([&](LinkId link) {
+          if (most_lost_[index(link)] <= kMostStrayLosses) ++most_lost_[index(link)];
+        });
+      }
+    }
+  }
+
   void glance_at(LinkId link) {
     const size_t legs = flows_.legs().on(link).size();
     survey_.work += legs / 4 + 1;
     survey_.covered += legs == 0 ? 0 : 1;
     if (legs == 0) note_unprobed(link);
     if (lossy_ == kMostLossyLinksCounted) return;
+    if (!most_lost_.empty() && most_lost_[index(link)] <= kMostStrayLosses) return;
     const std::vector<Time> losses = losses_on(link);
-    if (losses.size() <= 2 || !concerns_the_job(link, losses)) return;
+    if (losses.size() <= kMostStrayLosses || !concerns_the_job(link, losses)) return;
     ++lossy_;
     note_loss(link, read(link));
   }
@@ -295,6 +311,7 @@ class LinkSurveyor {
   LinkSurvey survey_;
   boost::unordered_flat_map<LegId, Tally> tallies_;
   std::vector<std::pair<LinkId, std::vector<FlowSlot>>> flows_across_;
+  std::vector<uint8_t> most_lost_;  // by link, up to one more than are stray; or empty
   std::vector<double> limits_;
   std::set<PortId> unprobed_;
   std::set<FlowSlot> wanted_;

@@ -1,15 +1,14 @@
 #include "analyzer/metrics/census.h"
 
-#include "analyzer/api/counter_sources.h"
 #include "analyzer/metrics/incident_series.h"
 #include "analyzer/metrics/link_series.h"
 
 namespace fabricscope::analyzer {
 namespace {
 
-void describe_sources(const Evidence& evidence, Gauges& gauges) {
+void describe_sources(const Evidence& evidence, const CounterSources& sources, Gauges& gauges) {
   api::Status status;
-  add_counter_sources(evidence, status);
+  sources.write_to(evidence, status);
   gauges.add("ports_counted", "Ports of the topology whose counters are current.",
              status.ports_counted());
   std::map<std::string, double> states{
@@ -36,7 +35,7 @@ Selection select_with_suspects(const Engine& engine, size_t most) {
 
 Census::Census(const Evidence& evidence, const SeriesLimits& limits)
     : limits_(limits),
-      generation_(evidence.generation()),
+      edition_(Edition::of(evidence)),
       tallies_(evidence.topology()),
       leaves_(evidence.topology(), limits) {}
 
@@ -57,22 +56,32 @@ void Census::advance(const Evidence& evidence, size_t work) {
       ++done;
     });
     for (const PortId port : topology.device(device).ports) tallies_.add_port(evidence, port);
+    sources_.add_device(evidence, device);
     done += topology.device(device).ports.size();
   }
 }
 
-Gauges Census::conclude(const Engine& engine) const {
+bool Census::conclude_further(const Engine& engine) {
   const Topology& topology = engine.evidence().topology();
-  Gauges gauges;
-  gauges.add("links_covered", "Directed links that probes are known to cross.",
-             static_cast<double>(std::ranges::count_if(
-                 tallies_.probes, [](const ProbeMeans& it) { return it.loss.count > 0; })));
-  describe_sources(engine.evidence(), gauges);
   const Selection selection = select_with_suspects(engine, limits_.worst);
-  describe_worst_links(topology, tallies_, selection, gauges);
-  describe_tiers(topology, tallies_, selection, gauges);
-  leaves_.describe(topology, describe_worst_devices(topology, tallies_, selection, gauges), gauges);
-  return gauges;
+  switch (steps_concluded_++) {
+    case 0:
+      gauges_.add("links_covered", "Directed links that probes are known to cross.",
+                  static_cast<double>(std::ranges::count_if(
+                      tallies_.probes, [](const ProbeMeans& it) { return it.loss.count > 0; })));
+      describe_sources(engine.evidence(), sources_, gauges_);
+      return false;
+    case 1:
+      describe_worst_links(topology, tallies_, selection, gauges_);
+      return false;
+    case 2:
+      describe_tiers(topology, tallies_, selection, gauges_);
+      return false;
+    default:
+      leaves_.describe(topology, describe_worst_devices(topology, tallies_, selection, gauges_),
+                       gauges_);
+      return true;
+  }
 }
 
 }  // namespace fabricscope::analyzer

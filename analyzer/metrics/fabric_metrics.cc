@@ -7,7 +7,7 @@
 namespace fabricscope::analyzer {
 namespace {
 
-// Balance is judged in one go, and over this long.
+// Balance is judged over this long.
 constexpr Duration kBalanceEvery = 5min;
 
 void describe_probing(const Evidence& evidence, Scrape& scrape) {
@@ -38,20 +38,42 @@ void describe_probing(const Evidence& evidence, Scrape& scrape) {
 
 void FabricMetrics::on_tick(const Engine& engine) {
   const Evidence& evidence = engine.evidence();
-  const Time now = evidence.now();
-  if (is_small(evidence) || now - scraped_at_ > kScrapesExpectedWithin) {
+  if (is_small(evidence) || evidence.now() - scraped_at_ > kScrapesExpectedWithin) {
     under_way_.reset();
-  } else if (!under_way_ && std::chrono::abs(now - balance_.at) >= kBalanceEvery) {
-    balance_ = {now, balance_series(engine)};
-  } else if (!under_way_ || under_way_->generation() != evidence.generation()) {
+    balancing_.reset();
+    return;
+  }
+  advance_census(engine);
+  advance_balance(engine);
+}
+
+void FabricMetrics::advance_census(const Engine& engine) {
+  const Evidence& evidence = engine.evidence();
+  if (!under_way_ || under_way_->edition() != Edition::of(evidence)) {
     under_way_.emplace(evidence, limits_);
   } else if (!under_way_->has_seen_all()) {
     under_way_->advance(
         evidence, std::max(limits_.work_at_once, Census::work_of(evidence) / kCensusTicks + 1));
-  } else {
-    census_ = {now, under_way_->conclude(engine)};
+  } else if (under_way_->conclude_further(engine)) {
+    census_ = {evidence.now(), under_way_->take_gauges()};
     under_way_.reset();
   }
+}
+
+void FabricMetrics::advance_balance(const Engine& engine) {
+  const Evidence& evidence = engine.evidence();
+  if (std::chrono::abs(evidence.now() - balance_.at) < kBalanceEvery) return;
+  if (!balancing_ || balancing_->edition() != Edition::of(evidence)) {
+    balancing_.emplace(evidence, engine.tracker().open());
+    return;
+  }
+  // A port takes about four times as long as a flow does in the census.
+  balancing_->advance(evidence,
+                      std::max<size_t>(limits_.work_at_once / 4,
+                                       evidence.topology().link_count() / kCensusTicks + 1));
+  if (!balancing_->has_seen_all()) return;
+  balance_ = {evidence.now(), balance_series(balancing_->conclude(evidence))};
+  balancing_.reset();
 }
 
 void FabricMetrics::describe(const Engine& engine, std::span<const api::Incident> open,
@@ -70,8 +92,11 @@ void FabricMetrics::describe(const Engine& engine, std::span<const api::Incident
   if (is_small(evidence)) {
     Census census(evidence, limits_);
     census.advance(evidence, std::numeric_limits<size_t>::max());
-    census_ = {scraped_at_, census.conclude(engine)};
-    balance_ = {scraped_at_, balance_series(engine)};
+    while (!census.conclude_further(engine)) {
+    }
+    census_ = {scraped_at_, census.take_gauges()};
+    const auto balance = describe_balance(evidence, engine.tracker().open(), "");
+    balance_ = {scraped_at_, balance_series(balance.value_or(api::Balance()))};
   }
   const Duration age = std::chrono::abs(scraped_at_ - census_.at);
   if (age > kCensusKeptFor) return;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "analyzer/api/balance.h"
 #include "analyzer/metrics/census.h"
 
 namespace fabricscope::analyzer {
@@ -37,9 +38,13 @@ class FabricMetrics {
     return Census::work_of(evidence) <= limits_.work_at_once;
   }
 
+  void advance_census(const Engine& engine);
+  void advance_balance(const Engine& engine);
+
   SeriesLimits limits_;
   Time scraped_at_;
   std::optional<Census> under_way_;
+  std::optional<BalanceSurvey> balancing_;
   Finished census_;
   Finished balance_;
 };

@@ -45,6 +45,14 @@ bool is_asked_for(const IncidentQuery& query, std::string_view name) {
   });
 }
 
+// A text that every incident that matches has in it somewhere; it may be empty.
+std::string_view sought_by(const IncidentQuery& query) {
+  if (!query.job.empty()) return query.job;
+  if (query.devices.empty()) return query.port;
+  return query.devices.size() == 1 && query.port.empty() ? std::string_view(*query.devices.begin())
+                                                         : "";
+}
+
 }  // namespace
 
 std::string_view first_end_of(std::string_view name) {
@@ -96,7 +104,8 @@ Result<api::Incidents> query_incidents(const IncidentQuery& query,
             ++taken;
           }
           return !read_until && taken <= query.limit;
-        }));
+        },
+        sought_by(query)));
   }
   std::ranges::sort(found, [](const api::Incident& a, const api::Incident& b) {
     return PageCursor::of(a) < PageCursor::of(b);

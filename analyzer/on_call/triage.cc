@@ -119,6 +119,8 @@ class Triager {
           .push_back(fmt::format("There is no data for {} of the {}.", format_duration(gap),
                                  format_duration(period_.length())));
     }
+    if (evidence_.last_tick().cut_off() && period_.to >= evidence_.now())
+      doubts_.emplace_back("The collector hears almost no agents; check its network.");
     if (!among_.strangers.empty())
       doubts_.push_back(fmt::format("The topology has no NIC of {}.", list_of(among_.strangers)));
     return {};

@@ -82,6 +82,11 @@ void WatchLog::look(const Engine& engine) {
       return true;
     });
   }
+  if (evidence.last_tick().cut_off()) {
+    if (auto watched = running_.extract({Sign::kWatched, ""}))
+      ended_.push_back(std::move(watched.mapped().spell));
+    return;
+  }
   if (evidence.totals().delivered == 0 && evidence.flows().losses().empty()) return;
   const auto& devices = evidence.topology().devices();
   for (auto device = static_cast<uint32_t>(turn); device < devices.size();
@@ -171,6 +176,19 @@ void WatchLog::look_for_loss(const Engine& engine) {
   }
 }
 
+Result<int64_t> WatchLog::horizon() {
+  int64_t left = retention_ / 1s;
+  int64_t counted_from = INT64_MAX;
+  FABRICSCOPE_TRY(database_.query(
+      "SELECT began, ended FROM spells WHERE sign = 0 AND name = '' ORDER BY began DESC", {},
+      [&](const sqlite::Row& row) {
+        left -= std::min(row.integer(1), counted_from) - row.integer(0);
+        counted_from = row.integer(0);
+        return left > 0;
+      }));
+  return left > 0 ? 0 : counted_from - left;
+}
+
 Result<> WatchLog::save() {
   if (now_ == Time()) return {};
   const auto write = [&](const Spell& it, Time until) {
@@ -179,6 +197,7 @@ Result<> WatchLog::save() {
                               second_of(until), it.text});
   };
   std::vector<std::pair<Running*, Time>> written;
+  int64_t oldest = 0;
   FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
     for (const Spell& it : ended_) FABRICSCOPE_TRY(write(it, it.interval.to));
     for (auto& [key, it] : running_) {
@@ -187,13 +206,20 @@ Result<> WatchLog::save() {
       FABRICSCOPE_TRY(write(it.spell, until));
       written.emplace_back(&it, until);
     }
-    const int64_t oldest = second_of(now_ - retention_);
+    const auto found = horizon();
+    FABRICSCOPE_TRY(found);
+    oldest = *found;
     FABRICSCOPE_TRY(database_.execute("DELETE FROM spells WHERE ended < ?", {oldest}));
     return database_.execute(
         "UPDATE OR REPLACE spells SET began = ?1 WHERE sign = 0 AND name = '' AND began < ?1",
         {oldest});
   }));
   for (const auto& [it, until] : written) it->saved_until = until;
+  // As its row now has it.
+  if (const auto watched = running_.find({Sign::kWatched, ""}); watched != running_.end()) {
+    Time& from = watched->second.spell.interval.from;
+    from = std::max(from, Time(oldest * 1s));
+  }
   ended_.clear();
   return {};
 }
@@ -236,7 +262,6 @@ Result<std::optional<Time>> WatchLog::beginning() {
   FABRICSCOPE_TRY(each_spell({Time(), Time::max()}, Sign::kWatched, [&](const Spell& it) {
     first = std::min(first.value_or(Time::max()), it.interval.from);
   }));
-  if (first && now_ != Time()) first = std::max(*first, now_ - retention_);
   return first;
 }
 

@@ -39,7 +39,8 @@ class WatchLog {
 
   // Call on each tick.
   void look(const Engine& engine);
-  // Writes what it has seen, and drops what is past its retention.
+  // Writes what it has seen, and drops what is past its retention. That is counted in watched
+  // time, so a clock that jumps ages nothing.
   Result<> save();
 
   // `visit(spell)` for each that touches the period, in no order. Returns false if there were too
@@ -57,6 +58,8 @@ class WatchLog {
       : database_(std::move(database)), retention_(retention) {}
 
   void note(Sign sign, const std::string& name, const std::string& text, Duration lasted = kRound);
+  // The second since which the file has its retention of watched time; 0 if it has less.
+  Result<int64_t> horizon();
   void look_at_host(const Evidence& evidence, DeviceId host);
   void look_for_pauses(const Evidence& evidence);
   void look_for_loss(const Engine& engine);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/timestamp.h"
+#include "common/sqlite/size.h"
+
 namespace fabricscope::recovery {
 namespace {
 
@@ -19,6 +22,31 @@ constexpr sqlite::Schema kJournalSchema{"recovery", 0x46535231, kJournalSteps}; 
 
 int64_t beginning_of(const api::Action& action) { return action.created_at().seconds(); }
 int64_t beginning_of(const api::Silence& silence) { return silence.starts_at().seconds(); }
+
+int64_t end_of(const api::Action& action) { return action.ended_at().seconds(); }
+int64_t end_of(const api::Silence& silence) { return silence.ends_at().seconds(); }
+
+struct Expired {
+  int64_t began;
+  const char* table;
+  std::string id;
+};
+
+template <class Entry>
+Result<> find_expired(sqlite::Database& database, const char* table, int64_t before, size_t most,
+                      std::vector<Expired>& found) {
+  const size_t enough = found.size() + most;
+  return database.query(
+      fmt::format(
+          "SELECT message, began, id FROM {} WHERE retired = 1 AND began < ? ORDER BY began",
+          table),
+      {before}, [&](const sqlite::Row& row) {
+        Entry entry;
+        if (!entry.ParseFromString(std::string(row.bytes(0))) || end_of(entry.shown()) < before)
+          found.push_back({row.integer(1), table, std::string(row.bytes(2))});
+        return found.size() < enough;
+      });
+}
 
 // `take(entry)` for each row.
 template <class Entry, class Take>
@@ -116,6 +144,7 @@ Result<> Journal::commit() {
                              {sqlite::Blob{controls_.SerializeAsString()}});
   });
   problem_ = written ? "" : written.error().message;
+  failed_commits_ += written ? 0 : 1;
   if (!written) return written;
   stored_controls_ = controls_.revision();
   stored_revisions_.clear();
@@ -131,5 +160,24 @@ Result<std::vector<api::Action>> Journal::find_actions(std::string_view id_prefi
 Result<std::vector<api::Silence>> Journal::find_silences(std::string_view id_prefix, size_t limit) {
   return find<api::Silence>("silences", silences_, id_prefix, limit);
 }
+
+Result<size_t> Journal::drop_retired(Time ended_before, size_t most) {
+  const int64_t before = to_timestamp(ended_before).seconds();
+  std::vector<Expired> found;
+  FABRICSCOPE_TRY(find_expired<stored::Action>(database_, "actions", before, most, found));
+  FABRICSCOPE_TRY(find_expired<stored::Silence>(database_, "silences", before, most, found));
+  if (found.empty()) return 0;
+  std::ranges::sort(found, {}, &Expired::began);
+  found.resize(std::min(found.size(), most));
+  FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
+    for (const Expired& it : found)
+      FABRICSCOPE_TRY(
+          database_.execute(fmt::format("DELETE FROM {} WHERE id = ?", it.table), {it.id}));
+    return {};
+  }));
+  return found.size();
+}
+
+Result<uint64_t> Journal::bytes() { return sqlite::bytes_in_use(database_); }
 
 }  // namespace fabricscope::recovery

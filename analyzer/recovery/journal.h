@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/time.h"
 #include "common/sqlite/database.h"
 #include "proto/journal.pb.h"
 
@@ -30,10 +31,15 @@ class Journal {
   Result<> commit();
   // Why the last commit failed; empty if it did not.
   const std::string& problem() const { return problem_; }
+  uint64_t failed_commits() const { return failed_commits_; }
 
   // Those whose id begins so: the ones in memory, and up to `limit` others, the newest first.
   Result<std::vector<api::Action>> find_actions(std::string_view id_prefix, size_t limit);
   Result<std::vector<api::Silence>> find_silences(std::string_view id_prefix, size_t limit);
+
+  // Drops the first to begin of the retired entries that had ended by then, and returns how many.
+  Result<size_t> drop_retired(Time ended_before, size_t most);
+  Result<uint64_t> bytes();
 
  private:
   explicit Journal(sqlite::Database database) : database_(std::move(database)) {}
@@ -57,6 +63,7 @@ class Journal {
   std::map<std::string, uint32_t> stored_revisions_;  // by id
   uint32_t stored_controls_ = 0;
   std::string problem_;
+  uint64_t failed_commits_ = 0;
 };
 
 }  // namespace fabricscope::recovery

@@ -18,6 +18,10 @@ constexpr sqlite::Schema kHardwareSchema{"analyzer", 0x46535431, kHardwareSteps}
 constexpr Duration kLookAgainAfter = 10s;
 // The suspects and the flows of a long incident keep changing. Its first suspect is always kept.
 constexpr size_t kMostEndsKept = 512;
+// Two engines take turns, and either may cause some saves between the other's ticks.
+constexpr int kSavesHeldFor = 8;
+// While the file cannot be written.
+constexpr size_t kMostIncidentsHeld = 10'000;
 
 std::span<const api::Suspect* const> first_suspects(const api::Incident& incident) {
   return {incident.suspects().data(),
@@ -76,25 +80,26 @@ Result<HardwareLog> HardwareLog::open(const std::filesystem::path& path) {
 
 void HardwareLog::note(const analyzer::Evidence& evidence,
                        std::span<const stored::Tracked> tracked) {
-  now_ = evidence.now();
+  const Time now = evidence.now();
   for (const stored::Tracked& it : tracked) {
     const api::Incident& incident = it.incident();
     if (incident.state() != "open") continue;
     if (!entries_.contains(incident.id())) {
+      if (entries_.size() >= kMostIncidentsHeld) continue;
       auto earlier = of(incident.id());
       // Beginning again would put the present in the place of what cannot be read.
       if (!earlier) continue;
       entries_[incident.id()].record = std::move(*earlier);
     }
     Entry& entry = entries_.at(incident.id());
-    entry.open_at = now_;
+    entry.saves_unnoted = 0;
     uint64_t suspects = stable_hash(incident.kind());
     for (const api::Suspect* suspect : first_suspects(incident))
       suspects += stable_hash(suspect->name());
     if (std::exchange(entry.suspects, suspects) == suspects &&
-        now_ - entry.looked_at < kLookAgainAfter)
+        std::chrono::abs(now - entry.looked_at) < kLookAgainAfter)
       continue;
-    entry.looked_at = now_;
+    entry.looked_at = now;
     entry.unsaved |= keep_ends(evidence, it, entry.record);
     entry.unsaved |= keep_diagnosis(entry.last, incident, entry.record);
     entry.last = incident;
@@ -112,8 +117,11 @@ Result<> HardwareLog::save() {
   };
   if (std::ranges::any_of(entries_, [](const auto& it) { return it.second.unsaved; }))
     FABRICSCOPE_TRY(database_.transaction(write));
-  for (auto& [id, entry] : entries_) entry.unsaved = false;
-  std::erase_if(entries_, [&](const auto& it) { return it.second.open_at != now_; });
+  for (auto& [id, entry] : entries_) {
+    entry.unsaved = false;
+    ++entry.saves_unnoted;
+  }
+  std::erase_if(entries_, [](const auto& it) { return it.second.saves_unnoted > kSavesHeldFor; });
   return {};
 }
 

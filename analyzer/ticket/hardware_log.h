@@ -5,7 +5,7 @@
 #include <span>
 
 #include "analyzer/evidence/evidence.h"
-#include "common/sqlite/database.h"
+#include "analyzer/incidents/rows.h"
 #include "proto/ticket.pb.h"
 
 namespace fabricscope::ticket {
@@ -16,11 +16,13 @@ class HardwareLog {
  public:
   static Result<HardwareLog> open(const std::filesystem::path& path);
 
-  // Call on each tick. It counts once it has been saved.
+  // Call on each tick of any engine, whatever its time. It counts once it has been saved.
   void note(const analyzer::Evidence& evidence, std::span<const stored::Tracked> tracked);
   Result<> save();
   // Empty for an incident of which nothing was recorded.
   Result<api::TicketRecord> of(const std::string& incident);
+
+  analyzer::IncidentRows rows() { return {database_, "hardware"}; }
 
  private:
   struct Entry {
@@ -28,7 +30,7 @@ class HardwareLog {
     api::Incident last;     // as it was when last looked at
     uint64_t suspects = 0;  // a digest of their names, and of its kind
     Time looked_at;
-    Time open_at;
+    int saves_unnoted = 0;
     bool unsaved = false;
   };
 
@@ -36,7 +38,6 @@ class HardwareLog {
 
   sqlite::Database database_;
   std::map<std::string, Entry> entries_;  // of incidents that are open, or not yet saved
-  Time now_;
 };
 
 }  // namespace fabricscope::ticket

@@ -22,6 +22,7 @@ function times(incident) {
   return h('p', {class: 'times'}, joined([
     `Began ${utc(began)}, ${ago(began)}`,
     resolved ? `Resolved ${utc(resolved)}, after ${between(began, resolved)}` : `Last seen ${ago(seen)}`,
+    incident.in_hindsight && 'Found in hindsight, after an outage',
     isQuiet && 'It stays open until there is evidence that it is over',
     acknowledged && h('strong', null, `✓ Acknowledged by ${acknowledged.by} at ${utc(acknowledged.at)}`),
   ].filter(Boolean), ' · '));

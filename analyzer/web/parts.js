@@ -98,7 +98,8 @@ export function incidentRow(incident, note) {
   const [type, id] = subject();
   const isCurrent = type === 'incident' && incident.id === id;
   const {opened_at: began, resolved_at: resolved} = incident;
-  const reason = resolved ? `It lasted ${between(began, resolved)}, from ${utc(began)}.` : incident.impact?.reason;
+  const hindsight = incident.in_hindsight ? ' Found in hindsight.' : '';
+  const reason = resolved ? `It lasted ${between(began, resolved)}, from ${utc(began)}.${hindsight}` : incident.impact?.reason;
   return h('li', {key: incident.id},
       h('a', {class: ['incident', incident.state === 'open' && incident.severity],
               href: linkTo('incident', incident.id), 'aria-current': isCurrent && 'true'},

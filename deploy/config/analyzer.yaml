@@ -22,6 +22,14 @@
 #collector_token_file: collector.token
 # How long `fabricscope job ID` and `fabricscope triage` remember.
 #job_history_days: 30
+# The oldest go first. Days are those that were watched, so a clock that jumps ages nothing.
+#retention:
+#  incident_days: 400               # resolved incidents, finished actions and ended silences
+#  incident_gigabytes: 2            # with their notes, evidence and serial numbers
+#  recovery_gigabytes: 0.5
+#  hourly_days: 7                   # `fabricscope history`, by the hour
+#  daily_days: 400
+#  history_gigabytes: 8
 
 ## Alerts
 

@@ -26,7 +26,11 @@ _FLEET_ORDER = {**ORDER, **_PASSED_ON, 400: "The body is malformed, or names an 
 _SIGNED = {"by": "night-shift", "note": "ticket 8812"}
 
 ROUTES = [
-    Route("GET /v1/status", "getStatus", "The verdict, and anything that limits it", "Status"),
+    Route("GET /v1/status", "getStatus", "The verdict, and anything that limits it", "Status",
+          [Parameter("hosts", "A Slurm host list: whose agents to list", "gpu-[01-02]"),
+           Parameter("limit", "How many agents to list, those in trouble first", 2, 64,
+                     within=(1, 1024))],
+          refusals={**BAD_QUERY, 404: "No such host is known"}),
     Route("GET /v1/incidents", "listIncidents", "Incidents, open ones and the newest first",
           "Incidents",
           [Parameter("state", "Which to list: the open ones, or all if a period is given", "all",
@@ -45,6 +49,9 @@ ROUTES = [
           "An incident's suspects, evidence and next step", "Incident", [INCIDENT], refusals=BY_ID),
     Route("GET /v1/incidents/{incident}/ticket", "getTicket",
           "An incident, told for a technician or a provider", "Ticket", [INCIDENT], refusals=BY_ID),
+    Route("GET /v1/incidents/{incident}/evidence", "getKeptEvidence",
+          "The flows and counters that an incident was found from", "KeptEvidence", [INCIDENT],
+          refusals={**BY_ID, 404: "None has that id, or nothing was kept of it"}),
     *(Route(f"POST /v1/incidents/{{incident}}/{verb}", name, summary, "Incident", [INCIDENT],
             "IncidentOrder", _SIGNED,
             {**ORDER, **BY_ID, 409: "Several ids begin so, or it has no room for another note"})
@@ -61,6 +68,14 @@ ROUTES = [
                      choices=("hosts", "job"))],
           refusals={400: "The subject or the period is wrong, or the job did not run then",
                     404: "No such host or job is known; `nearest` has names like it",
+                    **NO_TOPOLOGY}),
+    Route("GET /v1/history", "getHistory", "A component's probes and counters, by hour or by day",
+          "History",
+          [Parameter("component", "A device, DEVICE:PORT or a link", "leaf-0", required=True),
+           Parameter("since", _TIME, "7d", "30d"), Parameter("until", _TIME, "now", "now"),
+           Parameter("by", "By default hour for up to two days, and otherwise day", "day",
+                     choices=("hour", "day"))],
+          refusals={**BAD_QUERY, 404: "No such component is known; `nearest` has names like it",
                     **NO_TOPOLOGY}),
 
     Route("GET /v1/overview", "getOverview", "The status in brief, and open incidents by impact",
@@ -88,7 +103,8 @@ ROUTES = [
            Parameter("limit", "How many matches", 1, 20, within=(1, 200)),
            Parameter("after", "The `next` of the page before")], refusals=BAD_QUERY),
 
-    Route("GET /v1/coverage", "getCoverage", "Which links probes cross", "Coverage"),
+    Route("GET /v1/coverage", "getCoverage", "Which links probes cross", "Coverage",
+          refusals={503: "The topology changed meanwhile"}),
     Route("GET /v1/path", "getPaths", "The flows between two hosts or NICs", "Paths",
           [Parameter("src", "HOST or HOST:PORT", "gpu-01", required=True),
            Parameter("dst", "HOST or HOST:PORT", "gpu-03", required=True)],
@@ -102,7 +118,8 @@ ROUTES = [
            Parameter("limit", "How many to list", 5, 20, within=(1, 1000))], refusals=BAD_QUERY),
     Route("GET /v1/balance", "getBalance", "How equal-cost links share flows and bytes", "Balance",
           [Parameter("switch", "Each link of this one, in place of the worst groups", "leaf-0")],
-          refusals={404: "The topology has no such switch", **NO_TOPOLOGY}),
+          refusals={404: "The topology has no such switch",
+                    503: "The analyzer has no topology yet, or it changed meanwhile"}),
     Route("POST /v1/check", "check", "Probe among some hosts now; the reply waits for the verdict",
           "Check", body="CheckRequest", example={"hosts": ["gpu-01", "gpu-02"], "seconds": 1},
           refusals={400: "The body is malformed, or names an unknown host",

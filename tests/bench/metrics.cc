@@ -1,17 +1,26 @@
-// What the analyzer's metrics cost on a simulated three-tier fabric with 30 lossy links and 200
-// jobs, which is scraped every 15 s.
+// What the analyzer's metrics, status and history cost on a simulated three-tier fabric with 30
+// lossy links and 200 jobs, which is scraped every 15 s.
 //
 //   metrics_bench NICS [counters]
 #include <ctime>
+#include <numeric>
 
 #include "analyzer/api/status.h"
+#include "analyzer/archive/evidence_log.h"
+#include "analyzer/archive/history_view.h"
+#include "analyzer/archive/rollups.h"
 #include "analyzer/metrics/fabric_metrics.h"
+#include "analyzer/on_call/triage.h"
 #include "common/base/text.h"
+#include "common/http/message.h"
 #include "proto/jobs.pb.h"
 #include "tests/sim/simulation.h"
+#include "tests/support/scratch.h"
 
 namespace fabricscope::bench {
 namespace {
+
+using testing::must;
 
 constexpr uint32_t kLossyLinks = 30;
 constexpr uint32_t kJobs = 200;
@@ -44,6 +53,98 @@ void add_trouble(sim::Simulation& sim) {
   }
 }
 
+// What is done on each tick, by its name.
+class TickCosts {
+ public:
+  template <class Work>
+  void run(const std::string& what, Work work) {
+    costs_ms_[what].push_back(cpu_ms_of(work));
+  }
+
+  void print() {
+    std::vector<double> together(costs_ms_.begin()->second.size());
+    for (const auto& [what, costs] : costs_ms_)
+      std::ranges::transform(together, costs, together.begin(), std::plus());
+    costs_ms_["together"] = together;
+    for (const auto& [what, costs] : costs_ms_) {
+      fmt::print("  {:10} {:5.1f} ms a tick, and {:3.0f} at most\n", what,
+                 std::reduce(costs.begin(), costs.end()) / static_cast<double>(costs.size()),
+                 std::ranges::max(costs));
+    }
+  }
+
+ private:
+  std::map<std::string, std::vector<double>> costs_ms_;
+};
+
+// `answer()` gives a message.
+template <class Answer>
+void time_answer(const std::string& what, Answer answer) {
+  size_t bytes = 0;
+  const double taken = cpu_ms_of([&] { bytes = http::to_json(answer()).size(); });
+  fmt::print("  {:24} {:5.1f} ms, with its {} kB of JSON\n", what, taken, bytes / 1000);
+}
+
+void time_triage(const sim::Simulation& sim, analyzer::WatchLog& watch_log) {
+  analyzer::TriageCase asked{.period = {sim.now() - 1min, sim.now()}, .incidents = sim.open()};
+  for (const Device& it : sim.topology().devices()) {
+    if (!it.is_host) continue;
+    asked.hosts.push_back(it.name);
+    const size_t hosts = asked.hosts.size();
+    if (hosts != 16 && hosts != 4096 && hosts != sim.topology().host_count()) continue;
+    time_answer(fmt::format("triage of {} hosts", hosts),
+                [&] { return must(triage(sim.engine(), watch_log, asked)); });
+  }
+}
+
+// Each day is given one hour, made of the two minutes that were simulated.
+void time_history(const sim::Simulation& sim, archive::RollupStore& store,
+                  archive::RollupStore full) {
+  constexpr int kDays = 30;
+  constexpr int kTimesAnHour = 30;
+  const Topology& topology = sim.topology();
+  const auto copy = [&](const std::string& name, int days_ago) -> Result<> {
+    const auto device = must(store.find(name));
+    if (!device) return {};
+    archive::PortRecords records;
+    for (const auto& [start, it] :
+         must(store.read(device->id, archive::Grain::kHour, {sim::kBeginning, sim.now()})))
+      for (int time = 0; time < kTimesAnHour; ++time) add_records(records, it);
+    std::vector<uint32_t> positions;
+    const int64_t id = must(full.enter(name, device->is_host, device->ends, positions));
+    return full.add(id, sim.now() - days_ago * 24h, records);
+  };
+  const auto copy_all = [&](int days_ago) {
+    must(full.transaction([&]() -> Result<> {
+      for (const Device& it : topology.devices()) FABRICSCOPE_TRY(copy(it.name, days_ago));
+      return {};
+    }));
+    return static_cast<double>(must(full.bytes()));
+  };
+  const double base = copy_all(kDays);
+  // That closes one hour, which is written as an hour and as a day.
+  const double period = (copy_all(kDays - 1) - base) / 2;
+  fmt::print(
+      "  history takes {:.1f} MB for names and the open hour, and {:.1f} MB an hour or a day: "
+      "{:.1f} bytes a link\n",
+      base / 1e6, period / 1e6, period / topology.link_count());
+  const Device& host = topology.device(topology.owner(topology.nics().front()));
+  std::vector<std::string> names{host.name};
+  for (const PortId nic : host.ports)
+    names.push_back(topology.device(topology.owner(far_end(nic))).name);
+  for (int days_ago = kDays - 2; days_ago >= 0; --days_ago) {
+    for (const std::string& name : names)
+      must(full.transaction([&] { return copy(name, days_ago); }));
+  }
+  for (const std::string& name : {names[0], names[1]}) {
+    time_answer("30 days of " + name, [&] {
+      return must(describe_history(full, topology, {name}, archive::Grain::kDay,
+                                   {sim.now() - kDays * 24h, sim.now()}))
+          .value_or(api::History());
+    });
+  }
+}
+
 void measure(uint32_t nics, bool counters) {
   sim::Options options{.fabric = {sim::Shape::kThreeTier, nics}};
   if (counters) options.counters.emplace();
@@ -51,16 +152,27 @@ void measure(uint32_t nics, bool counters) {
   sim.warm_up();
   add_trouble(sim);
 
+  const testing::Scratch scratch;
+  const analyzer::Engine& engine = sim.engine();
   analyzer::FabricMetrics metrics;
-  std::vector<double> ticks_ms;
-  sim.engine().after_each_tick(
-      [&] { ticks_ms.push_back(cpu_ms_of([&] { metrics.on_tick(sim.engine()); })); });
+  analyzer::StatusKeeper status;
+  archive::Rollups rollups(must(archive::RollupStore::open(scratch.path() / "history.db")));
+  auto kept = must(archive::EvidenceLog::open(scratch.path() / "evidence.db"));
+  auto watch_log = must(analyzer::WatchLog::open(scratch.path() / "watch.db", 24h));
+  TickCosts ticks;
+  sim.engine().after_each_tick([&] {
+    ticks.run("metrics", [&] { metrics.on_tick(engine); });
+    ticks.run("status", [&] { status.step(engine.evidence()); });
+    ticks.run("history", [&] { must(rollups.step(engine)); });
+    ticks.run("evidence", [&] { kept.note(engine); });
+    ticks.run("watch log", [&] { watch_log.look(engine); });
+  });
   std::string text;
   double longest_ms = 0;
   for (int count = 0; count < kScrapes; ++count) {
     longest_ms = std::max(longest_ms, cpu_ms_of([&] {
                             Scrape scrape;
-                            metrics.describe(sim.engine(), sim.open(), true, scrape);
+                            metrics.describe(engine, sim.open(), true, scrape);
                             text = scrape.text();
                           }));
     sim.run_for(kScrapeEvery);
@@ -70,12 +182,14 @@ void measure(uint32_t nics, bool counters) {
   fmt::print("{} NICs, {} open incidents: {} series in {} kB; the longest scrape took {:.1f} ms\n",
              format_count(nics), sim.open().size(), format_count(series), text.size() / 1000,
              longest_ms);
-  std::ranges::sort(ticks_ms, std::greater());
-  fmt::print("between scrapes, a tick took a median of {:.1f} ms; the longest {:.0f} and {:.0f}\n",
-             ticks_ms[ticks_ms.size() / 2], ticks_ms[0], ticks_ms[1]);
-  fmt::print("for comparison, `status` takes {:.0f} ms\n", cpu_ms_of([&] {
-               analyzer::describe_status(sim.engine().evidence(), sim.open(), std::nullopt);
-             }));
+  ticks.print();
+  time_answer("status",
+              [&] { return status.describe(engine.evidence(), sim.open(), std::nullopt); });
+  time_triage(sim, watch_log);
+  time_history(sim, rollups.store(), must(archive::RollupStore::open(scratch.path() / "full.db")));
+  must(kept.save());
+  fmt::print("  evidence takes {} kB an incident\n",
+             must(kept.rows().bytes()) / std::max<size_t>(sim.open().size(), 1) / 1000);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import signal
 import time
 
 from fabriclab import Spec
+from fabriclab.daemons import TOPOLOGY_FILE
 from fabriclab.supervisor import DIRECTORY
 
 from .scenario import RESOLUTION_S, Scenario
@@ -58,6 +59,9 @@ class PageToRepair(Scenario):
         self.assertIn(f'fabricscope_alertmanager_up{{url="http://{ALERTMANAGER}"}} 1', metrics)
         self.assertIn('fabricscope_alertmanager_up{url="http://127.0.0.1:9094"} 0', metrics)
         self.assertEqual(self.firing(), [])
+        listed = self.lab.query("status", "--nics", "gpu-[02-03]")["agents"]
+        self.assertEqual([it["name"] for it in listed], ["gpu-02", "gpu-03"])
+        self.assertIn("gpu-99", self.refused("status", "--nics", "gpu-99"))
         self.expect("the hosts are cleared", lambda: self.triage(
             "gpu-[01-04]", "--since", "10m")["network"] == "cleared", 90)
         self.assertEqual(self.lab.sandbox.post(
@@ -95,6 +99,34 @@ class PageToRepair(Scenario):
         self.assertEqual(self.triage("gpu-01,gpu-02", "--since", "20s")["network"], "cleared")
         self.assertEqual((self.listed("--since", "1h"), self.listed("--since", "20s")),
                          ([incident["id"]], []))
+        self.look_back(incident, link)
+
+    def look_back(self, incident, link):
+        def standing_out():
+            history = self.lab.query("history", link, "--since", "2h")
+            return history["total"]["stands_out"] and history
+        history = self.expect("its loss is in its history", standing_out, 150)
+        self.assertEqual([it["id"] for it in history["incidents"]], [incident["id"]])
+        self.assertEqual(self.lab.query("history", "gpu-02")["parts"][0]["name"].split("<")[0],
+                         "gpu-02:eth1")
+        self.assertFalse(self.lab.query("history", "gpu-03")["total"]["stands_out"])
+        self.assertIn('fabricscope_analyzer_store_failed_writes_total{file="history.db"} 0',
+                      self.lab.daemons.get("analyzer", "/metrics")[1])
+        self.assertIn("the nearest are leaf-0", self.refused("history", "lefa-0"))
+        self.assertIn("leads to", self.refused("history", "gpu-02:eth1->spine-0:swp1"))
+
+        # With no collector, the analyzer starts with no evidence and no topology.
+        self.lab.daemons.kill("collector")
+        self.lab.daemons.kill("analyzer")
+        self.lab.daemons.start("analyzer")
+        kept = self.expect("it answers", lambda: self.lab.query("history", link), 30)
+        self.assertGreaterEqual(kept["total"]["lost"], history["total"]["lost"])
+        print(self.lab.cli("history", "gpu-02", "--since", "2h").stdout)
+        print(self.lab.cli("evidence", incident["id"]).stdout)
+        lines = f"{DIRECTORY}/kept.jsonl"
+        self.lab.sandbox.write(lines, self.lab.cli("evidence", incident["id"], "--lines").stdout)
+        found = self.lab.query("analyze", "--topology", TOPOLOGY_FILE, lines)["incidents"]
+        self.assertEqual([it["suspects"][0]["name"] for it in found], [link])
 
     def ask_about(self, incident):
         found = self.triage("gpu-[01-02]", "--since", "10m")

@@ -228,6 +228,29 @@ TEST_F(Triaged, AJobIsJudgedByWhatWasConcludedOfItAtTheTime) {
   EXPECT_THAT(other.evidence(), Contains(HasSubstr("Rank 3 keeps")));
 }
 
+TEST_F(Triaged, TimeInWhichTheCollectorIsCutOffIsNotWatched) {
+  sim.run_for(2min);
+  for (const Device& it : sim.topology().devices()) {
+    if (it.is_host) sim.hold_reports(it.name, 100s);
+  }
+  ASSERT_LT(sim.run_until([&] { return sim.last_tick().cut_off(); }, 1min), 1min);
+  const Time cut_off_at = sim.now();
+  sim.run_for(30s);
+  EXPECT_EQ(must(log->watched({cut_off_at, sim.now()})), Duration());
+  EXPECT_THAT(verdict(near, last(3min)), HasSubstr("unknown"));
+  sim.run_for(2min);
+  EXPECT_NEAR(to_seconds(must(log->watched(last(1min)))), 60, 1);
+}
+
+TEST_F(Triaged, AClockThatJumpsAgesNothing) {
+  const Interval before = last(50s);
+  Simulation later({.fabric = {Shape::kTwoTier, 32, 1, 4}, .beginning = sim.now() + 3650 * 24h});
+  later.engine().after_each_tick([&] { log->look(later.engine()); });
+  later.run_for(30s);
+  restart();
+  EXPECT_NEAR(to_seconds(must(log->watched(before))), 50, 1);
+}
+
 TEST_F(Triaged, WhatIsPastItsRetentionIsDropped) {
   must(log->save());
   log.reset();
@@ -235,6 +258,7 @@ TEST_F(Triaged, WhatIsPastItsRetentionIsDropped) {
   sim.run_for(4min);
   must(log->save());
   EXPECT_NEAR(to_seconds(sim.now() - must(log->beginning()).value_or(Time())), 120, 2);
+  sim.run_for(30s);
   restart();
   EXPECT_NEAR(to_seconds(must(log->watched(last(1h)))), 120, 2);
 }
