@@ -57,7 +57,7 @@ int call_remote(const Remote& remote, Call call) {
   if (!peer) return complain(kExitBadInput, peer.error().message);
   const http::CallResult called = call(*peer);
   if (called) return 0;
-  const auto& [status, message] = called.error();
+  const auto& [status, message, retry_after] = called.error();
   if (status == 401 || status == 403)
     return complain(kExitFailure, message + "; see --credentials and --token-file");
   if (status == 0 || message.starts_with("there is no route")) {
