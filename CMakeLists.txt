@@ -50,6 +50,7 @@ pkg_check_modules(ibmad REQUIRED IMPORTED_TARGET libibmad libibnetdisc libibumad
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(netsnmp REQUIRED IMPORTED_TARGET netsnmp)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # Each top-level folder is reached through an include directory that holds that folder alone, so a
 # target can include only the folders of the targets that it links.

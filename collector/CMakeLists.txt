@@ -30,6 +30,7 @@ add_library(fabricscope_collector STATIC
   jobs/slurm_maintenance.cc
   log_keeper.cc
   lookup_queue.cc
+  overload.cc
   plan_shelf.cc
   planning/class_planner.cc
   planning/flow_table.cc
@@ -52,7 +53,7 @@ add_library(fabricscope_collector STATIC
 fabricscope_expose(fabricscope_collector collector)
 target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common
-  PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto)
+  PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto PkgConfig::zstd)
 
 add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc service.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

@@ -16,6 +16,8 @@ namespace {
 constexpr Duration kLongestTickGap = 5s;
 // Times beyond the year 2255 would overflow the sums that they go into.
 constexpr int64_t kLatestTimeUs = int64_t{1} << 53;
+// With the wait between an agent's tries, well short of what the analyzer takes for silence.
+constexpr Duration kLogShedEvery = 10s;
 constexpr int kMostHops = 32;
 constexpr uint32_t kLargestSourcePort = 65535;
 
@@ -163,7 +165,7 @@ Collector::Collector(std::shared_ptr<Discovery> discovery, std::optional<Topolog
       control_(std::move(control)),
       seed_(seed),
       topology_(topology ? std::move(*topology) : discovery_->draw()),
-      topology_message_(topology_.to_message()),
+      topology_version_(topology_.to_message().version()),
       routes_(topology_),
       registry_(topology_),
       planner_(topology_, routes_, probes, seed),
@@ -177,7 +179,7 @@ void Collector::restore(const wire::Record& record) {
   last_tick_ = at;
   if (record.has_topology()) {
     // Flows and paths are written in the ids of one topology, and mean nothing in another.
-    restoring_same_topology_ = record.topology().version() == topology_message_.version();
+    restoring_same_topology_ = record.topology().version() == topology_version_;
   } else if (record.has_agent()) {
     registry_.restore(record.agent());
   } else if (record.has_report()) {
@@ -281,6 +283,20 @@ void Collector::ingest(Time now, wire::ReportBatch batch) {
     record.set_clock_offset_us(offset.count());
     *record.mutable_report() = std::move(report);
   }
+}
+
+void Collector::on_shed(Time now, const wire::ReportBatch& batch) {
+  const auto agent = registry_.agents().find(topology_.host_name(batch.reports(0).agent()));
+  if (agent == registry_.agents().end()) return;
+  // The batch may be the backlog of an earlier run, but it is the present one that sends it.
+  wire::Report sign_of_life;
+  sign_of_life.set_agent(agent->first);
+  sign_of_life.set_epoch(agent->second.record.registration().epoch());
+  registry_.on_report(now, sign_of_life);
+  Time& logged_at = shed_logged_at_[agent->first];
+  if (now - logged_at < kLogShedEvery) return;
+  logged_at = now;
+  *add_record(records_, now).mutable_agent() = agent->second.record;
 }
 
 void Collector::ingest_jobs(Time now, wire::JobReport report) {
@@ -503,10 +519,11 @@ void Collector::follow_registry(Time now) {
   std::set<std::string> outdated;
   for (const std::string& name : registry_.refresh(now)) {
     roster_.on_change(name);
-    if (lookout_.on_change(now, name) || plans_.find(name) == nullptr) outdated.insert(name);
+    if (lookout_.on_change(now, name) || plans_.version(name) == 0) outdated.insert(name);
     const auto agent = registry_.agents().find(name);
     if (agent == registry_.agents().end()) {
       plans_.remove(name);
+      shed_logged_at_.erase(name);
     } else if (const auto host = agent->second.host) {
       hosts[*host] = registry_.active_nics(agent->second);
     }
@@ -550,12 +567,13 @@ std::vector<wire::Record> Collector::restate(Time now) {
   tick(now);
   wire::Record last_tick = std::move(take_records().back());
   std::vector<wire::Record> records;
-  *add_record(records, now).mutable_topology() = topology_message_;
+  *add_record(records, now).mutable_topology() = topology_.to_message();
   for (const auto& [name, agent] : registry_.agents()) {
     *add_record(records, now).mutable_agent() = agent.record;
   }
-  for (wire::PlanRecord& plan : plans_.records()) {
-    *add_record(records, now).mutable_plan() = std::move(plan);
+  for (const auto& [name, agent] : registry_.agents()) {
+    if (auto plan = plans_.record(name))
+      *add_record(records, now).mutable_plan() = std::move(*plan);
   }
   for (const auto& [id, planned] : planner_.flows()) {
     for (const Direction direction : kDirections) {

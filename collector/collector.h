@@ -57,6 +57,8 @@ class Collector {
   void ingest_jobs(Time now, wire::JobReport report);
   Result<> declare(Time now, const api::JobDeclaration& declaration);
   void request(Time now, const wire::ProbeRequest& request);
+  // The batch was refused for overload, but its agent is not silent. Requires one with no problem.
+  void on_shed(Time now, const wire::ReportBatch& batch);
   // Takes all the jobs that a scheduler is running, or why it could not be asked.
   void follow_scheduler(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
   // The same for its hosts in maintenance.
@@ -71,8 +73,9 @@ class Collector {
   // The whole state, to begin a partition of the log with. Take the records first.
   std::vector<wire::Record> restate(Time now);
 
-  // Null until the first tick after the agent has enrolled.
+  // Null until the first tick after the agent has enrolled. Good until another is asked for.
   const wire::Plan* plan_for(const std::string& agent) const;
+  const PlanShelf& plans() const { return plans_; }
 
   std::vector<wire::Burst> take_bursts(Time now, const std::string& agent);
   std::vector<wire::Lookup> take_lookups(const std::string& agent);
@@ -81,7 +84,7 @@ class Collector {
   std::vector<std::string> take_news();
 
   const Topology& topology() const { return topology_; }
-  uint64_t topology_version() const { return topology_message_.version(); }
+  uint64_t topology_version() const { return topology_version_; }
   bool is_cut_off() const { return is_cut_off_; }
   bool sprayed() const { return path_watch_.sprayed(); }
   const PlanControl& control() const { return control_; }
@@ -114,7 +117,7 @@ class Collector {
   PlanControl control_;
   uint64_t seed_;
   Topology topology_;
-  wire::Topology topology_message_;
+  uint64_t topology_version_;
   Routes routes_;
   Registry registry_;
   SwitchRoster roster_{discovery_->plan(), registry_};
@@ -128,6 +131,7 @@ class Collector {
   JobRoster jobs_;
   MaintenanceRoster maintenance_;
   std::set<std::string> news_;
+  std::map<std::string, Time> shed_logged_at_;  // by agent
   std::string topology_problem_;
   std::string upkeep_problem_;
 

@@ -2,19 +2,23 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "collector/planning/plan_writer.h"
 
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
 namespace fabricscope::collector {
 
-// The plans as published: one for each agent, under the topology's name for it.
+// The plans as published: one for each agent, under the topology's name for it. They are kept
+// compressed, at a tenth of the memory of their messages.
 class PlanShelf {
  public:
-  PlanShelf(const Planner& planner, const ProbeOptions& probes)
-      : planner_(planner), writer_(planner, probes) {}
+  PlanShelf(const Planner& planner, const ProbeOptions& probes);
 
   // Writes the agent's plan under a new version, and returns the record of it. `complete` adds what
   // the planner does not know of.
@@ -24,27 +28,43 @@ class PlanShelf {
   // Later versions will be greater.
   void on_version(uint64_t version) { last_version_ = std::max(last_version_, version); }
 
+  // 0 for an agent that has no plan.
+  uint64_t version(const std::string& agent) const;
+  // Requires a plan.
+  std::string serialized(const std::string& agent) const;
+  // Good until another plan is asked for.
   const wire::Plan* find(const std::string& agent) const;
   // The flow at `position` in the agent's current plan or the one before.
   std::optional<FlowId> probed(const std::string& agent, uint64_t version, uint32_t position) const;
   // As they do once more NICs share their switches.
   std::vector<DeviceId> hosts_tracing_too_fast() const;
   // Requires that no flow has changed since it was published.
-  std::vector<wire::PlanRecord> records() const;
+  std::optional<wire::PlanRecord> record(const std::string& agent) const;
 
  private:
+  struct Edition {
+    uint64_t version = 0;
+    std::vector<FlowId> probed;
+  };
   struct Shelved {
     std::optional<DeviceId> host;
-    wire::Plan plan;
-    // An agent's last report on a plan comes after the next is published.
-    uint64_t earlier_version = 0;
-    std::vector<FlowId> earlier_flows;
+    Duration trace_interval{};
+    Edition current;
+    Edition earlier;  // an agent's last report on a plan comes after the next is published
+    std::vector<char> packed;
+    size_t size = 0;  // unpacked
   };
+
+  void pack(Shelved& shelved);
 
   const Planner& planner_;
   PlanWriter writer_;
   std::map<std::string, Shelved> plans_;
   uint64_t last_version_ = 0;
+  wire::Plan draft_;
+  mutable wire::Plan opened_;
+  std::shared_ptr<ZSTD_CCtx_s> packer_;
+  std::shared_ptr<ZSTD_DCtx_s> unpacker_;
 };
 
 }  // namespace fabricscope::collector

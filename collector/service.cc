@@ -1,11 +1,13 @@
 #include "collector/service.h"
 
 #include <google/protobuf/empty.pb.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <spdlog/spdlog.h>
 
 #include "collector/fleet_desk.h"
 #include "collector/jobs/scheduler_poller.h"
 #include "collector/log_keeper.h"
+#include "collector/overload.h"
 #include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
@@ -19,6 +21,10 @@ constexpr Duration kTickInterval = 1s;
 constexpr Duration kCommitDelay = 20ms;
 // Short enough for proxies and NATs that drop idle connections.
 constexpr Duration kLongPoll = 20s;
+constexpr Duration kDelayProbeInterval = 100ms;
+// A shed agent must come back before it is missed.
+constexpr int kLeastRetrySeconds = 4;
+constexpr int kMostRetrySeconds = 10;
 constexpr size_t kLogBatchBytes = 2 << 20;
 
 class CollectorService : public Service {
@@ -72,6 +78,7 @@ class CollectorService : public Service {
     });
     spawn(io_, keep_ticking());
     spawn(io_, keep_committing());
+    spawn(io_, watch_delay());
   }
 
   std::string why_not_ready() const override { return store_retry_.problem(); }
@@ -105,6 +112,12 @@ class CollectorService : public Service {
                    "Reports that came again and were left out.", keeper_.totals().duplicates);
     scrape.counter("collector_commit_failures_total", "Writes to the store that failed.",
                    commit_failures_);
+    scrape.gauge("collector_overloaded", "Whether healthy reports are being shed.",
+                 overload_.is_shedding() ? 1 : 0);
+    for (const auto& [reason, count] : shed_) {
+      scrape.counter("collector_batches_shed_total", "Batches left in their agents' spools.", count,
+                     {{"reason", reason}});
+    }
     const BurstQueue::Totals& bursts = collector_->bursts().totals();
     scrape.counter("collector_burst_probes_granted_total", "Burst probes within the budgets.",
                    bursts.granted);
@@ -233,51 +246,69 @@ class CollectorService : public Service {
     for (const auto& [agent, poll] : std::exchange(polls_, {})) poll->notify();
   }
 
-  Task<http::Response> plan(const http::Request& request) {
+  // All that is kept of a plan request while it waits.
+  struct Poll {
+    std::string name;  // as the agent spells it
+    uint64_t held_version;
+    Time deadline;
+  };
+
+  tl::expected<Poll, http::Response> begin_poll(const http::Request& request) {
     wire::PlanRequest asked;
-    if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
-      co_return http::refusal(400, read.error().message);
-    }
-    if (const auto problem = registration_problem(asked.registration())) {
-      co_return http::refusal(400, "the registration is malformed: " + *problem);
+    if (const auto read = http::decode(request.content_type, request.body, asked); !read)
+      return tl::unexpected(http::refusal(400, read.error().message));
+    if (const auto problem = registration_problem(asked.registration()))
+      return tl::unexpected(http::refusal(400, "the registration is malformed: " + *problem));
+    Duration wait = kLongPoll;
+    if (request.query.contains("wait_ms")) {
+      const auto wait_ms = parse_number<uint32_t>(request.parameter("wait_ms"));
+      if (!wait_ms) return tl::unexpected(http::refusal(400, "'wait_ms' is a whole number"));
+      wait = std::min<Duration>(wait, std::chrono::milliseconds(*wait_ms));
     }
     if (auto refusal = desk_.check_agent(request.caller, asked.registration().agent()))
-      co_return *refusal;
-    if (auto refusal = desk_.check_poller(asked.registration())) co_return *refusal;
-    if (const auto enrolled = collector_->enrol(clock_.now(), asked.registration()); !enrolled) {
-      co_return http::refusal(409, enrolled.error().message);
-    }
-    const Time deadline = clock_.now() + kLongPoll;
-    const std::string agent = collector_->topology().host_name(asked.registration().agent());
+      return tl::unexpected(*refusal);
+    if (auto refusal = desk_.check_poller(asked.registration())) return tl::unexpected(*refusal);
+    if (const auto enrolled = collector_->enrol(clock_.now(), asked.registration()); !enrolled)
+      return tl::unexpected(http::refusal(409, enrolled.error().message));
+    return Poll{asked.registration().agent(), asked.held_version(), clock_.now() + wait};
+  }
+
+  Task<http::Response> plan(const http::Request& request) {
+    const auto poll = begin_poll(request);
+    if (!poll) co_return poll.error();
+    const std::string agent = collector_->topology().host_name(poll->name);
     // An agent abandons a request when its NICs change, so only its newest is given anything.
     const auto news = std::make_shared<Signal>();
     polls_[agent] = news;
     const auto is_newest = [&] { return polls_.contains(agent) && polls_.at(agent) == news; };
     wire::PlanReply reply;
     while (is_newest()) {
-      reply = news_for(agent, asked.held_version());
-      if (reply.has_plan() || reply.bursts_size() + reply.lookups_size() > 0 ||
-          clock_.now() >= deadline) {
+      if (add_news(agent, poll->held_version, reply) || clock_.now() >= poll->deadline) {
         polls_.erase(agent);
       } else {
-        co_await news->wait(deadline - clock_.now());
+        co_await news->wait(poll->deadline - clock_.now());
       }
     }
     // It may have been revoked while it waited, and a plan holds the probe key.
-    if (auto refusal = desk_.check_agent(request.caller, asked.registration().agent()))
-      co_return *refusal;
+    if (auto refusal = desk_.check_agent(request.caller, poll->name)) co_return *refusal;
+    if (request.accept != http::kProtobuf) reply.ParseFromString(reply.SerializeAsString());
     co_return http::reply(request, reply);
   }
 
-  wire::PlanReply news_for(const std::string& agent, uint64_t held_version) {
-    wire::PlanReply reply;
-    const wire::Plan* plan = collector_->plan_for(agent);
-    if (plan != nullptr && plan->version() != held_version) *reply.mutable_plan() = *plan;
+  // Returns whether there is any. The plan is added as it is on the wire, and so as a field that
+  // the reply does not know.
+  bool add_news(const std::string& agent, uint64_t held_version, wire::PlanReply& reply) {
+    const uint64_t version = collector_->plans().version(agent);
+    const bool has_plan = version != 0 && version != held_version;
+    if (has_plan) {
+      *wire::PlanReply::GetReflection()->MutableUnknownFields(&reply)->AddLengthDelimited(
+          wire::PlanReply::kPlanFieldNumber) = collector_->plans().serialized(agent);
+    }
     for (wire::Burst& burst : collector_->take_bursts(clock_.now(), agent)) {
       *reply.add_bursts() = std::move(burst);
     }
     for (wire::Lookup& it : collector_->take_lookups(agent)) *reply.add_lookups() = std::move(it);
-    return reply;
+    return has_plan || reply.bursts_size() + reply.lookups_size() > 0;
   }
 
   http::Response probes(const http::Request& request) {
@@ -307,8 +338,44 @@ class CollectorService : public Service {
     if (auto refusal = desk_.check_agent(request.caller, batch.reports(0).agent()))
       co_return *refusal;
     desk_.keep_to_itself(batch);
+    const bool is_trouble = request.parameter("trouble") == "1" || has_trouble(batch);
+    if (auto refusal = shed(batch.reports(0).agent(), request.body.size(), is_trouble)) {
+      collector_->on_shed(clock_.now(), batch);
+      co_return *refusal;
+    }
     collector_->ingest(clock_.now(), std::move(batch));
     co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
+  }
+
+  // Returns the refusal, if the reports are not to be taken now.
+  std::optional<http::Response> shed(const std::string& agent, size_t bytes, bool is_trouble) {
+    const Overload::Verdict verdict = overload_.admit(agent, bytes, is_trouble);
+    if (verdict == Overload::Verdict::kTake) return std::nullopt;
+    http::Response refusal;
+    int seconds = 1;
+    if (verdict == Overload::Verdict::kShed) {
+      ++shed_["healthy"];
+      refusal =
+          http::refusal(503, "the collector is overloaded, and takes only reports of trouble");
+      seconds = std::uniform_int_distribution(kLeastRetrySeconds, kMostRetrySeconds)(random_);
+    } else if (verdict == Overload::Verdict::kFull) {
+      ++shed_["full"];
+      refusal = http::refusal(503, "the collector is overloaded, and has too much to commit");
+    } else {
+      ++shed_["flooding"];
+      refusal = http::refusal(429, fmt::format("{}'s earlier reports are yet to be stored", agent));
+    }
+    refusal.headers["Retry-After"] = std::to_string(seconds);
+    return refusal;
+  }
+
+  Task<> watch_delay() {
+    const SmoothClock clock;
+    for (;;) {
+      const Time due = clock.now() + kDelayProbeInterval;
+      co_await sleep_for(kDelayProbeInterval);
+      overload_.on_delay(clock.now(), clock.now() - due);
+    }
   }
 
   Task<http::Response> job_reports(const http::Request& request) {
@@ -320,6 +387,8 @@ class CollectorService : public Service {
       co_return http::refusal(400, "the job report is malformed: " + *problem);
     }
     if (auto refusal = desk_.check_agent(request.caller, report.agent())) co_return *refusal;
+    // They are not spooled, so they give way last.
+    if (auto refusal = shed(report.agent(), request.body.size(), true)) co_return *refusal;
     collector_->ingest_jobs(clock_.now(), std::move(report));
     ++job_reports_;
     co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
@@ -401,6 +470,7 @@ class CollectorService : public Service {
       ++commit_failures_;
     }
     *std::exchange(next_commit_, std::make_shared<Outcome>()) = result;
+    overload_.on_commit();
     committed_.notify();
     announce_news();
   }
@@ -424,6 +494,9 @@ class CollectorService : public Service {
   Signal committed_;
   std::map<std::string, std::shared_ptr<Signal>> polls_;  // by agent
   Retry store_retry_{"write the evidence log"};
+  Overload overload_;
+  std::map<std::string, uint64_t> shed_ = {{"flooding", 0}, {"full", 0}, {"healthy", 0}};
+  std::minstd_rand random_{std::random_device()()};
   uint64_t commit_failures_ = 0;
   uint64_t job_reports_ = 0;
   std::map<std::string, FollowedScheduler> schedulers_;  // by source

@@ -46,6 +46,7 @@ add_library(fabricscope_daemon STATIC
   daemon/warden.cc
   http/client.cc
   http/connection.cc
+  http/crowd.cc
   http/gate.cc
   http/message.cc
   http/rota.cc

@@ -5,10 +5,12 @@
 namespace fabricscope::collector {
 namespace {
 
-constexpr size_t kUsualLegsPerLink = 48;
-constexpr size_t kUsualFlowsPerNic = 20;
+constexpr size_t kUsualLegsPerLink = 38;
+constexpr size_t kUsualFlowsPerNic = 18;
 
-uint64_t leg_key(FlowId id, Direction direction) { return number(id) * 2 + index(direction); }
+uint32_t leg_key(const Planned& planned, Direction direction) {
+  return planned.slot * 2 + static_cast<uint32_t>(direction);
+}
 
 bool lacks_a_trace(const Flow& flow) {
   return std::any_of(flow.legs.begin(), flow.legs.end(), [](const Leg& leg) {
@@ -67,14 +69,13 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   const PortId dst = flow.dst();
   const auto switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0));
   const bool awaited = lacks_a_trace(flow);
-  const auto entry = store({.switches = switches,
+  Planned& planned = store({.switches = switches,
                             .class_index = class_index,
                             .temporary = temporary,
                             .awaited = awaited,
                             .flow = std::move(flow),
                             .added_at = now});
-  Planned& planned = entry->second;
-  by_id_.emplace(number(id), entry);
+  by_id_.insert(planned.slot);
   last_id_ = std::max(last_id_, number(id));
   loads_[index(src)].probed.push_back({&planned, dst, class_index, temporary});
   loads_[index(dst)].answered.push_back({&planned, src, class_index, temporary});
@@ -89,36 +90,36 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   return planned;
 }
 
-std::map<FlowId, Planned>::iterator FlowTable::store(Planned planned) {
+Planned& FlowTable::store(Planned planned) {
   const FlowId id = planned.flow.id;
   if (unused_.empty()) {
-    const auto entry = flows_.emplace_hint(flows_.end(), id, std::move(planned));
-    for (Leg& leg : entry->second.flow.legs) leg.hops.reserve(pool_.tiers().most_hops());
-    return entry;
+    planned.slot = static_cast<uint32_t>(slots_.size());
+    return slots_.emplace_back(flows_.emplace_hint(flows_.end(), id, std::move(planned)))->second;
   }
   auto node = std::move(unused_.back());
   unused_.pop_back();
+  const uint32_t slot = planned.slot = node.mapped().slot;
   node.key() = id;
-  // A copy, unlike a move, leaves the legs their room for hops.
-  node.mapped() = planned;
-  return flows_.insert(flows_.end(), std::move(node));
+  node.mapped() = std::move(planned);
+  slots_[slot] = flows_.insert(flows_.end(), std::move(node));
+  return slots_[slot]->second;
 }
 
 void FlowTable::retire(FlowId id) {
-  const auto found = by_id_.find(number(id));
+  const auto found = by_id_.find(id);
   if (found == by_id_.end()) return;
-  Planned& planned = found->second->second;
+  Planned& planned = slots_[*found]->second;
   const Flow& flow = planned.flow;
   const auto is_it = [&](const End& end) { return end.planned == &planned; };
   std::erase_if(loads_[index(flow.src())].probed, is_it);
   std::erase_if(loads_[index(flow.dst())].answered, is_it);
   count_in(planned, -1);
   classes_[planned.class_index].cover.remove(flow);
-  for (const Direction direction : kDirections) unlist_hops(flow, direction);
+  for (const Direction direction : kDirections) unlist_hops(planned, direction);
   stop_awaiting(planned);
   on_load_change(flow);
-  unused_.push_back(flows_.extract(found->second));
   by_id_.erase(found);
+  unused_.push_back(flows_.extract(slots_[planned.slot]));
 }
 
 void FlowTable::set_temporary(Planned& planned, bool temporary) {
@@ -157,9 +158,9 @@ void FlowTable::set_path(const wire::PathRecord& path) {
   const Direction direction = direction_of(path.reverse());
   LinkCover& cover = classes_[planned->class_index].cover;
   cover.remove(flow, direction);
-  unlist_hops(flow, direction);
+  unlist_hops(*planned, direction);
   flow.apply(path, topology_, pool_.routes());
-  list_hops(flow, direction);
+  list_hops(*planned, direction);
   cover.add(flow, direction);
   if (!lacks_a_trace(flow)) stop_awaiting(*planned);
 }
@@ -183,17 +184,21 @@ void FlowTable::prefetch_lists(const Leg& leg) const {
   }
 }
 
-void FlowTable::list_hops(const Flow& flow, Direction direction) {
-  prefetch_lists(flow.leg(direction));
-  for (const TraceHop& hop : flow.leg(direction).hops) {
-    if (hop) legs_by_hop_[index(*hop)].push_back(leg_key(flow.id, direction));
+void FlowTable::list_hops(const Planned& planned, Direction direction) {
+  prefetch_lists(planned.flow.leg(direction));
+  for (const TraceHop& hop : planned.flow.leg(direction).hops) {
+    if (!hop) continue;
+    std::vector<uint32_t>& legs = legs_by_hop_[index(*hop)];
+    // Doubling would leave most of the room unused.
+    if (legs.size() == legs.capacity()) legs.reserve(legs.size() + legs.size() / 4 + 1);
+    legs.push_back(leg_key(planned, direction));
   }
 }
 
-void FlowTable::unlist_hops(const Flow& flow, Direction direction) {
-  prefetch_lists(flow.leg(direction));
-  for (const TraceHop& hop : flow.leg(direction).hops) {
-    if (hop) std::erase(legs_by_hop_[index(*hop)], leg_key(flow.id, direction));
+void FlowTable::unlist_hops(const Planned& planned, Direction direction) {
+  prefetch_lists(planned.flow.leg(direction));
+  for (const TraceHop& hop : planned.flow.leg(direction).hops) {
+    if (hop) std::erase(legs_by_hop_[index(*hop)], leg_key(planned, direction));
   }
 }
 
@@ -236,12 +241,12 @@ std::vector<DeviceId> FlowTable::take_touched() {
 }
 
 Planned* FlowTable::find(FlowId id) const {
-  const auto found = by_id_.find(number(id));
-  return found == by_id_.end() ? nullptr : &found->second->second;
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : &slots_[*found]->second;
 }
 
-LegRef FlowTable::leg_of(uint64_t key) const {
-  return {find(FlowId{key / 2}), direction_of(key % 2 != 0)};
+LegRef FlowTable::leg_of(uint32_t key) const {
+  return {&slots_[key / 2]->second, direction_of(key % 2 != 0)};
 }
 
 std::vector<LegRef> FlowTable::legs_through(DeviceId device) const {
@@ -249,7 +254,7 @@ std::vector<LegRef> FlowTable::legs_through(DeviceId device) const {
 }
 
 std::vector<LegRef> FlowTable::some_legs_through(DeviceId device, size_t count) const {
-  std::vector<uint64_t> keys;
+  std::vector<uint32_t> keys;
   for (const PortId port : topology_.device(device).ports) {
     keys.insert(keys.end(), legs_by_hop_[index(port)].begin(), legs_by_hop_[index(port)].end());
   }

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "collector/planning/nic_pool.h"
 #include "collector/planning/options.h"
@@ -30,6 +30,7 @@ struct Planned {
   ClassIndex class_index = 0;
   bool temporary = false;  // asked for by the analyzer, so no part of a NIC's routine flows
   bool awaited = false;    // its first traces have yet to come
+  uint32_t slot = 0;       // the table's short name for it
   Flow flow;
   Time added_at;
   Time lossy_at;
@@ -71,6 +72,8 @@ class FlowTable {
   };
 
   FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes);
+  FlowTable(const FlowTable&) = delete;
+  FlowTable& operator=(const FlowTable&) = delete;
 
   // Adds a flow, with random source ports where none is given. Requires NICs that can pair.
   Planned& propose(Time now, PortId src, PortId dst, ClassIndex class_index, Random& random,
@@ -123,26 +126,39 @@ class FlowTable {
     std::vector<Count> counts;  // by port
   };
 
+  using Slots = std::vector<std::map<FlowId, Planned>::iterator>;
+  // Hashes and compares a slot as the id of its flow.
+  struct ById {
+    using is_transparent = void;
+    const Slots* slots;
+
+    FlowId id(FlowId id) const { return id; }
+    FlowId id(uint32_t slot) const { return (*slots)[slot]->first; }
+    size_t operator()(auto key) const { return number(id(key)); }
+    bool operator()(auto a, auto b) const { return id(a) == id(b); }
+  };
+
   Planned& insert(Time now, Flow flow, ClassIndex class_index, bool temporary);
-  std::map<FlowId, Planned>::iterator store(Planned planned);
+  Planned& store(Planned planned);
   void count_in(const Planned& planned, int step);
   void on_load_change(const Flow& flow);
   void stop_awaiting(Planned& planned);
   void prefetch_lists(const Leg& leg) const;
-  void list_hops(const Flow& flow, Direction direction);
-  void unlist_hops(const Flow& flow, Direction direction);
-  LegRef leg_of(uint64_t key) const;
+  void list_hops(const Planned& planned, Direction direction);
+  void unlist_hops(const Planned& planned, Direction direction);
+  LegRef leg_of(uint32_t key) const;
 
   const NicPool& pool_;
   const Topology& topology_;
   std::map<FlowId, Planned> flows_;
-  boost::unordered_flat_map<uint64_t, std::map<FlowId, Planned>::iterator> by_id_;
+  Slots slots_;
+  boost::unordered_flat_set<uint32_t, ById, ById> by_id_{0, ById{&slots_}, ById{&slots_}};
   // Retired flows' memory, for the next ones. Freeing it would leave the heap full of small holes.
   std::vector<std::map<FlowId, Planned>::node_type> unused_;
   uint64_t last_id_ = 0;
   std::vector<Load> loads_;  // by port
   std::vector<Class> classes_;
-  std::vector<std::vector<uint64_t>> legs_by_hop_;  // by the port that answered
+  std::vector<std::vector<uint32_t>> legs_by_hop_;  // by the port that answered
 
   size_t awaited_ = 0;
   std::deque<std::pair<Time, FlowId>> awaited_since_;

@@ -31,9 +31,11 @@ void IngressCheck::add_sender(std::span<const Leg* const> legs) {
   std::map<DeviceId, PortId> first_answers;
   for (const Leg* leg : legs) {
     for (size_t hop = 1; hop < leg->hops.size(); ++hop) {
-      if (!leg->hops[hop - 1] || !leg->hops[hop]) continue;
-      const DeviceId previous = topology_.owner(*leg->hops[hop - 1]);
-      const PortId port = *leg->hops[hop];
+      const TraceHop before = leg->hops[hop - 1];
+      const TraceHop here = leg->hops[hop];
+      if (!before || !here) continue;
+      const DeviceId previous = topology_.owner(*before);
+      const PortId port = *here;
       const auto cables = parallel_cables_.find(pair_key(previous, topology_.owner(port)));
       if (cables == parallel_cables_.end()) continue;
       Answers& answers = switches_[topology_.owner(port)];

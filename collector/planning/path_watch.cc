@@ -11,11 +11,12 @@ namespace {
 template <class Visit>
 void each_choice(const Topology& topology, const Leg& leg, Visit visit) {
   for (size_t hop = 0; hop + 1 < leg.hops.size(); ++hop) {
-    if (leg.hops[hop]) visit(static_cast<int>(hop), topology.owner(*leg.hops[hop]));
+    if (const TraceHop port = leg.hops[hop]) visit(static_cast<int>(hop), topology.owner(*port));
   }
 }
 
-std::ptrdiff_t silent_hops(const std::vector<TraceHop>& hops) {
+template <class Hops>
+std::ptrdiff_t silent_hops(const Hops& hops) {
   return std::count(hops.begin(), hops.end(), std::nullopt);
 }
 
@@ -56,7 +57,7 @@ bool PathWatch::is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const {
   const Leg& known = leg.leg();
   const uint8_t earlier_holes = std::exchange(leg.tracing().holes, 0);
   if (!known.traced_at || silent_hops(hops) <= silent_hops(known.hops) ||
-      contradict(known.hops, hops)) {
+      contradict(known.hops.unpack(), hops)) {
     return false;
   }
   if (!hops.back()) return true;
@@ -164,7 +165,7 @@ void PathWatch::doubt(LegRef leg, const std::map<DeviceId, Time>& rerouted, Chan
     }
   });
   if (!last_sure) return;
-  std::vector<TraceHop> hops = known.hops;
+  std::vector<TraceHop> hops = known.hops.unpack();
   std::fill(hops.begin() + *last_sure + 1, hops.end(), std::nullopt);
   // One that is already in doubt has been asked for, and asking again would restart its trace.
   if (hops == known.hops) return;
@@ -225,8 +226,9 @@ void PathWatch::review_answers(Changes& changes) {
   for (const DeviceId device : changed) {
     for (const LegRef leg : table_.legs_through(device)) {
       const Leg& known = leg.leg();
-      if (vague_hops(known.hops) == known.vague_hops) continue;
-      changes.push_back(set_path(leg, known.hops, *known.traced_at));
+      const std::vector<TraceHop> hops = known.hops.unpack();
+      if (vague_hops(hops) == known.vague_hops) continue;
+      changes.push_back(set_path(leg, hops, *known.traced_at));
     }
   }
 }

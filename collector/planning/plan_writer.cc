@@ -92,14 +92,14 @@ void PlanWriter::write_flow(const Planned& planned, Direction direction, bool sp
 }
 
 wire::PlanRecord PlanWriter::record(const std::string& agent, std::optional<DeviceId> host,
-                                    const wire::Plan& plan) const {
+                                    uint64_t version, const std::vector<FlowId>& probed) const {
   wire::PlanRecord record;
   record.set_agent(agent);
-  record.set_version(plan.version());
-  *record.mutable_sizes() = plan.sizes();
-  record.set_timeout_us(plan.timeout_us());
+  record.set_version(version);
+  record.mutable_sizes()->Assign(probes_.sizes.begin(), probes_.sizes.end());
+  record.set_timeout_us(static_cast<uint32_t>(probes_.timeout.count()));
   if (!host) return record;
-  record.mutable_flows()->Reserve(plan.probed_size());
+  record.mutable_flows()->Reserve(static_cast<int>(probed.size()));
   for (const PortId nic : planner_.pool().topology().device(*host).ports) {
     for (const FlowTable::End& end : planner_.flows_from(nic)) prefetch(*end.planned);
     for (const FlowTable::End& end : planner_.flows_from(nic)) {
@@ -107,8 +107,8 @@ wire::PlanRecord PlanWriter::record(const std::string& agent, std::optional<Devi
     }
   }
   // Scouts are counted in reports like any flow, and are between no ports of the topology.
-  while (record.flows_size() < plan.probed_size()) {
-    const uint64_t id = plan.probed(record.flows_size()).id();
+  while (record.flows_size() < std::ssize(probed)) {
+    const uint64_t id = number(probed[record.flows_size()]);
     wire::PlanRecord::Flow& scout = *record.add_flows();
     scout.set_id(id);
     scout.set_src(~0U);

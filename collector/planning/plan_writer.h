@@ -15,13 +15,13 @@ class PlanWriter {
   PlanWriter(const Planner& planner, ProbeOptions probes)
       : planner_(planner), probes_(std::move(probes)) {}
 
-  // Writes all but the version and the keys, over the agent's last plan so as to reuse its memory.
+  // Writes all but the version and the keys, over the flows of another so as to reuse their memory.
   // `host` is nothing if the topology lacks the agent. While packets are `sprayed`, few legs are
   // traced.
   void write(std::optional<DeviceId> host, bool sprayed, wire::Plan& plan) const;
   // Requires that the host's flows are still those of the plan.
-  wire::PlanRecord record(const std::string& agent, std::optional<DeviceId> host,
-                          const wire::Plan& plan) const;
+  wire::PlanRecord record(const std::string& agent, std::optional<DeviceId> host, uint64_t version,
+                          const std::vector<FlowId>& probed) const;
 
  private:
   using Entries = google::protobuf::RepeatedPtrField<wire::Plan::Flow>;

@@ -66,7 +66,7 @@ std::vector<LegRef> TablePaths::legs_at(DeviceId device) const {
   std::vector<LegRef> legs = flows_.legs_through(device);
   const auto add_unlisted = [&](const std::vector<FlowTable::End>& ends, Direction direction) {
     for (const FlowTable::End& end : ends) {
-      const std::vector<TraceHop>& hops = end.planned->flow.leg(direction).hops;
+      const std::vector<TraceHop> hops = end.planned->flow.leg(direction).hops.unpack();
       if (hops.empty() || !hops[0]) legs.push_back({end.planned, direction});
     }
   };

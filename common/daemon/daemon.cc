@@ -24,6 +24,14 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+http::ServerLimits limits_of(Program::Part part) {
+  // Three connections for each of 16,384 agents, and room to spare.
+  if (part == Program::Part::kCollector) return {.connections = 65536, .waiting_requests = 4096};
+  if (part == Program::Part::kAnalyzer) return {};
+  // It serves a scraper and the ranks of its own host.
+  return {.connections = 256, .bytes_in_flight = 8 << 20, .waiting_requests = 64};
+}
+
 void add_health_routes(http::Server& server, const Program& program, const Service& service,
                        const Warden& warden, const Rejections& rejections) {
   const auto ok = [](const http::Request&) { return http::Response{200, "text/plain", "ok\n"}; };
@@ -41,6 +49,10 @@ void add_health_routes(http::Server& server, const Program& program, const Servi
       scrape.counter("http_rejected_total", "HTTP requests that were dropped.", count,
                      {{"reason", reason}});
     }
+    scrape.gauge("http_connections", "Connections that clients have open.",
+                 static_cast<double>(server.connections()));
+    scrape.gauge("http_in_flight_bytes", "Bodies of the requests and replies that are under way.",
+                 static_cast<double>(server.bytes_in_flight()));
     warden.describe(scrape);
     service.describe(scrape);
     return http::Response{200, "text/plain; version=0.0.4; charset=utf-8", scrape.text()};
@@ -63,9 +75,11 @@ Result<bool> serve(const Program& program, const DaemonSettings& settings, Crede
   const auto lock = lock_data_dir(settings.data_dir, program.name);
   FABRICSCOPE_TRY(lock);
 
-  Rejections rejections = {{"malformed", 0}, {"oversized", 0}, {"unauthorized", 0}};
+  Rejections rejections = {
+      {"flooding", 0}, {"malformed", 0}, {"oversized", 0}, {"slow", 0}, {"unauthorized", 0}};
   http::Server server(io, credentials.gate,
-                      {.on_rejected = [&](const char* why) { ++rejections[why]; }});
+                      {.limits = limits_of(program.part),
+                       .on_rejected = [&](const char* why) { ++rejections[why]; }});
   const auto bound = server.listen(settings.listen);
   FABRICSCOPE_TRY(bound);
   spdlog::info("{} {} listens on {}{} and keeps its data in {}", program.name, kVersion,

@@ -52,7 +52,7 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   wire::PathRecord record;
   record.set_flow(number(id));
   record.set_reverse(direction == Direction::kReverse);
-  write_hops(leg(direction).hops, record);
+  write_hops(leg(direction).hops.unpack(), record);
   record.set_vague_hops(leg(direction).vague_hops);
   record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));
   return record;
@@ -60,10 +60,12 @@ wire::PathRecord Flow::path_record(Direction direction) const {
 
 void Flow::apply(const wire::PathRecord& record, const Topology& topology, const Routes& routes) {
   Leg& changed = leg(direction_of(record.reverse()));
-  read_hops(record, topology, changed.hops);
+  std::vector<TraceHop> hops;
+  read_hops(record, topology, hops);
+  changed.hops.assign(hops);
   changed.traced_at = from_micros(record.traced_at_us());
   changed.vague_hops = record.vague_hops();
-  changed.traced = routes.path(changed.from, changed.to, changed.hops, changed.vague_hops);
+  changed.traced = routes.path(changed.from, changed.to, hops, changed.vague_hops);
 }
 
 }  // namespace fabricscope

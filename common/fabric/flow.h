@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/base/time.h"
-#include "common/fabric/routes.h"
+#include "common/fabric/packed_hops.h"
 #include "proto/log.pb.h"
 
 namespace fabricscope {
@@ -32,8 +32,8 @@ struct Leg {
   PortId from{};
   PortId to{};
   uint16_t source_port = 0;  // 0 where it cannot be chosen
-  std::vector<TraceHop> hops;
-  uint32_t vague_hops = 0;  // bit N: hop N names its switch, but not the link into it
+  uint32_t vague_hops = 0;   // bit N: hop N names its switch, but not the link into it
+  PackedHops hops;
   std::optional<Time> traced_at;
   // What `hops` allows. Empty until a trace agrees with the topology.
   Path traced;

@@ -1,5 +1,7 @@
 #include "common/http/connection.h"
 
+#include <poll.h>
+
 #include <array>
 
 #include <boost/beast/http/error.hpp>
@@ -15,6 +17,11 @@ namespace {
 constexpr char kHandshakeRecord = 0x16;
 
 Connection::Trouble trouble_of_errno() { return {errno, boost::system::system_category()}; }
+
+bool has_hung_up(int descriptor) {
+  pollfd watched{.fd = descriptor, .events = POLLRDHUP};
+  return ::poll(&watched, 1, 0) > 0;
+}
 
 std::string why_untrusted(long verdict) {
   switch (verdict) {
@@ -40,6 +47,8 @@ void Connection::Free::operator()(SSL* tls) const { SSL_free(tls); }
 Connection::Connection(Socket socket) : shared_(std::make_shared<Shared>(std::move(socket))) {}
 
 void Connection::expires_after(Duration limit) {
+  if (socket().is_open()) shared_->timed_out = false;
+  shared_->closes = true;
   shared_->timer.expires_after(limit);
   shared_->timer.async_wait([weak = std::weak_ptr(shared_)](const Trouble& cancelled) {
     const auto shared = weak.lock();
@@ -47,8 +56,17 @@ void Connection::expires_after(Duration limit) {
     if (cancelled || !shared || shared->timer.expiry() > std::chrono::steady_clock::now()) return;
     shared->timed_out = true;
     Trouble ignored;
-    shared->socket.close(ignored);
+    if (shared->closes) {
+      shared->socket.close(ignored);
+    } else {
+      shared->socket.cancel(ignored);
+    }
   });
+}
+
+void Connection::gives_up_after(Duration limit) {
+  expires_after(limit);
+  shared_->closes = false;
 }
 
 void Connection::close() {
@@ -71,6 +89,7 @@ Task<Connection::Trouble> Connection::until_done(const std::function<Try()>& att
                                                  bool waits_first) {
   Try last{.wait = waits_first ? std::optional(Socket::wait_read) : std::nullopt};
   do {
+    if (shared_->timed_out) co_return asio::error::timed_out;
     if (last.wait) {
       const auto [trouble] = co_await socket().async_wait(*last.wait, kNoThrow);
       if (trouble) co_return or_timeout(trouble);
@@ -126,6 +145,9 @@ Task<Connection::Trouble> Connection::accept_tls(
   };
   const Trouble trouble = co_await until_done(peek, true);
   if (trouble || first != kHandshakeRecord) co_return trouble;
+  // After a restart a whole fleet is in the queue. Shaking hands with those that have tired of it
+  // would keep the rest waiting until they tire too.
+  if (has_hung_up(socket().native_handle())) co_return asio::error::eof;
   tls_.reset(SSL_new(context().get()));
   if (!tls_) co_return asio::error::no_memory;
   SSL_set_accept_state(tls_.get());
@@ -186,6 +208,11 @@ Task<Connection::Trouble> Connection::fill() {
   if (unparsed_.empty()) unparsed_.shrink_to_fit();
   const std::function<Try()> attempt = [&] { return receive(); };
   co_return co_await until_done(attempt, !tls_ || SSL_has_pending(tls_.get()) == 0);
+}
+
+Task<Connection::Trouble> Connection::await_input() {
+  if (unparsed_.empty()) co_return co_await fill();
+  co_return Trouble();
 }
 
 template <bool IsRequest>

@@ -28,6 +28,8 @@ class Connection {
   Socket& socket() { return shared_->socket; }
   // Then it is closed, and what is under way fails with `timed_out`.
   void expires_after(Duration limit);
+  // The same, but it stays open, so that the peer can be told.
+  void gives_up_after(Duration limit);
   void expires_never() { shared_->timer.expires_at(asio::steady_timer::time_point::max()); }
   void close();
   // The trouble of an operation of the caller's own, as those here would give it.
@@ -42,6 +44,8 @@ class Connection {
   // The client's certificate, or why it is not to be trusted. Nothing if it has shown none.
   std::optional<Result<security::Certificate>> client_certificate() const;
 
+  // Until there is something to read.
+  Task<Trouble> await_input();
   Task<Trouble> write(std::string_view bytes);
   template <bool IsRequest>
   Task<Trouble> read(boost::beast::http::basic_parser<IsRequest>& parser, bool header_only = false);
@@ -56,6 +60,7 @@ class Connection {
     Socket socket;
     asio::steady_timer timer;
     bool timed_out = false;
+    bool closes = true;  // when the time is up
   };
   // What one try at an operation came to: that it is over, or what to wait for.
   struct Try {

@@ -1,5 +1,7 @@
 #include "common/http/server.h"
 
+#include <sys/resource.h>
+
 #include <deque>
 #include <sstream>
 
@@ -11,6 +13,7 @@
 
 #include "common/base/time.h"
 #include "common/http/connection.h"
+#include "common/http/crowd.h"
 
 namespace fabricscope::http {
 namespace {
@@ -19,9 +22,15 @@ namespace beast = boost::beast;
 using Tcp = asio::ip::tcp;
 using Parser = beast::http::request_parser<beast::http::string_body>;
 
-constexpr auto kIdleLimit = 120s;
-constexpr auto kTransferLimit = 30s;
 constexpr auto kLingerLimit = 2s;
+// Beyond this many at once, connections that are refused are closed without a word.
+constexpr size_t kMostRefusals = 32;
+// For those, and for the daemon's own files and connections.
+constexpr size_t kSpareDescriptors = 128;
+// Room for a plan or a routine report, however many bytes others hold.
+constexpr size_t kAssuredBytes = 64 << 10;
+// A refusal's size, and all that a route with no credentials may be sent.
+constexpr size_t kSmallBody = 4 << 10;
 
 struct Route {
   std::string method;
@@ -68,7 +77,7 @@ bool is_a_browser_by_name(const Parser::value_type& header) {
   return !host.starts_with('[') && name != "localhost" && !IpAddress::parse(name);
 }
 
-Task<bool> send(Connection& stream, Response response, bool keep_alive, bool head_only = false) {
+std::string to_bytes(Response response, bool keep_alive, bool head_only) {
   beast::http::response<beast::http::string_body> message;
   message.result(response.status);
   if (!response.content_type.empty()) {
@@ -81,24 +90,35 @@ Task<bool> send(Connection& stream, Response response, bool keep_alive, bool hea
   message.body() = std::move(response.body);
   if (response.status != 100) message.prepare_payload();
   if (head_only) message.body().clear();
-  stream.expires_after(kTransferLimit);
-  const std::string bytes = (std::ostringstream() << message.base()).str() + message.body();
-  const beast::error_code error = co_await stream.write(bytes);
-  co_return !error;
+  return (std::ostringstream() << message.base()).str() + message.body();
 }
 
-// Closing on unread input resets the connection, and the client would never see why.
-Task<> refuse_and_close(Connection& stream, Response response) {
-  co_await send(stream, std::move(response), false);
-  stream.expires_after(kLingerLimit);
-  co_await stream.drain();
+asio::ip::address address_of(const Tcp::socket& socket) {
+  beast::error_code ignored;
+  return socket.remote_endpoint(ignored).address();
+}
+
+size_t descriptors_for_connections() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return std::numeric_limits<size_t>::max();
+  return limit.rlim_cur - std::min<size_t>(kSpareDescriptors, limit.rlim_cur / 2);
 }
 
 // A connection, and what was learnt of its client as it began.
 struct Visit {
   Connection stream;
+  Crowd::Member member;
   Shown shown;
   std::optional<security::TlsContext> context;
+  bool is_one_too_many = false;
+};
+
+// A request that has been read, and how to answer it.
+struct Asked {
+  Request request;
+  const Route* route = nullptr;
+  bool keep_alive = false;
+  bool head_only = false;
 };
 
 Caller caller_with(const security::Certificate& certificate) {
@@ -115,6 +135,7 @@ struct Server::State {
   bool is_on_loopback = false;
   Filter filter;
   std::optional<Response> unknown_route;
+  std::shared_ptr<Crowd> crowd = std::make_shared<Crowd>();
 
   void add(Route route) {
     spdlog::debug("serving {} {}", route.method, route.path);
@@ -127,10 +148,24 @@ struct Server::State {
     return refusal(status, cause);
   }
 
-  Response reject_unreadable(const beast::error_code& error) const {
+  Response reject_flood(std::string_view what) const {
+    Response response = reject(
+        "flooding", 429,
+        fmt::format("the server has no room for more {} from this address; try again", what));
+    response.headers["Retry-After"] = "1";
+    return response;
+  }
+
+  Response reject_unreadable(const beast::error_code& error, bool has_header) const {
+    if (error == asio::error::timed_out) {
+      return reject(
+          "slow", 408,
+          fmt::format("the {} did not arrive within {:g} s", has_header ? "body" : "header",
+                      to_seconds(has_header ? options.limits.transfer : options.limits.header)));
+    }
     if (error == beast::http::error::body_limit) {
       return reject("oversized", 413,
-                    fmt::format("the body is larger than {} bytes", options.max_body_bytes));
+                    fmt::format("the body is larger than {} bytes", options.limits.body_bytes));
     }
     if (error == beast::http::error::header_limit) {
       return reject("oversized", 431, "the header is too large");
@@ -195,61 +230,123 @@ struct Server::State {
     }
   }
 
-  // Serves one request. Returns whether the connection can take another.
-  Task<bool> exchange(Visit& visit) const {
+  Task<bool> send(Connection& stream, std::string bytes) const {
+    stream.expires_after(options.limits.transfer);
+    const beast::error_code error = co_await stream.write(bytes);
+    if (error == asio::error::timed_out) options.on_rejected("slow");
+    co_return !error;
+  }
+
+  // Closing on unread input resets the connection, and the client would never see why.
+  Task<> refuse_and_close(Connection& stream, Response response) const {
+    co_await send(stream, to_bytes(std::move(response), false, false));
+    stream.expires_after(kLingerLimit);
+    co_await stream.drain();
+  }
+
+  // Returns the refusal, if any.
+  std::optional<Response> take_in(Parser& parser, Visit& visit, Pool::Lease& bytes,
+                                  Asked& asked) const {
+    if (visit.is_one_too_many) return reject_flood("connections");
+    auto route = admit(parser.get(), visit, asked.request);
+    if (!route) return std::move(route.error());
+    asked.route = *route;
+    const size_t size =
+        parser.chunked() ? options.limits.body_bytes : parser.content_length().value_or(0);
+    if (asked.route->access == Access::kOpen && size > kSmallBody)
+      return reject("oversized", 413, fmt::format("{} takes no body", asked.request.path));
+    if (visit.member.waiting() >= options.limits.waiting_requests) return reject_flood("requests");
+    if (!bytes.take(size, options.limits.bytes_in_flight, kAssuredBytes))
+      return reject_flood("bytes");
+    return std::nullopt;
+  }
+
+  // Returns false if the connection is done with. The parser is gone before a long wait begins.
+  Task<bool> receive(Visit& visit, Pool::Lease& bytes, Asked& asked) const {
     Connection& stream = visit.stream;
     Parser parser;
-    parser.body_limit(options.max_body_bytes);
-    stream.expires_after(kIdleLimit);
+    parser.body_limit(options.limits.body_bytes);
+    stream.gives_up_after(visit.is_one_too_many ? kLingerLimit : options.limits.header);
     beast::error_code error = co_await stream.read(parser, true);
     // What its certificate was checked against may no longer be trusted. The client will try again.
     if (visit.shown.certified && visit.context != gate.tls) co_return false;
-    Request request;
-    tl::expected<const Route*, Response> route;
     if (!error) {
-      route = admit(parser.get(), visit, request);
-      if (!route) {
-        co_await refuse_and_close(stream, std::move(route.error()));
+      if (auto refused = take_in(parser, visit, bytes, asked)) {
+        co_await refuse_and_close(stream, std::move(*refused));
         co_return false;
       }
       if (beast::iequals(parser.get()[beast::http::field::expect], "100-continue")) {
-        Response go_on{.status = 100};
-        co_await send(stream, std::move(go_on), true);
+        std::string go_on = to_bytes({.status = 100}, true, false);
+        co_await send(stream, std::move(go_on));
       }
-      stream.expires_after(kTransferLimit);
+      stream.gives_up_after(options.limits.transfer);
       error = co_await stream.read(parser);
     }
-    if (error) {
-      if (is_protocol_error(error)) co_await refuse_and_close(stream, reject_unreadable(error));
+    if (is_protocol_error(error) || error == asio::error::timed_out)
+      co_await refuse_and_close(stream, reject_unreadable(error, parser.is_header_done()));
+    if (error) co_return false;
+    stream.expires_never();
+    asked.keep_alive = parser.get().keep_alive();
+    asked.head_only = parser.get().method() == beast::http::verb::head;
+    asked.request.body = std::move(parser.get().body());
+    co_return true;
+  }
+
+  // Serves one request. Returns whether the connection can take another.
+  Task<bool> exchange(Visit& visit) const {
+    Pool::Lease bytes = visit.member.bytes();
+    Asked asked;
+    if (!co_await receive(visit, bytes, asked)) co_return false;
+    co_await visit.member.take_turn();
+    Response response = co_await dispatch(*asked.route, asked.request);
+    std::string().swap(asked.request.body);
+    // A short reply may tell of something that has been done, and costs no more than a refusal.
+    const size_t size = response.body.size() > kSmallBody ? response.body.size() : 0;
+    if (!bytes.take(size, options.limits.bytes_in_flight, kAssuredBytes))
+      response = reject_flood("bytes");
+    const bool sent = co_await send(
+        visit.stream, to_bytes(std::move(response), asked.keep_alive, asked.head_only));
+    co_return sent&& asked.keep_alive;
+  }
+
+  Task<bool> shake_hands(Visit& visit, Duration limit) const {
+    visit.stream.expires_after(limit);
+    const std::function<security::TlsContext()> context = [&] {
+      return visit.context.emplace(gate.tls.value_or(security::TlsContext()));
+    };
+    if (const auto error = co_await visit.stream.accept_tls(context)) {
+      if (visit.stream.is_tls())
+        options.on_rejected(error == asio::error::timed_out ? "slow" : "malformed");
       co_return false;
     }
-    stream.expires_never();
-    const bool keep_alive = parser.get().keep_alive();
-    request.body = std::move(parser.get().body());
-    Response response = co_await dispatch(**route, request);
-    const bool head_only = parser.get().method() == beast::http::verb::head;
-    const bool sent = co_await send(stream, std::move(response), keep_alive, head_only);
-    co_return sent&& keep_alive;
+    visit.shown.over_tls = visit.stream.is_tls();
+    if (const auto shown = visit.stream.client_certificate())
+      visit.shown.certified = shown->map(caller_with);
+    co_return true;
   }
 
   Task<> serve(Tcp::socket socket) const {
     beast::error_code ignored;
     socket.set_option(Tcp::no_delay(true), ignored);
-    Visit visit{Connection(std::move(socket))};
-    if (gate.tls) {
-      visit.stream.expires_after(kTransferLimit);
-      const std::function<security::TlsContext()> context = [&] {
-        return visit.context.emplace(gate.tls.value_or(security::TlsContext()));
-      };
-      if (co_await visit.stream.accept_tls(context)) {
-        if (visit.stream.is_tls()) options.on_rejected("malformed");
-        co_return;
-      }
-      visit.shown.over_tls = visit.stream.is_tls();
-      if (const auto shown = visit.stream.client_certificate())
-        visit.shown.certified = shown->map(caller_with);
+    const asio::ip::address address = address_of(socket);
+    Visit visit{Connection(std::move(socket)), Crowd::Member(crowd, address)};
+    Pool::Lease place = visit.member.connection();
+    Pool::Lease refusal = visit.member.refusal();
+    visit.is_one_too_many =
+        !place.take(1, std::min(options.limits.connections, descriptors_for_connections()));
+    if (visit.is_one_too_many && !refusal.take(1, kMostRefusals)) {
+      options.on_rejected("flooding");
+      co_return;
     }
-    for (bool open = true; open;) open = co_await exchange(visit);
+    Duration patience = visit.is_one_too_many ? kLingerLimit : options.limits.transfer;
+    if (gate.tls) {
+      if (!co_await shake_hands(visit, patience)) co_return;
+    }
+    for (bool open = true; open; patience = options.limits.idle) {
+      visit.stream.expires_after(patience);
+      if (co_await visit.stream.await_input()) co_return;
+      open = co_await exchange(visit);
+    }
   }
 
   Task<> accept() {
@@ -272,6 +369,9 @@ Server::Server(asio::io_context& io, const Gate& gate, ServerOptions options)
     : state_(new State{gate, std::move(options), Tcp::acceptor(io), {}}) {}
 
 Server::~Server() = default;
+
+size_t Server::connections() const { return state_->crowd->connections(); }
+size_t Server::bytes_in_flight() const { return state_->crowd->bytes(); }
 
 void Server::route(std::string method, std::string path, Handler handler, Access access) {
   state_->add({std::move(method), std::move(path), access, std::move(handler), {}});

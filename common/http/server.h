@@ -11,9 +11,21 @@
 
 namespace fabricscope::http {
 
+// A client is an address. It may hold half of the connections or the bytes that others leave.
+struct ServerLimits {
+  size_t body_bytes = 8 << 20;
+  size_t connections = 1024;           // or fewer, to leave the process some descriptors
+  size_t bytes_in_flight = 128 << 20;  // of requests' and replies' bodies
+  size_t waiting_requests = 256;       // of one client, that have yet to be begun
+  Duration idle = 120s;
+  Duration header = 10s;    // from its first byte
+  Duration transfer = 30s;  // for a handshake, a request's body, or a reply
+};
+
 struct ServerOptions {
-  size_t max_body_bytes = 8 << 20;
-  // Called with "malformed", "oversized" or "unauthorized". A failed handshake is the first.
+  ServerLimits limits;
+  // Called with "flooding", "malformed", "oversized", "slow" or "unauthorized". A failed handshake
+  // is malformed.
   std::function<void(const char* reason)> on_rejected;
 };
 
@@ -41,6 +53,9 @@ class Server {
 
   // Returns the address bound, which differs when port 0 was asked for.
   Result<ListenAddress> listen(const ListenAddress& address);
+
+  size_t connections() const;
+  size_t bytes_in_flight() const;
 
  private:
   struct State;

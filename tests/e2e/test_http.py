@@ -92,4 +92,5 @@ class BadRequests(ProgramTest):
                          **expected: int) -> None:
         _, scrape = daemon.request("GET", "/metrics", headers=headers)
         self.assertEqual(by_label(scrape, "fabricscope_http_rejected_total", "reason"),
-                         {"malformed": 0, "oversized": 0, "unauthorized": 0} | expected)
+                         {"flooding": 0, "malformed": 0, "oversized": 0, "slow": 0,
+                          "unauthorized": 0} | expected)
