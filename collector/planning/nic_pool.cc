@@ -14,6 +14,17 @@ constexpr size_t kMostSourceLeaves = 16;
 // In a Clos, leaves straight below a link's two ends nearly always use it.
 constexpr int kDescentsBeforeSearch = 6;
 
+// Its names and reasons would take twice as much again.
+wire::Nic what_plans_need(const wire::Nic& nic) {
+  wire::Nic kept;
+  kept.set_transport(nic.transport());
+  *kept.mutable_endpoint() = nic.endpoint();
+  *kept.mutable_source_ports() = nic.source_ports();
+  kept.set_max_payload_bytes(nic.max_payload_bytes());
+  kept.set_traffic_class(nic.traffic_class());
+  return kept;
+}
+
 PortId any_of(const std::vector<PortId>& nics, Random& random) {
   return nics[random() % nics.size()];
 }
@@ -69,8 +80,9 @@ bool NicPool::set(PortId nic, const wire::Nic* details, Random& random) {
     details_[index(nic)] = nullptr;
     return true;
   }
-  if (has(nic) && details->SerializeAsString() == nics_.at(nic).SerializeAsString()) return false;
-  details_[index(nic)] = &(nics_[nic] = *details);
+  wire::Nic kept = what_plans_need(*details);
+  if (has(nic) && kept.SerializeAsString() == nics_.at(nic).SerializeAsString()) return false;
+  details_[index(nic)] = &(nics_[nic] = std::move(kept));
   const wire::Endpoint& endpoint = details->endpoint();
   contacts_[index(nic)] = {IpAddress::from_bytes(endpoint.address()).value_or(IpAddress{}),
                            endpoint.epoch(),

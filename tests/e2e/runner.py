@@ -31,7 +31,7 @@ _SUITES = {
                        "test_hook_program", "test_job_diagnose", "test_job_queries",
                        "test_agent_jobs", "test_once", "test_security", "test_upkeep",
                        "test_doctor", "test_reload", "test_dashboards", "test_rules", "test_accept",
-                       "test_openapi", "test_page_routes"], jobs=2),
+                       "test_openapi", "test_page_routes", "test_load"], jobs=2),
     "lab": Suite(["test_lab_recovery", "test_lab_on_call", "test_lab_upkeep", "test_faults",
                   "test_hosts", "test_cables", "test_lab_dashboards", "test_lab_acceptance",
                   "test_lab_api", "test_lab_page",

@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+"""Kills the real daemons at random under load, and then looks for what was acknowledged.
+
+Exits with 1 if a report is lost, stored twice or altered.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "deploy" / "lab")]
+sys.dont_write_bytecode = True
+
+from e2e.loaded import CRASH_FLAGS, Load, Rig  # noqa: E402
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--agents", type=int, default=32, help="modelled, beside two real ones")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--collectors", type=int, default=1)
+    parser.add_argument("--collector-config", type=Path, help="with a store for them to share")
+    options = parser.parse_args()
+    load = Load(options.agents, collectors=options.collectors,
+                collector_config=options.collector_config, generator_flags=CRASH_FLAGS)
+    with tempfile.TemporaryDirectory() as directory, Rig(Path(directory), load) as rig:
+        rig.start()
+        kills = rig.kill_at_random(options.kills, options.seed)
+        rig.stop_load()
+        found = rig.audit()
+    print("kills:", ", ".join(f"{count} of {name}" for name, count in sorted(kills.items())))
+    print(f"{found['acknowledged']} reports acknowledged, {found['of_other_agents']} of them the "
+          f"real agents': {found['lost']} lost, {found['twice']} stored twice, "
+          f"{found['altered']} agents' altered")
+    return int(found["lost"] + found["twice"] + found["altered"] > 0 or not found["acknowledged"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+#include "collector/overload.h"
+
+#include <gmock/gmock.h>
+
+#include "collector/collector.h"
+#include "common/counters/vocabulary.h"
+#include "tests/load/model_agent.h"
+#include "tests/sim/fabrics.h"
+
+namespace fabricscope::collector {
+namespace {
+
+using Verdict = Overload::Verdict;
+
+constexpr Time kBeginning = from_micros(1'800'000'000'000'000);
+
+TEST(Overload, OneLongPauseShedsNothing) {
+  Overload overload;
+  overload.on_delay(kBeginning, 20s);
+  overload.on_delay(kBeginning + 4s, 4s);
+  EXPECT_EQ(overload.admit("gpu-01", 4000, false), Verdict::kTake);
+}
+
+TEST(Overload, AStandingDelayShedsHealthyReportsUntilItEnds) {
+  Overload overload;
+  for (Duration after{}; after <= 3s; after += 500ms) overload.on_delay(kBeginning + after, 400ms);
+  EXPECT_EQ(overload.admit("gpu-01", 4000, false), Verdict::kShed);
+  EXPECT_EQ(overload.admit("gpu-02", 4000, true), Verdict::kTake);
+  overload.on_delay(kBeginning + 4s, 1ms);
+  EXPECT_EQ(overload.admit("gpu-01", 4000, false), Verdict::kTake);
+}
+
+TEST(Overload, PendingCommitsTurnAwayHealthyReportsFirstAndTroubleLast) {
+  Overload overload;
+  int agent = 0;
+  const auto taken = [&](bool is_trouble) {
+    int count = 0;
+    while (overload.admit(std::to_string(++agent), 1 << 20, is_trouble) == Verdict::kTake) ++count;
+    return count;
+  };
+  EXPECT_EQ(taken(false), 16);
+  EXPECT_EQ(taken(true), 32);
+  EXPECT_EQ(overload.admit("gpu-01", 1, true), Verdict::kFull);
+  overload.on_commit();
+  EXPECT_EQ(taken(false), 16);
+}
+
+TEST(Overload, OneAgentCannotFillTheCommit) {
+  Overload overload;
+  EXPECT_EQ(overload.admit("gpu-01", 8 << 20, true), Verdict::kTake);
+  EXPECT_EQ(overload.admit("gpu-01", 8 << 20, true), Verdict::kFlooding);
+  EXPECT_EQ(overload.admit("gpu-02", 4000, false), Verdict::kTake);
+}
+
+TEST(Overload, LossAndErrorCountsAreTroubleAndTrafficIsNot) {
+  wire::ReportBatch healthy;
+  healthy.add_reports()->add_troubles()->set_late(1);
+  healthy.add_reports()->add_counters()->add_ports()->add_keys(MetricKey(Metric::RX_BYTES).code());
+  EXPECT_FALSE(has_trouble(healthy));
+  wire::ReportBatch lossy = healthy;
+  lossy.add_reports()->add_troubles()->add_lost();
+  EXPECT_TRUE(has_trouble(lossy));
+  healthy.add_reports()->add_counters()->add_ports()->add_keys(
+      MetricKey(Metric::RX_CRC_ERRORS).code());
+  EXPECT_TRUE(has_trouble(healthy));
+}
+
+TEST(Overload, AShedAgentIsKeptAndLoggedAsHeard) {
+  const Topology topology = sim::build({.nics = 16});
+  load::ModelFabric fabric(topology, {});
+  Collector collector(topology, {}, {}, 1);
+  for (const DeviceId host : {DeviceId{0}, DeviceId{1}})
+    ASSERT_TRUE(
+        collector.enrol(kBeginning, load::ModelAgent(fabric, host, kBeginning).registration()));
+  wire::ReportBatch batch;
+  batch.add_reports()->set_agent("gpu-01");
+  Time heard = kBeginning;
+  for (Time now = kBeginning; now < kBeginning + 2min; now += 1s) {
+    if ((now - kBeginning) % 9s == 0s) collector.on_shed(now, batch);
+    collector.tick(now);
+    for (const wire::Record& it : collector.take_records()) {
+      EXPECT_FALSE(it.has_report());
+      if (it.agent().registration().agent() == "gpu-01")
+        heard = from_micros(it.agent().last_heard_us());
+    }
+    ASSERT_LE(now - heard, 20s);
+  }
+  EXPECT_TRUE(collector.registry().agents().at("gpu-01").active);
+  EXPECT_FALSE(collector.registry().agents().at("gpu-02").active);
+}
+
+TEST(PackedHops, KeepsSilenceAndTracesOfAnyLength) {
+  PackedHops packed;
+  std::vector<TraceHop> hops;
+  for (uint32_t hop = 0; hop < 32; ++hop) {
+    hops.push_back(hop % 3 == 1 ? TraceHop() : PortId{hop * 500'009});
+    EXPECT_FALSE(packed == hops);
+    packed.assign(hops);
+    EXPECT_TRUE(packed == hops);
+    EXPECT_EQ(packed.unpack(), hops);
+  }
+}
+
+}  // namespace
+}  // namespace fabricscope::collector
