@@ -1,3 +1,5 @@
+add_subdirectory(store)
+
 add_library(fabricscope_collector STATIC
   burst_queue.cc
   collector.cc
@@ -47,13 +49,15 @@ add_library(fabricscope_collector STATIC
   planning/temporary_flows.cc
   registry.cc
   renumbering.cc
-  store/sqlite_store.cc
+  restatement.cc
+  retention.cc
   switch_roster.cc
   topology_watch.cc)
 fabricscope_expose(fabricscope_collector collector)
 target_link_libraries(fabricscope_collector
-  PUBLIC fabricscope_common
+  PUBLIC fabricscope_common fabricscope_store
   PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto PkgConfig::zstd)
 
-add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc service.cc topology_routes.cc)
+add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc service.cc store_metrics.cc
+                                     topology_routes.cc)
 target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)

@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "collector/renumbering.h"
+#include "collector/restatement.h"
 #include "common/base/text.h"
 #include "common/fabric/lateness.h"
 #include "proto/jobs.pb.h"
@@ -566,25 +567,8 @@ std::vector<wire::Record> Collector::restate(Time now) {
   // The tick brings the plans up to date, and they are all said again below.
   tick(now);
   wire::Record last_tick = std::move(take_records().back());
-  std::vector<wire::Record> records;
-  *add_record(records, now).mutable_topology() = topology_.to_message();
-  for (const auto& [name, agent] : registry_.agents()) {
-    *add_record(records, now).mutable_agent() = agent.record;
-  }
-  for (const auto& [name, agent] : registry_.agents()) {
-    if (auto plan = plans_.record(name))
-      *add_record(records, now).mutable_plan() = std::move(*plan);
-  }
-  for (const auto& [id, planned] : planner_.flows()) {
-    for (const Direction direction : kDirections) {
-      if (!planned.flow.leg(direction).traced_at) continue;
-      *add_record(records, now).mutable_path() = planned.flow.path_record(direction);
-    }
-  }
-  for (wire::Job& job : jobs_.restate(now))
-    *add_record(records, now).mutable_job() = std::move(job);
-  for (wire::Maintenance& list : maintenance_.restate())
-    *add_record(records, now).mutable_maintenance() = std::move(list);
+  std::vector<wire::Record> records =
+      Restatement(*this, std::numeric_limits<size_t>::max()).next_slice(now);
   records.push_back(std::move(last_tick));
   return records;
 }

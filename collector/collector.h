@@ -70,7 +70,7 @@ class Collector {
 
   // What the log has yet to be given.
   std::vector<wire::Record> take_records() { return std::exchange(records_, {}); }
-  // The whole state, to begin a partition of the log with. Take the records first.
+  // The whole state at once, as a Restatement gives it, and a tick. Take the records first.
   std::vector<wire::Record> restate(Time now);
 
   // Null until the first tick after the agent has enrolled. Good until another is asked for.
@@ -97,6 +97,8 @@ class Collector {
   const Discovery& discovery() const { return *discovery_; }
 
  private:
+  friend class Restatement;
+
   Collector(std::shared_ptr<Discovery> discovery, std::optional<Topology> topology,
             const ProbeOptions& probes, PlanControl control, uint64_t seed);
 

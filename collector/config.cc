@@ -179,6 +179,11 @@ Program describe_program(Config& config) {
           path_setting("topology", config.topology, "FILE",
                        "The fabric's devices and links; without it they are discovered"),
           yaml_setting("retention_hours", retention),
+          yaml_setting("retention_gigabytes",
+                       [&config](const YamlValue& it) {
+                         config.retention_bytes =
+                             static_cast<uint64_t>(1e9 * it.number(0.001, 1e6));
+                       }),
           yaml_setting("probes",
                        [&config](const YamlValue& it) { read_probes(it, config.probes); }),
           yaml_setting("enrolment",

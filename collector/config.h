@@ -5,6 +5,7 @@
 
 #include "collector/jobs/scheduler.h"
 #include "collector/planning/options.h"
+#include "collector/retention.h"
 #include "common/daemon/settings.h"
 
 namespace fabricscope::collector {
@@ -22,6 +23,7 @@ struct Config {
   DaemonSettings daemon;
   std::filesystem::path topology;
   Duration retention = 6h;
+  uint64_t retention_bytes = Retention::kDefaultBytes;
   ProbeOptions probes;
   std::vector<Scheduler> schedulers;
   FleetOptions fleet;

@@ -3,15 +3,26 @@
 #include <spdlog/spdlog.h>
 
 namespace fabricscope::collector {
+namespace {
+
+// Each try after a failure begins a restatement, which is too dear for every commit.
+constexpr Duration kStoreRetryAfter = 500ms;
+
+}  // namespace
 
 Result<Time> LogKeeper::restore() {
-  constexpr size_t kBatchBytes = 4 << 20;
+  constexpr size_t kBatchBytes = 1 << 20;
   Time last;
   for (uint64_t cursor = store_.rewind(store_.head(), Duration()); cursor < store_.head();) {
-    const auto batch = store_.read(cursor, kBatchBytes);
-    FABRICSCOPE_TRY(batch);
-    if (batch->records().empty()) break;
-    for (const wire::Record& record : batch->records()) {
+    const auto bytes = store_.read_serialized(cursor, kBatchBytes);
+    FABRICSCOPE_TRY(bytes);
+    google::protobuf::ArenaOptions options;
+    options.start_block_size = options.max_block_size = kBatchBytes;
+    google::protobuf::Arena arena(options);
+    auto& batch = *google::protobuf::Arena::CreateMessage<wire::LogBatch>(&arena);
+    if (!batch.ParseFromString(*bytes)) return fail("the log after record {} is malformed", cursor);
+    if (batch.records().empty()) break;
+    for (const wire::Record& record : batch.records()) {
       collector_->restore(record);
       cursor = record.cursor();
       last = from_micros(record.at_us());
@@ -21,24 +32,88 @@ Result<Time> LogKeeper::restore() {
 }
 
 Result<> LogKeeper::commit(Time now) {
-  if (auto records = collector_->take_records(); !records.empty()) {
+  std::vector<wire::Record> records = collector_->take_records();
+  if (failure_ && now >= failure_->at && now - failure_->at < kStoreRetryAfter)
+    return fail(failure_->error);
+  failure_.reset();
+  Result<> written = write(now, std::move(records));
+  if (!written) {
+    start_over(*collector_);
+    failure_ = {now, written.error()};
+  }
+  // Also after a failure, as it may make the room that was lacking.
+  retention_.enforce(now);
+  return written;
+}
+
+Result<> LogKeeper::write(Time now, std::vector<wire::Record> records) {
+  const bool ticked = !records.empty() && records.back().has_tick();
+  if (ticked) add_warnings(now, *records.back().mutable_tick());
+  if (!records.empty()) {
     const auto appended = store_.append(std::move(records));
-    if (!appended) {
-      partition_started_at_.reset();
-      return fail(appended.error());
-    }
+    FABRICSCOPE_TRY(appended);
     totals_.reports += appended->reports;
     totals_.duplicates += appended->duplicates;
   }
-  if (partition_started_at_ && now - *partition_started_at_ < kPartitionLength) return {};
-  partition_started_at_.reset();
-  FABRICSCOPE_TRY(store_.drop_before(now - retention_));
+  // Readers cannot follow the reports until they have what was lost, or the new ids.
+  if (!partition_started_at_) return begin_partition(now, true);
+  if (restatement_) {
+    if (!ticked) return {};
+    FABRICSCOPE_TRY(store_.append(restatement_->next_slice(now)));
+    return restatement_->done() ? complete_partition() : Result<>();
+  }
+  // A reader that has skipped a damaged block may lack plans and paths.
+  const bool due = now - *partition_started_at_ >= kPartitionLength ||
+                   retention_.wants_partition() || store_.state().damaged_blocks > damaged_blocks_;
+  return due ? begin_partition(now, false) : Result<>();
+}
+
+Result<> LogKeeper::begin_partition(Time now, bool at_once) {
   // They can be seen again, and the evidence cannot.
   if (const auto kept = store_.keep_sightings(collector_->discovery().sightings()); !kept)
     spdlog::warn("what discovery has seen is not saved: {}", kept.error().message);
-  FABRICSCOPE_TRY(store_.begin_partition(now, collector_->restate(now)));
+  // The tick brings the plans up to date. Those that are all said again need not be said first.
+  collector_->tick(now);
+  std::vector<wire::Record> news = collector_->take_records();
+  wire::Record tick = std::move(news.back());
+  news.pop_back();
+  add_warnings(now, *tick.mutable_tick());
+
+  Restatement restatement(*collector_, slice_);
+  std::vector<wire::Record> records = restatement.next_slice(now);
+  if (!at_once && !restatement.done()) {
+    std::move(news.begin(), news.end(), std::back_inserter(records));
+  }
+  news.clear();
+  const auto is_last = [&] { return !at_once || restatement.done(); };
+  if (is_last()) records.push_back(tick);
+  FABRICSCOPE_TRY(store_.begin_partition(now, std::move(records)));
+  while (!is_last()) {
+    records = restatement.next_slice(now);
+    if (is_last()) records.push_back(tick);
+    FABRICSCOPE_TRY(store_.append(std::move(records)));
+  }
   partition_started_at_ = now;
+  damaged_blocks_ = store_.state().damaged_blocks;
+  if (restatement.done()) return complete_partition();
+  restatement_ = std::move(restatement);
   return {};
+}
+
+Result<> LogKeeper::complete_partition() {
+  restatement_.reset();
+  FABRICSCOPE_TRY(store_.complete_partition());
+  retention_.on_partition();
+  return {};
+}
+
+void LogKeeper::add_warnings(Time now, wire::Tick& tick) const {
+  if (auto warning = retention_.warning(now)) tick.add_warnings(std::move(*warning));
+  if (const uint64_t damaged = store_.state().damaged_blocks; damaged > 0) {
+    tick.add_warnings(fmt::format(
+        "Damaged blocks of the evidence log have been skipped: {}. Check the collector's disk.",
+        damaged));
+  }
 }
 
 }  // namespace fabricscope::collector

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "collector/collector.h"
-#include "collector/store/store.h"
+#include "collector/restatement.h"
+#include "collector/retention.h"
 
 namespace fabricscope::collector {
 
@@ -15,29 +15,51 @@ class LogKeeper {
   // More than the analyzer's window, so that a restarted one sees what it saw before.
   static constexpr Duration kReaderWarmUp = 6min;
 
-  LogKeeper(Collector& collector, Store& store, Duration retention)
-      : collector_(&collector), store_(store), retention_(retention) {}
+  LogKeeper(Collector& collector, Store& store, Duration retention,
+            uint64_t retention_bytes = Retention::kDefaultBytes,
+            size_t slice = Restatement::kUsualSlice)
+      : collector_(&collector),
+        store_(store),
+        retention_(store, retention, retention_bytes),
+        slice_(slice) {}
 
   // Rebuilds the collector from the store. Returns the time of the last record.
   Result<Time> restore();
 
   // Stores what the collector has gathered; the first call must come before it hears anyone. On
   // failure those records are lost: agents send their reports again, and the rest is restated.
+  // A routine restatement goes on by one slice with each call that follows a tick.
   Result<> commit(Time now);
 
   // Goes on with another collector, and so with a new partition.
   void start_over(Collector& collector) {
     collector_ = &collector;
     partition_started_at_.reset();
+    restatement_.reset();
   }
 
   const Appended& totals() const { return totals_; }
+  const Retention& retention() const { return retention_; }
 
  private:
+  struct Failure {
+    Time at;
+    Error error;
+  };
+
+  Result<> write(Time now, std::vector<wire::Record> records);
+  Result<> begin_partition(Time now, bool at_once);
+  Result<> complete_partition();
+  void add_warnings(Time now, wire::Tick& tick) const;
+
   Collector* collector_;
   Store& store_;
-  Duration retention_;
-  std::optional<Time> partition_started_at_;
+  Retention retention_;
+  size_t slice_;
+  std::optional<Time> partition_started_at_;  // none while the log lacks something
+  std::optional<Restatement> restatement_;    // that is under way
+  std::optional<Failure> failure_;
+  uint64_t damaged_blocks_ = 0;  // when the partition began
   Appended totals_;
 };
 

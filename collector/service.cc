@@ -8,6 +8,7 @@
 #include "collector/jobs/scheduler_poller.h"
 #include "collector/log_keeper.h"
 #include "collector/overload.h"
+#include "collector/store_metrics.h"
 #include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
@@ -36,7 +37,7 @@ class CollectorService : public Service {
         watch_(std::move(watch)),
         store_(std::move(store)),
         collector_(std::move(collector)),
-        keeper_(*collector_, *store_, config.retention),
+        keeper_(*collector_, *store_, config.retention, config.retention_bytes),
         desk_({config.fleet, credentials, collector_, clock_}, std::move(book)) {
     for (const Scheduler& it : config.schedulers) schedulers_.try_emplace(it.source, it);
   }
@@ -130,6 +131,7 @@ class CollectorService : public Service {
                    lookups.granted);
     scrape.counter("collector_lookups_refused_total",
                    "Those beyond the limits, or that their NIC cannot send.", lookups.refused);
+    describe_store(*store_, keeper_.retention(), scrape);
     describe_jobs(scrape);
     describe_maintenance(scrape);
     desk_.describe(scrape);

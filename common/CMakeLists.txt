@@ -32,7 +32,7 @@ add_subdirectory(jobs)
 add_library(fabricscope_process STATIC process/command.cc)
 target_link_libraries(fabricscope_process PUBLIC fabricscope_common Threads::Threads)
 
-add_library(fabricscope_sqlite STATIC sqlite/database.cc)
+add_library(fabricscope_sqlite STATIC sqlite/database.cc sqlite/faults.cc)
 target_link_libraries(fabricscope_sqlite PUBLIC fabricscope_common PRIVATE SQLite::SQLite3)
 
 add_library(fabricscope_daemon STATIC

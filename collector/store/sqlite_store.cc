@@ -3,15 +3,19 @@
 
 #include <fmt/format.h>
 #include <openssl/rand.h>
+#include <spdlog/spdlog.h>
 
+#include "collector/store/block.h"
+#include "collector/store/delivered_keys.h"
+#include "collector/store/disk_room.h"
+#include "collector/store/row_upgrade.h"
 #include "collector/store/store.h"
 #include "common/fabric/topology.h"
-#include "common/sqlite/database.h"
+#include "common/sqlite/faults.h"
 
 namespace fabricscope::collector {
 namespace {
 
-// Each partition is also a table log_N(cursor, record), where N is its first cursor.
 constexpr std::array kSchemaSteps = {R"sql(
   CREATE TABLE identity (log_id TEXT NOT NULL, probe_key BLOB NOT NULL);
   CREATE TABLE partitions (first_cursor INTEGER PRIMARY KEY, started_us INTEGER NOT NULL);
@@ -27,111 +31,150 @@ constexpr std::array kSchemaSteps = {R"sql(
 )sql",
                                      R"sql(
   CREATE TABLE sightings (only INTEGER PRIMARY KEY CHECK (only = 1), message BLOB NOT NULL);
+)sql",
+                                     R"sql(
+  -- In place of a table log_N(cursor, record) for each partition, which pack_old_rows empties.
+  CREATE TABLE blocks (
+    last_cursor INTEGER PRIMARY KEY, first_cursor INTEGER NOT NULL, bytes_before INTEGER NOT NULL,
+    reports INTEGER NOT NULL, block BLOB NOT NULL);
+  ALTER TABLE partitions ADD COLUMN bytes_before INTEGER;
+  CREATE TABLE delivered_until (only INTEGER PRIMARY KEY CHECK (only = 1), cursor INTEGER NOT NULL);
+  -- Whether the message is a block of one record, and not a bare Topology.
+  ALTER TABLE topologies ADD COLUMN packed INTEGER NOT NULL DEFAULT 0;
 )sql"};
 constexpr sqlite::Schema kSchema{"collector", 0x46534331, kSchemaSteps};  // "FSC1"
 
 // Longer than any spool reaches back.
 constexpr Duration kRememberDeliveriesFor = 30 * 24h;
 
+// What one write deletes of dropped partitions, beyond twice its own size: some milliseconds' work.
+constexpr uint64_t kSweepBytes = 2 << 20;
+constexpr uint64_t kKeptFreeMebibytes = DiskRoom::kKeptFreeBytes >> 20;
+constexpr uint64_t kLeastRoomBytes = 64 << 10;
+
 class SqliteStore : public Store {
  public:
   explicit SqliteStore(sqlite::Database database) : database_(std::move(database)) {}
 
   Result<> load() {
+    // Debian's SQLite would write zeros over all that retention drops.
+    FABRICSCOPE_TRY(database_.execute("PRAGMA secure_delete = FAST"));
     FABRICSCOPE_TRY(load_identity());
     if (log_id_.empty()) FABRICSCOPE_TRY(create_identity());
-    FABRICSCOPE_TRY(database_.query("SELECT first_cursor, started_us FROM partitions ORDER BY 1",
-                                    {}, [&](const sqlite::Row& row) {
-                                      partitions_.push_back({static_cast<uint64_t>(row.integer(0)),
-                                                             from_micros(row.integer(1))});
-                                      return true;
-                                    }));
-    if (partitions_.empty()) return {};
-    return database_.integer("SELECT max(cursor) FROM " + partitions_.back().table())
-        .map([&](int64_t head) { head_ = static_cast<uint64_t>(head); });
+    FABRICSCOPE_TRY(blocks_.load());
+    FABRICSCOPE_TRY(pack_old_rows(database_, blocks_));
+    FABRICSCOPE_TRY(database_.query(
+        "SELECT first_cursor, bytes_before, started_us FROM partitions ORDER BY 1", {},
+        [&](const sqlite::Row& row) {
+          partitions_.push_back(
+              {{static_cast<uint64_t>(row.integer(0)), static_cast<uint64_t>(row.integer(1))},
+               from_micros(row.integer(2))});
+          return true;
+        }));
+    FABRICSCOPE_TRY(recall_deliveries());
+    growth_room_ = disk_.measure();
+    return count_pages();
   }
 
   const std::string& log_id() const override { return log_id_; }
   const wire::ProbeKey& probe_key() const override { return key_; }
-  uint64_t head() const override { return head_; }
+  uint64_t head() const override { return blocks_.head(); }
 
-  Result<> begin_partition(Time now, std::vector<wire::Record> restatement) override {
-    const Partition partition{head_ + 1, now};
-    uint64_t cursor = head_;
-    FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
-      FABRICSCOPE_TRY(database_.execute(
-          fmt::format("CREATE TABLE {} (cursor INTEGER PRIMARY KEY, record BLOB NOT NULL)",
-                      partition.table())));
-      for (wire::Record& record : restatement) {
-        FABRICSCOPE_TRY(insert(partition, ++cursor, record));
-        if (record.has_topology()) FABRICSCOPE_TRY(keep_topology(now, record.topology()));
+  StoreState state() const override {
+    const uint64_t spare =
+        std::min(file_bytes_, free_bytes_ + blocks_.unswept_before(first_kept()));
+    StoreState state{.bytes = file_bytes_ - spare,
+                     .disk_bytes = file_bytes_,
+                     .partitions = partitions_.size(),
+                     .damaged_blocks = blocks_.damaged(),
+                     .wants_room = growth_room_ + spare < kLeastRoomBytes + 2 * largest_write_};
+    if (partitions_.empty()) return state;
+    state.newest_bytes = blocks_.end().offset - partitions_.back().start.offset;
+    state.oldest = partitions_.front().started_at;
+    return state;
+  }
+
+  Result<> begin_partition(Time now, std::vector<wire::Record> first) override {
+    const Partition partition{blocks_.end(), now};
+    begun_.reset();
+    FABRICSCOPE_TRY(add(first, [&]() -> Result<> {
+      for (const wire::Record& record : first) {
+        if (record.has_topology()) FABRICSCOPE_TRY(keep_topology(now, record));
       }
-      return database_.execute("INSERT INTO partitions VALUES (?, ?)",
-                               {static_cast<int64_t>(partition.first_cursor), to_micros(now)});
+      return {};
     }));
+    begun_ = partition;
+    return {};
+  }
+
+  Result<> complete_partition() override {
+    if (!begun_) return fail("{}: no partition has begun", database_.path());
+    const Partition partition = *begun_;
+    // The checkpoint lets all before the partition be dropped.
+    FABRICSCOPE_TRY(write([&]() -> Result<> {
+      FABRICSCOPE_TRY(delivered_.write_checkpoint(head()));
+      return database_.execute(
+          "INSERT INTO partitions VALUES (?, ?, ?)",
+          {static_cast<int64_t>(partition.start.cursor), to_micros(partition.started_at),
+           static_cast<int64_t>(partition.start.offset)});
+    }));
+    delivered_.on_checkpoint();
     partitions_.push_back(partition);
-    head_ = cursor;
+    begun_.reset();
     return {};
   }
 
   Result<Appended> append(std::vector<wire::Record> records) override {
-    if (partitions_.empty()) return fail("{}: the log has no partition", database_.path());
-    Appended appended;
-    uint64_t cursor = head_;
-    FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
-      for (wire::Record& record : records) {
-        if (record.has_report()) {
-          const auto fresh = mark_delivered(record);
-          FABRICSCOPE_TRY(fresh);
-          ++(*fresh ? appended.reports : appended.duplicates);
-          if (!*fresh) continue;
-        }
-        FABRICSCOPE_TRY(insert(partitions_.back(), ++cursor, record));
-      }
-      return {};
-    }));
-    head_ = cursor;
-    return appended;
-  }
-
-  Result<> drop_before(Time time) override {
-    while (partitions_.size() > 1 && partitions_[1].started_at < time) {
-      const Partition& oldest = partitions_.front();
-      FABRICSCOPE_TRY(database_.transaction([&]() -> Result<> {
-        FABRICSCOPE_TRY(database_.execute("DROP TABLE " + oldest.table()));
-        FABRICSCOPE_TRY(database_.execute("DELETE FROM delivered WHERE at_us < ?",
-                                          {to_micros(time - kRememberDeliveriesFor)}));
-        return database_.execute("DELETE FROM partitions WHERE first_cursor = ?",
-                                 {static_cast<int64_t>(oldest.first_cursor)});
-      }));
-      partitions_.pop_front();
+    if (!begun_ && partitions_.empty())
+      return fail("{}: the log has no partition", database_.path());
+    if (delivered_.wants_checkpoint()) {
+      FABRICSCOPE_TRY(write([&] { return delivered_.write_checkpoint(head()); }));
+      delivered_.on_checkpoint();
     }
-    return {};
+    return add(records, [] { return Result<>(); });
   }
 
-  Result<wire::LogBatch> read(uint64_t after, size_t max_bytes) override {
+  std::vector<Time> partition_starts() const override {
+    std::vector<Time> starts;
+    starts.reserve(partitions_.size());
+    for (const Partition& it : partitions_) starts.push_back(it.started_at);
+    return starts;
+  }
+
+  // Its blocks are deleted by later writes.
+  Result<bool> drop_oldest() override {
+    if (partitions_.size() < 2) return false;
+    const Partition& kept = partitions_[1];
+    FABRICSCOPE_TRY(write([&]() -> Result<> {
+      FABRICSCOPE_TRY(delivered_.forget_before(partitions_[0].started_at - kRememberDeliveriesFor));
+      return database_.execute("DELETE FROM partitions WHERE first_cursor < ?",
+                               {static_cast<int64_t>(kept.start.cursor)});
+    }));
+    partitions_.pop_front();
+    return true;
+  }
+
+  Result<std::string> read_serialized(uint64_t after, size_t max_bytes) override {
     wire::LogBatch batch;
     batch.set_log_id(log_id_);
-    batch.set_head(head_);
-    if (after >= head_) return batch;
-    size_t bytes = 0;
-    int64_t damaged = 0;
-    const auto take = [&](const sqlite::Row& row) {
-      const std::string_view record = row.bytes(1);
-      if (!batch.add_records()->ParseFromArray(record.data(), static_cast<int>(record.size()))) {
-        damaged = row.integer(0);
+    batch.set_head(head());
+    uint64_t cursor = std::max(after, first_kept().cursor - 1);
+    batch.set_has_gap(after != 0 && cursor > after);
+    std::string frames;
+    while (cursor < head() && (frames.empty() || frames.size() < max_bytes)) {
+      const auto run = blocks_.run_after(cursor);
+      FABRICSCOPE_TRY(run);
+      if (*run == nullptr || (*run)->first > cursor + 1) {
+        // A gap is always at the start of a batch.
+        if (!frames.empty()) break;
+        batch.set_has_gap(after != 0);
+        if (*run == nullptr) break;
       }
-      bytes += record.size();
-      return damaged == 0 && bytes < max_bytes;
-    };
-    for (size_t at = position_of(after + 1); at < partitions_.size() && bytes < max_bytes; ++at) {
-      FABRICSCOPE_TRY(
-          database_.query(fmt::format("SELECT cursor, record FROM {} WHERE cursor > ? ORDER BY 1",
-                                      partitions_[at].table()),
-                          {static_cast<int64_t>(after)}, take));
-      if (damaged != 0) return fail("{}: record {} is damaged", database_.path(), damaged);
+      frames += first_frames(frames_after((*run)->frames, cursor),
+                             std::max<size_t>(max_bytes - frames.size(), 1));
+      cursor = (*run)->last;
     }
-    return batch;
+    return batch.SerializeAsString() + frames;
   }
 
   uint64_t rewind(uint64_t cursor, Duration warm_up) const override {
@@ -157,24 +200,23 @@ class SqliteStore : public Store {
   }
 
   Result<wire::Topology> topology(uint64_t version) override {
-    wire::Topology message;
-    bool sound = false;
-    FABRICSCOPE_TRY(database_.query("SELECT message FROM topologies WHERE version = ?",
+    std::optional<wire::Topology> message;
+    FABRICSCOPE_TRY(database_.query("SELECT message, packed FROM topologies WHERE version = ?",
                                     {static_cast<int64_t>(version)}, [&](const sqlite::Row& row) {
-                                      sound = message.ParseFromArray(
-                                          row.bytes(0).data(),
-                                          static_cast<int>(row.bytes(0).size()));
-                                      return false;
+                                      message = parse_topology(row.bytes(0), row.integer(1) != 0);
+                                      return !message;
                                     }));
-    if (!sound)
+    if (!message)
       return fail("{}: topology {} is damaged", database_.path(), topology_version_text(version));
-    return message;
+    return std::move(*message);
   }
 
   Result<> keep_sightings(const stored::Sightings& sightings) override {
     if (sightings.ByteSizeLong() == 0) return database_.execute("DELETE FROM sightings");
-    return database_.execute("REPLACE INTO sightings VALUES (1, ?)",
-                             {sqlite::Blob{sightings.SerializeAsString()}});
+    return write([&] {
+      return database_.execute("REPLACE INTO sightings VALUES (1, ?)",
+                               {sqlite::Blob{sightings.SerializeAsString()}});
+    });
   }
 
   Result<stored::Sightings> sightings() override {
@@ -191,34 +233,154 @@ class SqliteStore : public Store {
   }
 
  private:
-  struct Partition {
-    uint64_t first_cursor;
-    Time started_at;
+  using Work = std::function<Result<>()>;
 
-    std::string table() const { return fmt::format("log_{}", first_cursor); }
+  struct Partition {
+    LogPlace start;
+    Time started_at;
   };
+
+  LogPlace first_kept() const {
+    return partitions_.empty() ? LogPlace() : partitions_.front().start;
+  }
 
   // Of the partition that holds the cursor, or the nearest to it.
   size_t position_of(uint64_t cursor) const {
     size_t at = partitions_.size() - 1;
-    while (at > 0 && partitions_[at].first_cursor > cursor) --at;
+    while (at > 0 && partitions_[at].start.cursor > cursor) --at;
     return at;
   }
 
   uint64_t start_at(Time time, size_t latest) const {
     while (latest > 0 && partitions_[latest].started_at > time) --latest;
-    return partitions_[latest].first_cursor - 1;
+    return partitions_[latest].start.cursor - 1;
   }
 
-  Result<> keep_topology(Time now, const wire::Topology& message) {
+  // Numbers the records that are new, and packs them.
+  Result<std::vector<FrameRun>> prepare(std::vector<wire::Record>& records, Appended& appended) {
+    std::vector<FrameRun> runs;
+    uint64_t cursor = head();
+    for (wire::Record& record : records) {
+      if (record.has_report()) {
+        const auto fresh = delivered_.admit(record);
+        FABRICSCOPE_TRY(fresh);
+        ++(*fresh ? appended.reports : appended.duplicates);
+        if (!*fresh) continue;
+        coarsen_delays(record);
+      }
+      record.set_cursor(++cursor);
+      if (runs.empty() || runs.back().frames.size() >= kUsualBlockBytes)
+        runs.push_back({.first = cursor});
+      runs.back().last = cursor;
+      runs.back().reports += record.has_report() ? 1 : 0;
+      add_frame(record, runs.back().frames);
+    }
+    for (FrameRun& run : runs) run.packed = pack_frames(run.frames);
+    return runs;
+  }
+
+  Result<Appended> add(std::vector<wire::Record>& records, const Work& also) {
+    Appended appended;
+    const Result<> added = prepare(records, appended).and_then([&](std::vector<FrameRun> runs) {
+      return runs.empty() ? Result<>() : insert(std::move(runs), also);
+    });
+    delivered_.settle(added.has_value());
+    FABRICSCOPE_TRY(added);
+    return appended;
+  }
+
+  Result<> insert(std::vector<FrameRun> runs, const Work& also) {
+    uint64_t bytes = 0;
+    for (const FrameRun& run : runs) bytes += run.packed.size();
+    largest_write_ = std::max(largest_write_, bytes);
+    // First, so that the new blocks take the old ones' pages.
+    FABRICSCOPE_TRY(
+        despite_full_disk([&] { return blocks_.sweep(first_kept(), kSweepBytes + 2 * bytes); }));
+    FABRICSCOPE_TRY(write([&] { return blocks_.insert(runs).and_then(also); }));
+    blocks_.on_stored(std::move(runs));
+    return {};
+  }
+
+  // A transaction that may grow the file only as far as the disk has room to spare.
+  Result<> write(const Work& work) {
+    growth_room_ = disk_.measure();
+    const uint64_t most_bytes = file_bytes_ + growth_room_;
+    bool fits = true;
+    Result<> written = despite_full_disk([&] {
+      return database_.transaction([&]() -> Result<> {
+        FABRICSCOPE_TRY(work());
+        FABRICSCOPE_TRY(count_pages());
+        fits = file_bytes_ <= most_bytes;
+        return fits ? Result<>() : fail("the log leaves the last {} MiB", kKeptFreeMebibytes);
+      });
+    });
+    if (!fits) {
+      written =
+          fail(sqlite::note_fault(database_.path(), sqlite::Fault::kFull, written.error().message));
+    }
+    // They were counted before the rollback. If this fails too, the next write counts them.
+    if (!written) std::ignore = count_pages();
+    return written;
+  }
+
+  // A write-ahead log that cannot grow is used again from its start once it has been emptied.
+  Result<> despite_full_disk(const Work& work) {
+    Result<> result = work();
+    if (result || sqlite::fault_of(result.error()) != sqlite::Fault::kFull) return result;
+    disk_.give_up_reserve();
+    return database_.execute("PRAGMA wal_checkpoint(PASSIVE)").and_then(work);
+  }
+
+  Result<> count_pages() {
+    return database_.query(
+        "SELECT page_count * page_size, freelist_count * page_size "
+        "FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+        {}, [&](const sqlite::Row& row) {
+          file_bytes_ = static_cast<uint64_t>(row.integer(0));
+          free_bytes_ = static_cast<uint64_t>(row.integer(1));
+          return false;
+        });
+  }
+
+  Result<> recall_deliveries() {
+    const auto checkpoint = delivered_.checkpoint_cursor();
+    FABRICSCOPE_TRY(checkpoint);
+    for (uint64_t cursor = *checkpoint;;) {
+      const auto run = blocks_.reports_after(cursor);
+      FABRICSCOPE_TRY(run);
+      if (*run == nullptr) return {};
+      wire::LogBatch batch;
+      if (!batch.ParseFromString((*run)->frames))
+        spdlog::error("{}: the block after record {} is malformed", database_.path(), cursor);
+      for (const wire::Record& record : batch.records()) {
+        if (record.has_report()) FABRICSCOPE_TRY(delivered_.admit(record));
+      }
+      delivered_.settle(true);
+      cursor = (*run)->last;
+    }
+  }
+
+  static std::optional<wire::Topology> parse_topology(std::string_view bytes, bool packed) {
+    if (packed) {
+      auto records = unpack_records(bytes);
+      if (!records || records->empty()) return std::nullopt;
+      return std::move(*records->front().mutable_topology());
+    }
+    wire::Topology message;
+    if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return std::nullopt;
+    return message;
+  }
+
+  Result<> keep_topology(Time now, const wire::Record& record) {
+    const wire::Topology& message = record.topology();
     const auto version = static_cast<int64_t>(message.version());
     const auto last = database_.integer("SELECT version FROM topologies ORDER BY spell DESC");
     FABRICSCOPE_TRY(last);
     if (*last == version) return {};
     FABRICSCOPE_TRY(database_.execute(
-        "INSERT INTO topologies VALUES (NULL, ?, ?, ?, ?, ?)",
+        "INSERT INTO topologies VALUES (NULL, ?, ?, ?, ?, ?, 1)",
         {version, to_micros(now), int64_t{message.devices_size()}, int64_t{message.cables_size()},
-         sqlite::Blob{message.SerializeAsString()}}));
+         sqlite::Blob{pack_records({&record, 1})}}));
     return database_.execute("DELETE FROM topologies WHERE spell <= last_insert_rowid() - ?",
                              {kMostTopologies});
   }
@@ -231,8 +393,8 @@ class SqliteStore : public Store {
           sound = key_.ParseFromString(std::string(row.bytes(1)));
           return false;
         }));
-    if (!sound) return fail("{}: the probe key is damaged", database_.path());
-    return {};
+    if (sound) return {};
+    return fail(sqlite::note_fault(database_.path(), sqlite::Fault::kDamaged, "in the probe key"));
   }
 
   Result<> create_identity() {
@@ -251,30 +413,18 @@ class SqliteStore : public Store {
                              {log_id_, sqlite::Blob{key_.SerializeAsString()}});
   }
 
-  // Returns whether the report is new.
-  Result<bool> mark_delivered(const wire::Record& record) {
-    const wire::Report& report = record.report().report();
-    FABRICSCOPE_TRY(
-        database_.execute("INSERT INTO delivered VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
-                          "SET sequence = excluded.sequence, at_us = excluded.at_us WHERE sequence "
-                          "< excluded.sequence",
-                          {report.agent(), static_cast<int64_t>(report.epoch()),
-                           static_cast<int64_t>(report.sequence()), record.at_us()}));
-    return database_.rows_changed() > 0;
-  }
-
-  Result<> insert(const Partition& partition, uint64_t cursor, wire::Record& record) {
-    record.set_cursor(cursor);
-    return database_.execute(
-        fmt::format("INSERT INTO {} VALUES (?, ?)", partition.table()),
-        {static_cast<int64_t>(cursor), sqlite::Blob{record.SerializeAsString()}});
-  }
-
   sqlite::Database database_;
+  BlockTable blocks_{database_};
+  DeliveredKeys delivered_{database_};
+  DiskRoom disk_{database_.path()};
   std::string log_id_;
   wire::ProbeKey key_;
-  std::deque<Partition> partitions_;
-  uint64_t head_ = 0;
+  std::deque<Partition> partitions_;  // complete ones
+  std::optional<Partition> begun_;
+  uint64_t file_bytes_ = 0;
+  uint64_t free_bytes_ = 0;  // within the file
+  uint64_t growth_room_ = 0;
+  uint64_t largest_write_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,21 @@ struct TopologySpell {
   uint32_t cables = 0;
 };
 
-// The evidence log on disk, in partitions by time. Cursors count its records from 1. Each call
-// that writes does all of its work durably, or none.
+// What a store holds, as far as it knows without asking its disk or its server.
+struct StoreState {
+  uint64_t bytes = 0;         // of the records that are kept, as packed, with the engine's overhead
+  uint64_t newest_bytes = 0;  // the part of that since the newest complete partition began
+  uint64_t disk_bytes = 0;    // with the room that dropped records have left for new ones
+  uint64_t partitions = 0;    // complete ones
+  std::optional<Time> oldest;   // when the first of those began
+  uint64_t damaged_blocks = 0;  // that reads have skipped since it was opened, each counted once
+  // The disk has no room to grow into, and dropping a partition would make room for new records.
+  bool wants_room = false;
+};
+
+// The evidence log on disk, in partitions by time. Cursors rise from 1. Each call that writes does
+// all of its work durably, or none. Records are read back as they were given, but for their cursors
+// and for `coarsen_delays`.
 class Store {
  public:
   virtual ~Store() = default;
@@ -35,16 +49,31 @@ class Store {
   virtual const std::string& log_id() const = 0;
   virtual const wire::ProbeKey& probe_key() const = 0;
   virtual uint64_t head() const = 0;
+  virtual StoreState state() const = 0;
 
-  // `restatement` holds all that a reader needs to start here.
-  virtual Result<> begin_partition(Time now, std::vector<wire::Record> restatement) = 0;
-  // Requires a partition. A report whose key has been stored before is left out.
+  // A partition begins by restating all that a reader needs to start there. `first` is the start of
+  // that, with the topology, and the rest may be appended among other records. Until the partition
+  // is complete its records count as more of the one before: no reader is sent to it, and it lets
+  // nothing be dropped. One that is begun and never completed stays so.
+  virtual Result<> begin_partition(Time now, std::vector<wire::Record> first) = 0;
+  virtual Result<> complete_partition() = 0;
+  // Requires a partition to have begun. A report whose key has been stored before is left out.
   virtual Result<Appended> append(std::vector<wire::Record> records) = 0;
-  // Drops the partitions that ended before `time`.
-  virtual Result<> drop_before(Time time) = 0;
+  // When each complete partition began, oldest first.
+  virtual std::vector<Time> partition_starts() const = 0;
+  // Drops the oldest partition, unless it is the only one. Returns whether it did.
+  virtual Result<bool> drop_oldest() = 0;
 
-  // The records after a cursor, up to about `max_bytes`, from the oldest kept if it is gone.
-  virtual Result<wire::LogBatch> read(uint64_t after, size_t max_bytes) = 0;
+  // A serialized LogBatch of the records after a cursor, up to about `max_bytes`. Those that are
+  // dropped or damaged are skipped, and the batch then has `has_gap`, unless `after` is 0.
+  virtual Result<std::string> read_serialized(uint64_t after, size_t max_bytes) = 0;
+  Result<wire::LogBatch> read(uint64_t after, size_t max_bytes) {
+    const auto bytes = read_serialized(after, max_bytes);
+    FABRICSCOPE_TRY(bytes);
+    wire::LogBatch batch;
+    if (!batch.ParseFromString(*bytes)) return fail("the log after record {} is malformed", after);
+    return batch;
+  }
   // The cursor to read after, to begin with the partition that was being written `warm_up` before
   // the one that holds `cursor` began.
   virtual uint64_t rewind(uint64_t cursor, Duration warm_up) const = 0;

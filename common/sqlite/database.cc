@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 
 #include "common/base/files.h"
+#include "common/sqlite/faults.h"
 
 namespace fabricscope::sqlite {
 namespace {
@@ -24,6 +25,16 @@ int bind(sqlite3_stmt* statement, int position, const Value& value) {
   }
   const std::string_view bytes = std::get<Blob>(value).bytes;
   return sqlite3_bind_blob64(statement, position, data(bytes), bytes.size(), nullptr);
+}
+
+Fault last_fault(sqlite3* handle) {
+  const int status = sqlite3_errcode(handle) & 0xff;
+  if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) return Fault::kDamaged;
+  const int cause = sqlite3_system_errno(handle);
+  const bool from_system = status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
+  return status == SQLITE_FULL || (from_system && (cause == ENOSPC || cause == EDQUOT))
+             ? Fault::kFull
+             : Fault::kOther;
 }
 
 }  // namespace
@@ -46,6 +57,7 @@ Result<Database> Database::open(const std::filesystem::path& path, const Schema&
   }
   Database database;
   database.path_ = path.string();
+  note_database(database.path_);
   sqlite3* handle = nullptr;
   const int status = sqlite3_open_v2(path.c_str(), &handle, SQLITE_OPEN_READWRITE, nullptr);
   database.handle_.reset(handle);
@@ -69,7 +81,10 @@ Result<> Database::migrate(const Schema& schema) {
     return fail("{} has schema version {}, but this release reads up to {}; run a newer release",
                 path_, *version, schema.steps.size());
   }
-  FABRICSCOPE_TRY(run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
+  // The write-ahead log grows while a backup reads, and would otherwise keep that size.
+  FABRICSCOPE_TRY(
+      run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit "
+                 "= 16777216"));
   if (known == schema.steps.size()) return {};
   return transaction([&]() -> Result<> {
     for (const char* step : schema.steps.subspan(known)) FABRICSCOPE_TRY(run_script(step));
@@ -134,7 +149,7 @@ Result<> Database::run_script(const std::string& sql) {
 }
 
 tl::unexpected<Error> Database::last_error() const {
-  return fail("{}: {}", path_, sqlite3_errmsg(handle_.get()));
+  return fail(note_fault(path_, last_fault(handle_.get()), sqlite3_errmsg(handle_.get())));
 }
 
 }  // namespace fabricscope::sqlite

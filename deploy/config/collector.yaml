@@ -27,6 +27,8 @@
 #topology: fabric.yaml
 # How long the evidence log is kept.
 #retention_hours: 6
+# And how large it may grow. The oldest part is dropped to keep it so.
+#retention_gigabytes: 50
 
 #probes:
 #  rate_per_nic: 50           # a second

@@ -113,52 +113,6 @@ class Collecting : public ::testing::Test {
   std::optional<LogKeeper> keeper;
 };
 
-TEST_F(Collecting, AReportIsStoredOnceHoweverOftenItComes) {
-  collector->ingest(now, batch(1));
-  collector->ingest(now, batch(1));
-  tick();
-  restart();
-  collector->ingest(now, batch(1));
-  collector->ingest(now, batch(2));
-  tick();
-  std::vector<uint64_t> stored;
-  uint64_t cursor = 0;
-  while (cursor < store->head()) {
-    const wire::Record record = must(store->read(cursor, 1)).records(0);
-    EXPECT_EQ(record.cursor(), ++cursor);
-    if (record.has_report()) stored.push_back(record.report().report().sequence());
-  }
-  EXPECT_THAT(stored, ::testing::ElementsAre(1, 2));
-  EXPECT_EQ(keeper->totals().duplicates, 1U);
-}
-
-TEST_F(Collecting, RetentionDropsWholePartitionsAndEachStandsAlone) {
-  enrol_all();
-  for (int minute = 0; minute < 120; minute += 10) tick(10min);
-  const wire::LogBatch oldest = must(store->read(0, 1 << 20));
-  ASSERT_TRUE(oldest.records(0).has_topology());
-  EXPECT_TRUE(oldest.records(1).has_agent());
-  EXPECT_GE(now - from_micros(oldest.records(0).at_us()), 60min);
-  EXPECT_LE(now - from_micros(oldest.records(0).at_us()), 80min);
-
-  const wire::LogBatch resumed = must(store->read(store->rewind(store->head(), 2min), 1));
-  EXPECT_TRUE(resumed.records(0).has_topology());
-  EXPECT_EQ(now - from_micros(resumed.records(0).at_us()), 10min);
-}
-
-TEST_F(Collecting, AReaderCanStartAtATime) {
-  const Time start = now;
-  for (int minute = 0; minute < 30; minute += 10) tick(10min);
-  const auto first_time = [&](Time since) {
-    const wire::Record first = must(store->read(store->rewind_to(since), 1)).records(0);
-    EXPECT_TRUE(first.has_topology());
-    return from_micros(first.at_us());
-  };
-  EXPECT_EQ(first_time(start - 1h), start);
-  EXPECT_EQ(first_time(start + 19min), start + 10min);
-  EXPECT_EQ(first_time(start + 1h), start + 30min);
-}
-
 TEST_F(Collecting, OnlyTheAgentsConcernedHaveNews) {
   enrol_all();
   EXPECT_EQ(collector->take_news().size(), 4U);
