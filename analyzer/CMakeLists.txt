@@ -138,11 +138,12 @@ add_executable(fabricscope-analyzer
   api/triage_route.cc
   main.cc
   recovery_service.cc
+  restore.cc
   service.cc)
 target_link_libraries(fabricscope-analyzer
   PRIVATE fabricscope_acceptance fabricscope_archive fabricscope_daemon fabricscope_metrics
           fabricscope_on_call fabricscope_outbound fabricscope_page fabricscope_recovery
-          fabricscope_report fabricscope_ticket)
+          fabricscope_report fabricscope_ticket fabricscope_backup)
 
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS

@@ -1,4 +1,6 @@
+#include "analyzer/restore.h"
 #include "analyzer/service.h"
+#include "common/backup/command.h"
 
 int main(int argc, char** argv) {
   using namespace fabricscope;
@@ -16,7 +18,7 @@ int main(int argc, char** argv) {
     config.alertmanager =
         analyzer::read_alert_settings(value, config.daemon.config_file.parent_path());
   };
-  const Program program{
+  Program program{
       .name = "fabricscope-analyzer",
       .description = "Reads the collector's evidence, finds the faults and keeps the incidents.",
       .default_port = 7411,
@@ -24,8 +26,13 @@ int main(int argc, char** argv) {
       .settings = {yaml_setting("job_history_days", job_history),
                    yaml_setting("retention", retention), yaml_setting("recovery", recovery),
                    yaml_setting("alertmanager", alertmanager)}};
+  backup::Command backup;
+  backup.add_flags(program);
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("analyzer");
+  if (const auto status = backup.run(program, config.daemon, analyzer::keeping_of_data(),
+                                     analyzer::kAdviceAfterRestore))
+    return *status;
   return run_daemon(program, config.daemon,
                     [&](asio::io_context& io, const Credentials& credentials) {
                       return analyzer::make_service(io, config, credentials);

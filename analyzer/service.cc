@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/client.h"
+#include "common/sqlite/fault_metrics.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -100,6 +101,7 @@ class AnalyzerService : public Service {
     recovery_.describe(scrape);
     alerts_.describe(scrape);
     archive_.describe(scrape);
+    sqlite::describe_faults(scrape);
   }
 
   void set_upkeep_problem(const std::string& problem) override { upkeep_problem_ = problem; }

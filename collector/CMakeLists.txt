@@ -58,6 +58,7 @@ target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common fabricscope_store
   PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto PkgConfig::zstd)
 
-add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc service.cc store_metrics.cc
-                                     topology_routes.cc)
-target_link_libraries(fabricscope-collector PRIVATE fabricscope_collector fabricscope_daemon)
+add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc restore.cc service.cc
+                                     store_metrics.cc topology_routes.cc)
+target_link_libraries(fabricscope-collector
+  PRIVATE fabricscope_backup fabricscope_collector fabricscope_daemon)

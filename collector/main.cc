@@ -1,12 +1,19 @@
+#include "collector/restore.h"
 #include "collector/service.h"
+#include "common/backup/command.h"
 #include "common/formats/topology_file.h"
 
 int main(int argc, char** argv) {
   using namespace fabricscope;
   collector::Config config;
-  const Program program = collector::describe_program(config);
+  Program program = collector::describe_program(config);
+  backup::Command backup;
+  backup.add_flags(program);
   if (const auto status = configure(program, argc, argv, config.daemon)) return *status;
   if (config.daemon.data_dir.empty()) config.daemon.data_dir = default_data_dir("collector");
+  if (const auto status = backup.run(program, config.daemon, collector::keeping_of_data(),
+                                     collector::kAdviceAfterRestore))
+    return *status;
   collector::TopologyWatch watch(config.topology);
   Result<Topology> topology = config.topology.empty() ? Topology() : load_topology(config.topology);
   if (!topology) return exit_with(kExitBadInput, program, topology.error());

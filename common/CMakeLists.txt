@@ -26,6 +26,7 @@ target_link_libraries(fabricscope_common
   PUBLIC fabricscope_proto Boost::headers fmt::fmt spdlog::spdlog
   PRIVATE PkgConfig::yaml simdjson::simdjson)
 
+add_subdirectory(backup)
 add_subdirectory(import)
 add_subdirectory(jobs)
 

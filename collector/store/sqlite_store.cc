@@ -76,6 +76,11 @@ class SqliteStore : public Store {
     return count_pages();
   }
 
+  Result<> skip_to(uint64_t cursor) {
+    return insert({{.first = cursor, .last = cursor, .packed = pack_frames("")}},
+                  [] { return Result<>(); });
+  }
+
   const std::string& log_id() const override { return log_id_; }
   const wire::ProbeKey& probe_key() const override { return key_; }
   uint64_t head() const override { return blocks_.head(); }
@@ -429,11 +434,13 @@ class SqliteStore : public Store {
 
 }  // namespace
 
-Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path) {
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path,
+                                                 uint64_t least_head) {
   auto database = sqlite::Database::open(path, kSchema);
   FABRICSCOPE_TRY(database);
   auto store = std::make_unique<SqliteStore>(std::move(*database));
   FABRICSCOPE_TRY(store->load());
+  if (store->head() < least_head) FABRICSCOPE_TRY(store->skip_to(least_head));
   return store;
 }
 

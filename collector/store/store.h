@@ -92,6 +92,8 @@ class Store {
   virtual Result<stored::Sightings> sightings() = 0;
 };
 
-Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path);
+// Cursors up to `least_head` that are not yet used never will be, and are a gap to readers.
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path,
+                                                 uint64_t least_head = 0);
 
 }  // namespace fabricscope::collector

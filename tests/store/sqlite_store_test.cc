@@ -98,6 +98,21 @@ TEST_F(SqliteFile, OneThatCannotBeOpenedIsNamedCountedAndLeftAsItIs) {
   }
 }
 
+TEST_F(SqliteFile, CursorsThatAreSkippedAreAGapToEveryReader) {
+  fill(2, 100);
+  must(open_sqlite_store(path, 1'000'000));
+  const auto store = must(open_sqlite_store(path, 1'000));
+  EXPECT_EQ(read_whole(*store).records.size(), 5U);
+  add_partition(*store, kStart + 1h);
+  for (const uint64_t after : {5, 6, 999'999}) {
+    const wire::LogBatch batch = must(store->read(after, 1));
+    EXPECT_TRUE(batch.has_gap());
+    EXPECT_EQ(batch.records(0).cursor(), 1'000'001U);
+  }
+  EXPECT_EQ(read_whole(*store).gaps, 1);
+  EXPECT_EQ(store->state().damaged_blocks, 0U);
+}
+
 // Sends each of 3,000 agents' reports from `round` on, and writes a byte as each round is stored.
 [[noreturn]] void store_until_killed(const std::filesystem::path& path, uint64_t round, int pipe) {
   try {
