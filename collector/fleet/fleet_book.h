@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "common/base/time.h"
 #include "common/fabric/topology.h"
 #include "common/sqlite/database.h"
 #include "proto/probe_control.pb.h"

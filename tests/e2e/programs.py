@@ -81,8 +81,9 @@ class ProgramTest(unittest.TestCase):
         flags += ["--collector", collector_url or self.dead_url]
         return [*flags, "--name", "gpu-01"] if role == "agent" else flags
 
-    def start(self, role: str, *arguments: str, collector_url: str | None = None) -> Daemon:
-        port = self.reserve_port()
+    def start(self, role: str, *arguments: str, collector_url: str | None = None,
+              port: int | None = None) -> Daemon:
+        port = port or self.reserve_port()
         log = self.directory / f"{role}.log"
         with log.open("ab") as output:
             process = subprocess.Popen(
