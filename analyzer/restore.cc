@@ -1,5 +1,6 @@
 #include "analyzer/restore.h"
 
+#include "analyzer/archive/archive.h"
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
 #include "analyzer/on_call/watch_log.h"
@@ -29,6 +30,7 @@ Result<> open_restored(const std::filesystem::path& folder) {
   FABRICSCOPE_TRY(JobHistory::open(folder / "jobs.db", kAnyRetention));
   FABRICSCOPE_TRY(WatchLog::open(folder / "watch.db", kAnyRetention));
   FABRICSCOPE_TRY(ticket::HardwareLog::open(folder / "hardware.db"));
+  FABRICSCOPE_TRY(archive::Archive::Files::open(folder));
   return recovery::Journal::open(folder / "recovery.db").and_then(pause_restored);
 }
 
