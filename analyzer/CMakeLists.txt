@@ -137,6 +137,7 @@ add_executable(fabricscope-analyzer
   api/ticket_route.cc
   api/triage_route.cc
   main.cc
+  duty_service.cc
   recovery_service.cc
   restore.cc
   service.cc)

@@ -60,12 +60,24 @@ AlertService::AlertService(asio::io_context& io, AlertSettings settings,
   for (const std::string& url : book_.settings().urls) receivers_.emplace_back(url);
 }
 
-Task<> AlertService::run(const Sources& sources) {
+void AlertService::step(Time now, const Sources& sources, bool may_raise) {
+  auto open = open_incidents(sources);
+  if (!may_raise) {
+    const stored::Alerts told = book_.to_save();
+    std::set<std::string> own;
+    for (const stored::Alert& it : told.firing()) {
+      if (it.labels().contains("incident")) own.insert(it.labels().at("incident"));
+    }
+    std::erase_if(open, [&](const api::Incident& it) { return !own.contains(it.id()); });
+  }
+  book_.step(now, open, sources.stale().has_value());
+}
+
+Task<> AlertService::run(const Sources& sources, std::function<bool()> may_raise) {
   while (!receivers_.empty()) {
     const Time now = wall_time();
     // With no topology yet, no silence can be matched.
-    if (sources.engine.evidence().now() != Time())
-      book_.step(now, open_incidents(sources), sources.stale().has_value());
+    if (sources.engine.evidence().now() != Time()) step(now, sources, may_raise());
     book_.forget_what_all_have(
         std::ranges::min_element(receivers_, {}, &Receiver::told_at)->told_at);
     save();

@@ -14,8 +14,9 @@ class AlertService {
  public:
   AlertService(asio::io_context& io, AlertSettings settings, std::filesystem::path state_file);
 
-  // `sources` must outlive it.
-  Task<> run(const Sources& sources);
+  // `sources` must outlive it. While another analyzer acts, it only sees its own alerts to their
+  // end.
+  Task<> run(const Sources& sources, std::function<bool()> may_raise);
 
   std::vector<std::string> warnings() const;
   void describe(Scrape& scrape) const;
@@ -34,6 +35,7 @@ class AlertService {
     std::jthread sender;
   };
 
+  void step(Time now, const Sources& sources, bool may_raise);
   void save();
   void send(Time now, Receiver& receiver);
 

@@ -41,6 +41,13 @@ RecoveryService::RecoveryService(asio::io_context& io, recovery::Policy policy,
   }
 }
 
+recovery::Moment RecoveryService::moment() const {
+  std::optional<std::string> why = duty_.stands_by();
+  if (!why) why = stale_();
+  if (!why) why = duty_.doubt(std::chrono::steady_clock::now());
+  return {wall_time(), why};
+}
+
 Task<> RecoveryService::keep_time() {
   for (;;) {
     co_await sleep_for(1s);

@@ -3,6 +3,7 @@
 #include <list>
 #include <thread>
 
+#include "analyzer/recovery/duty.h"
 #include "analyzer/recovery/recovery.h"
 #include "common/daemon/event_loop.h"
 #include "common/daemon/metrics.h"
@@ -28,7 +29,9 @@ class RecoveryService {
 
   recovery::Recovery& recovery() { return recovery_; }
   const recovery::Recovery& recovery() const { return recovery_; }
-  recovery::Moment moment() const { return {wall_time(), stale_()}; }
+  recovery::Moment moment() const;
+  recovery::Duty& duty() { return duty_; }
+  const recovery::Duty& duty() const { return duty_; }
   const std::string& problem() const { return journal_retry_.problem(); }
   bool is_stopping() const { return stopping_; }
   void describe(Scrape& scrape) const;
@@ -43,6 +46,7 @@ class RecoveryService {
   Staleness stale_;
   const std::filesystem::path state_dir_;
   recovery::Recovery recovery_;
+  recovery::Duty duty_;
   std::map<std::pair<std::string, std::string>, uint64_t> outcomes_;  // by hook and outcome
   Retry journal_retry_{"write the journal of recovery"};
   bool stepped_ = false;

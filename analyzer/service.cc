@@ -8,6 +8,7 @@
 #include "analyzer/api/incident_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
+#include "analyzer/duty_service.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
 #include "analyzer/metrics/fabric_metrics.h"
@@ -62,11 +63,11 @@ class AnalyzerService : public Service {
             hook_state_dir(config)),
         archive_(config.retention, std::move(archived), store_, hardware_.rows(),
                  recovery_.recovery().journal()),
+        duty_(io, config.daemon, credentials.collector, recovery_),
         alerts_(io, config.alertmanager, config.daemon.data_dir / "alerts.state"),
         client_(io, credentials.collector),
         probe_client_(io, credentials.collector),
-        read_retry_(
-            fmt::format("read from the collector at {}", credentials.collector.url.text())) {}
+        read_retry_(fmt::format("read from the collector at {}", credentials.collector.text())) {}
 
   void start(http::Server& server) override {
     engine_.after_each_tick([this] { record_tick(); });
@@ -84,7 +85,8 @@ class AnalyzerService : public Service {
     spawn(io_, request_probes());
     spawn(io_, follow_confirmed_cables());
     spawn(io_, recovery_.keep_time());
-    spawn(io_, alerts_.run(sources_));
+    spawn(io_, alerts_.run(sources_, [this] { return duty_.may_alert(); }));
+    spawn(io_, duty_.run());
   }
 
   std::string why_not_ready() const override {
@@ -99,6 +101,7 @@ class AnalyzerService : public Service {
   void describe(Scrape& scrape) const override {
     metrics_.describe(engine_, open_incidents(sources_), !stale(), scrape);
     recovery_.describe(scrape);
+    duty_.describe(scrape);
     alerts_.describe(scrape);
     archive_.describe(scrape);
     sqlite::describe_faults(scrape);
@@ -125,6 +128,17 @@ class AnalyzerService : public Service {
                        newest == Time()
                            ? "It has no evidence yet."
                            : fmt::format("Its evidence ends at {}.", format_time(newest)));
+  }
+
+  std::optional<std::string> why_no_probes() const {
+    const auto standing_by = recovery_.duty().stands_by();
+    return standing_by ? standing_by : stale();
+  }
+
+  std::vector<std::string> warnings_of_acting() const {
+    std::vector<std::string> warnings = duty_.warnings(read_retry_.problem().empty());
+    for (std::string& it : alerts_.warnings()) warnings.push_back(std::move(it));
+    return warnings;
   }
 
   Task<> follow_log() {
@@ -160,7 +174,7 @@ class AnalyzerService : public Service {
     for (;;) {
       if (!wanted_) co_await judged_.wait(kReadLimit);
       const std::optional<wire::ProbeRequest> request = std::exchange(wanted_, {});
-      if (!request) continue;
+      if (!request || recovery_.duty().stands_by()) continue;
       google::protobuf::Empty reply;
       const http::CallResult called =
           co_await probe_client_.post("/v1/probes", *request, reply, kProbeRequestLimit);
@@ -177,7 +191,7 @@ class AnalyzerService : public Service {
     if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
       co_return http::refusal(400, read.error().message);
     }
-    if (const auto why = stale()) co_return http::refusal(503, *why);
+    if (const auto why = why_no_probes()) co_return http::refusal(503, *why);
     if (checks_running_ == kMostChecks) {
       co_return http::refusal(
           503, fmt::format("{} checks are running; ask again when one is over", kMostChecks));
@@ -205,7 +219,7 @@ class AnalyzerService : public Service {
     if (const auto read = http::decode(request.content_type, request.body, asked); !read) {
       co_return http::refusal(400, read.error().message);
     }
-    if (const auto why = stale()) co_return http::refusal(503, *why);
+    if (const auto why = why_no_probes()) co_return http::refusal(503, *why);
     if (plannings_running_ == kMostPlannings) {
       co_return http::refusal(
           503, fmt::format("{} plans are being made; ask again when one is done", kMostPlannings));
@@ -286,6 +300,7 @@ class AnalyzerService : public Service {
   acceptance::SeenCables seen_;
   RecoveryService recovery_;
   archive::Archive archive_;
+  DutyService duty_;
   AlertService alerts_;
   std::vector<api::Incident> unsaved_;
   std::string upkeep_problem_;
@@ -301,7 +316,7 @@ class AnalyzerService : public Service {
                    .recovery = recovery_.recovery(),
                    .unsaved = unsaved_,
                    .stale = std::bind_front(&AnalyzerService::stale, this),
-                   .alert_warnings = std::bind_front(&AlertService::warnings, &alerts_)};
+                   .alert_warnings = std::bind_front(&AnalyzerService::warnings_of_acting, this)};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;

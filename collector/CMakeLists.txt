@@ -1,3 +1,4 @@
+add_subdirectory(cluster)
 add_subdirectory(store)
 
 add_library(fabricscope_collector STATIC
@@ -20,6 +21,7 @@ add_library(fabricscope_collector STATIC
   discovery/trace_graph.cc
   discovery/traced_cables.cc
   discovery/traced_fabric.cc
+  fleet/duty.cc
   fleet/fleet_book.cc
   fleet/probe_control.cc
   jobs/job_roster.cc
@@ -61,4 +63,4 @@ target_link_libraries(fabricscope_collector
 add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc restore.cc service.cc
                                      store_metrics.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector
-  PRIVATE fabricscope_backup fabricscope_collector fabricscope_daemon)
+  PRIVATE fabricscope_backup fabricscope_cluster fabricscope_collector fabricscope_daemon)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "collector/store/clickhouse.h"
+#include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/formats/host_list.h"
 
@@ -165,6 +167,39 @@ void read_pollers(const YamlValue& list, std::set<std::string>& pollers) {
   }
 }
 
+std::string read_clickhouse_url(const YamlValue& value) {
+  const auto url = http::Url::parse(value.text());
+  if (value.text().find('@') != std::string::npos)
+    value.refuse("a URL must not hold a password; use 'user' and 'password_file'");
+  if (!url || !url->tls) value.refuse("'url' must be like https://HOST:8443 or http://HOST:8123");
+  return url->text();
+}
+
+ClickHouseSettings read_clickhouse(const YamlValue& section, const std::filesystem::path& folder) {
+  section.expect_keys({"url", "database", "user", "password_file", "ca_file"});
+  ClickHouseSettings settings{.url = read_clickhouse_url(section.at("url"))};
+  if (const auto it = section.find("database")) {
+    settings.database = it->text();
+    if (!is_database_name(settings.database))
+      it->refuse("'database' must be up to 64 letters, digits and '_', and begin with no digit");
+  }
+  if (const auto it = section.find("user")) {
+    settings.user = it->text();
+    if (settings.user.find(':') != std::string::npos) it->refuse("HTTP allows no ':' in 'user'");
+  }
+  if (const auto it = section.find("password_file")) {
+    settings.password_file = folder / it->text();
+    if (const auto read = read_clickhouse_password(settings.password_file); !read)
+      it->refuse(read.error().message);
+  }
+  if (const auto it = section.find("ca_file")) {
+    settings.ca_file = folder / it->text();
+    if (const auto read = read_file(settings.ca_file); !read) it->refuse(read.error().message);
+    if (!settings.url.starts_with("https://")) it->refuse("'ca_file' needs an https:// URL");
+  }
+  return settings;
+}
+
 }  // namespace
 
 Program describe_program(Config& config) {
@@ -183,6 +218,11 @@ Program describe_program(Config& config) {
                        [&config](const YamlValue& it) {
                          config.retention_bytes =
                              static_cast<uint64_t>(1e9 * it.number(0.001, 1e6));
+                       }),
+          yaml_setting("clickhouse",
+                       [&config](const YamlValue& it) {
+                         config.clickhouse =
+                             read_clickhouse(it, config.daemon.config_file.parent_path());
                        }),
           yaml_setting("probes",
                        [&config](const YamlValue& it) { read_probes(it, config.probes); }),

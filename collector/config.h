@@ -6,6 +6,7 @@
 #include "collector/jobs/scheduler.h"
 #include "collector/planning/options.h"
 #include "collector/retention.h"
+#include "collector/store/clickhouse_settings.h"
 #include "common/daemon/settings.h"
 
 namespace fabricscope::collector {
@@ -27,6 +28,7 @@ struct Config {
   ProbeOptions probes;
   std::vector<Scheduler> schedulers;
   FleetOptions fleet;
+  ClickHouseSettings clickhouse;  // with no URL, the log is in SQLite
 };
 
 // The collector's flags and keys, which write into `config`.

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "collector/fleet/duty.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
 #include "common/formats/host_list.h"
@@ -46,6 +47,7 @@ void FleetDesk::add_routes(http::Server& server) {
   server.route("GET", "/v1/probes",
                [this](Request it) { return http::reply(it, describe_probing()); });
   server.route("POST", std::string(kProbesPath), [this](Request it) { return order_probes(it); });
+  server.route("POST", "/v1/duty", [this](Request it) { return ask_for_duty(it); });
 }
 
 Result<> FleetDesk::put_in_force(const stored::ProbeControl& control) {
@@ -72,24 +74,32 @@ void FleetDesk::tick() {
   }
 }
 
-std::optional<http::Response> FleetDesk::check_agent(const http::Caller& caller,
-                                                     const std::string& agent) {
-  if (!ties_.credentials.gate.tls) return std::nullopt;
+std::optional<http::Response> check_enrolment(const FleetBook& book, const Topology& topology,
+                                              const http::Caller& caller,
+                                              const std::string& agent) {
   if (caller.name != agent) {
     return http::refusal(
         403, fmt::format("the certificate is {}'s, and cannot speak for {}", caller.name, agent));
   }
-  const Enrolment* known = book_.find(topology(), agent);
+  const FleetBook::Enrolment* known = book.find(topology, agent);
   if (known != nullptr && known->state == EnrolmentState::kRevoked) return refuse_revoked(agent);
   if (known != nullptr && !has_key(*known, caller.key))
     return http::refusal(401, fmt::format("{} is no longer enrolled with this certificate", agent));
-  for (const Enrolment* it : book_.find_all(topology(), agent)) {
+  for (const FleetBook::Enrolment* it : book.find_all(topology, agent)) {
     if (known != nullptr && it->state == EnrolmentState::kEnrolled && it->since < known->since) {
       return http::refusal(403, fmt::format("{} enrolled first as this host; if that is wrong, run "
                                             "`fabricscope agents revoke {}`",
                                             it->name, it->name));
     }
   }
+  return std::nullopt;
+}
+
+std::optional<http::Response> FleetDesk::check_agent(const http::Caller& caller,
+                                                     const std::string& agent) {
+  if (!ties_.credentials.gate.tls) return std::nullopt;
+  if (auto refusal = check_enrolment(book_, topology(), caller, agent)) return refusal;
+  const Enrolment* known = book_.find(topology(), agent);
   if (known != nullptr && (caller.key != known->key || known->earlier_key.empty()))
     return std::nullopt;
   // A certificate of the authority's is good by itself where the book has been lost.
@@ -116,7 +126,10 @@ std::optional<http::Response> FleetDesk::check_poller(
 }
 
 void FleetDesk::keep_to_itself(wire::ReportBatch& batch) const {
-  if (may_poll(batch.reports(0).agent())) return;
+  if (!may_poll(batch.reports(0).agent())) drop_news_of_others(batch);
+}
+
+void drop_news_of_others(wire::ReportBatch& batch) {
   for (wire::Report& report : *batch.mutable_reports()) {
     const auto is_of_another = [&](const wire::CounterReport& it) {
       return !it.switch_name().empty() ||
@@ -314,7 +327,32 @@ http::Response FleetDesk::order_probes(const http::Request& request) {
   return http::reply(request, describe_probing());
 }
 
+http::Response FleetDesk::ask_for_duty(const http::Request& request) {
+  wire::Candidate candidate;
+  if (const auto read = http::decode(request.content_type, request.body, candidate); !read)
+    return http::refusal(400, read.error().message);
+  if (const auto problem = candidate_problem(candidate))
+    return http::refusal(400, "the candidate is malformed: " + *problem);
+  const Time now = ties_.clock.now();
+  const Time listening_since = now - ticked_at_ > kLongestGap ? now : listening_since_;
+  const wire::Duty duty =
+      settle_duty(now, now - std::max(holder_heard_at_, listening_since), book_.duty(), candidate);
+  if (duty.SerializeAsString() != book_.duty().SerializeAsString()) {
+    const bool is_new = duty.holder().id() != book_.duty().holder().id();
+    const auto kept = book_.keep(duty);
+    // The holder goes on though a full disk keeps its news from being stored.
+    if (!kept && is_new) return http::refusal(503, kept.error().message);
+    if (is_new) spdlog::info("the analyzer {} acts from now on", duty.holder().name());
+  }
+  if (duty.holder().SerializeAsString() == candidate.SerializeAsString()) holder_heard_at_ = now;
+  return http::reply(request, duty);
+}
+
 void FleetDesk::describe(Scrape& scrape) const {
+  if (book_.duty().has_holder()) {
+    scrape.gauge("collector_acting_analyzer", "Always 1; the label names the analyzer that acts.",
+                 1, {{"analyzer", book_.duty().holder().name()}});
+  }
   scrape.counter("collector_certificates_issued_total", "Enrolments and renewals of agents.",
                  issued_);
   scrape.gauge("collector_agents_paused", "Agents that have paused, and let go of their devices.",

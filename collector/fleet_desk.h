@@ -11,6 +11,12 @@
 
 namespace fabricscope::collector {
 
+// For a collector with TLS: the refusal, unless the book lets the caller speak as `agent`.
+std::optional<http::Response> check_enrolment(const FleetBook& book, const Topology& topology,
+                                              const http::Caller& caller, const std::string& agent);
+// Takes out what an agent says of other devices.
+void drop_news_of_others(wire::ReportBatch& batch);
+
 // The collector's dealings with who its agents are, and with operators' orders about them.
 class FleetDesk {
  public:
@@ -47,6 +53,7 @@ class FleetDesk {
   Result<std::vector<std::string>> hosts_of(const api::FleetOrder& order) const;
   http::Response order_agents(const http::Request& request);
   http::Response order_probes(const http::Request& request);
+  http::Response ask_for_duty(const http::Request& request);
   Result<> put_in_force(const stored::ProbeControl& control);
 
   Ties ties_;
@@ -54,6 +61,7 @@ class FleetDesk {
   Retry book_retry_{"store the probe key and the pauses"};
   Time ticked_at_;
   Time listening_since_;
+  Time holder_heard_at_;
   uint64_t issued_ = 0;
 };
 

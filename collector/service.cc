@@ -28,17 +28,17 @@ constexpr int kLeastRetrySeconds = 4;
 constexpr int kMostRetrySeconds = 10;
 constexpr size_t kLogBatchBytes = 2 << 20;
 
-class CollectorService : public Service {
+class CollectorService : public SharedService {
  public:
   CollectorService(asio::io_context& io, const Config& config, const Credentials& credentials,
-                   std::unique_ptr<Collector> collector, TopologyWatch watch,
-                   std::unique_ptr<Store> store, FleetBook book)
+                   std::unique_ptr<Collector> collector, TopologyWatch watch, Keeping keeping)
       : io_(io),
         watch_(std::move(watch)),
-        store_(std::move(store)),
+        before_tick_(std::move(keeping.before_tick)),
+        store_(std::move(keeping.store)),
         collector_(std::move(collector)),
         keeper_(*collector_, *store_, config.retention, config.retention_bytes),
-        desk_({config.fleet, credentials, collector_, clock_}, std::move(book)) {
+        desk_({config.fleet, credentials, collector_, clock_}, std::move(keeping.book)) {
     for (const Scheduler& it : config.schedulers) schedulers_.try_emplace(it.source, it);
   }
 
@@ -146,6 +146,21 @@ class CollectorService : public Service {
   Task<> stop() override {
     commit();
     co_return;
+  }
+
+  void hear(wire::ReportBatch batch) override {
+    collector_->ingest(clock_.now(), std::move(batch));
+  }
+
+  void hear(wire::JobReport report) override {
+    collector_->ingest_jobs(clock_.now(), std::move(report));
+    ++job_reports_;
+  }
+
+  Result<> store_what_it_has_heard() override {
+    commit();
+    if (!store_retry_.problem().empty()) return fail("{}", store_retry_.problem());
+    return {};
   }
 
  private:
@@ -391,8 +406,7 @@ class CollectorService : public Service {
     if (auto refusal = desk_.check_agent(request.caller, report.agent())) co_return *refusal;
     // They are not spooled, so they give way last.
     if (auto refusal = shed(report.agent(), request.body.size(), true)) co_return *refusal;
-    collector_->ingest_jobs(clock_.now(), std::move(report));
-    ++job_reports_;
+    hear(std::move(report));
     co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
   }
 
@@ -445,6 +459,10 @@ class CollectorService : public Service {
   Task<> keep_ticking() {
     for (;;) {
       co_await sleep_for(kTickInterval);
+      if (before_tick_) {
+        const bool may_tick = co_await before_tick_();
+        if (!may_tick) continue;
+      }
       follow_file(watch_.poll());
       follow_schedulers();
       follow_maintenance();
@@ -486,6 +504,7 @@ class CollectorService : public Service {
   asio::io_context& io_;
 
   TopologyWatch watch_;
+  std::function<Task<bool>()> before_tick_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Collector> collector_;
   LogKeeper keeper_;
@@ -509,6 +528,20 @@ class CollectorService : public Service {
 Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config& config,
                                               const Credentials& credentials, Topology topology,
                                               TopologyWatch watch) {
+  auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
+  FABRICSCOPE_TRY(store);
+  auto book =
+      FleetBook::open(config.daemon.data_dir / "fleet.db", (*store)->probe_key(), wall_time());
+  FABRICSCOPE_TRY(book);
+  return make_shared_service(io, config, credentials, std::move(topology), std::move(watch),
+                             {std::move(*store), std::move(*book)});
+}
+
+Result<std::unique_ptr<SharedService>> make_shared_service(asio::io_context& io,
+                                                           const Config& config,
+                                                           const Credentials& credentials,
+                                                           Topology topology, TopologyWatch watch,
+                                                           Keeping keeping) {
   if (topology.discovered()) {
     spdlog::info("there is no --topology, so the fabric will be discovered");
   } else if (topology.nics().empty()) {
@@ -516,19 +549,13 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   } else {
     spdlog::info("the topology has {}", topology.summary());
   }
-  auto store = open_sqlite_store(config.daemon.data_dir / "collector.db");
-  FABRICSCOPE_TRY(store);
-  const auto sightings = (*store)->sightings();
+  const auto sightings = keeping.store->sightings();
   if (!sightings) spdlog::warn("{}; starting afresh", sightings.error().message);
   auto collector =
-      std::make_unique<Collector>(std::move(topology), config.probes, (*store)->probe_key(),
+      std::make_unique<Collector>(std::move(topology), config.probes, keeping.store->probe_key(),
                                   std::random_device()(), sightings.value_or(stored::Sightings()));
-  auto book =
-      FleetBook::open(config.daemon.data_dir / "fleet.db", (*store)->probe_key(), wall_time());
-  FABRICSCOPE_TRY(book);
-  auto service =
-      std::make_unique<CollectorService>(io, config, credentials, std::move(collector),
-                                         std::move(watch), std::move(*store), std::move(*book));
+  auto service = std::make_unique<CollectorService>(io, config, credentials, std::move(collector),
+                                                    std::move(watch), std::move(keeping));
   FABRICSCOPE_TRY(service->restore());
   return service;
 }

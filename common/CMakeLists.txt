@@ -41,6 +41,7 @@ add_library(fabricscope_daemon STATIC
   daemon/daemon.cc
   daemon/event_loop.cc
   daemon/metrics.cc
+  daemon/own_name.cc
   daemon/reload.cc
   daemon/settings.cc
   daemon/supervisor.cc
@@ -53,6 +54,7 @@ add_library(fabricscope_daemon STATIC
   http/rota.cc
   http/server.cc
   http/url.cc
+  http/url_list.cc
   security/folder.cc
   security/pki.cc
   security/tls.cc

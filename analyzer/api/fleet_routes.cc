@@ -27,7 +27,7 @@ Task<http::Response> pass_on(asio::io_context& io, const http::Peer& collector,
   if (error.status == 400 || error.status == 409)
     co_return http::refusal(error.status, error.message);
   co_return http::refusal(502, fmt::format("the analyzer cannot ask the collector at {}: {}",
-                                           collector.url.text(), error.message));
+                                           collector.text(), error.message));
 }
 
 }  // namespace

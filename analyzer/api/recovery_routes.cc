@@ -75,9 +75,13 @@ OrRefusal<api::Silence> find_silence(Recovery& recovery, const std::string& aske
 std::string& note_of(api::Order& order) { return *order.mutable_note(); }
 std::string& note_of(api::SilenceRequest& request) { return *request.mutable_reason(); }
 
+// An analyzer that stands by can only wind up what it began itself.
 template <class Body>
 OrRefusal<Body> read_body(const RecoveryService& service, const http::Request& request) {
   if (service.is_stopping()) return refuse_with(503, "the analyzer is stopping");
+  if (const auto why = service.duty().stands_by();
+      why && !request.path.ends_with("/undo") && !request.path.ends_with("/end"))
+    return refuse_with(409, *why + " Give the order there.");
   Body body;
   auto refusal = http::decode_order(request, body);
   if (!refusal) refusal = http::tidy_order(request, *body.mutable_by(), note_of(body));

@@ -8,6 +8,7 @@
 #include "analyzer/cli/output.h"
 #include "common/base/text.h"
 #include "common/daemon/settings.h"
+#include "common/http/url_list.h"
 #include "common/security/folder.h"
 
 namespace fabricscope::cli {
@@ -34,21 +35,32 @@ std::filesystem::path usual_credentials() {
 }
 
 // A folder's tokens never go out in the clear.
-Result<http::Peer> peer_of(const Remote& remote) {
-  const auto url = http::Url::parse(remote.url);
-  if (!url) return fail("--{}: {}", remote.role, url.error().message);
-  if (url->tls == false && !remote.credentials.empty())
+Result<http::Peer> peer_at(const http::Url& url, const Remote& remote) {
+  if (url.tls == false && !remote.credentials.empty())
     return fail("--{}: with credentials, the URL must begin with https://", remote.role);
   std::filesystem::path folder = remote.credentials;
-  if (folder.empty() && url->tls != false) folder = usual_credentials();
+  if (folder.empty() && url.tls != false) folder = usual_credentials();
   std::filesystem::path token = remote.token_file;
-  if (folder.empty()) return http::Peer::at(*url, {}, token);
+  if (folder.empty()) return http::Peer::at(url, {}, token);
   const auto authorities = security::read_certificates(folder / security::kAuthoritiesFile);
   FABRICSCOPE_TRY(authorities);
   for (const char* name : {security::kAdminTokenFile, security::kReadTokenFile}) {
     if (token.empty() && is_readable(folder / name)) token = folder / name;
   }
-  return http::Peer::at(*url, *authorities, token);
+  return http::Peer::at(url, *authorities, token);
+}
+
+Result<http::Peer> peer_of(const Remote& remote) {
+  const auto urls = http::parse_urls(remote.url);
+  if (!urls) return fail("--{}: {}", remote.role, urls.error().message);
+  // Each has incidents and a journal of its own.
+  if (urls->size() > 1 && remote.role == std::string_view("analyzer"))
+    return fail("--analyzer takes one URL");
+  auto peer = peer_at(urls->front(), remote);
+  FABRICSCOPE_TRY(peer);
+  peer->others.assign(urls->begin() + 1, urls->end());
+  for (http::Url& it : peer->others) it.tls = peer->url.tls;
+  return peer;
 }
 
 template <class Call>
@@ -62,7 +74,7 @@ int call_remote(const Remote& remote, Call call) {
     return complain(kExitFailure, message + "; see --credentials and --token-file");
   if (status == 0 || message.starts_with("there is no route")) {
     const std::string text =
-        fmt::format("cannot ask the {} at {}: {}", remote.role, peer->url.text(), message);
+        fmt::format("cannot ask the {} at {}: {}", remote.role, peer->text(), message);
     // One that has its remedy comes from a daemon that is there.
     if (message.find("TLS") != std::string::npos || message.starts_with("its certificate"))
       return complain(kExitFailure, text);

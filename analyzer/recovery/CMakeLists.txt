@@ -6,6 +6,7 @@ add_library(fabricscope_recovery STATIC
   capacity.cc
   comparison.cc
   cover.cc
+  duty.cc
   guards.cc
   hook_command.cc
   journal.cc

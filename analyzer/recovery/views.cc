@@ -1,6 +1,7 @@
 // What recovery tells of itself.
 #include "analyzer/incidents/impact.h"
 #include "analyzer/recovery/action.h"
+#include "analyzer/recovery/duty.h"
 #include "analyzer/recovery/round.h"
 #include "common/base/text.h"
 
@@ -85,7 +86,11 @@ std::vector<std::string> Recovery::warnings() const {
     warnings.push_back(fmt::format(
         "Recovery runs no hook, because it cannot write its journal: {}.", journal_.problem()));
   }
-  if (controls.has_paused()) {
+  if (controls.has_paused() && controls.paused().by() == kByTakeover) {
+    warnings.push_back(fmt::format(
+        "Recovery is paused, because {}. See to that, and run `fabricscope recovery resume`.",
+        controls.paused().reason()));
+  } else if (controls.has_paused()) {
     warnings.push_back(fmt::format(
         "{} paused recovery at {}; `fabricscope recovery resume` ends that.",
         controls.paused().by(), format_time(from_timestamp(controls.paused().since()))));

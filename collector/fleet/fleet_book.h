@@ -1,16 +1,17 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <map>
 
 #include "common/base/time.h"
 #include "common/fabric/topology.h"
-#include "common/sqlite/database.h"
-#include "proto/probe_control.pb.h"
+#include "proto/cluster.pb.h"
 
 namespace fabricscope::collector {
 
-// The file that says which key each agent's name belongs to, and that keeps the probe control. An
-// enrolment token is on every host, so it proves no name: a name is the first comer's.
+// Says which key each agent's name belongs to, and keeps the probe control and the analyzers' duty.
+// An enrolment token is on every host, so it proves no name: a name is the first comer's.
 class FleetBook {
  public:
   struct Enrolment {
@@ -25,12 +26,25 @@ class FleetBook {
     Time until;
   };
 
-  // `first_key` is for a new file.
+  // Stores a change, all or none.
+  using Keeper = std::function<Result<>(const stored::Fleet& change)>;
+
+  // A copy that only follows another's changes.
+  FleetBook() = default;
+  void follow(const stored::Fleet& change);
+
+  // `first_key` is for a new book.
+  static Result<FleetBook> open(const stored::Fleet& kept, Keeper keeper,
+                                const wire::ProbeKey& first_key, Time now);
+  static Result<stored::Fleet> read(const std::filesystem::path& path);
   static Result<FleetBook> open(const std::filesystem::path& path, const wire::ProbeKey& first_key,
                                 Time now);
 
   const stored::ProbeControl& control() const { return control_; }
   Result<> keep(const stored::ProbeControl& control);
+
+  const wire::Duty& duty() const { return duty_; }
+  Result<> keep(const wire::Duty& duty);
 
   // That of this host, under any spelling that the topology would take for it. Null if there is
   // none.
@@ -43,9 +57,11 @@ class FleetBook {
   const std::multimap<std::string, Enrolment>& enrolments() const { return enrolments_; }
 
  private:
-  explicit FleetBook(sqlite::Database database) : database_(std::move(database)) {}
+  Result<> make(const stored::Fleet& change);
+  void remove(const std::string& name);
 
-  sqlite::Database database_;
+  Keeper keeper_;
+  wire::Duty duty_;
   stored::ProbeControl control_;
   std::multimap<std::string, Enrolment> enrolments_;
 };

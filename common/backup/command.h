@@ -11,6 +11,7 @@ class Command {
   // It must outlive the program's configuring.
   void add_flags(Program& program);
 
+  bool is_given() const { return !back_up_into_.empty() || !restore_from_.empty(); }
   // Returns an exit status if either flag was given. `advice` is printed after a restore.
   std::optional<int> run(const Program& program, const DaemonSettings& settings,
                          const Keeping& keeping, std::string_view advice) const;

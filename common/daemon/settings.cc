@@ -9,6 +9,7 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
+#include "common/http/url_list.h"
 #include "common/security/tokens.h"
 
 namespace fabricscope {
@@ -29,20 +30,10 @@ Setting token_setting(std::string key, std::filesystem::path& target) {
 }
 
 Result<> set_collectors(std::string_view list, DaemonSettings& settings) {
-  std::vector<http::Url> urls;
-  for (size_t from = 0; from <= list.size();) {
-    const size_t comma = std::min(list.find(',', from), list.size());
-    const auto url = http::Url::parse(trim(list.substr(from, comma - from)));
-    FABRICSCOPE_TRY(url);
-    if (!urls.empty() && url->tls != urls.front().tls)
-      return fail("the collectors' URLs must all begin alike: with http://, https:// or neither");
-    if (std::ranges::count(urls, url->authority(), &http::Url::authority) > 0)
-      return fail("{} is listed twice", url->authority());
-    urls.push_back(*url);
-    from = comma + 1;
-  }
-  settings.collector = urls.front();
-  settings.other_collectors.assign(urls.begin() + 1, urls.end());
+  const auto urls = http::parse_urls(list);
+  FABRICSCOPE_TRY(urls);
+  settings.collector = urls->front();
+  settings.other_collectors.assign(urls->begin() + 1, urls->end());
   return {};
 }
 

@@ -30,6 +30,12 @@
 # And how large it may grow. The oldest part is dropped to keep it so.
 #retention_gigabytes: 50
 
+# For several collectors, all with this same file. Without it the log is in SQLite.
+#clickhouse:
+#  url: https://clickhouse-01:8443
+#  database: fabricscope
+#  user: default
+
 #probes:
 #  rate_per_nic: 50           # a second
 #  burst_rate_per_nic: 1000   # what follow-up bursts may add; 0 turns them off

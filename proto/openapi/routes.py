@@ -15,10 +15,12 @@ BY_ID = {404: "None has that id", 409: "Several ids begin so"}
 NO_TOPOLOGY = {503: "The analyzer has no topology yet"}
 ORDER = {400: "The body is malformed, or a name or a note is too long",
          415: "The request has neither of the two content types"}
-_RECOVERY_ORDER = {**ORDER, 500: "It is in force, but the journal could not be written",
+_RECOVERY_ORDER = {**ORDER, 409: "Another analyzer acts",
+                   500: "It is in force, but the journal could not be written",
                    503: "The analyzer is stopping"}
 _ORDER_BY_ID = {**_RECOVERY_ORDER, **BY_ID,
-                409: "Several ids begin so, or its state does not allow this"}
+                409: "Several ids begin so, its state does not allow this, or another "
+                     "analyzer acts"}
 _PASSED_ON = {502: "The analyzer cannot ask the collector"}
 _FLEET_ORDER = {**ORDER, **_PASSED_ON, 400: "The body is malformed, or names an unknown host",
                 409: "The collector's state or settings do not allow this",
@@ -230,4 +232,5 @@ UNDESCRIBED = [
                             "POST /v1/job-reports"], "The agents' protocol, in proto/agent.proto"),
     Undescribed(COLLECTOR, ["GET /v1/log", "POST /v1/probes"],
                 "The analyzer's protocol, in proto/log.proto"),
+    Undescribed(COLLECTOR, ["POST /v1/duty"], "Which analyzer acts, in proto/duty.proto"),
 ]

@@ -25,7 +25,8 @@ class Suite:
 
 
 _SUITES = {
-    "programs": Suite(["test_recovery", "test_pollers", "test_gnmi", "test_snmp", "test_infiniband",
+    "programs": Suite(["test_cluster",
+                       "test_recovery", "test_pollers", "test_gnmi", "test_snmp", "test_infiniband",
                        "test_command_line", "test_http", "test_analyze", "test_import",
                        "test_schedulers", "test_hook_schedulers", "test_hook_ports",
                        "test_hook_program", "test_job_diagnose", "test_job_queries",
@@ -34,7 +35,7 @@ _SUITES = {
                        "test_openapi", "test_page_routes", "test_storage", "test_load"], jobs=2),
     "lab": Suite(["test_lab_recovery", "test_lab_on_call", "test_lab_upkeep", "test_faults",
                   "test_hosts", "test_cables", "test_lab_dashboards", "test_lab_acceptance",
-                  "test_lab_api", "test_lab_page",
+                  "test_lab_api", "test_lab_page", "test_lab_cluster",
                   "test_lab_counters", "test_lab_jobs", "test_lab_hashing", "test_faint_faults",
                   "test_start_up", "test_check_and_replay", "test_bad_packets",
                   "test_lab_discovery", "test_lab_reload", "test_full_disk", "test_bed"], jobs=6),

@@ -93,7 +93,7 @@ groups:
     rules:
       # If it is really down, FabricscopeEvidenceStale pages.
       - alert: FabricscopeCollectorDown
-        expr: max by (fabric) (up{job="fabricscope-collector"}) == 0
+        expr: min by (fabric) (up{job="fabricscope-collector"}) == 0
         for: 5m
         labels: {severity: ticket}
         annotations:

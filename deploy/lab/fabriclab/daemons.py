@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import lldp, snmp
+from . import clickhouse, lldp, snmp
 from .bed import PATH
 from .errors import LabError, UsageError
 from .fabric import Fabric
@@ -29,6 +29,8 @@ _VM_PROBES = {"rate_per_nic": 15, "flows_per_nic": 8, "timeout_ms": 1000,
               "burst_rate_per_nic": 30}
 _SYSFS_WITHOUT_RDMA = f"{DIRECTORY}/sys"
 _SHEET_FILE = f"{DIRECTORY}/cables.csv"
+_CLICKHOUSE_DIR = f"{DIRECTORY}/clickhouse"
+_CLICKHOUSE_PORT = 8123
 _STOP_TIMEOUT_S = 20
 
 
@@ -59,19 +61,23 @@ class Daemons:
 
     def __init__(self, fabric: Fabric, network: Network, sandbox: Sandbox) -> None:
         self.pollers = POLLERS if fabric.spec.snmp else ()
-        self.names = [*SERVERS, *fabric.hosts, *self.pollers]
+        self.collectors = ["collector",
+                           *(f"collector-{at}" for at in range(2, fabric.spec.collectors + 1))]
+        self.names = [*SERVERS, *self.collectors[1:], *fabric.hosts, *self.pollers]
         self._fabric = fabric
         self._network = network
         self._sandbox = sandbox
 
     def configure(self) -> None:
         """Writes the files that the daemons read. JSON is valid YAML."""
-        url = self.url("collector")
+        url = ",".join(map(self.url, self.collectors))
         configs: dict[str, dict[str, object]] = {
             "collector": {"topology": TOPOLOGY_FILE} if self._write_topology() else {},
             "analyzer": {"collector": url},
             "agent": {"collector": url, "traffic_class": TRAFFIC_CLASS},
         }
+        if len(self.collectors) > 1:
+            configs["collector"]["clickhouse"] = {"url": self._start_clickhouse()}
         if self._fabric.spec.recovery != "off":
             configs["analyzer"]["recovery"] = _recovery(self._fabric.spec.recovery)
         if self._fabric.spec.tls:
@@ -102,8 +108,8 @@ class Daemons:
         self._require_known(name)
         if name == "analyzer":
             return "127.0.0.1:7411"
-        if name == "collector":
-            return f"{self._network.management_address()}:7410"
+        if name in self.collectors:
+            return f"{self._network.management_address()}:{7410 - self.collectors.index(name)}"
         if name in POLLERS:
             return f"127.0.0.1:{7421 + POLLERS.index(name)}"
         port = 7412 if not self._fabric.spec.vm else 7501 + self._fabric.hosts.index(name)
@@ -164,6 +170,13 @@ class Daemons:
     def get(self, name: str, path: str) -> tuple[int, str]:
         return self._sandbox.get(self.address(name), path)
 
+    def _start_clickhouse(self) -> str:
+        for path, text in clickhouse.files(_CLICKHOUSE_DIR, _CLICKHOUSE_PORT).items():
+            self._sandbox.write(path, text)
+        self._sandbox.spawn("clickhouse", None, clickhouse.command(_CLICKHOUSE_DIR),
+                            f"{DIRECTORY}/clickhouse.log")
+        return f"http://127.0.0.1:{_CLICKHOUSE_PORT}"
+
     def _write_topology(self) -> bool:
         """Returns whether the collector is to have one."""
         spec = self._fabric.spec
@@ -176,7 +189,7 @@ class Daemons:
         return spec.topology != "none"
 
     def _spawn(self, name: str, namespace: str | None, address: str) -> None:
-        role = name if name in SERVERS else "agent"
+        role = "collector" if name in self.collectors else name if name in SERVERS else "agent"
         kind = "poller" if name in POLLERS else name if name in self._fabric.labels else role
         config = f"{DIRECTORY}/{kind}.yaml"
         argv = [program(self._fabric.spec, f"fabricscope-{role}"), "--config", config,

@@ -15,7 +15,8 @@ RECOVERY_MODES = ("off", "dry_run", "approval", "live")
 
 # Far above what one machine can probe, and within the lab's address ranges.
 _LIMITS = {"tiers": (2, 3), "hosts": (2, 99), "rails": (1, 8), "spines": (1, 8),
-           "hosts_per_leaf": (1, LEAF_HOST_PORTS), "cables": (1, 4), "cores": (1, 8)}
+           "hosts_per_leaf": (1, LEAF_HOST_PORTS), "cables": (1, 4), "cores": (1, 8),
+           "collectors": (1, 4)}
 
 
 def default_bin_dir() -> str:
@@ -47,6 +48,7 @@ class Spec:
     labels: Sequence[str] = ()  # for agents, as "HOST=LABEL"; HOST may be a pattern
     swaps: Sequence[Sequence[str]] = ()  # pairs of ports whose plugs are exchanged, in order
     recovery: str = "off"  # the mode of a hook that takes faulty links out of routing
+    collectors: int = 1  # several share a ClickHouse; not in the VM
     tls: bool = False  # agents enrol, and the servers take tokens
     vm: bool = False
     netdev_names: bool = False  # in the VM, name host ports by interface instead of RDMA device
@@ -66,6 +68,8 @@ class Spec:
             raise UsageError(f"--topology is {self.topology!r}; use {', '.join(TOPOLOGIES)}")
         if self.vm and self.lldp:
             raise UsageError("the VM's hosts share a namespace, so they cannot each run lldpd")
+        if self.vm and self.collectors > 1:
+            raise UsageError("the VM has no ClickHouse, so it runs one collector")
         if self.groups == 1 and (self.tiers == 3 or self.rails == 1):
             raise UsageError("no traffic would reach the top tier; use more --hosts or fewer "
                              "--hosts-per-leaf")

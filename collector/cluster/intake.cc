@@ -1,0 +1,130 @@
+#include "collector/cluster/intake.h"
+
+#include <google/protobuf/empty.pb.h>
+
+#include "collector/overload.h"
+
+namespace fabricscope::collector {
+namespace {
+
+// Each insert makes a part that ClickHouse must merge, so it wants few and large ones.
+constexpr Duration kInsertEvery = 500ms;
+// An agent waits 10 s, and may have to wait for two.
+constexpr Duration kInsertLimit = 4s;
+// Longer than the gap in ticks that begins everybody's silence afresh.
+constexpr Duration kFailureCountsFor = 6s;
+
+}  // namespace
+
+Intake::Intake(asio::io_context& io, const ClickHouseSettings& settings, Ties ties)
+    : io_(io), ties_(ties), errand_(io, settings, kInsertLimit) {}
+
+void Intake::start(http::Server& server) {
+  server.route_waiting(
+      "POST", "/v1/reports", [this](const auto& request) { return reports(request); },
+      http::Access::kAgent);
+  server.route_waiting(
+      "POST", "/v1/job-reports", [this](const auto& request) { return job_reports(request); },
+      http::Access::kAgent);
+  spawn(io_, keep_inserting());
+}
+
+bool Intake::has_failed_lately() const { return steady_.now() - failed_at_ < kFailureCountsFor; }
+
+std::optional<http::Response> Intake::admit(const http::Request& request, const std::string& agent,
+                                            bool is_trouble) {
+  if (!ties_.problem.empty()) return http::refusal(503, "the collector " + ties_.problem);
+  if (ties_.credentials.gate.tls) {
+    if (auto refusal = check_enrolment(ties_.book, ties_.topology, request.caller, agent))
+      return refusal;
+  }
+  const OverloadOptions limits;
+  const auto earlier = bytes_by_agent_.find(agent);
+  const bool floods =
+      earlier != bytes_by_agent_.end() && earlier->second >= limits.most_pending_bytes_of_one;
+  if (!floods &&
+      load_.bytes() < (is_trouble ? limits.most_pending_bytes : limits.pending_bytes_to_shed)) {
+    bytes_by_agent_[agent] += request.body.size();
+    return std::nullopt;
+  }
+  ++shed_;
+  http::Response refusal =
+      floods ? http::refusal(429, agent + "'s earlier reports are yet to be stored")
+             : http::refusal(503, "the collector is overloaded, and has too much to store");
+  refusal.headers["Retry-After"] = is_trouble ? "1" : "4";
+  return refusal;
+}
+
+Task<http::Response> Intake::reports(const http::Request& request) {
+  stored::InboxBlock::Entry entry;
+  entry.set_received_us(to_micros(wall_time()));
+  wire::ReportBatch& batch = *entry.mutable_reports();
+  if (const auto read = http::decode(request.content_type, request.body, batch); !read)
+    co_return http::refusal(400, read.error().message);
+  if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
+  const std::string agent = batch.reports(0).agent();
+  if (auto refusal =
+          admit(request, agent, request.parameter("trouble") == "1" || has_trouble(batch)))
+    co_return *refusal;
+  if (ties_.credentials.gate.tls && !ties_.options.pollers.contains(agent))
+    drop_news_of_others(batch);
+  const uint64_t count = batch.reports_size();
+  load_.add(std::move(entry));
+  co_return co_await once_stored(request, count);
+}
+
+Task<http::Response> Intake::job_reports(const http::Request& request) {
+  stored::InboxBlock::Entry entry;
+  entry.set_received_us(to_micros(wall_time()));
+  wire::JobReport& report = *entry.mutable_job_report();
+  if (const auto read = http::decode(request.content_type, request.body, report); !read)
+    co_return http::refusal(400, read.error().message);
+  if (const auto problem = job_report_problem(report))
+    co_return http::refusal(400, "the job report is malformed: " + *problem);
+  // They are not spooled, so they give way last.
+  if (auto refusal = admit(request, report.agent(), true)) co_return *refusal;
+  load_.add(std::move(entry));
+  co_return co_await once_stored(request, 0);
+}
+
+Task<http::Response> Intake::once_stored(const http::Request& request, uint64_t reports) {
+  const std::shared_ptr<Outcome> outcome = next_insert_;
+  loaded_.notify();
+  while (!outcome->has_value()) co_await inserted_.wait(1min);
+  if (const Result<> stored = outcome->value_or(Result<>()); !stored)
+    co_return http::refusal(503, stored.error().message);
+  acknowledged_ += reports;
+  co_return http::reply(request, google::protobuf::Empty());
+}
+
+Task<> Intake::keep_inserting() {
+  const Errand::Job insert = [this](ClickHouse& server) { return writer_.write(server, sending_); };
+  for (;;) {
+    while (load_.bytes() == 0) co_await loaded_.wait(1min);
+    const Time began = steady_.now();
+    sending_ = std::exchange(load_, {});
+    bytes_by_agent_.clear();
+    const auto outcome = std::exchange(next_insert_, std::make_shared<Outcome>());
+    const Result<> result = co_await errand_.run(insert);
+    sending_ = {};
+    if (result) {
+      retry_.succeeded();
+    } else {
+      retry_.failed(result.error().message);
+      failed_at_ = steady_.now();
+      ++failures_;
+    }
+    *outcome = result;
+    inserted_.notify();
+    co_await sleep_for(began + kInsertEvery - steady_.now());
+  }
+}
+
+void Intake::describe(Scrape& scrape) const {
+  scrape.counter("collector_inbox_reports_total", "Reports that this collector has acknowledged.",
+                 acknowledged_);
+  scrape.counter("collector_inbox_shed_total",
+                 "Batches that it left in their agents' spools for want of room.", shed_);
+}
+
+}  // namespace fabricscope::collector
