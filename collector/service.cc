@@ -452,6 +452,11 @@ class CollectorService : public SharedService {
   }
 
   http::Response log_after(const http::Request& request, uint64_t cursor) {
+    if (request.accept == http::kProtobuf) {
+      auto bytes = store_->read_serialized(cursor, kLogBatchBytes);
+      if (!bytes) return http::refusal(500, bytes.error().message);
+      return {200, http::kProtobuf, std::move(*bytes)};
+    }
     const auto batch = store_->read(cursor, kLogBatchBytes);
     return batch ? http::reply(request, *batch) : http::refusal(500, batch.error().message);
   }

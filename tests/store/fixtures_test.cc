@@ -5,6 +5,8 @@
 
 #include "agent/spool.h"
 #include "agent/state_file.h"
+#include "analyzer/archive/evidence_log.h"
+#include "analyzer/archive/rollup_store.h"
 #include "analyzer/incidents/store.h"
 #include "analyzer/job_history/job_history.h"
 #include "analyzer/on_call/watch_log.h"
@@ -127,15 +129,43 @@ void list_spells(const fs::path& path, Listing& listing) {
   for (const std::string& it : spells) listing.add("spell", it);
 }
 
-// It cannot be asked what it holds, but its ids are plain to see in the file.
-void list_hardware(const fs::path& path, Listing& listing) {
+// For files that cannot be asked what they hold.
+std::set<std::string> incident_ids_in(const fs::path& path) {
   const std::string bytes = fs::exists(path) ? must(read_file(path)) : "";
-  auto log = must(ticket::HardwareLog::open(path));
   std::set<std::string> ids;
   for (size_t at = 0; (at = bytes.find("inc-", at)) != std::string::npos; ++at)
-    ids.insert(bytes.substr(at, bytes.find_first_not_of("inc-0123456789abcdef", at) - at));
+    ids.insert(bytes.substr(at, std::string_view("inc-01234567").size()));
+  return ids;
+}
+
+void list_hardware(const fs::path& path, Listing& listing) {
+  const auto ids = incident_ids_in(path);
+  auto log = must(ticket::HardwareLog::open(path));
   for (const std::string& id : ids) {
     if (const auto record = must(log.of(id)); record.ByteSizeLong() > 0) listing.add(id, record);
+  }
+}
+
+void list_evidence(const fs::path& path, Listing& listing) {
+  const auto ids = incident_ids_in(path);
+  auto log = must(archive::EvidenceLog::open(path));
+  for (const std::string& id : ids) {
+    if (const auto kept = must(log.of(id))) listing.add(id, *kept);
+  }
+}
+
+void list_rollups(const fs::path& path, Listing& listing) {
+  auto store = must(archive::RollupStore::open(path));
+  for (const char* name : {archive::RollupStore::kWholeFabric, "gpu-01", "leaf-0", "spine-0"}) {
+    const auto device = must(store.find(name));
+    if (!device) continue;
+    for (const auto& end : device->ends) listing.add(name, end.port + " " + end.far_end);
+    for (const auto grain : {archive::Grain::kHour, archive::Grain::kDay}) {
+      for (const auto& [start, ports] : must(store.read(device->id, grain, kAllTime))) {
+        for (const auto& it : ports)
+          listing.add(format_time(start), fmt::format("{}", fmt::join(it.values, " ")));
+      }
+    }
   }
 }
 
@@ -163,6 +193,8 @@ const std::map<std::string, Lister>& listers() {
                                                          {"alerts.state", list_alerts},
                                                          {"analyzer.db", list_incidents},
                                                          {"collector.db", list_log},
+                                                         {"evidence.db", list_evidence},
+                                                         {"history.db", list_rollups},
                                                          {"fleet.db", list_fleet},
                                                          {"hardware.db", list_hardware},
                                                          {"jobs.db", list_jobs},
