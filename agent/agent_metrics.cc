@@ -25,6 +25,9 @@ void describe_agent(const Agent& agent, Scrape& scrape) {
                    counters.send_failures, labels);
     scrape.counter("agent_receive_overruns_total", "Times that the receive queue overflowed.",
                    counters.receive_overruns, labels);
+    scrape.counter("agent_probes_refused_total",
+                   "Probes that were excused, as their peer speaks another wire version.",
+                   counters.probes_refused, labels);
     for (size_t reason = 0; reason < kDropReasonNames.size(); ++reason) {
       scrape.counter("agent_packets_dropped_total", "Packets that arrived and were not accepted.",
                      counters.dropped[reason],

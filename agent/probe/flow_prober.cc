@@ -62,6 +62,11 @@ bool FlowProber::on_answer(Time now, const Packet& answer, Stamp stamp) {
   }
   probe->state = State::kDelivered;
   probe->answered = stamp;
+  // The stamps' clock has been set forward in between.
+  if (probe->left &&
+      std::chrono::nanoseconds(stamp.host_ns - probe->left->host_ns) > now - probe->at + timeout_) {
+    probe->left.reset();
+  }
   results_.reverse_unpinned |= answer.unpinned;
   hear_testimony(answer);
   measure_round_trip(answer);
@@ -146,6 +151,19 @@ void FlowProber::on_retarget() {
     return lost.fate == wire::LostProbe::FATE_UNANSWERED;
   }));
   dark_ = false;
+}
+
+bool FlowProber::on_refusal(uint32_t sequence) {
+  if (find(sequence) == nullptr || sequence <= newest_answered_) return false;
+  on_retarget();
+  newest_answered_ = sequence;
+  vouch_.reset();
+  return true;
+}
+
+Time FlowProber::next_timeout() const {
+  if (oldest_pending_ == next_sequence()) return Time::max();
+  return recent_[oldest_pending_ - first_sequence_].at + timeout_;
 }
 
 void FlowProber::excuse(Sent& probe) {

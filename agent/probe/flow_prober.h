@@ -59,6 +59,10 @@ class FlowProber {
   void settle(Time now, Time listening_since);
   // The responder has moved, so the probes that went to its old endpoint prove nothing.
   void on_retarget();
+  // The responder got this probe, and cannot speak to this agent. False if that is no news.
+  bool on_refusal(uint32_t sequence);
+  // Until then, and until the next probe starts, `settle` has no fate to give.
+  Time next_timeout() const;
 
   // How many probes have left since the newest that was answered.
   uint32_t unanswered() const { return next_sequence() - 1 - newest_answered_; }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <spdlog/spdlog.h>
+
 #include "common/base/text.h"
 
 namespace fabricscope::agent {
@@ -15,6 +17,7 @@ constexpr uint32_t kMostUnansweredInBurst = 128;
 // Twice what a collector asks for at once. Each holds a socket.
 constexpr size_t kMostLookups = 128;
 constexpr uint32_t kMostHopsLookedUp = 32;
+constexpr size_t kMostPeersNamed = 64;
 
 uint32_t median(std::vector<uint32_t>& samples) {
   if (samples.empty()) return 0;
@@ -72,28 +75,36 @@ void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
 
 void NicProber::apply_probed(const wire::Plan& plan) {
   std::map<FlowId, Probed> previous = std::exchange(probed_, {});
+  const std::vector<Turn> previous_turns = std::exchange(turns_, {});
+  next_due_ = Time::max();
+  next_look_ = now_;
   for (int position = 0; position < plan.probed_size(); ++position) {
     const wire::Plan::Flow& planned = plan.probed(position);
-    if (planned.port() != period_.port()) continue;
     const FlowId id{planned.id()};
+    if (planned.port() != period_.port() || probed_.contains(id)) continue;
     const Endpoint peer = Endpoint::from_message(planned.peer());
+    // Flows start at scattered times, so that their probes do not leave in bursts.
+    Time due = now_ + Duration(scramble(planned.id()) % interval_of(planned).count());
     if (auto kept = previous.extract(id)) {
+      due = previous_turns[kept.mapped().turn].due;
       probed_.insert(std::move(kept));
     } else {
-      // Flows start at scattered times, so that their probes do not leave in bursts.
-      const Duration phase(scramble(planned.id()) % interval_of(planned).count());
       const FlowProber prober(timeout_, static_cast<uint32_t>(sizes_.size()));
-      probed_.emplace(id, Probed{{planned, peer}, prober, 0, now_ + phase});
+      probed_.emplace(id, Probed{{planned, peer}, prober});
     }
     Probed& flow = probed_.at(id);
     flow.plan = planned;
     flow.index = static_cast<uint32_t>(position);
+    flow.turn = turns_.size();
+    turns_.push_back({id, &flow, due, now_, flow.peer.address, flow.peer.epoch});
+    next_due_ = std::min(next_due_, due);
     learn_endpoint(peer);
   }
 }
 
 void NicProber::apply_answered(const wire::Plan& plan) {
   answered_.clear();
+  silent_from_ = {};
   for (const wire::Plan::Flow& planned : plan.answered()) {
     if (planned.port() != period_.port()) continue;
     answered_[FlowId{planned.id()}] = {planned, Endpoint::from_message(planned.peer())};
@@ -127,15 +138,7 @@ void NicProber::run(Time now) {
   now_ = now;
   transport_->poll(*this);
   if (!broken_.empty()) return;
-  for (auto& [id, flow] : probed_) {
-    flow.prober.settle(now, listening_since_);
-    if (flow.prober.take_forward_loss()) tracer_.retrace(now, id);
-    if (flow.due > now) continue;
-    // Probes that a stall has missed are skipped, not made up for.
-    const Duration interval = interval_of(flow.plan);
-    flow.due += interval * ((now - flow.due) / interval + 1);
-    send_probe(id, flow);
-  }
+  if (now >= next_look_) take_turns();
   send_bursts();
   if (const auto step = tracer_.next_step(now)) send_trace(*step);
   std::erase_if(to_greet_, [&](FlowId id) {
@@ -146,10 +149,34 @@ void NicProber::run(Time now) {
   });
 }
 
+NicProber::Probed* NicProber::find_probed(FlowId id) {
+  const auto turn = std::ranges::find(turns_, id, &Turn::id);
+  return turn == turns_.end() ? nullptr : turn->flow;
+}
+
+void NicProber::take_turns() {
+  next_due_ = next_look_ = Time::max();
+  for (Turn& turn : turns_) {
+    if (turn.look_at <= now_) {
+      Probed& flow = *turn.flow;
+      flow.prober.settle(now_, listening_since_);
+      if (flow.prober.take_forward_loss()) tracer_.retrace(now_, turn.id);
+      has_had_loss_ |= flow.prober.has_urgent_results();
+      if (turn.due <= now_) {
+        // Probes that a stall has missed are skipped, not made up for.
+        const Duration interval = interval_of(flow.plan);
+        turn.due += interval * ((now_ - turn.due) / interval + 1);
+        send_probe(turn.id, flow);
+      }
+      turn.look_at = std::min(turn.due, flow.prober.next_timeout());
+    }
+    next_due_ = std::min(next_due_, turn.due);
+    next_look_ = std::min(next_look_, turn.look_at);
+  }
+}
+
 Time NicProber::next_wakeup() const {
-  Time earliest = std::min(tracer_.next_wakeup(), bursts_.next_wakeup());
-  for (const auto& [id, flow] : probed_) earliest = std::min(earliest, flow.due);
-  return earliest;
+  return std::min({next_due_, tracer_.next_wakeup(), bursts_.next_wakeup()});
 }
 
 bool NicProber::pins(uint32_t source_port) {
@@ -168,6 +195,9 @@ void NicProber::send_bursts() {
         !send_probe(id, flow->second)) {
       continue;
     }
+    Time& look_at = turns_[flow->second.turn].look_at;
+    look_at = std::min(look_at, now_ + timeout_);
+    next_look_ = std::min(next_look_, look_at);
     ++counters_.burst_probes_sent;
     period_.set_burst_probes(period_.burst_probes() + 1);
   }
@@ -231,17 +261,13 @@ bool NicProber::send(Packet packet, const Endpoint& to, uint32_t source_port, ui
 void NicProber::on_sent(const SendTag& tag, Stamp stamp) {
   if (tag.kind == PacketKind::kAnswer) responder_.on_sent(tag.flow, tag.sequence, stamp);
   if (tag.kind != PacketKind::kProbe) return;
-  if (const auto flow = probed_.find(tag.flow); flow != probed_.end()) {
-    flow->second.prober.on_sent(tag.sequence, stamp);
-  }
+  if (Probed* flow = find_probed(tag.flow)) flow->prober.on_sent(tag.sequence, stamp);
 }
 
 void NicProber::on_not_sent(const SendTag& tag) {
   if (tag.kind == PacketKind::kAnswer) responder_.on_not_sent(tag.flow);
   if (tag.kind != PacketKind::kProbe) return;
-  if (const auto flow = probed_.find(tag.flow); flow != probed_.end()) {
-    flow->second.prober.on_not_sent(tag.sequence);
-  }
+  if (Probed* flow = find_probed(tag.flow)) flow->prober.on_not_sent(tag.sequence);
 }
 
 void NicProber::on_send_failed(const SendTag& tag, const std::string& cause) {
@@ -265,22 +291,54 @@ void NicProber::on_received(std::span<const uint8_t> start, size_t size, const A
     return;
   }
   learn_endpoint(packet->sender);
+  if (packet->version != kWireVersion || packet->kind == PacketKind::kRefusal)
+    return on_other_version(*packet);
   if (packet->kind == PacketKind::kProbe && !answer(*packet, arrival)) {
     ++counters_.dropped[index(DropReason::kReplayed)];
   }
   if (packet->kind != PacketKind::kAnswer) return;
-  const auto flow = probed_.find(packet->flow);
-  if (flow == probed_.end() || packet->probe_epoch != endpoint_.epoch) {
+  Probed* flow = find_probed(packet->flow);
+  if (flow == nullptr || packet->probe_epoch != endpoint_.epoch) {
     ++counters_.dropped[index(DropReason::kStray)];
-  } else if (flow->second.prober.on_answer(now_, *packet, arrival.stamp)) {
-    on_delivered(flow->first, flow->second, arrival);
+  } else if (flow->prober.on_answer(now_, *packet, arrival.stamp)) {
+    on_delivered(packet->flow, *flow, arrival);
   } else {
     ++counters_.dropped[index(DropReason::kReplayed)];
   }
 }
 
+// Silence would look like a black hole, so a probe is refused aloud, and a refused one is excused.
+void NicProber::on_other_version(const Packet& packet) {
+  ++counters_.dropped[index(DropReason::kVersion)];
+  if (packet.kind == PacketKind::kProbe) {
+    // The responder only tells whether it is a replay.
+    const Packet known{.flow = packet.flow, .sequence = packet.sequence, .sender = packet.sender};
+    if (!responder_.on_probe(now_, known, {}, true)) return;
+    send({.kind = PacketKind::kRefusal,
+          .flow = packet.flow,
+          .sequence = packet.sequence,
+          .probe_epoch = packet.sender.epoch},
+         packet.sender, packet.answer_port, packet.traffic_class);
+  } else if (packet.kind == PacketKind::kAnswer || packet.kind == PacketKind::kRefusal) {
+    Probed* flow = find_probed(packet.flow);
+    if (flow == nullptr || packet.probe_epoch != endpoint_.epoch ||
+        !flow->prober.on_refusal(packet.sequence)) {
+      return;
+    }
+    ++counters_.probes_refused;
+  }
+  if (other_versions_.size() < kMostPeersNamed &&
+      other_versions_.insert(packet.sender.address).second) {
+    spdlog::warn(
+        "the agent at {} speaks version {} of the probe protocol, and {} here speaks {}; "
+        "probes between them are excused until both run the same release",
+        packet.sender.address.text(), packet.version, endpoint_.address.text(), kWireVersion);
+  }
+}
+
 void NicProber::on_delivered(FlowId id, Probed& flow, const Arrival& arrival) {
   ++counters_.answers_received;
+  has_had_loss_ |= flow.prober.has_urgent_results();
   const bool first = !std::exchange(flow.reached, true);
   if (arrival.routers) {
     tracer_.on_length(now_, id, *arrival.routers);
@@ -301,10 +359,11 @@ bool NicProber::answer(const Packet& probe, const Arrival& arrival) {
 
 // A peer's own packets bring its new queue pair sooner than a plan, and with no collector.
 void NicProber::learn_endpoint(const Endpoint& peer) {
-  for (auto& [id, flow] : probed_) {
-    if (flow.peer.epoch >= peer.epoch || flow.peer.address != peer.address) continue;
-    flow.peer = peer;
-    flow.prober.on_retarget();
+  for (Turn& turn : turns_) {
+    if (turn.peer_epoch >= peer.epoch || turn.peer != peer.address) continue;
+    turn.peer_epoch = peer.epoch;
+    turn.flow->peer = peer;
+    turn.flow->prober.on_retarget();
   }
 }
 
@@ -315,20 +374,28 @@ void NicProber::on_overrun() {
   responder_.on_overrun();
 }
 
+bool NicProber::has_fallen_silent(Time now) const {
+  if (now < silent_from_) return false;
+  Time earliest = Time::max();
+  for (const auto& [id, flow] : answered_) {
+    if (flow.plan.scout()) continue;
+    const Time heard = responder_.last_heard(id).value_or(now);
+    const Duration dark = interval_of(flow.plan) * FlowProber::kDarkAfterProbes + timeout_;
+    if (now - heard > dark && now - heard < dark + kHurryFor) return true;
+    earliest = std::min(earliest, (now - heard > dark ? now : heard) + dark);
+  }
+  silent_from_ = earliest;
+  return false;
+}
+
 bool NicProber::has_urgent_news(Time now) const {
   const auto lost = [](const auto& entry) {
     return !entry.second.plan.scout() && entry.second.prober.has_urgent_results();
   };
-  const auto fell_silent = [&](const auto& entry) {
-    if (entry.second.plan.scout()) return false;
-    const auto heard = responder_.last_heard(entry.first);
-    const Duration dark = interval_of(entry.second.plan) * FlowProber::kDarkAfterProbes + timeout_;
-    return heard && now - *heard > dark && now - *heard < dark + kHurryFor;
-  };
   return responder_.has_receipts() || tracer_.has_news() || scout_arrived_ ||
          period_.send_failures() > 0 || period_.burst_probes() > 0 ||
-         std::any_of(probed_.begin(), probed_.end(), lost) ||
-         std::any_of(answered_.begin(), answered_.end(), fell_silent);
+         (has_had_loss_ && std::any_of(probed_.begin(), probed_.end(), lost)) ||
+         has_fallen_silent(now);
 }
 
 void NicProber::report(Time now, wire::Report& report) {
@@ -338,6 +405,7 @@ void NicProber::report(Time now, wire::Report& report) {
   tracer_.report(report);
   std::erase_if(lookups_, [&](const auto& entry) { return !tracer_.has(entry.first); });
   scout_arrived_ = false;
+  has_had_loss_ = false;
 
   wire::NicReport& nic = *report.add_nics();
   nic.Swap(&period_);

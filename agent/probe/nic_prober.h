@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "agent/probe/burst_pacer.h"
@@ -20,6 +21,7 @@ struct ProbeCounters {
   uint64_t trace_packets_sent = 0;
   uint64_t send_failures = 0;
   uint64_t receive_overruns = 0;
+  uint64_t probes_refused = 0;  // by peers of another wire version
   std::array<uint64_t, kDropReasonNames.size()> dropped{};
 };
 
@@ -59,9 +61,19 @@ class NicProber : private TransportEvents {
   struct Probed : Peering {
     FlowProber prober;
     uint32_t index = 0;  // in the plan
-    Time due;
+    size_t turn = 0;
     bool unpinned = false;
     bool reached = false;
+  };
+  // All that must be known of every flow at each wake-up and packet, in few cache lines, since the
+  // caches are cold by then.
+  struct Turn {
+    FlowId id;
+    Probed* flow;
+    Time due;
+    Time look_at;  // when it is due or has a probe to settle
+    IpAddress peer;
+    uint64_t peer_epoch;
   };
 
   void on_sent(const SendTag& tag, Stamp stamp) override;
@@ -74,6 +86,9 @@ class NicProber : private TransportEvents {
   void apply_probed(const wire::Plan& plan);
   void apply_answered(const wire::Plan& plan);
   uint8_t class_of(const Peering& flow) const;
+  Probed* find_probed(FlowId id);
+  bool has_fallen_silent(Time now) const;
+  void take_turns();
   void send_bursts();
   bool send_probe(FlowId id, Probed& flow);
   void send_trace(const Tracer::Step& step);
@@ -81,6 +96,7 @@ class NicProber : private TransportEvents {
             uint8_t hop_limit = 0);
   void on_not_sent(const SendTag& tag);
   bool answer(const Packet& probe, const Arrival& arrival);
+  void on_other_version(const Packet& packet);
   void on_delivered(FlowId id, Probed& flow, const Arrival& arrival);
   void learn_endpoint(const Endpoint& peer);
   bool pins(uint32_t source_port);
@@ -95,6 +111,9 @@ class NicProber : private TransportEvents {
   std::vector<uint32_t> sizes_;
   Duration timeout_{};
   std::map<FlowId, Probed> probed_;
+  std::vector<Turn> turns_;
+  Time next_due_ = Time::max();
+  Time next_look_ = Time::max();
   std::map<FlowId, Peering> answered_;
   std::map<FlowId, Peering> lookups_;
   BurstPacer bursts_;
@@ -105,8 +124,11 @@ class NicProber : private TransportEvents {
   Time listening_since_;
   wire::NicReport period_;      // counts since the last report
   bool scout_arrived_ = false;  // since the last report, and with no trace to tell of it
+  bool has_had_loss_ = false;   // since the last report
+  mutable Time silent_from_;    // no answered flow can fall silent sooner
   bool greeted_ = false;
   std::vector<FlowId> to_greet_;
+  std::set<IpAddress> other_versions_;  // the peers that have been named
   std::string broken_;
 };
 

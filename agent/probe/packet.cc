@@ -20,14 +20,14 @@ using boost::endian::big_uint32_t;
 using boost::endian::big_uint64_t;
 
 constexpr uint16_t kMagic = 0x4653;  // "FS"
-constexpr uint8_t kWireVersion = 1;
 constexpr uint8_t kUnheard = 1;
 constexpr uint8_t kRetrace = 2;
 constexpr uint8_t kUnpinned = 4;
 constexpr uint8_t kScout = 8;
 
-// The header as it is on the wire. Unknown flags and the reserved field are ignored, so a later
-// release can use them without changing the version.
+// The header as it is on the wire. Unknown flags, the reserved field, what follows the header and
+// packets of unknown kinds are ignored, so a later release can use them without changing the
+// version.
 struct Layout {
   big_uint16_t magic;
   uint8_t version;
@@ -103,7 +103,7 @@ PacketCodec::Tag PacketCodec::tag(const Key& key, std::span<const uint8_t> heade
 Header PacketCodec::encode(const Packet& packet, const IpAddress& destination) {
   const Layout layout{
       .magic = kMagic,
-      .version = kWireVersion,
+      .version = packet.version,
       .kind = static_cast<uint8_t>(packet.kind),
       .flags =
           static_cast<uint8_t>((packet.unheard ? kUnheard : 0) | (packet.retrace ? kRetrace : 0) |
@@ -138,17 +138,16 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
   if (bytes.size() < kHeaderBytes) return tl::unexpected(DropReason::kShort);
   const Layout layout = layout_of(bytes);
   if (layout.magic != kMagic) return tl::unexpected(DropReason::kStray);
-  if (layout.version != kWireVersion) return tl::unexpected(DropReason::kVersion);
+  const auto unproven =
+      tl::unexpected(layout.version == kWireVersion ? DropReason::kForged : DropReason::kVersion);
   const auto key = std::ranges::find(keys_, layout.key_id.value(), &Key::id);
-  if (key == keys_.end()) return tl::unexpected(DropReason::kForged);
+  if (key == keys_.end()) return unproven;
   const Tag expected = tag(*key, bytes, destination);
-  if (CRYPTO_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) {
-    return tl::unexpected(DropReason::kForged);
-  }
+  if (CRYPTO_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) return unproven;
   if (size != layout.size) {
     return tl::unexpected(size < layout.size ? DropReason::kShort : DropReason::kForged);
   }
-  if (layout.kind < index(PacketKind::kProbe) || layout.kind > index(PacketKind::kHello)) {
+  if (layout.kind < index(PacketKind::kProbe) || layout.kind > index(PacketKind::kRefusal)) {
     return tl::unexpected(DropReason::kVersion);
   }
   return Packet{
@@ -169,13 +168,15 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
       .turnaround_ns = layout.turnaround_ns,
       .unpinned = (layout.flags & kUnpinned) != 0,
       .scout = (layout.flags & kScout) != 0,
+      .version = layout.version,
   };
 }
 
 uint32_t PacketCodec::fingerprint(const Endpoint& endpoint) const {
-  return static_cast<uint32_t>(
+  const uint64_t hash =
       stable_hash(fmt::format("{} {} {} {} {}", endpoint.address.text(), endpoint.udp_port,
-                              endpoint.queue_pair, endpoint.lid, keys_[0].id)));
+                              endpoint.queue_pair, endpoint.lid, keys_[0].id));
+  return static_cast<uint32_t>(hash) ^ (kWireVersion - 1U);
 }
 
 std::optional<uint32_t> quoted_sequence(std::span<const uint8_t> quote) {

@@ -16,6 +16,10 @@ struct evp_mac_ctx_st;
 
 namespace fabricscope::agent {
 
+// It changes only if an older agent would misread a packet, since the two can then not probe each
+// other. Whatever it is, a header keeps its length, its keyed check, and the places of all but
+// `vouch`, `received` and the turnaround, so that any two agents can tell that they differ.
+inline constexpr uint8_t kWireVersion = 1;
 inline constexpr size_t kHeaderBytes = 96;
 using Header = std::array<uint8_t, kHeaderBytes>;
 
@@ -25,8 +29,9 @@ inline constexpr uint32_t kBitmapSpan = 64;
 enum class PacketKind : uint8_t {
   kProbe = 1,
   kAnswer = 2,
-  kTrace = 3,  // hop-limited, and meant to expire on the way
-  kHello = 4,  // tells a prober that its responder has a new endpoint
+  kTrace = 3,    // hop-limited, and meant to expire on the way
+  kHello = 4,    // tells a prober that its responder has a new endpoint
+  kRefusal = 5,  // answers a probe whose version the responder does not speak
 };
 
 // The header of every packet between agents. Zeros pad it to `size`.
@@ -57,6 +62,8 @@ struct Packet {
   // Probes and answers. The peer may well be out of reach, which is nobody's fault.
   bool scout = false;
 
+  uint8_t version = kWireVersion;
+
   bool operator==(const Packet&) const = default;
 };
 
@@ -75,11 +82,13 @@ class PacketCodec {
 
   Header encode(const Packet& packet, const IpAddress& destination);
 
-  // `bytes` is the start of a packet that was `size` bytes long.
+  // `bytes` is the start of a packet that was `size` bytes long. A genuine one may be of any
+  // version.
   tl::expected<Packet, DropReason> decode(std::span<const uint8_t> bytes, size_t size,
                                           const IpAddress& destination);
 
-  // Equal on two agents exactly when a packet from one to `endpoint` would reach the other.
+  // Equal on two agents exactly when a packet from one to `endpoint` would reach the other, and
+  // be understood.
   uint32_t fingerprint(const Endpoint& endpoint) const;
 
  private:

@@ -100,7 +100,8 @@ void Responder::report(Time now, wire::Report& report) {
     flow.receipt.clear();
   }
   has_receipts_ = false;
-  std::erase_if(flows_, [&](const auto& entry) { return now - entry.second.at > kForgetAfter; });
+  boost::unordered::erase_if(
+      flows_, [&](const auto& entry) { return now - entry.second.at > kForgetAfter; });
 }
 
 }  // namespace fabricscope::agent

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 #include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "agent/probe/transport.h"
 #include "common/base/time.h"
@@ -48,7 +49,7 @@ class Responder {
     void write_receipt();
   };
 
-  std::unordered_map<FlowId, Heard> flows_;
+  boost::unordered_flat_map<FlowId, Heard> flows_;
   uint32_t last_vouch_;
   bool has_receipts_ = false;
 };

@@ -6,12 +6,15 @@ namespace fabricscope::agent {
 
 void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Duration interval) {
   interval_ = interval;
+  earliest_due_.reset();
   std::erase_if(traces_, [&](const auto& entry) {
     return !entry.second.target.once && !targets.contains(entry.first);
   });
+  of_flows_.clear();
   for (const auto& [flow, target] : targets) {
     const auto [entry, fresh] = traces_.try_emplace(flow);
     Trace& trace = entry->second;
+    of_flows_[flow] = &trace;
     if (!fresh && target == trace.target) continue;
     const bool same_way = target.peer == trace.target.peer;
     const std::optional<uint8_t> length = same_way ? trace.length : std::nullopt;
@@ -26,6 +29,7 @@ void Tracer::set_targets(Time now, const std::map<FlowId, Target>& targets, Dura
 
 void Tracer::look_up(Time now, FlowId id, Target target) {
   target.once = true;
+  earliest_due_.reset();
   traces_.try_emplace(id,
                       Trace{.target = target, .due = now, .goal = target.switches, .asked = true});
 }
@@ -36,19 +40,21 @@ void Tracer::retrace(Time now, FlowId flow) {
   Trace& trace = found->second;
   if (trace.awaited || trace.target.scout || !trace.needs_packets()) return;
   trace.lossy = true;
+  earliest_due_.reset();
   trace.due = std::min(trace.due, std::max(now, trace.finished_at + options_.retrace_interval));
 }
 
 void Tracer::on_length(Time now, FlowId flow, uint8_t routers) {
-  const auto found = traces_.find(flow);
-  if (found == traces_.end()) return;
-  Trace& trace = found->second;
+  const auto found = of_flows_.find(flow);
+  if (found == of_flows_.end()) return;
+  Trace& trace = *found->second;
   trace.heard_at = now;
   if (trace.length == routers) {
     if (!trace.whole && now - trace.finished_at <= options_.vouched_within)
       compare_length(now, trace);
     return;
   }
+  earliest_due_.reset();
   const bool first = !std::exchange(trace.length, routers).has_value();
   if (trace.under_way() && !first) return;
   trace.goal = routers;
@@ -68,6 +74,7 @@ void Tracer::compare_length(Time now, Trace& trace) {
     trace.unreported = true;
     has_news_ |= trace.target.scout;
   } else if (!std::exchange(trace.resized, true)) {
+    earliest_due_.reset();
     const Time soonest = std::max(now, trace.next_resize);
     trace.due = std::min(trace.due, soonest);
     trace.next_resize = std::max(now, trace.due) + options_.retrace_interval;
@@ -84,6 +91,8 @@ bool Tracer::must_wait(const Trace& trace) const {
 }
 
 std::optional<Tracer::Step> Tracer::next_step(Time now) {
+  if (now < earliest_due()) return std::nullopt;
+  earliest_due_.reset();
   for (auto& [flow, trace] : traces_) {
     if (trace.due > now) continue;
     if (trace.awaited) {
@@ -126,6 +135,7 @@ void Tracer::on_hop(Time now, const HopReply& reply) {
 }
 
 void Tracer::record_hop(Time now, Trace& trace, std::optional<IpAddress> hop) {
+  earliest_due_.reset();
   trace.hops.push_back(hop);
   trace.attempts = 0;
   trace.awaited.reset();
@@ -162,11 +172,14 @@ void Tracer::finish(Time now, Trace& trace) {
     compare_length(now, trace);
 }
 
-Time Tracer::next_wakeup() const {
+Time Tracer::earliest_due() const {
+  if (earliest_due_) return *earliest_due_;
   Time earliest = Time::max();
   for (const auto& [flow, trace] : traces_) earliest = std::min(earliest, trace.due);
-  return std::max(earliest, next_send_);
+  return earliest_due_.emplace(earliest);
 }
+
+Time Tracer::next_wakeup() const { return std::max(earliest_due(), next_send_); }
 
 void Tracer::report(wire::Report& report) {
   for (auto& [flow, trace] : traces_) {
@@ -180,6 +193,7 @@ void Tracer::report(wire::Report& report) {
   std::erase_if(traces_, [](const auto& entry) {
     return entry.second.target.once && entry.second.last_result;
   });
+  earliest_due_.reset();
   has_news_ = false;
 }
 

@@ -5,6 +5,8 @@
 #include <random>
 #include <vector>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "agent/probe/transport.h"
 #include "common/base/time.h"
 
@@ -101,12 +103,16 @@ class Tracer {
   void record_hop(Time now, Trace& trace, std::optional<IpAddress> hop);
   void finish(Time now, Trace& trace);
   void compare_length(Time now, Trace& trace);
+  Time earliest_due() const;
   bool must_wait(const Trace& trace) const;
 
   TracerOptions options_;
   std::map<FlowId, Trace> traces_;
+  boost::unordered_flat_map<FlowId, Trace*> of_flows_;  // all but lookups; for every packet
   Duration interval_{};
   Time next_send_;
+  // The least `due`; forgotten whenever one may change.
+  mutable std::optional<Time> earliest_due_;
   uint32_t last_sequence_ = 0;
   bool has_news_ = false;
   std::minstd_rand random_;

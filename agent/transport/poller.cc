@@ -16,8 +16,9 @@ Poller::Poller()
   }
 }
 
-Result<> Poller::watch(int fd) {
-  epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
+Result<> Poller::watch(int fd, uint32_t label) {
+  epoll_event event{.events = EPOLLIN,
+                    .data = {.u64 = uint64_t{label} << 32 | static_cast<uint32_t>(fd)}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
     return fail("cannot watch a descriptor: {}", errno_text());
   }
@@ -34,12 +35,13 @@ void Poller::wait(Duration limit) {
   ready_.clear();
   for (int i = 0; i < count; ++i) {
     const epoll_event& event = events[i];
-    if (event.data.fd == interruption_.get()) {
+    const auto fd = static_cast<int>(static_cast<uint32_t>(event.data.u64));
+    if (fd == interruption_.get()) {
       eventfd_t ignored = 0;
-      ::eventfd_read(event.data.fd, &ignored);
+      ::eventfd_read(fd, &ignored);
     } else {
-      ready_.push_back(
-          {event.data.fd, (event.events & EPOLLIN) != 0, (event.events & EPOLLERR) != 0});
+      ready_.push_back({fd, static_cast<uint32_t>(event.data.u64 >> 32),
+                        (event.events & EPOLLIN) != 0, (event.events & EPOLLERR) != 0});
     }
   }
 }

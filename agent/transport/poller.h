@@ -12,6 +12,7 @@ class Poller {
  public:
   struct Ready {
     int fd;
+    uint32_t label;
     bool readable;
     bool error;  // for a socket: its error queue holds something
   };
@@ -19,8 +20,10 @@ class Poller {
   // Throws when the process is out of descriptors.
   Poller();
 
-  // Lasts until the descriptor is closed.
-  Result<> watch(int fd);
+  // Lasts until the descriptor is closed. The label comes back with each event.
+  Result<> watch(int fd, uint32_t label = 0);
+  // Never 0, and not the same again for the next 65,534 calls.
+  uint16_t next_owner() { return ++owner_ == 0 ? ++owner_ : owner_; }
   // Ends a `wait` early, from any thread.
   void interrupt();
 
@@ -32,6 +35,7 @@ class Poller {
   Descriptor epoll_;
   Descriptor interruption_;
   std::vector<Ready> ready_;
+  uint16_t owner_ = 0;
 };
 
 }  // namespace fabricscope::agent

@@ -107,10 +107,10 @@ Result<UdpSocket> UdpSocket::open(const IpAddress& address, uint16_t port,
   Descriptor fd(::socket(local.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd) return fail("cannot open a UDP socket: {}", errno_text());
 
-  std::vector<Option> options = {
-      {SOL_SOCKET, SO_RXQ_OVFL, 1},
-      {SOL_SOCKET, SO_TIMESTAMPING,
-       SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY}};
+  std::vector<Option> options = {{SOL_SOCKET, SO_RXQ_OVFL, 1},
+                                 {SOL_SOCKET, SO_TIMESTAMPING,
+                                  SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE |
+                                      SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY}};
   if (address.is_v4()) {
     options.insert(options.end(), {{IPPROTO_IP, IP_RECVERR, 1},
                                    {IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE},
@@ -177,7 +177,8 @@ int UdpSocket::send(const Message& message) {
   const int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
   add({level, v4 ? IP_TOS : IPV6_TCLASS, message.traffic_class});
   if (message.hop_limit != 0) add({level, v4 ? IP_TTL : IPV6_HOPLIMIT, message.hop_limit});
-  if (message.stamp) add({SOL_SOCKET, SO_TIMESTAMPING, SOF_TIMESTAMPING_TX_SOFTWARE});
+  // Stamping is the default, because the kernel allocates for more than one control message.
+  if (!message.stamp) add({SOL_SOCKET, SO_TIMESTAMPING, 0});
 
   // An ICMP error about an earlier packet fails the next call, once.
   for (int attempt = 0; attempt < 2; ++attempt) {

@@ -4,6 +4,7 @@ namespace fabricscope::agent {
 namespace {
 
 constexpr Duration kSweepInterval = 30s;
+constexpr int kPollsPerSweep = 32;
 
 SendOutcome outcome_of(int error) {
   // The socket's buffer is full of packets that wait for ARP, or of answers owed after a stall.
@@ -28,11 +29,8 @@ SourceSockets::Source& SourceSockets::source(uint16_t port) {
   }
   Result<UdpSocket> socket = UdpSocket::open(address_, port, interface_);
   if (socket) {
-    if (const auto watched = poller_.watch(socket->fd())) {
-      ports_by_fd_[socket->fd()] = port;
-    } else {
+    if (const auto watched = poller_.watch(socket->fd(), uint32_t{owner_} << 16 | port); !watched)
       socket = fail(watched.error());
-    }
   }
   return sources_.emplace(port, Source{std::move(socket)}).first->second;
 }
@@ -55,10 +53,13 @@ void SourceSockets::poll(TransportEvents& events) {
   for (const auto& [tag, host_ns] : departures_) events.on_sent(tag, {host_ns, host_ns});
   departures_.clear();
   for (const Poller::Ready& ready : poller_.ready()) {
-    const auto port = ports_by_fd_.find(ready.fd);
-    if (port != ports_by_fd_.end()) drain(port->second, sources_.at(port->second), ready, events);
+    if (ready.label >> 16 != owner_) continue;
+    const auto found = sources_.find(static_cast<uint16_t>(ready.label));
+    if (found != sources_.end() && found->second.socket && found->second.socket->fd() == ready.fd)
+      drain(found->first, found->second, ready, events);
   }
-  sweep();
+  // Even a look at the clock shows, at this rate.
+  if (++polls_ % kPollsPerSweep == 0) sweep();
 }
 
 void SourceSockets::drain(uint16_t port, Source& source, const Poller::Ready& ready,
@@ -70,8 +71,9 @@ void SourceSockets::drain(uint16_t port, Source& source, const Poller::Ready& re
       events.on_hop({*entry->expired_at, port, entry->peer, quote});
     } else if (entry->size == 0 && source.last && entry->kernel_ns >= source.last->host_ns) {
       kernel_stamps_ = true;
-      events.on_sent(source.last->tag, {*entry->kernel_ns, source.last->host_ns});
+      const Departure last = *source.last;
       source.last.reset();
+      events.on_sent(last.tag, {*entry->kernel_ns, last.host_ns});
     }
   } else if (const auto stray = source.socket->receive()) {
     // Reading also clears an error that found no room in the queue.
@@ -84,16 +86,10 @@ void SourceSockets::sweep() {
   const auto now = std::chrono::steady_clock::now();
   if (now - swept_at_ < kSweepInterval) return;
   swept_at_ = now;
-  for (auto entry = sources_.begin(); entry != sources_.end();) {
-    Source& source = entry->second;
-    // A port that could not be had is tried afresh.
-    if (std::exchange(source.used, false) && source.socket) {
-      ++entry;
-      continue;
-    }
-    if (source.socket) ports_by_fd_.erase(source.socket->fd());
-    entry = sources_.erase(entry);
-  }
+  // A port that could not be had is tried afresh.
+  boost::unordered::erase_if(sources_,
+                             [](const auto& it) { return !it.second.used || !it.second.socket; });
+  for (auto& [port, source] : sources_) source.used = false;
 }
 
 }  // namespace fabricscope::agent

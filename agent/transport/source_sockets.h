@@ -1,8 +1,9 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "agent/probe/transport.h"
 #include "agent/transport/poller.h"
@@ -46,6 +47,7 @@ class SourceSockets {
     std::optional<Departure> last;
   };
 
+  // Valid until the next call.
   Source& source(uint16_t port);
   void drain(uint16_t port, Source& source, const Poller::Ready& ready, TransportEvents& events);
   void sweep();
@@ -54,10 +56,11 @@ class SourceSockets {
   IpAddress address_;
   std::string interface_;
   size_t quote_offset_;
-  std::map<uint16_t, Source> sources_;
-  std::map<int, uint16_t> ports_by_fd_;
+  uint16_t owner_ = poller_.next_owner();  // with its port, a socket's label
+  boost::unordered_flat_map<uint16_t, Source> sources_;
   std::vector<Departure> departures_;
   std::chrono::steady_clock::time_point swept_at_ = std::chrono::steady_clock::now();
+  uint8_t polls_ = 0;
   bool kernel_stamps_ = false;
 };
 

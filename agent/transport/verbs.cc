@@ -16,7 +16,7 @@ using roce::kRoutingHeaderBytes;
 constexpr uint32_t kReceiveDepth = 256;
 constexpr uint32_t kSendDepth = 128;
 // The answers owed after a stall can fill the send queue, but not for this long.
-constexpr int64_t kLongestSendNs = 1'000'000'000;
+constexpr Duration kLongestSend = 1s;
 // Where each queue pair has one source port, this many give the planner a choice of paths.
 constexpr size_t kPoolSize = 32;
 constexpr uint32_t kLargestMtu = 4096;
@@ -143,7 +143,8 @@ class VerbsTransport : public Transport {
       return {SendOutcome::kRefused, "the packet is larger than this port's MTU"};
     }
     if (free_slots_.empty()) {
-      if (realtime_ns() - last_posted_ns_ < kLongestSendNs) return {SendOutcome::kNotYet};
+      if (std::chrono::steady_clock::now() - last_posted_ < kLongestSend)
+        return {SendOutcome::kNotYet};
       return {SendOutcome::kRefused, "the NIC has stopped completing sends"};
     }
     const bool labelled = rule() == wire::SourcePorts::RULE_FLOW_LABEL && claim(packet.source_port);
@@ -164,8 +165,8 @@ class VerbsTransport : public Transport {
     request.opcode = IBV_WR_SEND;
     request.send_flags = IBV_SEND_SOLICITED;
     request.wr.ud = {*handle, packet.to.queue_pair, roce::kQueueKey};
-    last_posted_ns_ = realtime_ns();
-    sending_[slot] = {packet.tag, last_posted_ns_};
+    last_posted_ = std::chrono::steady_clock::now();
+    sending_[slot] = {packet.tag, realtime_ns()};
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(sender(packet.source_port), &request, &refused)) {
       return {SendOutcome::kRefused, errno_text(error)};
@@ -239,7 +240,7 @@ class VerbsTransport : public Transport {
 
   std::array<Sending, kSendDepth> sending_;
   std::vector<uint32_t> free_slots_;
-  int64_t last_posted_ns_ = 0;
+  std::chrono::steady_clock::time_point last_posted_;
   std::vector<Completion> completions_;
   std::ptrdiff_t last_received_ = 0;
 };
