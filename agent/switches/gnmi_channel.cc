@@ -1,11 +1,10 @@
 #include "agent/switches/gnmi_channel.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "agent/switches/module.h"
 #include "common/base/files.h"
 
 namespace fabricscope::agent {
@@ -14,15 +13,9 @@ namespace {
 using ConnectGrpc = decltype(&fabricscope_connect_grpc);
 
 Result<ConnectGrpc> load_grpc() {
-  std::error_code error;
-  const std::filesystem::path module =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() /
-      "lib/fabricscope/grpc.so";
-  void* library = ::dlopen(module.c_str(), RTLD_NOW | RTLD_NODELETE);
-  void* entry = library == nullptr ? nullptr : ::dlsym(library, "fabricscope_connect_grpc");
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error by thread.
-  if (entry == nullptr) return fail("cannot load the gRPC module: {}", ::dlerror());
-  return reinterpret_cast<ConnectGrpc>(entry);
+  const auto entry = load_module("grpc.so", "fabricscope_connect_grpc");
+  if (!entry) return fail("cannot load the gRPC module: {}", entry.error().message);
+  return reinterpret_cast<ConnectGrpc>(*entry);
 }
 
 Result<GrpcTarget> target_of(const SwitchConfig& config) {

@@ -26,4 +26,18 @@ class SnmpSession {
                                    const std::stop_token& stop, const Visit& visit) = 0;
 };
 
+// Debian's net-snmp brings Perl with it, so it is in a module that is loaded when it is first
+// needed. The module can call nothing of the agent's, and is given this.
+struct SnmpTarget {
+  const SwitchConfig& config;
+  std::string address;
+  // What its files hold.
+  std::string community;
+  std::string auth_password;
+  std::string privacy_password;
+};
+
+extern "C" void fabricscope_open_snmp(const SnmpTarget& target, const std::stop_token& stop,
+                                      Result<std::unique_ptr<SnmpSession>>& session);
+
 }  // namespace fabricscope::agent

@@ -1,9 +1,10 @@
-# What `cmake --install` installs, in the components agent, gnmi, server and cli.
+# What `cmake --install` installs, in the components agent, gnmi, snmp, server and cli.
 
 # The programs look for lib/fabricscope beside their own bin, and systemd has no lib64, so these
 # folders are not GNUInstallDirs'.
 install(TARGETS fabricscope-agent DESTINATION bin COMPONENT agent)
 install(TARGETS fabricscope_grpc DESTINATION lib/fabricscope COMPONENT gnmi)
+install(TARGETS fabricscope_snmp DESTINATION lib/fabricscope COMPONENT snmp)
 install(TARGETS fabricscope-collector fabricscope-analyzer fabricscope-hook
         DESTINATION bin COMPONENT server)
 install(TARGETS fabricscope DESTINATION bin COMPONENT cli)

@@ -42,6 +42,6 @@ class Clone(unittest.TestCase):
             self.assertEqual(check[0], f"{prefix}/bin/fabricscope-{role}")
             self.assertEqual(subprocess.run(check, capture_output=True).returncode, 0, check)
         self.assertIn("Is it the network", call(prefix / "bin/fabricscope", "--help"))
-        for path in ("bin/fabricscope-hook", "lib/fabricscope/grpc.so",
+        for path in ("bin/fabricscope-hook", "lib/fabricscope/grpc.so", "lib/fabricscope/snmp.so",
                      "share/man/man1/fabricscope.1", "lib/sysusers.d/fabricscope-agent.conf"):
             self.assertTrue((prefix / path).is_file(), path)

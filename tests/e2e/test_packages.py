@@ -123,16 +123,18 @@ class Contents(unittest.TestCase):
     def setUp(self) -> None:
         self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def test_the_agent_needs_nothing_of_the_servers_or_of_grpc(self) -> None:
+    def test_the_agent_needs_nothing_of_the_servers_or_of_the_modules(self) -> None:
         needed = dependencies(artefact("fabricscope-agent_*.deb"))
         self.assertLessEqual({"libibverbs1", "ibverbs-providers", "libssl3"}, needed)
-        self.assertNotRegex(" ".join(needed), "grpc|absl|sqlite|curl|python|fabricscope")
+        self.assertNotRegex(" ".join(needed), "grpc|absl|snmp|sqlite|curl|python|fabricscope")
+        self.assertIn("libsnmp40", dependencies(artefact("fabricscope-snmp_*.deb")))
 
     def test_the_tarball_holds_all_that_it_loads_and_its_terms(self) -> None:
         call("tar", "-xf", artefact("*.tar.gz"), "-C", self.scratch)
         bundle = self.scratch / Path(PREFIX).name
         loader, = bundle.glob("lib/ld-linux*")
-        for program in ("bin/fabricscope-agent", "lib/fabricscope/grpc.so"):
+        for program in ("bin/fabricscope-agent", "lib/fabricscope/grpc.so",
+                        "lib/fabricscope/snmp.so"):
             listing = call(loader, "--inhibit-rpath", "", "--library-path", bundle / "lib",
                            "--list", bundle / program)
             self.assertEqual({Path(it).parent for it in re.findall(r"=> (\S+)", listing)},

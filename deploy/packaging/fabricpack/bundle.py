@@ -8,7 +8,7 @@ from .release import CLI11_TERMS, LICENCE, Release, write
 from .tools import PackagingError, run
 
 # A program names its loader by an absolute path. Running the loader by hand would free the prefix,
-# but make it /proc/self/exe, by which the agent reloads and finds its module.
+# but make it /proc/self/exe, by which the agent reloads and finds its modules.
 PREFIX = "/opt/fabricscope-agent"
 # The host's OpenSSL config may name modules that this OpenSSL cannot load.
 ENVIRONMENT = {"OPENSSL_CONF": "/dev/null"}
@@ -27,14 +27,14 @@ one's source, which whoever passes this on must offer too.
 
 def build_bundle(release: Release, root: Path) -> None:
     """Fills PREFIX under `root`."""
-    for component in ("agent", "gnmi"):
+    for component in ("agent", "gnmi", "snmp"):
         release.install(component, PREFIX, root)
     # It holds the config, of which share/ has a copy.
     shutil.rmtree(root / "etc")
     folder = root / PREFIX[1:]
     agent = folder / "bin/fabricscope-agent"
 
-    libraries = _libraries_of(agent, folder / "lib/fabricscope/grpc.so")
+    libraries = _libraries_of(agent, *sorted(folder.glob("lib/fabricscope/*.so")))
     providers = _providers(libraries["libibverbs.so.1"].parent)
     libraries |= _libraries_of(*providers.values()) | providers
     libraries |= {name: libraries["libc.so.6"].with_name(name) for name in _GLIBC_STUBS}

@@ -22,6 +22,7 @@ class Package:
     daemons: tuple[str, ...] = ()
     depends: tuple[str, ...] = ()  # beyond the libraries that it links
     suggests: tuple[str, ...] = ()
+    loaded_by: tuple[str, ...] = ()  # of a module
 
     @property
     def name(self) -> str:
@@ -33,7 +34,7 @@ PACKAGES = (
             "It probes the RDMA fabric from each NIC, reads NIC and switch counters,\n"
             "and reports to the collector.",
             daemons=("agent",), depends=("ibverbs-providers", *_SERVICE_NEEDS),
-            suggests=("fabricscope-cli", "fabricscope-gnmi", "lldpd")),
+            suggests=("fabricscope-cli", "fabricscope-gnmi", "fabricscope-snmp", "lldpd")),
     Package("server", "fabric telemetry collector and failure analyzer",
             "The collector plans probes and keeps the evidence. The analyzer names the\n"
             "faulty link, NIC, switch or host, and can act through the hooks included.",
@@ -45,7 +46,12 @@ PACKAGES = (
             "diagnoses jobs from their files. The manual is included."),
     Package("gnmi", "gNMI module for fabricscope",
             "It lets an agent poll switches, and a hook disable their ports, over gNMI.\n"
-            "It is apart because of the many libraries that gRPC needs."),
+            "It is apart because of the many libraries that gRPC needs.",
+            loaded_by=("agent", "server")),
+    Package("snmp", "SNMP module for fabricscope",
+            "It lets an agent poll switches over SNMP. It is apart because net-snmp's\n"
+            "library depends on Perl.",
+            loaded_by=("agent",)),
 )
 
 
@@ -111,10 +117,10 @@ def _control(package: Package, release: Release, root: Path, files: list[Path]) 
         "Priority": "optional",
         "Description": f"{package.summary}\n{package.description}".replace("\n", "\n "),
     }
-    if package.component == "gnmi":
+    if package.loaded_by:
         # The module and the programs that load it share C++ types.
         fields["Breaks"] = ", ".join(f"fabricscope-{it} ({relation} {release.full_version})"
-                                     for it in ("agent", "server") for relation in ("<<", ">>"))
+                                     for it in package.loaded_by for relation in ("<<", ">>"))
     return "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
 
 
