@@ -7,6 +7,7 @@
 #include "analyzer/outbound/post.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/base/trusted_time.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -75,7 +76,7 @@ void AlertService::step(Time now, const Sources& sources, bool may_raise) {
 
 Task<> AlertService::run(const Sources& sources, std::function<bool()> may_raise) {
   while (!receivers_.empty()) {
-    const Time now = wall_time();
+    const Time now = trusted_time();
     // With no topology yet, no silence can be matched.
     if (sources.engine.evidence().now() != Time()) step(now, sources, may_raise());
     book_.forget_what_all_have(

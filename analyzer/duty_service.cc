@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/files.h"
+#include "common/base/trusted_time.h"
 #include "common/daemon/own_name.h"
 
 namespace fabricscope::analyzer {
@@ -35,7 +36,7 @@ DutyService::DutyService(asio::io_context& io, const DaemonSettings& settings,
   const wire::DutyState state = load_duty(file_);
   wire::Candidate own;
   own.set_id(state.id());
-  own.set_started_us(to_micros(wall_time()));
+  own.set_started_us(to_micros(trusted_time()));
   own.set_name(name_of_daemon(settings));
   recovery_.duty() = recovery::Duty(own, state.duty());
   save();
@@ -71,7 +72,7 @@ void DutyService::hear(recovery::Duty::Instant asked, const wire::Duty& duty) {
     order.set_by(recovery::kByTakeover);
     order.set_note(*taken);
     if (std::ranges::any_of(recovery_.recovery().policy().hooks, &recovery::Hook::live))
-      recovery_.recovery().pause(wall_time(), order);
+      recovery_.recovery().pause(trusted_time(), order);
   }
   if (const auto why = recovery_.duty().stands_by(); why && why != stood_by) spdlog::info(*why);
   // Until the pause is stored, a restart must find the takeover new again.

@@ -7,6 +7,7 @@
 #include "analyzer/recovery/action.h"
 #include "analyzer/recovery/hooks.h"
 #include "analyzer/recovery/silences.h"
+#include "common/base/trusted_time.h"
 #include "common/http/message.h"
 
 namespace fabricscope::analyzer {
@@ -35,7 +36,7 @@ RecoveryService::RecoveryService(asio::io_context& io, recovery::Policy policy,
     : io_(io),
       stale_(std::move(stale)),
       state_dir_(std::move(state_dir)),
-      recovery_(std::move(policy), std::move(journal), engine, wall_time()) {
+      recovery_(std::move(policy), std::move(journal), engine, trusted_time()) {
   for (const recovery::Hook& hook : recovery_.policy().hooks) {
     for (const char* outcome : kOutcomeNames) outcomes_[{hook.name, outcome}] = 0;
   }
@@ -45,7 +46,7 @@ recovery::Moment RecoveryService::moment() const {
   std::optional<std::string> why = duty_.stands_by();
   if (!why) why = stale_();
   if (!why) why = duty_.doubt(std::chrono::steady_clock::now());
-  return {wall_time(), why};
+  return {trusted_time(), why};
 }
 
 Task<> RecoveryService::keep_time() {
@@ -85,7 +86,7 @@ void RecoveryService::conclude(Threads::iterator thread, const recovery::HookCal
                                const recovery::HookOutcome& outcome) {
   threads_.erase(thread);
   ++outcomes_[{call.hook->name, kOutcomeNames.at(outcome.kind)}];
-  recovery_.on_outcome(wall_time(), call.request.action_id(), outcome);
+  recovery_.on_outcome(trusted_time(), call.request.action_id(), outcome);
   concluded_.notify();
 }
 

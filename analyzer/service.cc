@@ -14,6 +14,7 @@
 #include "analyzer/metrics/fabric_metrics.h"
 #include "analyzer/port_plans/port_planning.h"
 #include "common/base/text.h"
+#include "common/base/trusted_time.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/client.h"
 #include "common/sqlite/fault_metrics.h"
@@ -208,7 +209,7 @@ class AnalyzerService : public Service {
       co_return http::refusal(503, stale().value_or("the check was cut short; ask again"));
     api::Check result = (*started)->result().value_or(api::Check());
     for (api::Incident& it : *result.mutable_incidents())
-      recovery_.recovery().annotate(wall_time(), {&it, 1});
+      recovery_.recovery().annotate(trusted_time(), {&it, 1});
     if (!probe_retry_.problem().empty())
       result.add_warnings("The analyzer " + probe_retry_.problem() + ".");
     co_return http::reply(request, result);
@@ -246,13 +247,15 @@ class AnalyzerService : public Service {
     const Time evidence_was = engine_.evidence().now();
     if (!engine_.apply(batch)) level_at_ = Time();
     for (const wire::Record& it : batch.records()) seen_.add(engine_.evidence(), it);
-    if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was)
+    if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was) {
       level_at_ = clock_.now();
+      confirm_time(engine_.evidence().now());
+    }
     // While it catches up, the engine asks for probes that were due long ago.
     if (auto request = engine_.take_follow_up(); request && !stale()) wanted_ = std::move(request);
     judged_.notify();
     std::vector<api::Incident> resolved = engine_.take_resolved();
-    recovery_.recovery().annotate_for_the_record(wall_time(), resolved);
+    recovery_.recovery().annotate_for_the_record(trusted_time(), resolved);
     unsaved_.insert(unsaved_.end(), resolved.begin(), resolved.end());
     const size_t open = engine_.tracker().open().size();
     if (std::exchange(open_when_checked_, open) != open || !unsaved_.empty() ||

@@ -90,6 +90,8 @@ class Collector {
   const PlanControl& control() const { return control_; }
   const BurstQueue& bursts() const { return bursts_; }
   const LookupQueue& lookups() const { return lookups_; }
+  void on_clock_step(Duration step) { registry_.on_clock_step(step); }
+
   const Registry& registry() const { return registry_; }
   const JobRoster& jobs() const { return jobs_; }
   const MaintenanceRoster& maintenance() const { return maintenance_; }

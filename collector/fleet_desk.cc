@@ -5,6 +5,7 @@
 #include "collector/fleet/duty.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/base/trusted_time.h"
 #include "common/formats/host_list.h"
 
 namespace fabricscope::collector {
@@ -177,7 +178,7 @@ http::Response FleetDesk::enrol(const http::Request& request) {
                                           name));
   }
   const auto certificate = security::issue(*authority, *key, security::Purpose::kAgent, {name},
-                                           wall_time(), ties_.options.certificate_life);
+                                           trusted_time(), ties_.options.certificate_life);
   if (!certificate) return http::refusal(500, certificate.error().message);
   const Enrolment enrolment{.name = name,
                             .key = key->fingerprint(),
@@ -221,7 +222,7 @@ api::Enrolments FleetDesk::list_agents() const {
     if (it.state != EnrolmentState::kEnrolled) {
       agent.set_state(it.state == EnrolmentState::kRevoked ? "revoked" : "forgotten");
     } else {
-      agent.set_state(it.until <= wall_time() ? "expired" : "enrolled");
+      agent.set_state(it.until <= trusted_time() ? "expired" : "enrolled");
       agent.set_key(it.key);
       *agent.mutable_until() = to_timestamp(it.until);
     }

@@ -5,6 +5,7 @@
 #include "collector/collector.h"
 #include "collector/config.h"
 #include "collector/fleet/fleet_book.h"
+#include "common/base/trusted_time.h"
 #include "common/daemon/credentials.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/server.h"
@@ -24,7 +25,7 @@ class FleetDesk {
     const FleetOptions& options;
     const Credentials& credentials;
     const std::unique_ptr<Collector>& collector;
-    ForwardClock& clock;
+    LogClock& clock;
   };
 
   FleetDesk(Ties ties, FleetBook book) : ties_(ties), book_(std::move(book)) {}

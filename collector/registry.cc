@@ -119,6 +119,24 @@ Duration Registry::clock_offset(Time now, const std::string& agent, Time sent_at
   return *std::min_element(entry->transit_times.begin(), entry->transit_times.end());
 }
 
+std::optional<Time> Registry::agents_time(Time now) const {
+  std::vector<Duration> offsets;
+  for (const auto& [name, entry] : agents_) {
+    if (is_live(entry, now) && !entry.transit_times.empty())
+      offsets.push_back(entry.transit_times.back());
+  }
+  if (offsets.empty()) return std::nullopt;
+  const auto middle = offsets.begin() + std::ssize(offsets) / 2;
+  std::nth_element(offsets.begin(), middle, offsets.end());
+  return now - *middle;
+}
+
+void Registry::on_clock_step(Duration step) {
+  for (auto& [name, entry] : agents_) {
+    for (Duration& it : entry.transit_times) it += step;
+  }
+}
+
 bool Registry::is_cut_off(Time now, Time since) const {
   if (now - since < kMissedAfter) return false;
   size_t expected = 0;

@@ -42,6 +42,10 @@ class Registry {
   void on_report(Time now, const wire::Report& report);
   // What to add to the agent's times to get ours, given a batch that it sent at `sent_at`.
   Duration clock_offset(Time now, const std::string& agent, Time sent_at);
+  // The median of what the live agents' clocks show; nothing if none has reported.
+  std::optional<Time> agents_time(Time now) const;
+  // Our clock has been stepped forward, and theirs have not.
+  void on_clock_step(Duration step);
 
   // Whether nearly all agents have fallen silent together since `since`, which puts the fault with
   // the collector's own network.

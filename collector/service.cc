@@ -12,6 +12,7 @@
 #include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
+#include "proto/delivery.pb.h"
 #include "proto/jobs.pb.h"
 
 namespace fabricscope::collector {
@@ -45,7 +46,7 @@ class CollectorService : public SharedService {
   Result<> restore() {
     const auto last_record = keeper_.restore();
     FABRICSCOPE_TRY(last_record);
-    clock_ = ForwardClock(*last_record);
+    clock_ = LogClock(*last_record);
     desk_.tick();
     FABRICSCOPE_TRY(keeper_.commit(clock_.now()));
     // Nothing would ever end the jobs or the maintenance of a scheduler that is no longer asked.
@@ -108,6 +109,9 @@ class CollectorService : public SharedService {
                  watch_.problem().empty() ? 1 : 0);
     scrape.gauge("collector_log_head", "The cursor of the newest record in the evidence log.",
                  static_cast<double>(store_->head()));
+    scrape.gauge("collector_log_lead_seconds",
+                 "How far the log's times are ahead of a clock that has gone back.",
+                 to_seconds(log_lead_));
     scrape.counter("collector_reports_total", "Reports stored.", keeper_.totals().reports);
     scrape.counter("collector_duplicate_reports_total",
                    "Reports that came again and were left out.", keeper_.totals().duplicates);
@@ -138,7 +142,7 @@ class CollectorService : public SharedService {
   }
 
   void set_upkeep_problem(const std::string& problem) override {
-    collector_->set_upkeep_problem(printable(problem));
+    collector_->set_upkeep_problem(problem.empty() ? log_lead_problem() : printable(problem));
   }
 
   void reload() override { follow_file(watch_.read()); }
@@ -361,7 +365,9 @@ class CollectorService : public SharedService {
       co_return *refusal;
     }
     collector_->ingest(clock_.now(), std::move(batch));
-    co_return co_await once_stored(http::reply(request, google::protobuf::Empty()));
+    wire::ReportReceipt receipt;
+    receipt.set_agents(static_cast<uint32_t>(collector_->registry().agents().size()));
+    co_return co_await once_stored(http::reply(request, receipt));
   }
 
   // Returns the refusal, if the reports are not to be taken now.
@@ -461,9 +467,27 @@ class CollectorService : public SharedService {
     return batch ? http::reply(request, *batch) : http::refusal(500, batch.error().message);
   }
 
+  void follow_clock() {
+    if (clock_state().in_doubt) {
+      if (const auto theirs = collector_->registry().agents_time(clock_.now()))
+        confirm_time(*theirs);
+    }
+    if (const Duration step = clock_.follow(trusted_time()); step > Duration())
+      collector_->on_clock_step(step);
+    const Duration before = std::exchange(log_lead_, clock_.now() - trusted_time());
+    if (log_lead_ - before >= HeldClock::kLeastDoubted) spdlog::warn(log_lead_problem());
+  }
+
+  std::string log_lead_problem() const {
+    if (log_lead_ < HeldClock::kLeastDoubted) return "";
+    return fmt::format("dating its evidence {} ahead of its clock, which has gone back",
+                       format_duration(log_lead_));
+  }
+
   Task<> keep_ticking() {
     for (;;) {
       co_await sleep_for(kTickInterval);
+      follow_clock();
       if (before_tick_) {
         const bool may_tick = co_await before_tick_();
         if (!may_tick) continue;
@@ -513,7 +537,8 @@ class CollectorService : public SharedService {
   std::unique_ptr<Store> store_;
   std::unique_ptr<Collector> collector_;
   LogKeeper keeper_;
-  ForwardClock clock_{Time()};
+  LogClock clock_{Time()};
+  Duration log_lead_{};
   FleetDesk desk_;
   std::shared_ptr<Outcome> next_commit_ = std::make_shared<Outcome>();
   Signal commit_wanted_;

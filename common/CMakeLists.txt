@@ -21,6 +21,8 @@ add_library(fabricscope_common STATIC
   formats/named_paths.cc
   formats/time_text.cc
   formats/topology_file.cc)
+target_sources(fabricscope_common PRIVATE base/trusted_time.cc)
+set_source_files_properties(base/trusted_time.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 fabricscope_expose(fabricscope_common common)
 target_link_libraries(fabricscope_common
   PUBLIC fabricscope_proto Boost::headers fmt::fmt spdlog::spdlog

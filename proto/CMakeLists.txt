@@ -2,7 +2,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 set(definitions acceptance.proto agent.proto alerts.proto analyzer.proto api.proto balance.proto
-                counters.proto discovery.proto doctor.proto fabric.proto fleet.proto gnmi.proto
+                counters.proto delivery.proto discovery.proto doctor.proto fabric.proto fleet.proto gnmi.proto
                 hook.proto job_signals.proto jobs.proto journal.proto log.proto page.proto
                 port_plan.proto probe_control.proto recovery.proto report.proto survey.proto
                 ticket.proto triage.proto)

@@ -11,6 +11,7 @@
 #include "common/base/nearest.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/base/trusted_time.h"
 #include "common/formats/host_list.h"
 #include "common/formats/time_text.h"
 
@@ -175,7 +176,7 @@ http::Response take_remark(const Sources& sources, const http::Request& request)
   auto incident = find_incident(sources, rest.substr(0, slash));
   if (!incident) return incident.error();
   api::Remark remark;
-  *remark.mutable_at() = to_timestamp(wall_time());
+  *remark.mutable_at() = to_timestamp(trusted_time());
   remark.set_by(order.by());
   remark.set_text(order.note());
   if (const auto applied = apply_remark(verb, remark, *incident); !applied)
@@ -187,7 +188,7 @@ http::Response take_remark(const Sources& sources, const http::Request& request)
 
 std::vector<api::Incident> annotated_open(const Sources& sources) {
   std::vector<api::Incident> open = sources.engine.tracker().open();
-  sources.recovery.annotate(wall_time(), open);
+  sources.recovery.annotate(trusted_time(), open);
   return open;
 }
 
@@ -256,7 +257,7 @@ http::Response refuse_unknown_component(const Topology& topology, const std::str
 }
 
 Result<Interval> read_period(const std::string& since, const std::string& until) {
-  const Time now = wall_time();
+  const Time now = trusted_time();
   const auto read = [&](const std::string& text) {
     const auto midnight = parse_time(text + " 00:00", now);
     return midnight ? midnight : parse_time(text, now);

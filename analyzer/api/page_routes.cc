@@ -9,6 +9,7 @@
 #include "analyzer/page/web_files.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/base/trusted_time.h"
 #include "common/formats/host_list.h"
 
 namespace fabricscope::analyzer {
@@ -45,7 +46,7 @@ class PageDesk {
     std::vector<api::Incident> open = gravest_first();
     api::Overview overview;
     *overview.mutable_status() = status(open);
-    *overview.mutable_now() = to_timestamp(wall_time());
+    *overview.mutable_now() = to_timestamp(trusted_time());
     if (evidence().now() != Time())
       *overview.mutable_evidence_at() = to_timestamp(evidence().now());
     overview.set_caller(printable(request.caller.name));

@@ -4,6 +4,7 @@
 #include "analyzer/report/report.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/base/trusted_time.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -43,7 +44,7 @@ Result<api::Report> report_on(const Sources& sources, ReportTerms terms) {
   FABRICSCOPE_TRY(incidents);
   incidents->insert(incidents->end(), sources.unsaved.begin(), sources.unsaved.end());
   std::vector<api::Incident> open = sources.engine.tracker().open();
-  sources.recovery.annotate_for_the_record(wall_time(), open);
+  sources.recovery.annotate_for_the_record(trusted_time(), open);
   incidents->insert(incidents->end(), open.begin(), open.end());
   const auto watched = sources.store.watched(terms.period);
   FABRICSCOPE_TRY(watched);

@@ -19,6 +19,7 @@
 #include "analyzer/live_jobs/job_book.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/base/trusted_time.h"
 #include "common/daemon/event_loop.h"
 #include "common/formats/host_list.h"
 #include "common/formats/time_text.h"
@@ -164,7 +165,7 @@ http::Response show_job(const Sources& sources, const http::Request& request) {
       sources.engine.evidence().jobs().id_of(request.path.substr(kJobPath.size()));
   std::optional<Time> at;
   if (const std::string text = request.parameter("at"); !text.empty()) {
-    const auto time = parse_time(text, wall_time());
+    const auto time = parse_time(text, trusted_time());
     if (!time) return http::refusal(400, "at: " + time.error().message);
     at = *time;
   }
@@ -184,7 +185,8 @@ api::Status status_of(const Sources& sources, const AgentChoice& agents = {}) {
   for (std::string& text : sources.recovery.warnings()) status.add_warnings(std::move(text));
   for (std::string& text : sources.archive.warnings()) status.add_warnings(std::move(text));
   for (std::string& text : sources.alert_warnings()) status.add_warnings(std::move(text));
-  if (const auto text = sources.credentials.expiry_warning(wall_time())) status.add_warnings(*text);
+  if (const auto text = sources.credentials.expiry_warning(trusted_time()))
+    status.add_warnings(*text);
   if (!sources.upkeep_problem.empty())
     status.add_warnings(fmt::format("The analyzer is {}.", printable(sources.upkeep_problem)));
   return status;

@@ -3,6 +3,7 @@
 #include "analyzer/api/incident_routes.h"
 #include "analyzer/recovery/action.h"
 #include "analyzer/ticket/ticket.h"
+#include "common/base/trusted_time.h"
 
 namespace fabricscope::analyzer {
 
@@ -19,7 +20,8 @@ std::optional<http::Response> show_ticket(const Sources& sources, const http::Re
   for (const auto& [id, it] : sources.recovery.journal().actions()) {
     if (recovery::is_open(it)) actions.push_back(it.shown());
   }
-  const ticket::Present present{wall_time(), sources.engine.evidence(), actions, sources.stale()};
+  const ticket::Present present{trusted_time(), sources.engine.evidence(), actions,
+                                sources.stale()};
   return http::reply(request, ticket::write_ticket(*incident, *record, present));
 }
 

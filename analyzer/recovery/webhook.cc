@@ -5,6 +5,7 @@
 
 #include "analyzer/outbound/post.h"
 #include "analyzer/recovery/hooks.h"
+#include "common/base/trusted_time.h"
 #include "common/process/command.h"
 
 namespace fabricscope::recovery {
@@ -38,7 +39,7 @@ HookOutcome send_webhook(const HookCall& call, const std::string& json,
   const auto key = read_webhook_key(webhook.secret_file);
   if (!key) return {HookOutcome::kNotHeard, key.error().message};
   const std::string& id = call.request.idempotency_key();
-  const int64_t second = wall_time().time_since_epoch() / 1s;
+  const int64_t second = trusted_time().time_since_epoch() / 1s;
   const outbound::Answer answer = outbound::post_json(
       {.url = webhook.url,
        .headers = {"webhook-id: " + id, fmt::format("webhook-timestamp: {}", second),

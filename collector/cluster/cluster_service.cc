@@ -5,6 +5,7 @@
 #include "collector/cluster/intake.h"
 #include "collector/cluster/membership.h"
 #include "collector/cluster/ownership.h"
+#include "common/base/trusted_time.h"
 #include "common/daemon/own_name.h"
 
 namespace fabricscope::collector {
@@ -47,7 +48,7 @@ class ClusterService : public Service {
                  static_cast<double>(news_.latest_term));
     scrape.gauge("collector_members",
                  "Collectors that have written to ClickHouse in the last 10 s.",
-                 static_cast<double>(count_live(wall_time(), news_.members)));
+                 static_cast<double>(count_live(trusted_time(), news_.members)));
     scrape.gauge("collector_clickhouse_up", "Whether ClickHouse answered when it was last asked.",
                  news_.problem.empty() ? 1 : 0);
     scrape.counter("collector_clickhouse_failures_total",
@@ -100,7 +101,7 @@ class ClusterService : public Service {
         spawn(io_, take_over(server));
       } else if (owner() != nullptr) {
         if (news_.latest_term > ownership_->term()) ownership_->on_deposed();
-        ownership_->set_warnings(warnings_of(wall_time(), news_.members));
+        ownership_->set_warnings(warnings_of(trusted_time(), news_.members));
       }
       co_await sleep_for(kTakeNewsEvery);
     }

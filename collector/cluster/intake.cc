@@ -3,6 +3,7 @@
 #include <google/protobuf/empty.pb.h>
 
 #include "collector/overload.h"
+#include "common/base/trusted_time.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -57,7 +58,7 @@ std::optional<http::Response> Intake::admit(const http::Request& request, const 
 
 Task<http::Response> Intake::reports(const http::Request& request) {
   stored::InboxBlock::Entry entry;
-  entry.set_received_us(to_micros(wall_time()));
+  entry.set_received_us(to_micros(trusted_time()));
   wire::ReportBatch& batch = *entry.mutable_reports();
   if (const auto read = http::decode(request.content_type, request.body, batch); !read)
     co_return http::refusal(400, read.error().message);
@@ -75,7 +76,7 @@ Task<http::Response> Intake::reports(const http::Request& request) {
 
 Task<http::Response> Intake::job_reports(const http::Request& request) {
   stored::InboxBlock::Entry entry;
-  entry.set_received_us(to_micros(wall_time()));
+  entry.set_received_us(to_micros(trusted_time()));
   wire::JobReport& report = *entry.mutable_job_report();
   if (const auto read = http::decode(request.content_type, request.body, report); !read)
     co_return http::refusal(400, read.error().message);

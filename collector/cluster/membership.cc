@@ -1,5 +1,7 @@
 #include "collector/cluster/membership.h"
 
+#include "common/base/trusted_time.h"
+
 namespace fabricscope::collector {
 namespace {
 
@@ -34,7 +36,7 @@ void Membership::give_up() {
 
 // The time is also the version of its row, so it must rise.
 Result<> Membership::sign_as(ClickHouse& server, bool has_left) {
-  own_.at = std::max(wall_time(), own_.at + 1us);
+  own_.at = std::max(trusted_time(), own_.at + 1us);
   Member signature = own_;
   signature.has_left = has_left;
   return sign(server, signature);
@@ -43,7 +45,7 @@ Result<> Membership::sign_as(ClickHouse& server, bool has_left) {
 Result<> Membership::look(ClickHouse& server) {
   if (!is_prepared_) FABRICSCOPE_TRY(server.prepare());
   FABRICSCOPE_TRY(sign_as(server, false));
-  auto members = read_members(server, wall_time() - kMembersRemembered);
+  auto members = read_members(server, trusted_time() - kMembersRemembered);
   FABRICSCOPE_TRY(members);
   const auto term = succession_.look(*members);
   uint64_t won = 0;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "collector/collector.h"
+#include "common/base/trusted_time.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -46,7 +47,7 @@ Result<> Ownership::restore(Topology topology) {
   FABRICSCOPE_TRY(bring_fleet_along(config_.daemon.data_dir / "fleet.db", *store_));
   auto book = FleetBook::open(
       store_->fleet(), [this](const stored::Fleet& change) { return store_->keep_fleet(change); },
-      store_->probe_key(), wall_time());
+      store_->probe_key(), trusted_time());
   FABRICSCOPE_TRY(book);
   TopologyWatch watch(config_.topology);
   if (auto fresh = watch.read()) topology = std::move(*fresh);
@@ -144,7 +145,7 @@ Task<> Ownership::keep_writing() {
 
 // The time that it has waited is no part of the agent's clock offset.
 void Ownership::hear(stored::InboxBlock::Entry& entry) {
-  const int64_t waited = to_micros(wall_time()) - entry.received_us();
+  const int64_t waited = to_micros(trusted_time()) - entry.received_us();
   if (entry.has_reports() && !batch_problem(entry.reports())) {
     entry.mutable_reports()->set_sent_at_us(entry.reports().sent_at_us() + waited);
     service_->hear(std::move(*entry.mutable_reports()));
@@ -168,7 +169,7 @@ Task<Result<>> Ownership::drain_inbox() {
   inbox_drop_problem_ = inbox_.drop_problem();
   lag_ = {};
   for (size_t at = 0; done && at < pages.size(); ++at) {
-    lag_ = std::max(Duration(), wall_time() - pages[at].oldest);
+    lag_ = std::max(Duration(), trusted_time() - pages[at].oldest);
     InboxEntries read;
     const Errand::Job fetch = [&](ClickHouse& server) {
       return InboxReader::read(server, pages[at]).map([&](auto it) { read = std::move(it); });

@@ -6,6 +6,7 @@
 
 #include "collector/store/block.h"
 #include "collector/store/clickhouse_terms.h"
+#include "common/base/trusted_time.h"
 #include "common/fabric/topology.h"
 
 namespace fabricscope::collector {
@@ -401,7 +402,8 @@ Result<std::unique_ptr<ClickHouseStore>> open_clickhouse_store(const ClickHouseS
   FABRICSCOPE_TRY(server.prepare());
   const auto latest = latest_term(server);
   FABRICSCOPE_TRY(latest);
-  const auto won = claim_term(server, {.term = *latest + 1, .id = random_id(), .at = wall_time()});
+  const auto won =
+      claim_term(server, {.term = *latest + 1, .id = random_id(), .at = trusted_time()});
   FABRICSCOPE_TRY(won);
   if (!*won) return fail("{}: another collector is taking over the log", server.name());
   return ClickHouseStore::open(std::move(server), *latest + 1, false);

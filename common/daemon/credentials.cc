@@ -1,6 +1,7 @@
 #include "common/daemon/credentials.h"
 
 #include "common/base/text.h"
+#include "common/base/trusted_time.h"
 #include "common/security/folder.h"
 
 namespace fabricscope {
@@ -38,7 +39,7 @@ Result<> load_server(const Program& program, const std::filesystem::path& folder
                 kServerCertificateFile);
   }
   const Time until = chain->front().not_after();
-  if (until <= wall_time()) {
+  if (until <= lenient_time()) {
     return fail("{} expired at {}; run `fabricscope ca renew {}`",
                 (folder / kServerCertificateFile).string(), format_time(until), folder.string());
   }

@@ -16,6 +16,14 @@ constexpr Duration kLookEvery = 2s;
 // A large fabric's collector reads its log back for minutes.
 constexpr Duration kLongestStart = 10min;
 
+std::string doubt_of(const HeldClock::State& clock) {
+  return fmt::format(
+      "keeping its own time, as its host's clock has jumped to {} {}; if the new time is right, "
+      "restart it, or it will follow within a day",
+      format_duration(std::chrono::abs(clock.wall_lead)),
+      clock.wall_lead > Duration() ? "ahead" : "behind");
+}
+
 }  // namespace
 
 Warden::Warden(asio::io_context& io, const Program& program, const DaemonSettings& settings,
@@ -41,7 +49,9 @@ Task<> Warden::keep_watch() {
     if (service_.must_start_over() && !stopping_) co_await start_over();
     follow_credentials();
     warn_of_expiry();
+    watch_clock();
     std::string status = config_problem_.empty() ? credentials_problem_ : config_problem_;
+    if (status.empty() && clock_.in_doubt) status = doubt_of(clock_);
     service_.set_upkeep_problem(status);
     if (status.empty()) status = service_.why_not_ready();
     if (status.empty()) status = "Running";
@@ -53,7 +63,7 @@ Task<> Warden::keep_watch() {
 void Warden::follow_credentials() {
   const uint64_t digest = digest_of_credentials(settings_);
   std::optional<Time>& token_until = credentials_.collector.token_until;
-  const bool token_has_ended = token_until && wall_time() >= *token_until;
+  const bool token_has_ended = token_until && trusted_time() >= *token_until;
   if (token_has_ended) token_until.reset();
   if (std::exchange(credentials_digest_, digest) == digest && !token_has_ended) return;
   auto loaded = Credentials::load(program_, settings_);
@@ -69,11 +79,25 @@ void Warden::follow_credentials() {
 }
 
 void Warden::warn_of_expiry() {
-  const Time now = wall_time();
+  const Time now = trusted_time();
   const auto warning = credentials_.expiry_warning(now);
   if (!warning || now - warned_at_ < 24h) return;
   warned_at_ = now;
   spdlog::warn(*warning);
+}
+
+void Warden::watch_clock() {
+  const HeldClock::State before = std::exchange(clock_, clock_state());
+  const bool has_jumped =
+      clock_.jumps_forward + clock_.jumps_back != before.jumps_forward + before.jumps_back;
+  if (has_jumped) {
+    spdlog::warn(
+        "this host's clock has jumped {} by {}; probes and their evidence are not affected",
+        clock_.last_jump > Duration() ? "forward" : "back",
+        format_duration(std::chrono::abs(clock_.last_jump)));
+  }
+  if (has_jumped && clock_.in_doubt) spdlog::warn(doubt_of(clock_));
+  if (before.in_doubt && !clock_.in_doubt) spdlog::info("following this host's clock again");
 }
 
 Task<> Warden::reload() {
@@ -135,6 +159,14 @@ void Warden::describe(Scrape& scrape) const {
                config_problem_.empty() ? 1 : 0);
   scrape.gauge("credentials_current", "0 while the credential files have changed and are unusable.",
                credentials_problem_.empty() ? 1 : 0);
+  const HeldClock::State clock = clock_state();
+  for (const auto& [direction, count] :
+       {std::pair("forward", clock.jumps_forward), std::pair("back", clock.jumps_back)}) {
+    scrape.counter("clock_jumps_total", "Times that the host's clock was stepped.", count,
+                   {{"direction", direction}});
+  }
+  scrape.gauge("clock_lead_seconds", "How far the host's clock is ahead of the time that is kept.",
+               to_seconds(clock.wall_lead));
   if (const auto until = credentials_.certificate_until) describe_expiry(*until, scrape);
 }
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "common/base/trusted_time.h"
 #include "common/daemon/daemon.h"
 #include "common/daemon/event_loop.h"
 
@@ -25,6 +26,7 @@ class Warden {
   Task<> keep_watch();
   void follow_credentials();
   void warn_of_expiry();
+  void watch_clock();
   Task<> reload();
   Task<> start_over();
   Task<> stop();
@@ -39,6 +41,7 @@ class Warden {
   std::string config_problem_;
   std::string status_;
   Time warned_at_;
+  HeldClock::State clock_ = clock_state();
   bool starts_over_ = false;
   bool stopping_ = false;
   bool reloading_ = false;

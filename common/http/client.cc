@@ -9,6 +9,7 @@
 #include <google/protobuf/message.h>
 
 #include "common/base/text.h"
+#include "common/base/trusted_time.h"
 #include "common/http/connection.h"
 #include "common/http/rota.h"
 #include "common/security/tokens.h"
@@ -56,7 +57,7 @@ Result<Peer> Peer::at(Url url, std::span<const security::Certificate> authoritie
     const auto token = security::read_token(token_file);
     FABRICSCOPE_TRY(token);
     peer.token = token->secret;
-    if (!token->has_expired(wall_time())) peer.token_until = token->until;
+    if (!token->has_expired(lenient_time())) peer.token_until = token->until;
   }
   if (peer.url.tls == true) {
     FABRICSCOPE_TRY(

@@ -11,7 +11,7 @@
 #include <boost/beast/http.hpp>
 #include <spdlog/spdlog.h>
 
-#include "common/base/time.h"
+#include "common/base/trusted_time.h"
 #include "common/http/connection.h"
 #include "common/http/crowd.h"
 
@@ -202,7 +202,8 @@ struct Server::State {
                       fmt::format("{} takes requests from its own host only", request.path));
       } else {
         visit.shown.authorization = header[beast::http::field::authorization];
-        auto caller = gate.admit(route.access, request.method != "GET", visit.shown, wall_time());
+        auto caller =
+            gate.admit(route.access, request.method != "GET", visit.shown, lenient_time());
         if (caller) request.caller = std::move(*caller);
         if (caller) return &route;
         options.on_rejected("unauthorized");

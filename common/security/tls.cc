@@ -2,6 +2,8 @@
 
 #include <openssl/ssl.h>
 
+#include "common/base/trusted_time.h"
+
 namespace fabricscope::security {
 namespace {
 
@@ -12,6 +14,18 @@ Result<> present(SSL_CTX* context, std::span<const Certificate> chain, const Key
     sound = sound && SSL_CTX_add1_chain_cert(context, it.get()) == 1;
   if (!sound) return fail("TLS cannot use the certificate: {}", openssl_error());
   return {};
+}
+
+// While a jump of the clock is in doubt, a certificate may be good by the time before it or after.
+int verify_through_jumps(X509_STORE_CTX* chain, void* /*unused*/) {
+  if (const X509* shown = X509_STORE_CTX_get0_cert(chain); shown && clock_state().in_doubt) {
+    time_t held = std::chrono::system_clock::to_time_t(trusted_time());
+    if (X509_cmp_time(X509_get0_notBefore(shown), &held) < 0 &&
+        X509_cmp_time(X509_get0_notAfter(shown), &held) > 0) {
+      X509_STORE_CTX_set_time(chain, 0, held);
+    }
+  }
+  return X509_verify_cert(chain);
 }
 
 }  // namespace
@@ -35,6 +49,7 @@ Result<TlsContext> TlsContext::trusting(std::span<const Certificate> authorities
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), it.get());
   // The authority may itself be an intermediate of a site's own.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+  SSL_CTX_set_cert_verify_callback(context, verify_through_jumps, nullptr);
   return made;
 }
 

@@ -11,6 +11,7 @@
 
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/base/trusted_time.h"
 #include "common/formats/time_text.h"
 
 namespace fabricscope::security {
@@ -78,8 +79,8 @@ Result<Token> read_token(const std::filesystem::path& path) {
   const auto tokens = read_tokens(path);
   FABRICSCOPE_TRY(tokens);
   if (tokens->empty()) return fail("{} holds no token", path.string());
-  const auto live =
-      std::ranges::find_if(*tokens, [](const Token& it) { return !it.has_expired(wall_time()); });
+  const auto live = std::ranges::find_if(
+      *tokens, [](const Token& it) { return !it.has_expired(lenient_time()); });
   // The server says best that it has expired.
   return live == tokens->end() ? tokens->front() : *live;
 }
