@@ -28,8 +28,6 @@ add_library(fabricscope_agent STATIC
   probe/responder.cc
   probe/tracer.cc
   probe_thread.cc
-  spool.cc
-  state_file.cc
   transport/address_handles.cc
   transport/completion_queue.cc
   transport/poller.cc
@@ -42,6 +40,14 @@ fabricscope_expose(fabricscope_agent agent)
 target_link_libraries(fabricscope_agent
   PUBLIC fabricscope_common Threads::Threads
   PRIVATE OpenSSL::Crypto PkgConfig::ibverbs PkgConfig::mnl)
+
+add_library(fabricscope_delivery STATIC
+  delivery/backoff.cc
+  delivery/reports.cc
+  delivery/sealed_file.cc
+  delivery/spool.cc
+  delivery/state_file.cc)
+target_link_libraries(fabricscope_delivery PUBLIC fabricscope_agent)
 
 foreach(protocol snmp gnmi)
   file(READ switches/profiles/${protocol}.yaml ${protocol}_profiles)
@@ -63,19 +69,17 @@ add_library(fabricscope_switches STATIC
   switches/infiniband_source.cc
   switches/mad_handle.cc
   switches/mad_port.cc
+  switches/module.cc
   switches/profile.cc
+  switches/snmp_session.cc
   switches/snmp_source.cc
   switches/subnet.cc
   switches/subnet_source.cc
   switches/switch_config.cc
-  switches/table_reader.cc
-  switches/snmp_session.cc)
-# net-snmp's headers define common words as macros.
-set_source_files_properties(switches/snmp_session.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  switches/table_reader.cc)
 target_link_libraries(fabricscope_switches
   PUBLIC fabricscope_agent fabricscope_lldp fabricscope_process
-  PRIVATE fabricscope_infiniband_names PkgConfig::ibmad PkgConfig::netsnmp simdjson::simdjson
-          ${CMAKE_DL_LIBS})
+  PRIVATE fabricscope_infiniband_names PkgConfig::ibmad simdjson::simdjson ${CMAKE_DL_LIBS})
 
 add_library(fabricscope_job_watch STATIC
   jobs/dcgm.cc
@@ -96,11 +100,22 @@ set_target_properties(fabricscope_grpc PROPERTIES
 fabricscope_expose(fabricscope_grpc agent)
 target_link_libraries(fabricscope_grpc PRIVATE PkgConfig::grpc)
 
+add_library(fabricscope_snmp MODULE switches/snmp_module.cc)
+set_target_properties(fabricscope_snmp PROPERTIES
+  PREFIX "" OUTPUT_NAME snmp LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/fabricscope)
+# It takes only headers from the agent's library.
+target_include_directories(fabricscope_snmp
+  PRIVATE $<TARGET_PROPERTY:fabricscope_agent,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(fabricscope_snmp SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(fabricscope_snmp PRIVATE PkgConfig::netsnmp fmt::fmt)
+add_dependencies(fabricscope_snmp fabricscope_proto)
+
 add_executable(fabricscope-agent
   agent_metrics.cc
   config.cc
   counter_metrics.cc
   counter_readers.cc
+  delivery/courier.cc
   doctor/account.cc
   doctor/check_certificates.cc
   doctor/check_clock.cc
@@ -120,8 +135,10 @@ add_executable(fabricscope-agent
   jobs/job_reporter.cc
   main.cc
   nics/link_watch.cc
+  nics/scanner.cc
   once.cc
   service.cc)
 target_link_libraries(fabricscope-agent
-  PRIVATE fabricscope_job_watch fabricscope_switches fabricscope_daemon OpenSSL::SSL)
-add_dependencies(fabricscope-agent fabricscope_grpc)
+  PRIVATE fabricscope_delivery fabricscope_job_watch fabricscope_switches fabricscope_daemon
+          OpenSSL::SSL)
+add_dependencies(fabricscope-agent fabricscope_grpc fabricscope_snmp)

@@ -90,6 +90,16 @@ std::vector<Setting> job_settings(JobOptions& jobs) {
       path_setting("proc_root", jobs.proc_root)};
 }
 
+std::vector<Setting> spool_settings(SpoolLimits& limits) {
+  return {yaml_setting("spool_mib",
+                       [&limits](const YamlValue& value) {
+                         limits.bytes = static_cast<size_t>(value.integer(1, 16'384)) << 20;
+                       }),
+          yaml_setting("spool_reports", [&limits](const YamlValue& value) {
+            limits.reports = static_cast<size_t>(value.integer(10, 200'000));
+          })};
+}
+
 // `profiles` is read before `switches`, wherever it stands in the file. An agent that polls no
 // switch does not pay for reading the built-in ones.
 std::vector<Setting> switch_settings(Config& config) {
@@ -181,6 +191,7 @@ Program describe_program(Config& config) {
                 {"--check", &config.doctor.check, "With --doctor, exit with 3 if a check fails"}}};
   for (Setting& it : switch_settings(config)) program.settings.push_back(std::move(it));
   for (Setting& it : job_settings(config.jobs)) program.settings.push_back(std::move(it));
+  for (Setting& it : spool_settings(config.spool)) program.settings.push_back(std::move(it));
   return program;
 }
 

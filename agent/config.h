@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "agent/delivery/spool.h"
 #include "agent/jobs/job_options.h"
 #include "agent/nics/selection.h"
 #include "agent/switches/switch_config.h"
@@ -32,6 +33,7 @@ struct Config {
   bool asks_lldpd = true;
   std::vector<SwitchConfig> switches;  // that it may be asked to poll
   JobOptions jobs;
+  SpoolLimits spool;
 
   std::vector<std::string> switch_names() const;
   // Where state is kept if `data_dir` is not set.

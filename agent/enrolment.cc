@@ -67,7 +67,7 @@ Time Enrolment::renewal_due() const {
   if (!file_ || !file_->certificate) return {};
   const Duration life = life_of(*file_->certificate);
   const auto lot = static_cast<int64_t>(stable_hash(config_.name) % 1000);
-  return std::max(rests_until_, file_->certificate->not_after() - life / 2 + life / 6000 * lot);
+  return file_->certificate->not_after() - life / 2 + life / 6000 * lot;
 }
 
 Task<Result<>> Enrolment::request_certificate(const http::Peer& through, security::Key key) {
@@ -91,7 +91,7 @@ Task<Result<>> Enrolment::request_certificate(const http::Peer& through, securit
   if (const auto written = fresh.write(config_.daemon.data_dir); !written) co_return written;
   file_ = fresh;
   in_doubt_ = false;
-  rests_until_ = wall_time() + life_of(issued->front()) / 4;
+  rests_until_ = clock_.now() + life_of(issued->front()) / 4;
   spdlog::info("this agent has a certificate until {}", format_time(issued->front().not_after()));
   co_return use_identity();
 }
@@ -124,7 +124,7 @@ Task<Result<>> Enrolment::mend() {
 
 Task<> Enrolment::keep_enrolled() {
   while (file_) {
-    const Duration rest = renewal_due() - wall_time();
+    const Duration rest = std::max(renewal_due() - wall_time(), rests_until_ - clock_.now());
     if (!in_doubt_ && rest > Duration()) {
       co_await wanted_.wait(std::min(rest, kLongestRest));
       continue;
@@ -132,9 +132,11 @@ Task<> Enrolment::keep_enrolled() {
     const Result<> mended = co_await mend();
     if (mended) {
       retry_.succeeded();
+      backoff_.on_success();
       enrolled_.notify();
     } else {
-      co_await wanted_.wait(retry_.failed(mended.error().message));
+      retry_.failed(mended.error().message);
+      co_await wanted_.wait(backoff_.after_failure(clock_.now()));
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/config.h"
+#include "agent/delivery/backoff.h"
 #include "agent/identity_file.h"
 #include "common/daemon/credentials.h"
 #include "common/daemon/event_loop.h"
@@ -44,7 +45,10 @@ class Enrolment {
   Signal wanted_;
   Signal enrolled_;
   bool in_doubt_ = false;
-  Time rests_until_;  // so that a clock that is ahead does not renew without end
+  SmoothClock clock_;
+  uint32_t unknown_fleet_ = 0;
+  Backoff backoff_{unknown_fleet_};
+  Time rests_until_;  // on `clock_`, so that a clock that is ahead does not renew without end
 };
 
 }  // namespace fabricscope::agent

@@ -1,19 +1,18 @@
 #include "agent/service.h"
 
 #include <boost/asio/post.hpp>
-#include <google/protobuf/empty.pb.h>
 #include <spdlog/spdlog.h>
 
 #include "agent/agent_metrics.h"
 #include "agent/counter_metrics.h"
 #include "agent/counter_readers.h"
+#include "agent/delivery/courier.h"
+#include "agent/delivery/state_file.h"
 #include "agent/enrolment.h"
 #include "agent/jobs/job_reporter.h"
 #include "agent/nics/link_watch.h"
-#include "agent/nics/management.h"
+#include "agent/nics/scanner.h"
 #include "agent/probe_thread.h"
-#include "agent/spool.h"
-#include "agent/state_file.h"
 #include "common/daemon/event_loop.h"
 #include "common/http/client.h"
 
@@ -22,7 +21,6 @@ namespace {
 
 // The collector answers a plan request within 20 s, even with nothing new.
 constexpr Duration kPlanLimit = 30s;
-constexpr Duration kReportLimit = 10s;
 constexpr Duration kFarewellLimit = 1s;
 // Events come in flurries, and a GID follows its address by a moment.
 constexpr Duration kSettleTime = 200ms;
@@ -52,19 +50,18 @@ class AgentService : public Service {
                std::optional<IdentityFile> identity, StateFile state, Spool spool)
       : io_(io),
         config_(config),
-        management_(config.daemon.collector.host),
+        scanner_(io, config, [this](const Inventory& inventory) { use_nics(inventory); }),
         enrolment_(io, config, credentials, std::move(identity)),
         state_(std::move(state)),
-        spool_(std::move(spool)),
+        agents_(state_.agents()),
         plan_client_(io, enrolment_.collector()),
-        report_client_(io, enrolment_.collector()),
         plan_retry_(
             fmt::format("get a plan from the collector at {}", credentials.collector.url.text())),
-        report_retry_(
-            fmt::format("report to the collector at {}", credentials.collector.url.text())),
         probes_(config.name, state_.state().epoch(), callbacks()),
+        courier_(io, enrolment_.collector(), config.name, std::move(spool), probes_.clock(),
+                 agents_),
         counters_(config, probes_.clock(), true),
-        jobs_(io, config, enrolment_.collector(), probes_.clock()) {}
+        jobs_(io, config, enrolment_.collector(), probes_.clock(), agents_) {}
 
   void start(http::Server& server) override {
     jobs_.start(server);
@@ -75,11 +72,9 @@ class AgentService : public Service {
       spdlog::info("resuming the plan kept on disk");
       probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, plan()); });
       poll_switches_of(plan());
-      scan();
     }
     spawn(io_, enrolment_.keep_enrolled());
     spawn(io_, follow_plans());
-    spawn(io_, deliver_reports());
     spawn(io_, follow_host());
     spawn(io_, collect_counters());
   }
@@ -107,10 +102,17 @@ class AgentService : public Service {
     jobs_.describe(scrape);
     scrape.gauge("agent_collector_reachable", "Whether the last plan request succeeded.",
                  plan_retry_.problem().empty() ? 1 : 0);
-    scrape.gauge("agent_spooled_reports", "Reports that the collector has not yet committed.",
-                 static_cast<double>(spool_.size()));
-    scrape.counter("agent_reports_dropped_total", "Reports lost to a full or damaged spool.",
-                   spool_.dropped());
+    scrape.gauge("agent_nic_scan_stuck", "Whether a reading of the host's NICs is blocked.",
+                 scanner_.is_stuck() ? 1 : 0);
+    courier_.describe(scrape);
+    const auto describe_file = [&](const char* file, uint64_t damaged, uint64_t write_failures) {
+      scrape.counter("agent_damaged_files_total", "Files that could not be read or failed a check.",
+                     damaged, {{"file", file}});
+      scrape.counter("agent_write_failures_total", "Writes to the data folder that failed.",
+                     write_failures, {{"file", file}});
+    };
+    describe_file("spool", courier_.counts().damaged, courier_.counts().write_failures);
+    describe_file("state", state_.was_damaged() ? 1 : 0, state_.write_failures());
   }
 
   Task<> stop() override {
@@ -122,7 +124,7 @@ class AgentService : public Service {
       hand_over(agent.take_reports());
     });
     co_await sleep_for(1ms);
-    if (spool_.size() > 0) co_await spool_emptied_.wait(kFarewellLimit);
+    co_await courier_.finish(kFarewellLimit);
   }
 
  private:
@@ -139,10 +141,7 @@ class AgentService : public Service {
   }
 
   void hand_over(std::vector<wire::Report> reports) {
-    asio::post(io_, [this, reports = std::move(reports)] {
-      for (const wire::Report& report : reports) spool_.push(report);
-      reports_waiting_.notify();
-    });
+    asio::post(io_, [this, reports = std::move(reports)] { courier_.add(reports); });
   }
 
   void ask_for_scan() {
@@ -177,19 +176,20 @@ class AgentService : public Service {
         });
       }
       if (plan().paused()) register_if_changed(registration());
+      courier_.persist_what_waits();
+      state_.set_agents(agents_);
     }
   }
 
-  void scan() {
-    if (plan().version() == 0 || stopping_) return;
+  Task<> scan() {
+    if (plan().version() == 0 || stopping_) co_return;
     // One look gives a paused agent the names of its NICs. After that it leaves them alone.
-    if (std::exchange(has_scanned_, true) && plan().paused()) return;
-    Inventory inventory{read_interfaces(config_.sysfs_root),
-                        read_rdma_ports(config_.sysfs_root, config_.selection.excluded),
-                        read_nccl_settings(config_.nccl_conf)};
-    if (plan().discovering() && config_.selection.only.empty()) {
-      inventory.management_interface = management_.interface_among(inventory.interfaces);
-    }
+    if (std::exchange(has_scanned_, true) && plan().paused()) co_return;
+    co_await scanner_.scan(plan().discovering() && config_.selection.only.empty());
+  }
+
+  void use_nics(const Inventory& inventory) {
+    if (stopping_) return;
     const auto choices = select_nics(inventory, plan(), config_.selection);
     const bool had_nics = std::exchange(has_nics_, !plan().discovering() || !choices.empty());
     if (had_nics && !has_nics_ && config_.switches.empty()) spdlog::warn(kNoNics);
@@ -220,36 +220,58 @@ class AgentService : public Service {
       co_await sleep_for(kSettleTime);
       gap = std::exchange(scan_wanted_, false) ? kShortestScanGap
                                                : std::min(gap * 2, kLongestScanGap);
-      scan();
+      co_await scan();
       co_await sleep_for(kShortestScanGap);
     }
   }
 
   Task<> follow_plans() {
+    co_await scan();
     co_await enrolment_.until_enrolled();
+    co_await sleep_for(plan_backoff_.at_start());
     while (!stopping_) {
       wire::PlanRequest request;
       *request.mutable_registration() = registration();
-      request.set_held_version(plan().version());
+      // Until it is known it wants an answer at once, as its reports wait for that.
+      if (is_known_) request.set_held_version(plan().version());
       registered_ = request.registration().SerializeAsString();
       wire::PlanReply reply;
       const http::CallResult called =
           co_await plan_client_.post("/v1/plan", request, reply, kPlanLimit);
       if (std::exchange(registered_, {}).empty() && !called) continue;
-      std::optional<std::string> problem;
-      if (!called) {
-        problem = called.error().message;
-        if (called.error().status == 401) enrolment_.doubt();
-      } else if (reply.has_plan()) {
-        problem = adopt(reply.plan());
-      }
-      if (called && reply.bursts_size() + reply.lookups_size() > 0) start_follow_up(reply);
-      if (problem) {
-        co_await sleep_for(plan_retry_.failed(*problem));
+      const bool is_answered = called || called.error().status != 0;
+      if (is_answered && !std::exchange(is_known_, true)) spawn(io_, courier_.keep_delivering());
+      if (!is_answered && plan_retry_.problem().empty()) courier_.expect_restart();
+      if (called) {
+        co_await follow(reply);
       } else {
-        plan_retry_.succeeded();
+        if (called.error().status == 401) enrolment_.doubt();
+        co_await sleep_for(rest_after(called.error()));
       }
     }
+  }
+
+  Task<> follow(const wire::PlanReply& reply) {
+    const auto problem = reply.has_plan() ? plan_problem(reply.plan()) : std::nullopt;
+    if (reply.has_plan() && !problem && adopt(reply.plan())) {
+      co_await scan();
+      if (troubled_) ask_for_scan();
+    }
+    if (reply.bursts_size() + reply.lookups_size() > 0) start_follow_up(reply);
+    if (problem) {
+      const Duration rest = rest_after({.message = "the plan is unusable: " + *problem});
+      co_await sleep_for(rest);
+    } else {
+      plan_retry_.succeeded();
+      plan_backoff_.on_success();
+    }
+  }
+
+  Duration rest_after(const http::CallError& error) {
+    plan_retry_.failed(error.message);
+    if (error.retry_after) return plan_backoff_.after_being_put_off(*error.retry_after);
+    return plan_backoff_.after_failure(probes_.clock().now(),
+                                       is_known_ ? Backoff::Turn::kSecond : Backoff::Turn::kFirst);
   }
 
   void start_follow_up(const wire::PlanReply& reply) {
@@ -260,10 +282,9 @@ class AgentService : public Service {
     probes_.wake();
   }
 
-  // Returns what is wrong with the plan, if anything.
-  std::optional<std::string> adopt(const wire::Plan& fresh) {
-    if (const auto problem = plan_problem(fresh)) return "the plan is unusable: " + *problem;
-    if (stopping_) return std::nullopt;
+  // Returns whether the host must be read again for it.
+  bool adopt(const wire::Plan& fresh) {
+    if (stopping_ || fresh.version() == plan().version()) return false;
     const bool pause_changes = fresh.paused() != plan().paused();
     if (pause_changes) spdlog::warn(fresh.paused() ? "probes are paused" : "probes are resumed");
     const bool ports_changed =
@@ -276,52 +297,22 @@ class AgentService : public Service {
                   fresh.answered_size());
     probes_.with_agent([&](Agent& agent, Time now) { agent.set_plan(now, fresh); });
     poll_switches_of(fresh);
-    if (const auto saved = state_.save_plan(fresh); !saved) spdlog::warn(saved.error().message);
-    if (ports_changed) scan();
-    if (ports_changed && troubled_) ask_for_scan();
-    return std::nullopt;
-  }
-
-  Task<> deliver_reports() {
-    for (;;) {
-      wire::ReportBatch batch = spool_.next_batch();
-      if (batch.reports().empty()) {
-        spool_emptied_.notify();
-        co_await reports_waiting_.wait(Agent::kRoutineInterval);
-        continue;
-      }
-      batch.set_sent_at_us(to_micros(probes_.clock().now()));
-      google::protobuf::Empty reply;
-      const http::CallResult called =
-          co_await report_client_.post("/v1/reports", batch, reply, kReportLimit);
-      const wire::Report& last = *batch.reports().rbegin();
-      if (called) {
-        spool_.acknowledge(last);
-        report_retry_.succeeded();
-        continue;
-      }
-      // A batch that is refused for what it holds would otherwise block every later one.
-      const unsigned status = called.error().status;
-      if (status == 400 || status == 413 || (status == 403 && last.agent() != config_.name))
-        spool_.discard(last);
-      co_await sleep_for(report_retry_.failed(called.error().message));
-    }
+    state_.save_plan(fresh);
+    return ports_changed;
   }
 
   asio::io_context& io_;
   const Config& config_;
-  ManagementRoute management_;
+  Scanner scanner_;
   Enrolment enrolment_;
   StateFile state_;
-  Spool spool_;
+  uint32_t agents_;  // in the fleet, as far as it knows
   http::Client plan_client_;
-  http::Client report_client_;
   Retry plan_retry_;
-  Retry report_retry_;
-  Signal reports_waiting_;
-  Signal spool_emptied_;
+  Backoff plan_backoff_{agents_};
   Signal host_changed_;
   std::string registered_;  // in the plan request now in flight, if any
+  bool is_known_ = false;   // the collector has answered this run
   bool has_scanned_ = false;
   bool scan_wanted_ = false;
   bool has_nics_ = true;  // false once a search for them has found none
@@ -329,6 +320,7 @@ class AgentService : public Service {
   bool stopping_ = false;
   // After all that it calls back, so that its thread ends before those are destroyed.
   mutable ProbeThread probes_;
+  Courier courier_;
   CounterReaders counters_;
   JobReporter jobs_;
 };
@@ -339,12 +331,12 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
                                               const Credentials& credentials) {
   auto identity = Enrolment::prepare(config);
   FABRICSCOPE_TRY(identity);
-  auto state = StateFile::open(config.daemon.data_dir / "agent.state", config.name, wall_time());
+  Spool spool(config.daemon.data_dir / "spool", config.spool);
+  auto state = StateFile::open(config.daemon.data_dir / "agent.state", config.name, wall_time(),
+                               spool.last_epoch());
   FABRICSCOPE_TRY(state);
-  auto spool = Spool::open(config.daemon.data_dir / "spool");
-  FABRICSCOPE_TRY(spool);
   return std::make_unique<AgentService>(io, config, credentials, std::move(*identity),
-                                        std::move(*state), std::move(*spool));
+                                        std::move(*state), std::move(spool));
 }
 
 }  // namespace fabricscope::agent

@@ -47,7 +47,7 @@ target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB:
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
 add_custom_target(test_programs DEPENDS job_tests unit_tests)
-foreach(part acceptance archive cluster load metrics on_call page plan recovery store ticket)
+foreach(part acceptance archive cluster load metrics on_call page plan recovery resilience store ticket)
   add_subdirectory(${part})
   add_dependencies(test_programs ${part}_tests)
   list(FILTER sources EXCLUDE REGEX "/tests/${part}/[^/]*$")
@@ -60,6 +60,8 @@ target_link_libraries(unit_tests
   PRIVATE test_support bench_scoring fabricscope_cli fabricscope_daemon fabricscope_switches
           fabricscope_job_watch GTest::gmock_main PkgConfig::ibverbs)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(bare_loop bench/bare_loop.cc)
 
 add_executable(straggler_bench bench/stragglers.cc)
 fabricscope_expose(straggler_bench tests)

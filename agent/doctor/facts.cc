@@ -2,17 +2,17 @@
 
 #include <sys/resource.h>
 
+#include "agent/delivery/state_file.h"
 #include "agent/nics/management.h"
 #include "agent/transport/transports.h"
 
 namespace fabricscope::agent::doctor {
 namespace {
 
-// StateFile would begin a new epoch, and write it.
 void read_kept_plan(Facts& facts) {
   const std::filesystem::path path = facts.config.daemon.data_dir / "agent.state";
-  wire::AgentState state;
-  if (const auto content = read_file(path); content && state.ParseFromString(*content)) {
+  if (const auto content = StateFile::read(path)) {
+    const wire::AgentState& state = content->state;
     if (state.agent() == facts.config.name) facts.kept_plan = state.plan();
     facts.pause = state.plan().paused() ? Facts::Pause::kYes : Facts::Pause::kNo;
   } else if (std::error_code error; !std::filesystem::exists(path, error) && !error) {

@@ -104,12 +104,13 @@ struct JobReporter::Shared {
 };
 
 JobReporter::JobReporter(asio::io_context& io, const Config& config, const http::Peer& collector,
-                         SmoothClock clock)
+                         SmoothClock clock, const uint32_t& agents)
     : io_(io),
       config_(config),
       shared_(std::make_shared<Shared>(config, clock)),
       client_(io, collector),
-      retry_(fmt::format("report jobs to the collector at {}", collector.url.text())) {}
+      retry_(fmt::format("report jobs to the collector at {}", collector.url.text())),
+      backoff_(agents) {}
 
 void JobReporter::start(http::Server& server) {
   const JobOptions& options = config_.jobs;
@@ -208,6 +209,7 @@ Task<> JobReporter::deliver_reports() {
       ++sent_;
       unwanted_ = false;
       retry_.succeeded();
+      backoff_.on_success();
     } else if (status == 404) {
       if (!std::exchange(unwanted_, true)) {
         spdlog::info("the collector takes no reports of jobs; upgrade it to follow them");
@@ -216,7 +218,12 @@ Task<> JobReporter::deliver_reports() {
       while (queue_.size() > 1) drop_oldest();
     } else {
       if (is_queued && (status == 400 || status == 413)) drop_oldest();
-      co_await sleep_for(retry_.failed(called.error().message));
+      retry_.failed(called.error().message);
+      const std::optional<Duration> asked = called.error().retry_after;
+      const Duration rest =
+          asked ? backoff_.after_being_put_off(*asked)
+                : backoff_.after_failure(shared_->clock.now(), Backoff::Turn::kSecond);
+      co_await sleep_for(rest);
     }
   }
 }

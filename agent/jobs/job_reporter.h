@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "agent/config.h"
+#include "agent/delivery/backoff.h"
 #include "common/daemon/event_loop.h"
 #include "common/daemon/metrics.h"
 #include "common/http/client.h"
@@ -19,7 +20,7 @@ namespace fabricscope::agent {
 class JobReporter {
  public:
   JobReporter(asio::io_context& io, const Config& config, const http::Peer& collector,
-              SmoothClock clock);
+              SmoothClock clock, const uint32_t& agents);
   JobReporter(const JobReporter&) = delete;
   JobReporter& operator=(const JobReporter&) = delete;
   ~JobReporter() { stop_.request_stop(); }
@@ -44,6 +45,7 @@ class JobReporter {
   std::stop_source stop_;
   http::Client client_;
   Retry retry_;
+  Backoff backoff_;
   Signal waiting_;
   std::deque<wire::JobReport> queue_;
   size_t queued_bytes_ = 0;

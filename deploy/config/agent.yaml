@@ -11,6 +11,9 @@
 #credentials_dir: /etc/fabricscope/agent-credentials
 # The collector's token, where it has that in place of TLS.
 #collector_token_file: collector.token
+# The most that is kept on disk while the collector is away. Healthy reports are dropped first.
+#spool_mib: 64
+#spool_reports: 20000
 
 ## This host
 

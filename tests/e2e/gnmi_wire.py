@@ -7,43 +7,15 @@ import struct
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .protobuf_wire import field, fields_of, varint
+
 SYNC = b"\x18\x01"
-
-
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number >= 0x80:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*encoded, number])
-
-
-def _field(number: int, value: int | str | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    body = value.encode() if isinstance(value, str) else value
-    return _varint(number << 3 | 2) + _varint(len(body)) + body
-
-
-def _fields(message: bytes) -> dict[int, list[Any]]:
-    def varint() -> int:
-        nonlocal message
-        size = next(at for at, byte in enumerate(message) if byte < 0x80) + 1
-        digits, message = message[:size], message[size:]
-        return sum((byte & 0x7F) << 7 * at for at, byte in enumerate(digits))
-
-    fields: dict[int, list[Any]] = {}
-    while message:
-        tag, number = varint(), varint()
-        fields.setdefault(tag >> 3, []).append(message[:number] if tag & 7 else number)
-        message = message[number if tag & 7 else 0:]
-    return fields
 
 
 def _path(text: str) -> bytes:
     return b"".join(
-        _field(3, _field(1, name) + b"".join(
-            _field(2, _field(1, key) + _field(2, value))
+        field(3, field(1, name) + b"".join(
+            field(2, field(1, key) + field(2, value))
             for key, value in re.findall(r"\[(.*?)=(.*?)\]", keys)))
         for name, keys in re.findall(r"([^/\[]+)((?:\[.*?\])*)", text))
 
@@ -51,29 +23,29 @@ def _path(text: str) -> bytes:
 def _value(value: object) -> bytes:
     """Bytes go as they are into json_ietf_val, as do lists and mappings once they are JSON."""
     if isinstance(value, float):
-        return _varint(14 << 3 | 1) + struct.pack("<d", value)
+        return varint(14 << 3 | 1) + struct.pack("<d", value)
     if isinstance(value, int) and value < 0:
-        return _field(2, value + 2**64)
+        return field(2, value + 2**64)
     if isinstance(value, (int, str)):
-        return _field({bool: 4, int: 3, str: 1}[type(value)], value)
-    return _field(11, value if isinstance(value, bytes)
-                  else json.dumps(value, separators=(",", ":")))
+        return field({bool: 4, int: 3, str: 1}[type(value)], value)
+    return field(11, value if isinstance(value, bytes)
+                 else json.dumps(value, separators=(",", ":")))
 
 
 def notification(values: Mapping[str, object], prefix: str = "", timestamp: int = 0,
                  deleted: Iterable[str] = ()) -> bytes:
     """A SubscribeResponse with these values, by their paths."""
-    return _field(1, b"".join([
-        _field(1, timestamp), _field(2, _path(prefix)),
-        *(_field(4, _field(1, _path(path)) + _field(3, _value(value)))
+    return field(1, b"".join([
+        field(1, timestamp), field(2, _path(prefix)),
+        *(field(4, field(1, _path(path)) + field(3, _value(value)))
           for path, value in values.items()),
-        *(_field(5, _path(path)) for path in deleted)]))
+        *(field(5, _path(path)) for path in deleted)]))
 
 
 def _elements(path: bytes) -> list[tuple[str, dict[str, str]]]:
-    elements = map(_fields, _fields(path)[3])
+    elements = map(fields_of, fields_of(path)[3])
     return [(element[1][0].decode(),
-             {key[1][0].decode(): key[2][0].decode() for key in map(_fields, element.get(2, []))})
+             {key[1][0].decode(): key[2][0].decode() for key in map(fields_of, element.get(2, []))})
             for element in elements]
 
 
@@ -85,7 +57,7 @@ def _config_leaf(path: bytes) -> tuple[str, str]:
 
 def gotten(request: bytes) -> tuple[str, str, int]:
     """The port and the leaf of its config that a GetRequest asks for, and in which encoding."""
-    fields = _fields(request)
+    fields = fields_of(request)
     path, = fields[2]
     assert fields[3] == [1], "not a Get of CONFIG"
     return *_config_leaf(path), fields.get(5, [0])[0]
@@ -98,12 +70,12 @@ def get_response(port: str, leaf: str, value: object) -> bytes:
 
 def changes_in(request: bytes) -> list[tuple[str, str, Any]]:
     """The port, leaf and value of each part of a SetRequest. None stands for a deletion."""
-    fields = _fields(request)
+    fields = fields_of(request)
     assert 3 not in fields, "a replace"
     changes: list[tuple[str, str, Any]] = [
         (*_config_leaf(path), None) for path in fields.get(2, [])]
-    for update in map(_fields, fields.get(4, [])):
-        (number, (value,)), = _fields(update[3][0]).items()
+    for update in map(fields_of, fields.get(4, [])):
+        (number, (value,)), = fields_of(update[3][0]).items()
         changes.append((*_config_leaf(update[1][0]), json.loads(value) if number in (10, 11)
                         else bool(value) if number == 4 else value.decode()))
     return changes
@@ -111,9 +83,9 @@ def changes_in(request: bytes) -> list[tuple[str, str, Any]]:
 
 def subscribed(request: bytes) -> tuple[str, float]:
     """What a SubscribeRequest asks to have sampled, as "TARGET/a/b" without keys, and how often."""
-    subscriptions = _fields(_fields(request)[1][0])
-    target = _fields(subscriptions.get(1, [b""])[0]).get(4, [b""])[0]
-    subscription, = map(_fields, subscriptions[2])
+    subscriptions = fields_of(fields_of(request)[1][0])
+    target = fields_of(subscriptions.get(1, [b""])[0]).get(4, [b""])[0]
+    subscription, = map(fields_of, subscriptions[2])
     assert subscription[2] == [2] and 5 not in subscriptions, "not a STREAM of SAMPLEs"
-    names = [_fields(element)[1][0] for element in _fields(subscription[1][0])[3]]
+    names = [fields_of(element)[1][0] for element in fields_of(subscription[1][0])[3]]
     return b"/".join([target, *names]).decode(), subscription[3][0] / 1e9

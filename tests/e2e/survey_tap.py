@@ -7,17 +7,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import IPv6Address
 from typing import Any
 
-from .gnmi_wire import _fields
 from .poller import Poller, PollerTest, Switch
 from .programs import Daemon
+from .protobuf_wire import fields_of
 
 
 def _port(message: bytes) -> tuple[str, dict[str, Any]]:
-    fields = _fields(message)
+    fields = fields_of(message)
     addresses = [IPv6Address(it) for it in fields.get(3, [])]
     port: dict[str, Any] = {"aliases": [it.decode() for it in fields.get(2, [])],
                             "addresses": [str(it.ipv4_mapped or it) for it in addresses]}
-    for far in map(_fields, fields.get(4, [])):
+    for far in map(fields_of, fields.get(4, [])):
         port["switch" if 3 in far else "host"] = [it.decode() for it in far.get(1, [b""]) + far[2]]
     return fields[1][0].decode(), {key: value for key, value in port.items() if value}
 
@@ -40,7 +40,7 @@ class SurveyTap:
                     on.request("POST", self.path, body, dict(self.headers))
                     response = on.getresponse()
                     status, reply = response.status, response.read()
-                    if self.path == "/v1/reports" and status == 200:
+                    if self.path.startswith("/v1/reports") and status == 200:
                         keep(body)
                     self.send_response_only(status)
                     for header in response.getheaders():
@@ -61,7 +61,7 @@ class SurveyTap:
 
     def _keep(self, batch: bytes) -> None:
         """By the field numbers of ReportBatch, Report, CounterReport and Survey."""
-        for report in _fields(batch).get(2, []):
-            for counters in _fields(report).get(17, []):
-                for survey in map(_fields, _fields(counters).get(6, [])):
+        for report in fields_of(batch).get(2, []):
+            for counters in fields_of(report).get(17, []):
+                for survey in map(fields_of, fields_of(counters).get(6, [])):
                     self.surveys[survey[1][0].decode()].append(dict(map(_port, survey.get(4, []))))

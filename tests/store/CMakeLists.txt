@@ -17,7 +17,7 @@ target_compile_options(fixture_tests PRIVATE -O0)
 target_compile_definitions(fixture_tests
   PRIVATE FABRICSCOPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_link_libraries(fixture_tests
-  PRIVATE fabricscope_agent fabricscope_archive fabricscope_collector fabricscope_on_call
+  PRIVATE fabricscope_delivery fabricscope_archive fabricscope_collector fabricscope_on_call
           fabricscope_recovery fabricscope_ticket GTest::gmock_main)
 gtest_discover_tests(fixture_tests DISCOVERY_MODE PRE_TEST)
 add_dependencies(test_programs fixture_tests)

@@ -3,8 +3,8 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "agent/spool.h"
-#include "agent/state_file.h"
+#include "agent/delivery/spool.h"
+#include "agent/delivery/state_file.h"
 #include "analyzer/archive/evidence_log.h"
 #include "analyzer/archive/rollup_store.h"
 #include "analyzer/incidents/store.h"
@@ -182,7 +182,10 @@ void list_agent_state(const fs::path& path, Listing& listing) {
 }
 
 void list_spool(const fs::path& path, Listing& listing) {
-  const wire::ReportBatch batch = must(agent::Spool::open(path)).next_batch();
+  // A boot of some later day.
+  const Time booted = from_micros(1'900'000'000'000'000);
+  const agent::ClockMark mark{1, booted, booted};
+  const wire::ReportBatch batch = agent::Spool(path).next_batch(mark);
   for (const wire::Report& it : batch.reports()) listing.add("report", it);
 }
 

@@ -50,7 +50,8 @@ void Cluster::stop_agent(const std::string& name) {
 
 void Cluster::adopt(Host& host, const wire::Plan& plan) {
   host.plan = plan;
-  host.agent->set_plan(now_ + host.skew, plan);
+  if (on_plan) on_plan(host.plan);
+  host.agent->set_plan(now_ + host.skew, host.plan);
   std::vector<agent::NicChoice> choices;
   for (const PortId nic : topology.device(host.device).ports) {
     const std::string& name = topology.port(nic).name;
@@ -156,6 +157,7 @@ void Cluster::talk_to_collector(Host& host) {
     wire::Registration registration = host.agent->registration();
     if (options_.labels.contains(registration.agent()))
       registration.add_labels(options_.labels.at(registration.agent()));
+    if (on_registration) on_registration(registration);
     must(collector_->enrol(now_, registration));
     fetch_plan(host);
   }

@@ -88,6 +88,9 @@ class Cluster {
   Network network;
   // May add to each report as it leaves its agent, as a reader of counters does.
   std::function<void(wire::Report&)> on_report;
+  // The same for each registration, and each plan as it reaches its agent.
+  std::function<void(wire::Registration&)> on_registration;
+  std::function<void(wire::Plan&)> on_plan;
 
  private:
   struct Host {

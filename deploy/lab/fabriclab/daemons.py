@@ -64,6 +64,9 @@ class Daemons:
         self.collectors = ["collector",
                            *(f"collector-{at}" for at in range(2, fabric.spec.collectors + 1))]
         self.names = [*SERVERS, *self.collectors[1:], *fabric.hosts, *self.pollers]
+        # By daemon, from its next start: a program in place of the built one, and words before it.
+        self.programs: dict[str, str] = {}
+        self.launchers: dict[str, list[str]] = {}
         self._fabric = fabric
         self._network = network
         self._sandbox = sandbox
@@ -192,7 +195,9 @@ class Daemons:
         role = "collector" if name in self.collectors else name if name in SERVERS else "agent"
         kind = "poller" if name in POLLERS else name if name in self._fabric.labels else role
         config = f"{DIRECTORY}/{kind}.yaml"
-        argv = [program(self._fabric.spec, f"fabricscope-{role}"), "--config", config,
+        argv = [*self.launchers.get(name, []),
+                self.programs.get(name) or program(self._fabric.spec, f"fabricscope-{role}"),
+                "--config", config,
                 "--data-dir", f"{DIRECTORY}/data/{name}", "--listen", address]
         if not address.startswith("127."):
             argv.append("--insecure")

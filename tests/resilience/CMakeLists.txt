@@ -1,0 +1,5 @@
+file(GLOB resilience_sources CONFIGURE_DEPENDS *_test.cc)
+add_executable(resilience_tests ${resilience_sources})
+target_compile_options(resilience_tests PRIVATE -O0)
+target_link_libraries(resilience_tests PRIVATE fabricscope_delivery test_support GTest::gmock_main)
+gtest_discover_tests(resilience_tests DISCOVERY_MODE PRE_TEST)
