@@ -136,6 +136,7 @@ add_executable(fabricscope-analyzer
   api/routes.cc
   api/ticket_route.cc
   api/triage_route.cc
+  catch_up_service.cc
   main.cc
   duty_service.cc
   recovery_service.cc
@@ -144,7 +145,7 @@ add_executable(fabricscope-analyzer
 target_link_libraries(fabricscope-analyzer
   PRIVATE fabricscope_acceptance fabricscope_archive fabricscope_daemon fabricscope_metrics
           fabricscope_on_call fabricscope_outbound fabricscope_page fabricscope_recovery
-          fabricscope_report fabricscope_ticket fabricscope_backup)
+          fabricscope_report fabricscope_ticket fabricscope_backup fabricscope_catch_up)
 
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.json openapi)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
@@ -154,6 +155,7 @@ configure_file(api/openapi_text.h.in ${PROJECT_BINARY_DIR}/generated/analyzer/ap
 
 add_subdirectory(acceptance)
 add_subdirectory(archive)
+add_subdirectory(catch_up)
 add_subdirectory(jobs)
 add_subdirectory(metrics)
 add_subdirectory(on_call)
@@ -215,4 +217,5 @@ add_executable(fabricscope
   cli/render_acceptance.cc)
 # A second batch would compile CLI11 again.
 set_target_properties(fabricscope PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(fabricscope PRIVATE fabricscope_acceptance fabricscope_cli fabricscope_daemon)
+target_link_libraries(fabricscope
+  PRIVATE fabricscope_acceptance fabricscope_catch_up fabricscope_cli fabricscope_daemon)

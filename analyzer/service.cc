@@ -8,6 +8,7 @@
 #include "analyzer/api/incident_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
+#include "analyzer/catch_up_service.h"
 #include "analyzer/duty_service.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/live_jobs/job_book.h"
@@ -30,6 +31,8 @@ constexpr Duration kSaveInterval = 10s;
 // Bursts that are later than this have been overtaken by the next tick's.
 constexpr Duration kProbeRequestLimit = 2s;
 constexpr Duration kConfirmationInterval = 10s;
+// Queries wait for no more than these, or one tick.
+constexpr int kRecordsATurn = 256;
 constexpr int kMostChecks = 8;
 constexpr int kMostPlannings = 4;
 
@@ -66,6 +69,11 @@ class AnalyzerService : public Service {
                  recovery_.recovery().journal()),
         duty_(io, config.daemon, credentials.collector, recovery_),
         alerts_(io, config.alertmanager, config.daemon.data_dir / "alerts.state"),
+        catch_up_(io, credentials.collector, config.daemon.data_dir / "late-reports.tmp", progress,
+                  {.live = engine_,
+                   .store = store_,
+                   .on_tick = std::bind_front(&AnalyzerService::record_past_tick, this),
+                   .save = std::bind_front(&AnalyzerService::save_with, this)}),
         client_(io, credentials.collector),
         probe_client_(io, credentials.collector),
         read_retry_(fmt::format("read from the collector at {}", credentials.collector.text())) {}
@@ -83,6 +91,7 @@ class AnalyzerService : public Service {
     server.route_waiting("POST", "/v1/plan/ports",
                          [this](const auto& request) { return plan_ports(request); });
     spawn(io_, follow_log());
+    spawn(io_, catch_up_.run());
     spawn(io_, request_probes());
     spawn(io_, follow_confirmed_cables());
     spawn(io_, recovery_.keep_time());
@@ -106,6 +115,7 @@ class AnalyzerService : public Service {
     alerts_.describe(scrape);
     archive_.describe(scrape);
     sqlite::describe_faults(scrape);
+    catch_up_.describe(scrape);
   }
 
   void set_upkeep_problem(const std::string& problem) override { upkeep_problem_ = problem; }
@@ -118,7 +128,11 @@ class AnalyzerService : public Service {
  private:
   std::optional<std::string> stale() const {
     std::string cause = read_retry_.problem();
-    if (cause.empty() && clock_.now() - level_at_ <= kCurrentFor) return std::nullopt;
+    if (cause.empty() && clock_.now() - level_at_ <= kCurrentFor) {
+      if (!engine_.evidence().last_tick().cut_off()) return std::nullopt;
+      return "Nearly all agents have fallen silent together, so none is accused. Check the "
+             "collector's network and credentials, and whether the hosts have power.";
+    }
     if (cause.empty()) {
       cause = head_ > engine_.applied() ? fmt::format("is {} behind the collector",
                                                       count_of(head_ - engine_.applied(), "record"))
@@ -150,12 +164,12 @@ class AnalyzerService : public Service {
       google::protobuf::Arena arena(arena_for_batches());
       auto& batch = *google::protobuf::Arena::CreateMessage<wire::LogBatch>(&arena);
       const http::CallResult called = co_await client_.get(target, batch, kReadLimit);
-      if (called) {
-        read_retry_.succeeded();
-        take(batch);
-      } else {
+      if (!called) {
         co_await sleep_for(read_retry_.failed(called.error().message));
+        continue;
       }
+      read_retry_.succeeded();
+      for (int first = 0; take_turn(batch, first);) co_await give_way();
     }
   }
 
@@ -242,27 +256,66 @@ class AnalyzerService : public Service {
     co_return http::reply(request, *plan);
   }
 
-  void take(const wire::LogBatch& batch) {
+  // Takes some records from `first` on, and moves it past them. Returns whether there are more.
+  bool take_turn(const wire::LogBatch& batch, int& first) {
+    int end = first;
+    while (end < std::min(first + kRecordsATurn, batch.records_size()) &&
+           !batch.records(end++).has_tick()) {
+    }
     head_ = batch.head();
     const Time evidence_was = engine_.evidence().now();
-    if (!engine_.apply(batch)) level_at_ = Time();
-    for (const wire::Record& it : batch.records()) seen_.add(engine_.evidence(), it);
-    if (engine_.applied() == head_ && engine_.evidence().now() != evidence_was) {
+    if (!engine_.apply(batch, first, end)) {
+      level_at_ = Time();
+      catch_up_.forget();
+      return false;
+    }
+    for (; first < end; ++first) {
+      seen_.add(engine_.evidence(), batch.records(first));
+      catch_up_.note(batch.records(first));
+    }
+    add_unsaved(engine_.take_resolved());
+    has_ticked_ |= engine_.evidence().now() != evidence_was;
+    if (end < batch.records_size()) return true;
+    if (std::exchange(has_ticked_, false)) after_ticks();
+    return false;
+  }
+
+  void after_ticks() {
+    if (engine_.applied() == head_) {
       level_at_ = clock_.now();
       confirm_time(engine_.evidence().now());
     }
     // While it catches up, the engine asks for probes that were due long ago.
     if (auto request = engine_.take_follow_up(); request && !stale()) wanted_ = std::move(request);
     judged_.notify();
-    std::vector<api::Incident> resolved = engine_.take_resolved();
-    recovery_.recovery().annotate_for_the_record(trusted_time(), resolved);
-    unsaved_.insert(unsaved_.end(), resolved.begin(), resolved.end());
     const size_t open = engine_.tracker().open().size();
     if (std::exchange(open_when_checked_, open) != open || !unsaved_.empty() ||
         clock_.now() - saved_at_ >= kSaveInterval) {
       save();
     }
-    if (engine_.evidence().now() != evidence_was) recovery_.step();
+    recovery_.step();
+  }
+
+  void add_unsaved(std::vector<api::Incident> resolved) {
+    if (resolved.empty()) return;
+    recovery_.recovery().annotate_for_the_record(trusted_time(), resolved);
+    unsaved_.insert(unsaved_.end(), resolved.begin(), resolved.end());
+  }
+
+  void save_with(std::vector<api::Incident> resolved) {
+    add_unsaved(std::move(resolved));
+    save();
+  }
+
+  void record_past_tick(const Engine& past) {
+    hardware_.note(past.evidence(), past.tracker().tracked());
+    archive_.evidence().note(past);
+  }
+
+  std::vector<std::string> own_warnings() const {
+    std::vector<std::string> warnings = warnings_of_acting();
+    if (std::string late = catch_up_.warning(); !late.empty()) warnings.push_back(std::move(late));
+    return warnings;
   }
 
   void record_tick() {
@@ -285,7 +338,9 @@ class AnalyzerService : public Service {
     follow_outcome(archive_.count_write("watch.db", watch_log_.save()), watch_retry_);
     follow_outcome(archive_.count_write("hardware.db", hardware_.save()), hardware_retry_);
     archive_.save();
-    const Result<> saved = store_.save(engine_.progress(), unsaved_);
+    stored::Progress progress = engine_.progress();
+    catch_up_.store_in(progress);
+    const Result<> saved = store_.save(progress, unsaved_);
     if (follow_outcome(archive_.count_write("analyzer.db", saved), save_retry_)) unsaved_.clear();
     archive_.prune(engine_, unsaved_);
   }
@@ -305,6 +360,7 @@ class AnalyzerService : public Service {
   archive::Archive archive_;
   DutyService duty_;
   AlertService alerts_;
+  CatchUpService catch_up_;
   std::vector<api::Incident> unsaved_;
   std::string upkeep_problem_;
   Sources sources_{.credentials = credentials_,
@@ -319,7 +375,7 @@ class AnalyzerService : public Service {
                    .recovery = recovery_.recovery(),
                    .unsaved = unsaved_,
                    .stale = std::bind_front(&AnalyzerService::stale, this),
-                   .alert_warnings = std::bind_front(&AnalyzerService::warnings_of_acting, this)};
+                   .alert_warnings = std::bind_front(&AnalyzerService::own_warnings, this)};
   http::Client client_;
   http::Client probe_client_;
   Retry read_retry_;
@@ -333,7 +389,8 @@ class AnalyzerService : public Service {
   Retry watch_retry_{"store what was watched"};
   Retry hardware_retry_{"store the serial numbers of suspects"};
   uint64_t head_ = 0;
-  Time level_at_;  // when the engine last reached the head of a log that was moving
+  Time level_at_;            // when the engine last reached the head of a log that was moving
+  bool has_ticked_ = false;  // in the batch that it is taking
   Time saved_at_;
   size_t open_when_checked_ = 0;
 };

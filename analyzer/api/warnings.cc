@@ -45,7 +45,8 @@ void check_hosts(const Evidence& evidence, Warnings& warnings) {
                    name);
     }
     if (recent(agent.unusable_report_at)) {
-      warnings.add("Reports from {} came too late to be diagnosed; they are stored.", name);
+      warnings.add("Reports from {} came late; they are diagnosed afterwards, at their own times.",
+                   name);
     }
   }
   for (const std::string& name : absent) warnings.add("No agent has registered for {}.", name);

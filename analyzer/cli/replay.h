@@ -17,8 +17,7 @@ class Replay {
   Result<> take(wire::LogBatch batch);
   // Whether the period's end has come, or the log's.
   bool done() const { return done_; }
-  // Of the last record taken.
-  uint64_t cursor() const { return engine_.applied(); }
+  const analyzer::Evidence& evidence() const { return engine_.evidence(); }
 
   // The incidents that overlap the period, oldest first, with a verdict and a summary. Call it
   // once.

@@ -1,0 +1,4 @@
+add_executable(catch_up_tests outages_test.cc)
+target_compile_options(catch_up_tests PRIVATE -O0)
+target_link_libraries(catch_up_tests PRIVATE fabricscope_catch_up test_support GTest::gmock_main)
+gtest_discover_tests(catch_up_tests DISCOVERY_MODE PRE_TEST)
