@@ -11,17 +11,21 @@ Scrape::Labels with_index(Scrape::Labels labels, MetricKey key) {
   return labels;
 }
 
+bool counts_time(MetricKey key) { return info_of(key.metric()).unit == MetricInfo::kMicroseconds; }
+
 // The parts of a metric have a name of their own, so that a sum over either is right.
 std::string series_name(const std::string& prefix, MetricKey key) {
-  const std::string whole = prefix + name_of(key.metric());
+  std::string whole = prefix + name_of(key.metric());
+  if (counts_time(key)) whole.erase(whole.rfind("microseconds"), std::string_view("micro").size());
   return key.index() ? whole + "_by_" + info_of(key.metric()).index : whole;
 }
 
 void describe_port(const std::string& prefix, const PortAccount& account,
                    const Scrape::Labels& labels, Scrape& scrape) {
   for (const auto& [key, counter] : account.counters()) {
-    scrape.counter(series_name(prefix, key) + "_total", info_of(key.metric()).meaning,
-                   counter.total(), with_index(labels, key));
+    const auto add = counts_time(key) ? &Scrape::seconds_counter : &Scrape::counter;
+    (scrape.*add)(series_name(prefix, key) + "_total", info_of(key.metric()).meaning,
+                  counter.total(), with_index(labels, key));
     if (!counter.saturated()) continue;
     scrape.gauge(prefix + "counter_saturated", "1 for a counter that is stuck at its ceiling.", 1,
                  Scrape::Labels(labels).add("counter", name_of(key.metric())));

@@ -41,6 +41,13 @@ void Scrape::counter(const std::string& name, const char* help, uint64_t value,
   add(name, "counter", help, value, labels);
 }
 
+void Scrape::seconds_counter(const std::string& name, const char* help, uint64_t microseconds,
+                             const Labels& labels) {
+  constexpr uint64_t kMillion = 1'000'000;
+  add(name, "counter", help,
+      fmt::format("{}.{:06}", microseconds / kMillion, microseconds % kMillion), labels);
+}
+
 void Scrape::gauge(const std::string& name, const char* help, double value, const Labels& labels) {
   add(name, "gauge", help, value, labels);
 }

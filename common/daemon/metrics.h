@@ -30,6 +30,9 @@ class Scrape {
   // `name` follows "fabricscope_".
   void counter(const std::string& name, const char* help, uint64_t value,
                const Labels& labels = Labels());
+  // A counter of time, which is shown in seconds to the last digit.
+  void seconds_counter(const std::string& name, const char* help, uint64_t microseconds,
+                       const Labels& labels = Labels());
   void gauge(const std::string& name, const char* help, double value,
              const Labels& labels = Labels());
   // For a number that may be either.

@@ -14,10 +14,10 @@ from fabriclab.lab import Json
 from .grafana import DASHBOARDS
 from .poller import need_server
 
-# Names that promtool would have otherwise. Here a counter is a port's, in the port's own unit.
+# Names that promtool would have otherwise. Here a counter is a port's, and the bits are errors.
 _KNOWN_REMARKS = re.compile(
     r"fabricscope_(counter_source\w+|\w+_counter_saturated) metric name should not include type"
-    r"|fabricscope_(nic|switch)_\w+_(microseconds|bits)_\w+ use base unit")
+    r"|fabricscope_(nic|switch)_fec_corrected_bits_\w+ use base unit")
 
 
 def promtool(*arguments: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":

@@ -240,7 +240,7 @@ class Vendors(SnmpTest):
     def test_vendors_units(self) -> None:
         self.assert_has(self.read("snmp-onyx",
                                   {"1.3.6.1.4.1.33049.15.1.2.1.4.1.3": (COUNTER64, 7)}),
-                        {"rx_pfc_microseconds[3]": 7000})
+                        {"rx_pfc_seconds[3]": 0.007})
         self.assert_has(self.read("snmp-junos",
                                   {"1.3.6.1.4.1.2636.3.60.1.2.1.1.6.1.2": (INTEGER, -250)}),
                         {"rx_power_dbm[2]": -2.5})
