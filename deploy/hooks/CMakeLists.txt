@@ -13,6 +13,7 @@ add_executable(fabricscope-hook
   port_action.cc
   request.cc
   slurm_drain.cc
+  slurm_nodes.cc
   state_table.cc
   swept_subnet.cc
   tool.cc

@@ -34,15 +34,15 @@ Step<> check_id(const char* field, const std::string& value) {
 
 }  // namespace
 
-Step<api::HookRequest> read_request() {
-  const auto text = read_standard_input();
-  FABRICSCOPE_STEP(text);
-  if (!trim(*text).starts_with('{'))
+Step<api::HookRequest> read_request() { return read_standard_input().and_then(parse_request); }
+
+Step<api::HookRequest> parse_request(const std::string& text) {
+  if (!trim(text).starts_with('{'))
     return bad_input("standard input must hold the request, as one JSON object");
   api::HookRequest request;
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
-  if (const auto status = google::protobuf::util::JsonStringToMessage(*text, &request, options);
+  if (const auto status = google::protobuf::util::JsonStringToMessage(text, &request, options);
       !status.ok()) {
     return bad_input("the request is not a HookRequest in JSON: {}",
                      status.message().ToString().substr(0, kLongestParseError));

@@ -3,56 +3,11 @@
 #include "common/base/text.h"
 #include "deploy/hooks/hook.h"
 #include "deploy/hooks/names.h"
+#include "deploy/hooks/slurm_nodes.h"
 #include "deploy/hooks/tool.h"
 
 namespace fabricscope::hooks {
 namespace {
-
-struct SlurmNode {
-  std::string name;
-  std::string host_name;
-  std::string state;  // "IDLE+DRAIN"
-  std::string reason;
-
-  bool is(std::string_view flag) const {
-    const std::vector<std::string> flags = split_at(state, "+");
-    // Older releases write "DOWN*" for a node that does not respond.
-    return std::any_of(flags.begin(), flags.end(),
-                       [&](const std::string& it) { return it.starts_with(flag); });
-  }
-  // The name that Slurm gives a node counts for more than that of its host.
-  Likeness likeness_to(const std::string& host) const {
-    return std::max(host_likeness(host, name),
-                    std::min(host_likeness(host, host_name), Likeness::kButForDomain));
-  }
-};
-
-std::string value_in_line(std::string_view line, std::string_view key) {
-  const size_t at = line.find(key);
-  if (at == std::string_view::npos) return "";
-  line.remove_prefix(at + key.size());
-  return std::string(line.substr(0, line.find(' ')));
-}
-
-// Free text comes last in a node's record, so the first line of each kind is the real one.
-std::vector<SlurmNode> read_slurm_nodes(const std::string& output) {
-  std::vector<SlurmNode> nodes;
-  for (const std::string& line : split_at(output, "\n")) {
-    if (line.starts_with("NodeName=")) nodes.push_back({value_in_line(line, "NodeName=")});
-    if (nodes.empty()) continue;
-    SlurmNode& node = nodes.back();
-    if (line.starts_with("   NodeAddr=") && node.host_name.empty())
-      node.host_name = value_in_line(line, " NodeHostName=");
-    if (line.starts_with("   State=") && node.state.empty())
-      node.state = value_in_line(line, "State=");
-    if (constexpr std::string_view kKey = "   Reason=";
-        line.starts_with(kKey) && node.reason.empty()) {
-      // It ends with " [USER@TIME]".
-      node.reason = line.substr(kKey.size(), line.rfind(" [") - kKey.size());
-    }
-  }
-  return nodes;
-}
 
 // Those that the target's host could be. Slurm is told only names that it has itself given.
 Step<std::vector<SlurmNode>> slurm_namesakes(const Call& call) {
