@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fabricscope VERSION 0.1.0 LANGUAGES CXX)
 
 option(FABRICSCOPE_TESTS "Build the unit tests" ON)
+option(FABRICSCOPE_FUZZ "Build for libFuzzer, with Clang, as tests/fuzz/run does" OFF)
 option(FABRICSCOPE_WERROR "Treat warnings as errors" OFF)
 # Most of a file's compile time is its headers, so compiling eight at once halves a clean build. The
 # price is that file-local names must be unique within a target.
@@ -24,11 +25,6 @@ find_program(CCACHE ccache)
 if(CCACHE)
   # With a base directory, checkouts in different folders share one cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
-endif()
-if(FABRICSCOPE_SANITIZE)
-  add_compile_options(-fsanitize=${FABRICSCOPE_SANITIZE} -fno-sanitize-recover=all)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=${FABRICSCOPE_SANITIZE})
 endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)
@@ -70,6 +66,30 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
 if(FABRICSCOPE_WERROR)
   add_compile_options(-Werror)
 endif()
+# What is not sanitized has the flags of the ordinary build, and so is in ccache: the generated
+# messages, like the library behind them, and for threads what only a main thread runs.
+if(FABRICSCOPE_SANITIZE)
+  set(flags -fsanitize=${FABRICSCOPE_SANITIZE} $<$<CONFIG:Release>:-O1> -g1 -Wno-error)
+  if(FABRICSCOPE_SANITIZE STREQUAL thread)
+    set(plain acceptance analyzer cli import jobs metrics on_call page plan report ticket)
+    list(TRANSFORM plain PREPEND fabricscope_)
+    list(APPEND plain fabricscope fabricscope-hook)
+    add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,${plain}>>:${flags}>")
+  else()
+    add_compile_options(${flags} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  endif()
+  add_link_options(-fsanitize=${FABRICSCOPE_SANITIZE} -fuse-ld=gold)
+endif()
+# The generated messages are left as they are: their branches would only mislead the search.
+if(FABRICSCOPE_FUZZ)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link)
+  # UBSan's checks of every pointer would double the compile time, and ASan catches most of that.
+  add_compile_options(-O1 ${sanitizers} -fno-sanitize-recover=all
+                      -fno-sanitize=alignment,function,null,object-size,pointer-overflow,vptr
+                      -fno-sanitize-coverage=stack-depth -w)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
+endif()
 
 add_subdirectory(common)
 add_subdirectory(agent)
@@ -80,7 +100,7 @@ add_custom_target(programs DEPENDS fabricscope-agent fabricscope-collector fabri
                                    fabricscope fabricscope-hook)
 add_subdirectory(deploy/packaging)
 
-if(FABRICSCOPE_SANITIZE)
+if(FABRICSCOPE_SANITIZE MATCHES address)
   # The tests spend less time in these than optimizing them would take.
   foreach(library acceptance cli daemon import job_formats job_watch lldp metrics page recovery
                   report switches ticket)
@@ -88,7 +108,9 @@ if(FABRICSCOPE_SANITIZE)
   endforeach()
 endif()
 
-if(FABRICSCOPE_TESTS)
+if(FABRICSCOPE_FUZZ)
+  add_subdirectory(tests/fuzz)
+elseif(FABRICSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -47,7 +47,8 @@ target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB:
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
 add_custom_target(test_programs DEPENDS job_tests unit_tests)
-foreach(part acceptance archive catch_up cluster load metrics on_call page plan recovery resilience store ticket)
+foreach(part acceptance archive catch_up cluster fuzz load metrics on_call page plan recovery
+             resilience store threads ticket)
   add_subdirectory(${part})
   add_dependencies(test_programs ${part}_tests)
   list(FILTER sources EXCLUDE REGEX "/tests/${part}/[^/]*$")

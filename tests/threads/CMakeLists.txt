@@ -1,0 +1,4 @@
+add_executable(threads_tests address_handles_test.cc)
+target_compile_options(threads_tests PRIVATE -O0)
+target_link_libraries(threads_tests PRIVATE fabricscope_agent GTest::gtest_main)
+gtest_discover_tests(threads_tests DISCOVERY_MODE PRE_TEST)
