@@ -1,6 +1,7 @@
 // Every version of every stored file has a fixture, NAME.VERSION, and a listing, NAME.VERSION.txt,
 // of what its program read from it then. This build must read the same. See docs/storage.md.
 
+#include <fmt/format.h>
 #include <google/protobuf/text_format.h>
 
 #include "agent/delivery/spool.h"
