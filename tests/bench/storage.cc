@@ -8,6 +8,8 @@
 #include <map>
 #include <random>
 
+#include <fmt/format.h>
+
 #include "collector/log_keeper.h"
 #include "collector/store/block.h"
 #include "common/base/text.h"
@@ -112,6 +114,22 @@ class StorageMeter {
   std::map<std::string, double> bytes_by_kind_;
 };
 
+// The collector does nothing else during a slice.
+void time_restatement(collector::Collector& collector, collector::Store& store, Time now) {
+  collector::Restatement restatement(collector);
+  std::vector<double> slices;
+  while (!restatement.done()) {
+    const double began = cpu_seconds();
+    if (slices.empty()) {
+      or_throw(store.begin_partition(now, restatement.next_slice(now)));
+    } else {
+      or_throw(store.append(restatement.next_slice(now)));
+    }
+    slices.push_back(1e3 * (cpu_seconds() - began));
+  }
+  fmt::print("a restatement's slices take {:.0f} ms of CPU\n", fmt::join(slices, ", "));
+}
+
 void measure_storage(const std::filesystem::path& folder, uint32_t nics, size_t per_commit) {
   if (!std::filesystem::create_directory(folder)) throw std::runtime_error("the folder exists");
   const auto store = or_throw(collector::open_sqlite_store(folder / "collector.db"));
@@ -125,6 +143,7 @@ void measure_storage(const std::filesystem::path& folder, uint32_t nics, size_t 
   meter.start();
   sim.run_for(collector::LogKeeper::kPartitionLength);
   meter.print();
+  time_restatement(sim.collector(), *store, sim.now());
 }
 
 }  // namespace
