@@ -21,6 +21,9 @@ namespace {
 constexpr Duration kTickInterval = 1s;
 // Reports that arrive within this of each other share one flush to disk.
 constexpr Duration kCommitDelay = 20ms;
+// Nothing is served during a commit, so slow ones are further apart.
+constexpr int kDelayPerCommitTime = 4;
+constexpr Duration kLongestCommitDelay = 200ms;
 // Short enough for proxies and NATs that drop idle connections.
 constexpr Duration kLongPoll = 20s;
 constexpr Duration kDelayProbeInterval = 100ms;
@@ -503,10 +506,14 @@ class CollectorService : public SharedService {
   }
 
   Task<> keep_committing() {
-    for (;;) {
+    const SmoothClock clock;
+    for (Duration delay = kCommitDelay;;) {
       co_await commit_wanted_.wait(24h);
-      co_await sleep_for(kCommitDelay);
+      co_await sleep_for(delay);
+      const Time begun = clock.now();
       commit();
+      delay = std::clamp(kDelayPerCommitTime * (clock.now() - begun), kCommitDelay,
+                         kLongestCommitDelay);
     }
   }
 

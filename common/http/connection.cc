@@ -23,6 +23,25 @@ bool has_hung_up(int descriptor) {
   return ::poll(&watched, 1, 0) > 0;
 }
 
+// A client's certificate is a third of an idle connection's memory. It is held by the chain that
+// was verified, and by the session. No session is ever resumed, and the keys of TLS 1.3 are not in
+// it, so a blank one is read over it.
+void forget_peer_certificate(SSL* tls) {
+  if (SSL_version(tls) != TLS1_3_VERSION) return;
+  STACK_OF(X509)* chain = SSL_get0_verified_chain(tls);
+  while (sk_X509_num(chain) > 0) X509_free(sk_X509_pop(chain));
+  const std::unique_ptr<SSL_SESSION, decltype(&SSL_SESSION_free)> blank(SSL_SESSION_new(),
+                                                                        SSL_SESSION_free);
+  SSL_SESSION* session = SSL_get_session(tls);
+  if (!blank || session == nullptr) return;
+  SSL_SESSION_set_protocol_version(blank.get(), TLS1_3_VERSION);
+  SSL_SESSION_set_cipher(blank.get(), SSL_get_current_cipher(tls));
+  std::vector<unsigned char> bytes(std::max(i2d_SSL_SESSION(blank.get(), nullptr), 0));
+  unsigned char* out = bytes.data();
+  const unsigned char* in = bytes.data();
+  if (!bytes.empty()) d2i_SSL_SESSION(&session, &in, i2d_SSL_SESSION(blank.get(), &out));
+}
+
 std::string why_untrusted(long verdict) {
   switch (verdict) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
@@ -163,11 +182,13 @@ Task<Connection::Trouble> Connection::connect_tls(const security::TlsContext& co
   co_return co_await shake_hands();
 }
 
+// It can be had only once.
 std::optional<Result<security::Certificate>> Connection::client_certificate() const {
   X509* shown = tls_ ? SSL_get1_peer_certificate(tls_.get()) : nullptr;
   if (shown == nullptr) return std::nullopt;
   const security::Certificate certificate(shown);
   const long verdict = SSL_get_verify_result(tls_.get());
+  forget_peer_certificate(tls_.get());
   if (verdict != X509_V_OK) return fail("the certificate {}", why_untrusted(verdict));
   return certificate;
 }
