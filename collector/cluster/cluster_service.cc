@@ -84,6 +84,9 @@ class ClusterService : public Service {
     for (const stored::Fleet& it : std::exchange(news_.fleet, {})) book_.follow(it);
     if (news_.problem.empty()) {
       retry_.succeeded();
+      // The owner has the agents to tell whether a jump of the clock was a correction.
+      if (clock_state().in_doubt && !ownership_ && !news_.members.empty())
+        confirm_time(news_.members.front().at);
     } else if (news_.failures != failures) {
       retry_.failed(news_.problem);
     }

@@ -1,9 +1,8 @@
 #include "collector/cluster/intake.h"
 
-#include <google/protobuf/empty.pb.h>
-
 #include "collector/overload.h"
 #include "common/base/trusted_time.h"
+#include "proto/delivery.pb.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -14,6 +13,9 @@ constexpr Duration kInsertEvery = 500ms;
 constexpr Duration kInsertLimit = 4s;
 // Longer than the gap in ticks that begins everybody's silence afresh.
 constexpr Duration kFailureCountsFor = 6s;
+// Agents spread their reconnects by it, here over 10 s at most. With a report's interval and its
+// limit, that is less than the silence for which they would be accused.
+constexpr size_t kMostAgentsTold = 8192;
 
 }  // namespace
 
@@ -95,7 +97,11 @@ Task<http::Response> Intake::once_stored(const http::Request& request, uint64_t 
   if (const Result<> stored = outcome->value_or(Result<>()); !stored)
     co_return http::refusal(503, stored.error().message);
   acknowledged_ += reports;
-  co_return http::reply(request, google::protobuf::Empty());
+  wire::ReportReceipt receipt;
+  const size_t agents =
+      std::max<size_t>(ties_.topology.host_count(), ties_.book.enrolments().size());
+  receipt.set_agents(static_cast<uint32_t>(std::min(agents, kMostAgentsTold)));
+  co_return http::reply(request, receipt);
 }
 
 Task<> Intake::keep_inserting() {

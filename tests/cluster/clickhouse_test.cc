@@ -10,7 +10,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-// Nothing without the server that fabriclab.clickhouse runs.
+// Nothing without the server that with_clickhouse.py runs.
 std::optional<ClickHouseSettings> new_database() {
   const char* url = ::secure_getenv("FABRICSCOPE_TEST_CLICKHOUSE");
   if (url == nullptr) return std::nullopt;

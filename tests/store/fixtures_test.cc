@@ -85,6 +85,7 @@ void list_log(const fs::path& path, Listing& listing) {
 void list_fleet(const fs::path& path, Listing& listing) {
   const auto book = must(collector::FleetBook::open(path, {}, testing::kStart));
   listing.add("control", book.control());
+  if (book.duty().has_holder()) listing.add("duty", book.duty());
   for (const auto& [stem, it] : book.enrolments()) {
     listing.add(it.name, fmt::format("{} {} {} {} {}", static_cast<int>(it.state), it.key,
                                      it.earlier_key, to_micros(it.since), to_micros(it.until)));
@@ -176,6 +177,12 @@ void list_alerts(const fs::path& path, Listing& listing) {
   listing.add("alerts", alerts);
 }
 
+void list_duty(const fs::path& path, Listing& listing) {
+  wire::DutyState state;
+  ASSERT_TRUE(state.ParseFromString(must(read_file(path))));
+  listing.add("duty", state);
+}
+
 void list_agent_state(const fs::path& path, Listing& listing) {
   const auto file = must(agent::StateFile::open(path, "gpu-01", Time()));
   listing.add("epoch", std::to_string(file.state().epoch()));
@@ -193,18 +200,14 @@ void list_spool(const fs::path& path, Listing& listing) {
 using Lister = void (*)(const fs::path&, Listing&);
 
 const std::map<std::string, Lister>& listers() {
-  static const std::map<std::string, Lister> kListers = {{"agent.state", list_agent_state},
-                                                         {"alerts.state", list_alerts},
-                                                         {"analyzer.db", list_incidents},
-                                                         {"collector.db", list_log},
-                                                         {"evidence.db", list_evidence},
-                                                         {"history.db", list_rollups},
-                                                         {"fleet.db", list_fleet},
-                                                         {"hardware.db", list_hardware},
-                                                         {"jobs.db", list_jobs},
-                                                         {"recovery.db", list_journal},
-                                                         {"spool", list_spool},
-                                                         {"watch.db", list_spells}};
+  static const std::map<std::string, Lister> kListers = {
+      {"agent.state", list_agent_state}, {"alerts.state", list_alerts},
+      {"analyzer.db", list_incidents},   {"collector.db", list_log},
+      {"duty.state", list_duty},         {"evidence.db", list_evidence},
+      {"history.db", list_rollups},      {"fleet.db", list_fleet},
+      {"hardware.db", list_hardware},    {"jobs.db", list_jobs},
+      {"recovery.db", list_journal},     {"spool", list_spool},
+      {"watch.db", list_spells}};
   return kListers;
 }
 

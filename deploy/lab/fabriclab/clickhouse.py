@@ -1,14 +1,9 @@
-"""Debian's ClickHouse server, unpacked and run on loopback from a folder of its own.
-
-`python3 -m fabriclab.clickhouse COMMAND...` runs a command with one in FABRICSCOPE_TEST_CLICKHOUSE.
-"""
+"""Debian's ClickHouse server, unpacked and run on loopback from a folder of its own."""
 
 import hashlib
 import http.client
-import os
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,7 +17,6 @@ from .errors import LabError, Unavailable
 # Beside `default`, which has no password.
 USER = "fabricscope"
 PASSWORD = "a'b\"c &d=<e>:%41"
-EXIT_SKIPPED = 77
 
 _START_TIMEOUT_S = 60
 
@@ -129,18 +123,3 @@ def running(tls: tuple[Path, Path] | None = None) -> Iterator[Server]:
             yield server
         finally:
             server.kill()
-
-
-def main() -> int:
-    try:
-        with running() as server:
-            return subprocess.call(
-                sys.argv[1:], env={**os.environ, "FABRICSCOPE_TEST_CLICKHOUSE": server.url})
-    except Unavailable as error:
-        required = os.environ.get("CI") == "true"
-        print(f"{'FAILED' if required else 'skipped'}: {error}")
-        return 1 if required else EXIT_SKIPPED
-
-
-if __name__ == "__main__":
-    sys.exit(main())
