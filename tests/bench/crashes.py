@@ -5,8 +5,10 @@ Exits with 1 if a report is lost, stored twice or altered.
 """
 
 import argparse
+import json
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -14,6 +16,7 @@ sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "deploy" / "lab")]
 sys.dont_write_bytecode = True
 
 from e2e.loaded import CRASH_FLAGS, Load, Rig  # noqa: E402
+from fabriclab import clickhouse  # noqa: E402
 
 
 def main() -> int:
@@ -21,16 +24,27 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--agents", type=int, default=32, help="modelled, beside two real ones")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--collectors", type=int, default=1)
-    parser.add_argument("--collector-config", type=Path, help="with a store for them to share")
+    parser.add_argument("--collectors", type=int, default=1, help="several share a ClickHouse")
+    parser.add_argument("--only-collectors", action="store_true", help="kill no other daemon")
     options = parser.parse_args()
-    load = Load(options.agents, collectors=options.collectors,
-                collector_config=options.collector_config, generator_flags=CRASH_FLAGS)
-    with tempfile.TemporaryDirectory() as directory, Rig(Path(directory), load) as rig:
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        config = None
+        if options.collectors > 1:
+            config = directory / "collector.yaml"
+            server = stack.enter_context(clickhouse.running())
+            config.write_text(json.dumps({"clickhouse": {"url": server.url}}))
+        rig = stack.enter_context(Rig(directory, Load(
+            options.agents, collectors=options.collectors, collector_config=config,
+            generator_flags=CRASH_FLAGS)))
         rig.start()
-        kills = rig.kill_at_random(options.kills, options.seed)
+        kills = rig.kill_at_random(options.kills, options.seed,
+                                   [rig.collectors] if options.only_collectors else [])
         rig.stop_load()
         found = rig.audit()
+        if config:
+            print("owners in turn:", server.ask(
+                "SELECT uniqExact(intDiv(segment, 4294967296)) FROM fabricscope.log"))
     print("kills:", ", ".join(f"{count} of {name}" for name, count in sorted(kills.items())))
     print(f"{found['acknowledged']} reports acknowledged, {found['of_other_agents']} of them the "
           f"real agents': {found['lost']} lost, {found['twice']} stored twice, "
