@@ -342,6 +342,7 @@ class AnalyzerService : public Service {
     catch_up_.store_in(progress);
     const Result<> saved = store_.save(progress, unsaved_);
     if (follow_outcome(archive_.count_write("analyzer.db", saved), save_retry_)) unsaved_.clear();
+    archive_.bound(unsaved_);
     archive_.prune(engine_, unsaved_);
   }
 

@@ -13,7 +13,7 @@ namespace {
 // Stray loss is normal. This much, with nothing to blame, is not a clean bill of health.
 constexpr double kNotableLoss = 1e-3;
 constexpr double kFewestNotableLosses = 10;
-constexpr size_t kMostSourcesListed = 512;
+constexpr size_t kMostSourcesListed = 256;
 // Of the log's time. Steps stop while the log is read back after a restart.
 constexpr Duration kSurveyKeptFor = 2min;
 

@@ -12,6 +12,8 @@ constexpr const char* kHardwareFile = "hardware.db";
 constexpr const char* kJournalFile = "recovery.db";
 // Of the log's time, so that it keeps pace while the analyzer catches up.
 constexpr Duration kPruneEvery = 10s;
+// Some tens of megabytes.
+constexpr size_t kMostUnsavedIncidents = 5000;
 
 }  // namespace
 
@@ -76,6 +78,13 @@ void Archive::prune(const analyzer::Engine& engine, std::span<const api::Inciden
   measure();
 }
 
+void Archive::bound(std::vector<api::Incident>& unsaved) {
+  if (unsaved.size() <= kMostUnsavedIncidents) return;
+  const size_t excess = unsaved.size() - kMostUnsavedIncidents;
+  unsaved.erase(unsaved.begin(), unsaved.begin() + static_cast<ptrdiff_t>(excess));
+  incidents_missed_ += excess;
+}
+
 void Archive::measure() {
   const auto note = [&](const char* file, const Result<uint64_t>& bytes) {
     bytes_.erase(file);
@@ -118,6 +127,7 @@ void Archive::describe(Scrape& scrape) const {
   }
   for (const auto& [what, count] : {std::pair("history_minutes", rollups_.minutes_missed()),
                                     {"evidence_samples", evidence_.samples_missed()},
+                                    {"resolved_incidents", incidents_missed_},
                                     {"damaged_history_rows", rollups_.store().damaged_rows()}}) {
     scrape.counter("analyzer_archive_missed_total",
                    "What could not be written to the archive, or read from it.", count,

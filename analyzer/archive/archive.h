@@ -33,6 +33,8 @@ class Archive {
 
   // For the files that others write. Returns `outcome`.
   Result<> count_write(const char* file, Result<> outcome);
+  // Keeps those that wait for a disk within a bound, and counts the oldest as missed.
+  void bound(std::vector<api::Incident>& unsaved);
   // Sentences, one for each thing that is failing.
   std::vector<std::string> warnings() const;
   void describe(Scrape& scrape) const;
@@ -53,6 +55,7 @@ class Archive {
   Retention retention_;
   Time pruned_at_;
   uint64_t rollups_dropped_ = 0;
+  uint64_t incidents_missed_ = 0;
   std::map<std::string, uint64_t> failed_writes_;  // these two by file
   std::map<std::string, uint64_t> bytes_;
   Retry rollup_retry_{"store the history of links"};

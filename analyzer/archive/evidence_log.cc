@@ -24,8 +24,8 @@ constexpr sqlite::Schema kEvidenceSchema{"evidence", 0x46534531, kEvidenceSteps}
 // At once, for a fault that routing goes round; when the neighbours have made a routine report; and
 // as the window fills, for a faint one.
 constexpr std::array<Duration, 4> kLooksAfter = {0s, 12s, 45s, 105s};
-// Each takes a few milliseconds.
-constexpr size_t kMostLooksATick = 4;
+// Each takes up to about 10 ms.
+constexpr size_t kMostLooksATick = 2;
 // While the file cannot be written.
 constexpr size_t kMostUnsavedBytes = 32 << 20;
 constexpr size_t kMostEntries = 50'000;

@@ -13,6 +13,8 @@ constexpr double kProbesWantedOnALink = 3000;
 constexpr double kSeldomMissed = 0.05;
 constexpr size_t kMostLossyLinksCounted = 64;
 constexpr size_t kMostStrayLosses = 2;
+// A glance at this many takes as long as a look at one.
+constexpr size_t kLinksToALossyFlow = 3;
 constexpr size_t kWorkOfATally = 40;
 constexpr size_t kWorkOfAChance = 10;
 // Loss in fewer spells than this may be passing.
@@ -39,7 +41,7 @@ class LinkSurveyor {
 
   LinkSurvey run(std::span<const LinkId> links, size_t most_counted) {
     survey_.links = static_cast<uint32_t>(links.size());
-    if (links.size() > flows_.losses().size()) count_losses_by_link();
+    if (links.size() > kLinksToALossyFlow * flows_.losses().size()) count_losses_by_link();
     // Odd, so that it takes both directions of cables.
     const size_t stride = ((links.size() - 1) / most_counted + 1) | 1U;
     for (size_t at = 0; at < links.size(); ++at) {
@@ -115,10 +117,15 @@ class LinkSurveyor {
   void count_losses_by_link() {
     most_lost_.resize(evidence_.topology().link_count());
     for (const auto& [slot, losses] : flows_.losses()) {
+      std::array<size_t, 2> lost{};  // by direction
       for (const Loss& it : losses.all()) {
-        if (!it.direction || !window_.contains(it.sent_at)) continue;
-        flows_.legs().path(leg_of(slot, *it.direction)).each_link([&](LinkId link) {
-          if (most_lost_[index(link)] <= kMostStrayLosses) ++most_lost_[index(link)];
+        if (it.direction && window_.contains(it.sent_at)) ++lost[index(*it.direction)];
+      }
+      for (const Direction direction : kDirections) {
+        if (lost[index(direction)] == 0) continue;
+        flows_.legs().path(leg_of(slot, direction)).each_link([&](LinkId link) {
+          uint8_t& sum = most_lost_[index(link)];
+          sum = static_cast<uint8_t>(std::min(sum + lost[index(direction)], kMostStrayLosses + 1));
         });
       }
     }

@@ -53,7 +53,7 @@ void FabricMetrics::advance_census(const Engine& engine) {
     under_way_.emplace(evidence, limits_);
   } else if (!under_way_->has_seen_all()) {
     under_way_->advance(
-        evidence, std::max(limits_.work_at_once, Census::work_of(evidence) / kCensusTicks + 1));
+        evidence, std::max(limits_.work_at_once / 4, Census::work_of(evidence) / kCensusTicks + 1));
   } else if (under_way_->conclude_further(engine)) {
     census_ = {evidence.now(), under_way_->take_gauges()};
     under_way_.reset();

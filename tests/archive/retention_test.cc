@@ -1,5 +1,6 @@
 #include "analyzer/archive/retention.h"
 
+#include "analyzer/archive/archive.h"
 #include "analyzer/job_history/job_history.h"
 #include "common/base/timestamp.h"
 #include "tests/support/scratch.h"
@@ -162,6 +163,27 @@ TEST_F(Retained, JobsAreNotAgedByAClockThatJumpsEither) {
     must(history.save());
     EXPECT_EQ(must(history.until("4711", now)).has_value(), is_kept);
   }
+}
+
+TEST_F(Retained, WhatWaitsForADiskIsBoundedAndItsFailuresAreCounted) {
+  Archive archive({}, must(Archive::Files::open(scratch.path())), store, rows, journal);
+  std::vector<api::Incident> unsaved(5003);
+  unsaved.back().set_id("newest");
+  EXPECT_FALSE(archive.count_write("analyzer.db", fail("the disk is full")));
+  archive.bound(unsaved);
+  ASSERT_THAT(unsaved, SizeIs(5000));
+  EXPECT_EQ(unsaved.back().id(), "newest");
+  Scrape scrape;
+  archive.describe(scrape);
+  EXPECT_THAT(scrape.text(), AllOf(HasSubstr(R"(missed_total{what="resolved_incidents"} 3)"),
+                                   HasSubstr(R"(failed_writes_total{file="analyzer.db"} 1)")));
+}
+
+TEST(ArchiveFiles, OneThatIsDamagedIsNamedWithTheRemedy) {
+  const testing::Scratch scratch;
+  scratch.write("history.db", std::string(8192, 'x'));
+  EXPECT_THAT(testing::error_of(Archive::Files::open(scratch.path())),
+              AllOf(HasSubstr("history.db: file is not a database"), HasSubstr("moved away")));
 }
 
 TEST(RetentionSettings, AreReadStrictly) {

@@ -99,8 +99,8 @@ TEST_F(RolledUp, ALossyLinkStandsOutInItsHourAndItsNeighboursDoNot) {
   ASSERT_EQ(cable.parts_size(), 2);
   EXPECT_EQ(cable.parts(0).total().DebugString(), link.total().DebugString());
 
-  const api::HistoryFigures damaged = ask("spine-1:swp2").periods(1);
-  EXPECT_NEAR(damaged.errors(), 2 * 60 * damaged.minutes_counted(), 130);
+  // From 10 s past midnight to the port's last reading in the fourth minute.
+  EXPECT_NEAR(ask("spine-1:swp2").periods(1).errors(), 2 * 225, 2 * 10);
   const std::string text = cli::render_component_history(cable, sim.now());
   EXPECT_THAT(text, AllOf(HasSubstr("###"), HasSubstr("In all"), HasSubstr(kUplink))) << text;
 }

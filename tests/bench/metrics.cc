@@ -57,32 +57,37 @@ void add_trouble(sim::Simulation& sim) {
 class TickCosts {
  public:
   template <class Work>
-  void run(const std::string& what, Work work) {
-    costs_ms_[what].push_back(cpu_ms_of(work));
+  void run(Time now, const std::string& what, Work work) {
+    const double taken = cpu_ms_of(work);
+    costs_ms_[what].push_back(taken);
+    together_ms_[now] += taken;
   }
 
-  void print() {
-    std::vector<double> together(costs_ms_.begin()->second.size());
-    for (const auto& [what, costs] : costs_ms_)
-      std::ranges::transform(together, costs, together.begin(), std::plus());
-    costs_ms_["together"] = together;
+  void print() const {
     for (const auto& [what, costs] : costs_ms_) {
       fmt::print("  {:10} {:5.1f} ms a tick, and {:3.0f} at most\n", what,
                  std::reduce(costs.begin(), costs.end()) / static_cast<double>(costs.size()),
                  std::ranges::max(costs));
     }
+    fmt::print("  together, {:.0f} ms at most\n",
+               std::ranges::max(together_ms_, {}, [](const auto& it) { return it.second; }).second);
   }
 
  private:
   std::map<std::string, std::vector<double>> costs_ms_;
+  std::map<Time, double> together_ms_;
 };
 
-// `answer()` gives a message.
+// The median of five. `answer()` gives a message.
 template <class Answer>
 void time_answer(const std::string& what, Answer answer) {
   size_t bytes = 0;
-  const double taken = cpu_ms_of([&] { bytes = http::to_json(answer()).size(); });
-  fmt::print("  {:24} {:5.1f} ms, with its {} kB of JSON\n", what, taken, bytes / 1000);
+  std::array<double, 5> taken{};
+  for (double& it : taken) it = cpu_ms_of([&] { bytes = http::to_json(answer()).size(); });
+  const double first = taken[0];
+  std::ranges::sort(taken);
+  fmt::print("  {:24} {:5.1f} ms (the first, {:.0f}), with its {} kB of JSON\n", what, taken[2],
+             first, bytes / 1000);
 }
 
 void time_triage(const sim::Simulation& sim, analyzer::WatchLog& watch_log) {
@@ -97,11 +102,11 @@ void time_triage(const sim::Simulation& sim, analyzer::WatchLog& watch_log) {
   }
 }
 
-// Each day is given one hour, made of the two minutes that were simulated.
+// Each day is given one hour, made of the minute that was simulated.
 void time_history(const sim::Simulation& sim, archive::RollupStore& store,
                   archive::RollupStore full) {
   constexpr int kDays = 30;
-  constexpr int kTimesAnHour = 30;
+  constexpr int kTimesAnHour = 60;
   const Topology& topology = sim.topology();
   const auto copy = [&](const std::string& name, int days_ago) -> Result<> {
     const auto device = must(store.find(name));
@@ -159,13 +164,19 @@ void measure(uint32_t nics, bool counters) {
   archive::Rollups rollups(must(archive::RollupStore::open(scratch.path() / "history.db")));
   auto kept = must(archive::EvidenceLog::open(scratch.path() / "evidence.db"));
   auto watch_log = must(analyzer::WatchLog::open(scratch.path() / "watch.db", 24h));
+  // One whole round. Begun in the middle, it would hurry.
+  const Time rolled_from =
+      std::chrono::ceil<std::chrono::minutes>(sim.now() - archive::Rollups::kBegunAfter) +
+      archive::Rollups::kBegunAfter;
   TickCosts ticks;
   sim.engine().after_each_tick([&] {
-    ticks.run("metrics", [&] { metrics.on_tick(engine); });
-    ticks.run("status", [&] { status.step(engine.evidence()); });
-    ticks.run("history", [&] { must(rollups.step(engine)); });
-    ticks.run("evidence", [&] { kept.note(engine); });
-    ticks.run("watch log", [&] { watch_log.look(engine); });
+    const Time now = engine.evidence().now();
+    ticks.run(now, "metrics", [&] { metrics.on_tick(engine); });
+    ticks.run(now, "status", [&] { status.step(engine.evidence()); });
+    if (now >= rolled_from && now < rolled_from + 1min)
+      ticks.run(now, "history", [&] { must(rollups.step(engine)); });
+    ticks.run(now, "evidence", [&] { kept.note(engine); });
+    ticks.run(now, "watch log", [&] { watch_log.look(engine); });
   });
   std::string text;
   double longest_ms = 0;

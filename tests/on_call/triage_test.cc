@@ -231,13 +231,16 @@ TEST_F(Triaged, AJobIsJudgedByWhatWasConcludedOfItAtTheTime) {
 TEST_F(Triaged, TimeInWhichTheCollectorIsCutOffIsNotWatched) {
   sim.run_for(2min);
   for (const Device& it : sim.topology().devices()) {
-    if (it.is_host) sim.hold_reports(it.name, 100s);
+    if (it.is_host) sim.kill_agent(it.name);
   }
   ASSERT_LT(sim.run_until([&] { return sim.last_tick().cut_off(); }, 1min), 1min);
   const Time cut_off_at = sim.now();
   sim.run_for(30s);
   EXPECT_EQ(must(log->watched({cut_off_at, sim.now()})), Duration());
   EXPECT_THAT(verdict(near, last(3min)), HasSubstr("unknown"));
+  for (const Device& it : sim.topology().devices()) {
+    if (it.is_host) sim.start_agent(it.name);
+  }
   sim.run_for(2min);
   EXPECT_NEAR(to_seconds(must(log->watched(last(1min)))), 60, 1);
 }
