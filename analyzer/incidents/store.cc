@@ -6,6 +6,7 @@
 
 #include "analyzer/incidents/forms.h"
 #include "common/base/timestamp.h"
+#include "common/sqlite/faults.h"
 #include "common/sqlite/size.h"
 
 namespace fabricscope::analyzer {
@@ -52,7 +53,9 @@ Result<stored::Progress> IncidentStore::load() {
       sound = sound && !tracked.subjects().empty() && !tracked.incident().suspects().empty();
     }
   }
-  if (!sound) return fail("{}: the open incidents are damaged", database_.path());
+  if (!sound)
+    return fail(
+        sqlite::note_fault(database_.path(), sqlite::Fault::kDamaged, "in the open incidents"));
   return progress;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/base/timestamp.h"
+#include "common/sqlite/faults.h"
 #include "common/sqlite/size.h"
 
 namespace fabricscope::recovery {
@@ -59,7 +60,9 @@ Result<> read_entries(sqlite::Database& database, const std::string& sql,
     if (sound) take(std::move(entry));
     return sound;
   }));
-  if (!sound) return fail("{}: an entry of the journal is damaged", database.path());
+  if (!sound)
+    return fail(
+        sqlite::note_fault(database.path(), sqlite::Fault::kDamaged, "in an entry of the journal"));
   return {};
 }
 

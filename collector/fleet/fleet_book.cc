@@ -6,6 +6,7 @@
 
 #include "common/fabric/naming.h"
 #include "common/sqlite/database.h"
+#include "common/sqlite/faults.h"
 
 namespace fabricscope::collector {
 namespace {
@@ -31,11 +32,14 @@ Result<stored::Fleet> read_fleet(sqlite::Database& database) {
   FABRICSCOPE_TRY(database.query("SELECT message FROM control", {}, [&](const sqlite::Row& row) {
     return sound = fleet.mutable_control()->ParseFromString(std::string(row.bytes(0)));
   }));
-  if (!sound) return fail("{}: the probe key is damaged", database.path());
+  if (!sound)
+    return fail(sqlite::note_fault(database.path(), sqlite::Fault::kDamaged, "in the probe key"));
   FABRICSCOPE_TRY(database.query("SELECT message FROM duty", {}, [&](const sqlite::Row& row) {
     return sound = fleet.mutable_duty()->ParseFromString(std::string(row.bytes(0)));
   }));
-  if (!sound) return fail("{}: the record of which analyzer acts is damaged", database.path());
+  if (!sound)
+    return fail(sqlite::note_fault(database.path(), sqlite::Fault::kDamaged,
+                                   "in the record of which analyzer acts"));
   FABRICSCOPE_TRY(database.query("SELECT * FROM enrolments", {}, [&](const sqlite::Row& row) {
     stored::Fleet::Enrolment& it = (*fleet.mutable_enrolments())[std::string(row.bytes(0))];
     it.set_state(static_cast<uint32_t>(row.integer(1)));

@@ -9,25 +9,40 @@
 
 namespace fabricscope::collector {
 
-DiskRoom::DiskRoom(const std::filesystem::path& database)
-    : reserve_(std::filesystem::absolute(database).concat(".reserve")) {
+namespace {
+
+constexpr uint64_t kReserveBytes = 2 * DiskRoom::kLeastFreeBytes;
+
+uint64_t size_or_zero(const std::filesystem::path& path) {
   std::error_code unreadable;
-  has_reserve_ = std::filesystem::file_size(reserve_, unreadable) == kReserveBytes;
+  const uint64_t size = std::filesystem::file_size(path, unreadable);
+  return unreadable ? 0 : size;
 }
 
-uint64_t DiskRoom::measure() {
+}  // namespace
+
+DiskRoom::DiskRoom(const std::filesystem::path& database)
+    : database_(std::filesystem::absolute(database)),
+      reserve_(database_.string() + ".reserve"),
+      has_reserve_(size_or_zero(reserve_) == kReserveBytes) {}
+
+void DiskRoom::measure() {
   struct statvfs disk {};
   // Some file systems do not tell. Writes will.
-  if (::statvfs(reserve_.parent_path().c_str(), &disk) != 0 || disk.f_blocks == 0)
-    return std::numeric_limits<uint32_t>::max();
+  if (::statvfs(database_.c_str(), &disk) != 0 || disk.f_blocks == 0) {
+    all_bytes_ = std::numeric_limits<int64_t>::max();
+    return;
+  }
   uint64_t free = uint64_t{disk.f_bavail} * disk.f_frsize;
-  if (has_reserve_ && free < kReserveBytes / 2) give_up_reserve();
-  if (!has_reserve_ && free >= kKeptFreeBytes + kReserveBytes) {
+  if (has_reserve_ && free < kLeastFreeBytes / 4) {
+    give_up_reserve();
+    free += kReserveBytes;
+  } else if (!has_reserve_ && free >= 2 * kReserveBytes) {
     const Descriptor file(::open(reserve_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     has_reserve_ = file && ::posix_fallocate(file.get(), 0, kReserveBytes) == 0;
     if (has_reserve_) free -= kReserveBytes;
   }
-  return free - std::min(free, kKeptFreeBytes);
+  all_bytes_ = size_or_zero(database_) + free;
 }
 
 void DiskRoom::give_up_reserve() {

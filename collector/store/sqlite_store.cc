@@ -49,7 +49,7 @@ constexpr Duration kRememberDeliveriesFor = 30 * 24h;
 
 // What one write deletes of dropped partitions, beyond twice its own size: some milliseconds' work.
 constexpr uint64_t kSweepBytes = 2 << 20;
-constexpr uint64_t kKeptFreeMebibytes = DiskRoom::kKeptFreeBytes >> 20;
+constexpr uint64_t kKeptFreeMebibytes = DiskRoom::kLeastFreeBytes >> 20;
 constexpr uint64_t kLeastRoomBytes = 64 << 10;
 
 class SqliteStore : public Store {
@@ -72,7 +72,7 @@ class SqliteStore : public Store {
           return true;
         }));
     FABRICSCOPE_TRY(recall_deliveries());
-    growth_room_ = disk_.measure();
+    disk_.measure();
     return count_pages();
   }
 
@@ -88,11 +88,12 @@ class SqliteStore : public Store {
   StoreState state() const override {
     const uint64_t spare =
         std::min(file_bytes_, free_bytes_ + blocks_.unswept_before(first_kept()));
+    const uint64_t room = std::max(file_bytes_, disk_.easy_size()) - file_bytes_ + spare;
     StoreState state{.bytes = file_bytes_ - spare,
                      .disk_bytes = file_bytes_,
                      .partitions = partitions_.size(),
                      .damaged_blocks = blocks_.damaged(),
-                     .wants_room = growth_room_ + spare < kLeastRoomBytes + 2 * largest_write_};
+                     .wants_room = room < kLeastRoomBytes + 2 * largest_write_};
     if (partitions_.empty()) return state;
     state.newest_bytes = blocks_.end().offset - partitions_.back().start.offset;
     state.oldest = partitions_.front().started_at;
@@ -308,8 +309,8 @@ class SqliteStore : public Store {
 
   // A transaction that may grow the file only as far as the disk has room to spare.
   Result<> write(const Work& work) {
-    growth_room_ = disk_.measure();
-    const uint64_t most_bytes = file_bytes_ + growth_room_;
+    disk_.measure();
+    const uint64_t most_bytes = std::max(file_bytes_, disk_.largest_size());
     bool fits = true;
     Result<> written = despite_full_disk([&] {
       return database_.transaction([&]() -> Result<> {
@@ -428,7 +429,6 @@ class SqliteStore : public Store {
   std::optional<Partition> begun_;
   uint64_t file_bytes_ = 0;
   uint64_t free_bytes_ = 0;  // within the file
-  uint64_t growth_room_ = 0;
   uint64_t largest_write_ = 0;
 };
 

@@ -26,7 +26,8 @@ struct Listing {
 };
 
 bool is_transient(std::string_view name) {
-  for (const char* ending : {".db-wal", ".db-shm", ".db-journal", ".db.reserve", ".lock", ".new"}) {
+  for (const char* ending : {".db-wal", ".db-shm", ".db-journal", ".db.reserve", ".lock", ".new",
+                             ".tmp", ".tmp-wal", ".tmp-shm"}) {
     if (name.ends_with(ending)) return true;
   }
   return name.starts_with("lost+found");

@@ -15,7 +15,7 @@ class FullDisk(Scenario):
         for name in ("collector", "analyzer"):
             folder = f"{DIRECTORY}/data/{name}"
             sandbox.check(None, ["mkdir", "--parents", folder])
-            sandbox.check(None, ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder])
+            sandbox.check(None, ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder])
             daemons.start(name)
             self.expect_ready(name)
         acknowledged, sequences = [], iter(range(1, 10_000))

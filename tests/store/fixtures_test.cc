@@ -237,6 +237,9 @@ TEST(Fixtures, EveryVersionHasOne) {
     if (Listing ignored; name.ends_with(".db")) {
       list(scratch.path() / name, ignored);
       newest = std::stoi(version_of(scratch.path() / name));
+    } else if (name == "agent.state") {
+      const auto file = must(agent::StateFile::open(scratch.path() / name, "gpu-01", Time()));
+      newest = static_cast<int>(file.state().format());
     }
     for (int version = 1; version <= newest; ++version) {
       const fs::path fixture = fmt::format("{}/{}.{}", FABRICSCOPE_FIXTURES, name, version);

@@ -229,7 +229,7 @@ TEST_F(Keeping, DamageIsSkippedAtAStartAndToldAndFollowedByARestatement) {
 }
 
 TEST_F(Keeping, AFullDiskRefusesReportsUntilThereIsRoom) {
-  const testing::SmallDisk disk(40);
+  const testing::SmallDisk disk(48);
   if (!disk.mounted()) GTEST_SKIP() << "cannot mount a tmpfs in a namespace";
   folder = disk.path();
   start();
@@ -264,7 +264,7 @@ TEST_F(Keeping, AFullDiskRefusesReportsUntilThereIsRoom) {
 }
 
 TEST_F(Keeping, OnAFullDiskNewReportsTakeThePlaceOfTheOldest) {
-  const testing::SmallDisk disk(40);
+  const testing::SmallDisk disk(48);
   if (!disk.mounted()) GTEST_SKIP() << "cannot mount a tmpfs in a namespace";
   folder = disk.path();
   start();

@@ -104,7 +104,7 @@ TEST_F(SqliteFile, CursorsThatAreSkippedAreAGapToEveryReader) {
   const auto store = must(open_sqlite_store(path, 1'000));
   EXPECT_EQ(read_whole(*store).records.size(), 5U);
   add_partition(*store, kStart + 1h);
-  for (const uint64_t after : {5, 6, 999'999}) {
+  for (const uint64_t after : {5, 6, 500'000}) {
     const wire::LogBatch batch = must(store->read(after, 1));
     EXPECT_TRUE(batch.has_gap());
     EXPECT_EQ(batch.records(0).cursor(), 1'000'001U);
