@@ -19,6 +19,9 @@ constexpr Duration kLongestTickGap = 5s;
 constexpr int64_t kLatestTimeUs = int64_t{1} << 53;
 // With the wait between an agent's tries, well short of what the analyzer takes for silence.
 constexpr Duration kLogShedEvery = 10s;
+// More hosts than this in one tick are a fleet that is starting.
+constexpr size_t kMostArrivalsAtOnce = 16;
+constexpr Duration kLongestGathering = 30s;
 constexpr int kMostHops = 32;
 constexpr uint32_t kLargestSourcePort = 65535;
 
@@ -532,8 +535,29 @@ void Collector::follow_registry(Time now) {
   outdated.merge(roster_.assign(now));
   outdated.merge(lookout_.review(now));
   for (const std::string& name : outdated) renew_plan(now, name);
+  gather_arrivals(now, hosts);
   if (!planner_.set_nics(hosts)) return;
   for (const DeviceId host : plans_.hosts_tracing_too_fast()) planner_.table().touch(host);
+}
+
+// Each wave of new hosts changes nearly every plan. So while they pour in they are taken out of
+// `hosts`, and put back together.
+void Collector::gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts) {
+  std::vector<DeviceId> arrived;
+  for (const auto& [host, nics] : hosts) {
+    const auto is_planned = [&](PortId nic) { return planner_.pool().has(nic); };
+    if (!nics.empty() && std::ranges::none_of(topology_.device(host).ports, is_planned))
+      arrived.push_back(host);
+  }
+  if (arrived.size() > kMostArrivalsAtOnce && now - admitted_at_ < kLongestGathering) {
+    for (const DeviceId host : arrived) hosts.erase(*arrivals_.insert(host).first);
+    return;
+  }
+  if (!arrived.empty()) admitted_at_ = now;
+  for (const DeviceId host : std::exchange(arrivals_, {})) {
+    const auto agent = registry_.agents().find(topology_.device(host).name);
+    if (agent != registry_.agents().end()) hosts[host] = registry_.active_nics(agent->second);
+  }
 }
 
 // A host's plan waits for the end of the tick, when its flows have settled.

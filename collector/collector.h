@@ -111,6 +111,7 @@ class Collector {
   void note_lookup(Time now, DeviceId host, const wire::Trace& trace);
   void note_counters(Time now, wire::Report& report);
   void follow_registry(Time now);
+  void gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts);
   void renew_plan(Time now, const std::string& agent);
   void publish_plan(Time now, const std::string& agent);
   void log_paths(Time now, std::vector<wire::PathRecord> paths);
@@ -134,6 +135,8 @@ class Collector {
   LookupQueue lookups_{planner_.pool()};
   JobRoster jobs_;
   MaintenanceRoster maintenance_;
+  std::set<DeviceId> arrivals_;  // that have yet to be planned for
+  Time admitted_at_;
   std::set<std::string> news_;
   std::map<std::string, Time> shed_logged_at_;  // by agent
   std::string topology_problem_;

@@ -9,6 +9,7 @@
 #include <boost/asio/detached.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http.hpp>
+#include <openssl/x509.h>
 #include <spdlog/spdlog.h>
 
 #include "common/base/trusted_time.h"
@@ -121,8 +122,19 @@ struct Asked {
   bool head_only = false;
 };
 
+// As Key::fingerprint, but from the certificate's own bytes, since OpenSSL 3.0 is slow to encode a
+// key and a restart brings every agent at once.
+std::string key_fingerprint(const security::Certificate& certificate) {
+  unsigned char* bytes = nullptr;
+  const int size = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate.get()), &bytes);
+  std::array<unsigned char, 32> digest{};
+  EVP_Digest(bytes, std::max(size, 0), digest.data(), nullptr, EVP_sha256(), nullptr);
+  OPENSSL_free(bytes);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
 Caller caller_with(const security::Certificate& certificate) {
-  return {certificate.name(), certificate.public_key().fingerprint(), certificate.not_after()};
+  return {certificate.name(), key_fingerprint(certificate), certificate.not_after()};
 }
 
 }  // namespace

@@ -35,7 +35,8 @@ def snapshot(rig: Rig) -> dict[str, float]:
 
 
 def ask_for_triage(rig: Rig, seconds: float) -> list[float]:
-    """A query that has to wait for an earlier one is timed from when it was due."""
+    """A query that has to wait for an earlier one is timed from when it was due. One that
+    is still waiting at the end counts with its wait so far."""
     if not rig.load.analyzer:
         time.sleep(seconds)
         return []
@@ -46,6 +47,9 @@ def ask_for_triage(rig: Rig, seconds: float) -> list[float]:
     latencies = []
     for turn in range(int(seconds / QUERY_EVERY_S)):
         due = start + turn * QUERY_EVERY_S
+        if time.monotonic() > start + seconds:
+            latencies.append(time.monotonic() - due)
+            continue
         time.sleep(max(0, due - time.monotonic()))
         first = dice.randint(1, rig.load.agents - hosts + 1)
         status, body = rig.ask(
@@ -103,12 +107,14 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=600, help="a partition takes 600")
     parser.add_argument("--share-connections", action="store_true",
                         help="one for each agent in place of two, where descriptors are short")
+    parser.add_argument("--enrol", action="store_true", help="in place of ready certificates")
     parser.add_argument("--no-analyzer", action="store_true")
     parser.add_argument("--restart", action="store_true", help="then kill it, and time its return")
     parser.add_argument("--audit", action="store_true", help="then look for lost reports")
     options = parser.parse_args()
     load = Load(options.agents, options.shape, real_agents=0, analyzer=not options.no_analyzer,
-                generator_flags=[f"--share-connections={options.share_connections:d}"])
+                generator_flags=[f"--share-connections={options.share_connections:d}",
+                                 f"--enrol={options.enrol:d}"])
     with tempfile.TemporaryDirectory() as directory, Rig(Path(directory), load) as rig:
         rig.start()
         time.sleep(options.warm_up)

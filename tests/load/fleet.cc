@@ -23,6 +23,8 @@ constexpr Duration kSpreadPerAgent = 1200us;
 constexpr Duration kLongestSpread = 20s;
 constexpr size_t kBatchBytes = 1 << 20;
 
+// One process has all the handshakes to make.
+constexpr Duration kStartPerAgent = 6ms;
 constexpr size_t kEnrollingAtOnce = 8;
 constexpr Duration kDrainLimit = 30s;
 // 127.1.0.1 and up.
@@ -49,6 +51,7 @@ struct Commons {
   std::vector<security::Certificate> authorities;
   std::optional<security::TlsContext> newcomers_tls;
   std::string enrolment_token;
+  std::optional<security::Identity> authority;
   SmoothClock clock;
   Totals totals;
   bool stopping = false;
@@ -77,6 +80,13 @@ class Member {
     registration_ = request.SerializeAsString();
   }
 
+  void sign_own_certificate(const security::Identity& authority) {
+    const security::Key key = security::Key::make().value();
+    use({security::issue(authority, key, security::Purpose::kAgent, {agent_.name()}, now(), 24h)
+             .value(),
+         key});
+  }
+
   Task<> enrol() {
     const security::Key key = security::Key::make().value();
     wire::EnrolRequest request;
@@ -97,7 +107,7 @@ class Member {
         continue;
       }
       const auto issued = security::Certificate::parse_all(reply.certificate()).value();
-      tls_ = security::TlsContext::for_client(commons_.authorities, {{issued[0], key}}).value();
+      use({issued[0], key});
     }
   }
 
@@ -122,6 +132,15 @@ class Member {
   Time now() const { return commons_.clock.now(); }
   Duration spread() const {
     return std::min(kLongestSpread, kSpreadPerAgent * commons_.fabric.topology.host_count());
+  }
+
+  Duration start_delay() const {
+    return commons_.fabric.dice.between(Duration(),
+                                        kStartPerAgent * commons_.fabric.topology.host_count());
+  }
+
+  void use(const security::Identity& identity) {
+    tls_ = security::TlsContext::for_client(commons_.authorities, identity).value();
   }
 
   void note(const Answer& answer) {
@@ -194,10 +213,11 @@ class Member {
   }
 
   Task<> follow_plans() {
-    co_await sleep_for(commons_.fabric.dice.between(Duration(), spread()));
+    co_await sleep_for(start_delay());
     for (;;) {
       const Duration rest = co_await ask_for_plan(plans_, std::nullopt);
-      if (rest > Duration()) co_await sleep_for(rest);
+      // Reports come back first.
+      if (rest > Duration()) co_await sleep_for(rest + spread());
     }
   }
 
@@ -227,7 +247,7 @@ class Member {
 
   Task<> deliver_reports() {
     const bool shares = commons_.options.shares_connections;
-    if (shares) co_await sleep_for(commons_.fabric.dice.between(Duration(), spread()));
+    if (shares) co_await sleep_for(start_delay());
     for (;;) {
       cut_those_due();
       Time until = std::min(commons_.stopping ? Time::max() : agent_.report_due(), now() + 20s);
@@ -264,6 +284,11 @@ Result<> read_credentials(const std::filesystem::path& folder, Commons& commons)
   FABRICSCOPE_TRY(authorities);
   const auto token = security::read_token(folder / security::kEnrolTokenFile);
   FABRICSCOPE_TRY(token);
+  if (!commons.options.enrols) {
+    const auto key = read_file(folder / security::kAuthorityKeyFile).and_then(security::Key::parse);
+    FABRICSCOPE_TRY(key);
+    commons.authority = {authorities->front(), *key};
+  }
   commons.authorities = *authorities;
   commons.enrolment_token = token->secret;
   return security::TlsContext::for_client(*authorities).map([&](const security::TlsContext& it) {
@@ -274,7 +299,11 @@ Result<> read_credentials(const std::filesystem::path& folder, Commons& commons)
 // All enrol before any begins, as a fleet has that is installed already.
 Task<> enrol_some(Commons& commons, std::deque<Member>& members, size_t first) {
   for (size_t at = first; at < members.size(); at += kEnrollingAtOnce) {
-    if (commons.newcomers_tls) co_await members[at].enrol();
+    if (commons.authority) {
+      members[at].sign_own_certificate(*commons.authority);
+    } else if (commons.newcomers_tls) {
+      co_await members[at].enrol();
+    }
     if (++commons.totals.enrolled < members.size()) continue;
     for (Member& it : members) it.start();
   }

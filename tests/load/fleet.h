@@ -14,6 +14,7 @@ struct FleetOptions {
   // Each agent waits for plans only until its next report, on the connection that it reports by. It
   // halves the descriptors, and asks for plans more often than real agents do.
   bool shares_connections = false;
+  bool enrols = true;  // or else it signs their certificates with ca.key, which is quicker
   Duration longest_backoff = 4s;
 };
 

@@ -21,7 +21,7 @@ namespace {
 constexpr const char* kUsage = R"(usage: load_generator COMMAND [--OPTION=VALUE]...
   topology  --agents [--shape] [--real-hosts]  prints the collector's topology file
   run       --agents [--shape] --collectors --ledger [--credentials] [--loss] [--report-s]
-            [--fault-s] [--counters] [--share-connections] [--backoff-s]
+            [--fault-s] [--counters] [--share-connections] [--enrol] [--backoff-s]
             runs until SIGTERM, and then writes the ledger of acknowledged reports
   check     --collectors --ledger [--credentials]  holds the log against that ledger
 
@@ -35,6 +35,7 @@ constexpr const char* kUsage = R"(usage: load_generator COMMAND [--OPTION=VALUE]
   --fault-s            one link loses a fifth for the first half of each such time (0, for none)
   --counters           0 for no counters of NICs (1)
   --share-connections  1 for one connection an agent, in place of two (0)
+  --enrol              0 to sign the agents' certificates itself, with ca.key (1)
   --backoff-s          the longest wait after a failure (4))";
 
 // Throws at what is wrong.
@@ -119,6 +120,7 @@ int run(Flags& flags) {
   const FleetOptions options{.collectors = collectors_of(flags),
                              .credentials = flags.text("credentials", ""),
                              .shares_connections = flags.number("share-connections", "0") != 0,
+                             .enrols = flags.number("enrol", "1") != 0,
                              .longest_backoff = from_seconds(flags.number("backoff-s", "4", 0.01))};
   const std::string path = flags.text("ledger");
   flags.expect_no_more();

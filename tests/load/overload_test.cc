@@ -89,6 +89,28 @@ TEST(Overload, AShedAgentIsKeptAndLoggedAsHeard) {
   EXPECT_FALSE(collector.registry().agents().at("gpu-02").active);
 }
 
+TEST(Overload, AFleetThatPoursInIsPlannedForInWaves) {
+  const Topology topology = sim::build({.nics = 1000, .nics_per_host = 1});
+  load::ModelFabric fabric(topology, {});
+  Collector collector(topology, {.flows_per_nic = 2}, {}, 1);
+  Time now = kBeginning;
+  uint32_t hosts = 0;
+  const auto planned_after = [&](int seconds, int hosts_a_second) {
+    for (; seconds > 0; --seconds, now += 1s) {
+      for (int more = 0; more < hosts_a_second; ++more) {
+        const load::ModelAgent agent(fabric, DeviceId{hosts++}, now);
+        EXPECT_TRUE(collector.enrol(now, agent.registration()));
+      }
+      collector.tick(now);
+    }
+    return collector.planner().pool().nics().size();
+  };
+  EXPECT_EQ(planned_after(30, 20), 20);
+  EXPECT_EQ(planned_after(5, 20), 620);
+  EXPECT_EQ(planned_after(1, 0), 700);
+  EXPECT_EQ(planned_after(1, 3), 703);
+}
+
 TEST(PackedHops, KeepsSilenceAndTracesOfAnyLength) {
   PackedHops packed;
   std::vector<TraceHop> hops;
