@@ -75,7 +75,7 @@ Task<http::CallResult> Courier::send(wire::ReportBatch& batch) {
   co_return called;
 }
 
-void Courier::on_failure(const wire::ReportBatch& batch, const http::CallError& error) {
+void Courier::on_failure(Time began, const wire::ReportBatch& batch, const http::CallError& error) {
   const bool is_malformed = error.status == 400 || error.status == 413;
   if (is_malformed && batch.reports_size() > 1) {
     most_reports_ = batch.reports_size() / 2;
@@ -89,9 +89,9 @@ void Courier::on_failure(const wire::ReportBatch& batch, const http::CallError& 
   }
   log_.failed(error.message);
   spool_.persist(Time::max());
-  const Time now = clock_.now();
-  not_before_ = now + (error.retry_after ? backoff_.after_being_put_off(*error.retry_after)
-                                         : backoff_.after_failure(now));
+  // A call that timed out has done some of the waiting already.
+  not_before_ = error.retry_after ? clock_.now() + backoff_.after_being_put_off(*error.retry_after)
+                                  : began + backoff_.after_failure(began);
   put_off_ += error.retry_after ? 1 : 0;
 }
 
@@ -109,11 +109,12 @@ Task<> Courier::keep_delivering() {
       co_await news_.wait(24h);
       continue;
     }
+    const Time began = clock_.now();
     const bool is_healthy = !spool_.holds_trouble();
     const http::CallResult called = co_await send(batch);
     yields_to_trouble_ = is_healthy && !called && called.error().retry_after;
     if (!called) {
-      on_failure(batch, called.error());
+      on_failure(began, batch, called.error());
       continue;
     }
     spool_.acknowledge(*batch.reports().rbegin());

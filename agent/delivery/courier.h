@@ -33,7 +33,7 @@ class Courier {
  private:
   ClockMark mark() const;
   Task<http::CallResult> send(wire::ReportBatch& batch);
-  void on_failure(const wire::ReportBatch& batch, const http::CallError& error);
+  void on_failure(Time began, const wire::ReportBatch& batch, const http::CallError& error);
 
   std::string name_;
   Spool spool_;
