@@ -39,7 +39,7 @@ add_library(fabricscope_agent STATIC
 fabricscope_expose(fabricscope_agent agent)
 target_link_libraries(fabricscope_agent
   PUBLIC fabricscope_common Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::ibverbs PkgConfig::mnl)
+  PRIVATE PkgConfig::ibverbs PkgConfig::mnl PkgConfig::sodium)
 
 add_library(fabricscope_delivery STATIC
   delivery/backoff.cc

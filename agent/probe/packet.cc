@@ -1,14 +1,13 @@
 #include "agent/probe/packet.h"
 
+#include <sodium.h>
+
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
 #include <boost/endian/arithmetic.hpp>
 #include <fmt/core.h>
-#include <openssl/core_names.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
 
 #include "common/base/text.h"
 
@@ -64,22 +63,12 @@ Layout layout_of(std::span<const uint8_t> bytes) {
 
 }  // namespace
 
-void PacketCodec::Free::operator()(EVP_MAC_CTX* context) const { EVP_MAC_CTX_free(context); }
-
 PacketCodec::Key::Key(const wire::ProbeKey& key) : id(key.id()) {
   std::memcpy(secret.data(), key.secret().data(), std::min(key.secret().size(), secret.size()));
 }
 
 PacketCodec::PacketCodec(const wire::ProbeKey& key) : keys_{Key(key)} {
-  EVP_MAC* algorithm = EVP_MAC_fetch(nullptr, "SIPHASH", nullptr);
-  if (algorithm != nullptr) mac_.reset(EVP_MAC_CTX_new(algorithm));
-  EVP_MAC_free(algorithm);
-  size_t tag_bytes = sizeof(Tag);
-  const std::array parameters = {OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &tag_bytes),
-                                 OSSL_PARAM_construct_end()};
-  if (!mac_ || EVP_MAC_CTX_set_params(mac_.get(), parameters.data()) != 1) {
-    throw std::runtime_error("OpenSSL offers no SipHash here, which probe packets need");
-  }
+  if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start, and probes need it");
 }
 
 void PacketCodec::set_keys(const wire::Plan& plan) {
@@ -89,14 +78,12 @@ void PacketCodec::set_keys(const wire::Plan& plan) {
 
 PacketCodec::Tag PacketCodec::tag(const Key& key, std::span<const uint8_t> header,
                                   const IpAddress& destination) {
+  std::array<uint8_t, kTagOffset + sizeof destination.octets> covered{};
+  std::memcpy(covered.data(), header.data(), kTagOffset);
+  std::ranges::copy(destination.octets, covered.begin() + kTagOffset);
   Tag tag{};
-  size_t length = 0;
-  if (EVP_MAC_init(mac_.get(), key.secret.data(), key.secret.size(), nullptr) != 1 ||
-      EVP_MAC_update(mac_.get(), header.data(), kTagOffset) != 1 ||
-      EVP_MAC_update(mac_.get(), destination.octets.data(), destination.octets.size()) != 1 ||
-      EVP_MAC_final(mac_.get(), tag.data(), &length, tag.size()) != 1) {
-    throw std::runtime_error("OpenSSL failed to compute a SipHash");
-  }
+  // OpenSSL's SipHash spends several times as long on getting ready as on a header.
+  crypto_shorthash_siphash24(tag.data(), covered.data(), covered.size(), key.secret.data());
   return tag;
 }
 
@@ -143,7 +130,7 @@ tl::expected<Packet, DropReason> PacketCodec::decode(std::span<const uint8_t> by
   const auto key = std::ranges::find(keys_, layout.key_id.value(), &Key::id);
   if (key == keys_.end()) return unproven;
   const Tag expected = tag(*key, bytes, destination);
-  if (CRYPTO_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) return unproven;
+  if (sodium_memcmp(expected.data(), layout.tag.data(), expected.size()) != 0) return unproven;
   if (size != layout.size) {
     return tl::unexpected(size < layout.size ? DropReason::kShort : DropReason::kForged);
   }

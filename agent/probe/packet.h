@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,8 +10,6 @@
 
 #include "agent/probe/endpoint.h"
 #include "common/fabric/ids.h"
-
-struct evp_mac_ctx_st;
 
 namespace fabricscope::agent {
 
@@ -92,9 +89,6 @@ class PacketCodec {
   uint32_t fingerprint(const Endpoint& endpoint) const;
 
  private:
-  struct Free {
-    void operator()(evp_mac_ctx_st* context) const;
-  };
   using Tag = std::array<uint8_t, 8>;
 
   struct Key {
@@ -104,10 +98,9 @@ class PacketCodec {
     std::array<uint8_t, 16> secret{};
   };
 
-  Tag tag(const Key& key, std::span<const uint8_t> header, const IpAddress& destination);
+  static Tag tag(const Key& key, std::span<const uint8_t> header, const IpAddress& destination);
 
   std::vector<Key> keys_;  // the one to write with is first
-  std::unique_ptr<evp_mac_ctx_st, Free> mac_;
 };
 
 // The sequence number of a trace packet that a switch quoted, if it quoted enough of it.

@@ -80,14 +80,15 @@ class Tracer {
   struct Trace {
     Target target;
     Time due;
-    Time finished_at;
     Duration retry_after{};
+    // Every packet of the flow looks at these four.
+    Time finished_at;
     std::optional<uint8_t> length;  // as last measured
+    bool whole = false;             // `last_result` has had the measured length
     Time heard_at;
     uint32_t goal = 0;  // hops; fixed for the trace under way, so that it ends however lengths flap
     Hops hops;          // so far
     std::optional<Hops> last_result;
-    bool whole = false;  // `last_result` has had the measured length
     int attempts = 0;
     std::optional<uint32_t> awaited;  // the sequence number in flight, until `due`
     bool unreported = false;

@@ -81,6 +81,37 @@ void read_ip_control(const cmsghdr* control, Datagram& datagram) {
   }
 }
 
+// What the kernel writes beside a datagram's bytes.
+class Envelope {
+ public:
+  msghdr header_for(Datagram& datagram) {
+    part_ = {datagram.start.data(), datagram.start.size()};
+    return {&peer_.any, peer_.length, &part_, 1, controls_.data(), controls_.size(), 0};
+  }
+
+  void open(msghdr& header, size_t size, Datagram& datagram) const {
+    datagram = {.start = datagram.start,
+                .size = size,
+                .peer = address_of(&peer_.any).value_or(IpAddress{})};
+    for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
+         control = CMSG_NXTHDR(&header, control)) {
+      if (control->cmsg_level != SOL_SOCKET) {
+        read_ip_control(control, datagram);
+      } else if (control->cmsg_type == SO_TIMESTAMPING) {
+        // The software stamp is the first of three.
+        if (const int64_t ns = to_ns(content_of<timespec>(control))) datagram.kernel_ns = ns;
+      } else if (control->cmsg_type == SO_RXQ_OVFL) {
+        datagram.drops = content_of<uint32_t>(control);
+      }
+    }
+  }
+
+ private:
+  SocketAddress peer_;
+  iovec part_{};
+  alignas(cmsghdr) std::array<char, 384> controls_;  // not zeroed: only what is filled is read
+};
+
 }  // namespace
 
 int64_t realtime_ns() {
@@ -190,26 +221,24 @@ int UdpSocket::send(const Message& message) {
 
 std::optional<Datagram> UdpSocket::read(int flags) {
   Datagram datagram;
-  SocketAddress peer;
-  iovec part{datagram.start.data(), datagram.start.size()};
-  alignas(cmsghdr) std::array<char, 384> controls{};
-  msghdr header{&peer.any, peer.length, &part, 1, controls.data(), controls.size(), 0};
+  Envelope envelope;
+  msghdr header = envelope.header_for(datagram);
   const ssize_t size = ::recvmsg(fd(), &header, flags | MSG_TRUNC);
   if (size < 0) return std::nullopt;
-  datagram.size = static_cast<size_t>(size);
-  datagram.peer = address_of(&peer.any).value_or(IpAddress{});
-  for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
-       control = CMSG_NXTHDR(&header, control)) {
-    if (control->cmsg_level != SOL_SOCKET) {
-      read_ip_control(control, datagram);
-    } else if (control->cmsg_type == SO_TIMESTAMPING) {
-      // The software stamp is the first of three.
-      if (const int64_t ns = to_ns(content_of<timespec>(control))) datagram.kernel_ns = ns;
-    } else if (control->cmsg_type == SO_RXQ_OVFL) {
-      datagram.drops = content_of<uint32_t>(control);
-    }
-  }
+  envelope.open(header, static_cast<size_t>(size), datagram);
   return datagram;
+}
+
+std::span<const Datagram> UdpSocket::receive(Batch& room) {
+  std::array<Envelope, std::tuple_size_v<Batch>> envelopes;
+  std::array<mmsghdr, std::tuple_size_v<Batch>> headers{};
+  for (size_t at = 0; at < room.size(); ++at)
+    headers[at].msg_hdr = envelopes[at].header_for(room[at]);
+  const auto count = static_cast<size_t>(
+      std::max(0, ::recvmmsg(fd(), headers.data(), headers.size(), MSG_TRUNC, nullptr)));
+  for (size_t at = 0; at < count; ++at)
+    envelopes[at].open(headers[at].msg_hdr, headers[at].msg_len, room[at]);
+  return std::span(room).first(count);
 }
 
 }  // namespace fabricscope::agent

@@ -57,6 +57,9 @@ class UdpSocket {
   // As far as the kernel's limit allows.
   void enlarge_receive_queue(int bytes);
   std::optional<Datagram> receive() { return read(0); }
+  // In one call, which also finds the queue empty if they are fewer than there is room for.
+  using Batch = std::array<Datagram, 4>;
+  std::span<const Datagram> receive(Batch& room);
   std::optional<Datagram> receive_error() { return read(MSG_ERRQUEUE); }
 
   int fd() const { return fd_.get(); }

@@ -39,19 +39,43 @@ bool SourceSockets::claim(uint16_t port) { return source(port).socket.has_value(
 
 SendOutcome SourceSockets::send(uint16_t port, UdpSocket::Message message,
                                 std::optional<SendTag> tag) {
-  Source& from = source(claim(port) ? port : 0);
+  const uint16_t used_port = claim(port) ? port : 0;
+  Source& from = source(used_port);
   message.stamp = tag.has_value();
   const int64_t host_ns = realtime_ns();
   if (!from.socket) return {SendOutcome::kRefused, from.socket.error().message};
   if (const int error = from.socket->send(message)) return outcome_of(error);
-  if (tag) from.last = departures_.emplace_back(Departure{*tag, host_ns});
+  if (!tag) return {};
+  Departure& departure = departures_.emplace_back(Departure{*tag, {host_ns, host_ns}});
+  // The stamp is usually there already, and reading it now saves a turn of the loop.
+  const auto entry = kernel_stamps_ ? from.socket->receive_error() : std::nullopt;
+  if (entry && entry->expired_at) hops_.emplace_back(used_port, *entry);
+  from.last = entry && take_stamp(*entry, departure) ? std::nullopt : std::optional(departure);
   return {};
+}
+
+bool SourceSockets::take_stamp(const Datagram& entry, Departure& departure) {
+  if (entry.expired_at || entry.size != 0 || !entry.kernel_ns ||
+      *entry.kernel_ns < departure.stamp.host_ns) {
+    return false;
+  }
+  kernel_stamps_ = true;
+  departure.stamp.wire_ns = *entry.kernel_ns;
+  return true;
+}
+
+void SourceSockets::tell_hop(uint16_t port, const Datagram& entry, TransportEvents& events) const {
+  if (!entry.expired_at) return;
+  const auto quote = entry.bytes().subspan(std::min(quote_offset_, entry.bytes().size()));
+  events.on_hop({*entry.expired_at, port, entry.peer, quote});
 }
 
 void SourceSockets::poll(TransportEvents& events) {
   // Our own reading of the clock stands until the kernel's comes, which on some drivers is never.
-  for (const auto& [tag, host_ns] : departures_) events.on_sent(tag, {host_ns, host_ns});
+  for (const auto& [tag, stamp] : departures_) events.on_sent(tag, stamp);
   departures_.clear();
+  for (const auto& [port, entry] : hops_) tell_hop(port, entry, events);
+  hops_.clear();
   for (const Poller::Ready& ready : poller_.ready()) {
     if (ready.label >> 16 != owner_) continue;
     const auto found = sources_.find(static_cast<uint16_t>(ready.label));
@@ -66,15 +90,11 @@ void SourceSockets::drain(uint16_t port, Source& source, const Poller::Ready& re
                           TransportEvents& events) {
   // One entry is the usual case. If there are more, the socket stays ready.
   if (const auto entry = ready.error ? source.socket->receive_error() : std::nullopt) {
-    if (entry->expired_at) {
-      const auto quote = entry->bytes().subspan(std::min(quote_offset_, entry->bytes().size()));
-      events.on_hop({*entry->expired_at, port, entry->peer, quote});
-    } else if (entry->size == 0 && source.last && entry->kernel_ns >= source.last->host_ns) {
-      kernel_stamps_ = true;
-      const Departure last = *source.last;
+    if (auto last = source.last; last && take_stamp(*entry, *last)) {
       source.last.reset();
-      events.on_sent(last.tag, {*entry->kernel_ns, last.host_ns});
+      events.on_sent(last->tag, last->stamp);
     }
+    tell_hop(port, *entry, events);
   } else if (const auto stray = source.socket->receive()) {
     // Reading also clears an error that found no room in the queue.
     const int64_t now_ns = realtime_ns();

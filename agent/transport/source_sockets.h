@@ -17,7 +17,7 @@ inline constexpr uint16_t kFirstSourcePort = 61000;
 inline constexpr uint16_t kLastSourcePort = 65535;
 
 // The most that one poll reads from one queue, so that a flood cannot starve the other NICs.
-inline constexpr int kMostReadsPerPoll = 256;
+inline constexpr size_t kMostReadsPerPoll = 256;
 
 // A UDP socket for each source port in use on one NIC. The kernel hands such a socket every ICMP
 // error that quotes its port, whoever sent the packet, so tracing needs no privilege.
@@ -39,7 +39,7 @@ class SourceSockets {
  private:
   struct Departure {
     SendTag tag;
-    int64_t host_ns;
+    Stamp stamp;
   };
   struct Source {
     Result<UdpSocket> socket;
@@ -49,6 +49,8 @@ class SourceSockets {
 
   // Valid until the next call.
   Source& source(uint16_t port);
+  bool take_stamp(const Datagram& entry, Departure& departure);
+  void tell_hop(uint16_t port, const Datagram& entry, TransportEvents& events) const;
   void drain(uint16_t port, Source& source, const Poller::Ready& ready, TransportEvents& events);
   void sweep();
 
@@ -59,6 +61,7 @@ class SourceSockets {
   uint16_t owner_ = poller_.next_owner();  // with its port, a socket's label
   boost::unordered_flat_map<uint16_t, Source> sources_;
   std::vector<Departure> departures_;
+  std::vector<std::pair<uint16_t, Datagram>> hops_;  // met while looking for a stamp; by port
   std::chrono::steady_clock::time_point swept_at_ = std::chrono::steady_clock::now();
   uint8_t polls_ = 0;
   bool kernel_stamps_ = false;

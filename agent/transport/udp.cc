@@ -52,15 +52,18 @@ class UdpTransport : public Transport {
 
  private:
   void receive(TransportEvents& events) {
-    for (int reads = 0; reads < kMostReadsPerPoll; ++reads) {
-      const auto datagram = listener_.receive();
-      if (!datagram) return;
+    UdpSocket::Batch room;
+    for (size_t reads = 0; reads < kMostReadsPerPoll; reads += room.size()) {
+      const std::span<const Datagram> batch = listener_.receive(room);
       const int64_t now_ns = realtime_ns();
-      if (std::exchange(drops_, datagram->drops) != datagram->drops) events.on_overrun();
-      events.on_received(datagram->bytes(), datagram->size,
-                         {{datagram->kernel_ns.value_or(now_ns), now_ns},
-                          routers_passed(datagram->hop_limit),
-                          interface_index_ != 0 && datagram->interface_index != interface_index_});
+      for (const Datagram& it : batch) {
+        if (std::exchange(drops_, it.drops) != it.drops) events.on_overrun();
+        events.on_received(it.bytes(), it.size,
+                           {{it.kernel_ns.value_or(now_ns), now_ns},
+                            routers_passed(it.hop_limit),
+                            interface_index_ != 0 && it.interface_index != interface_index_});
+      }
+      if (batch.size() < room.size()) return;
     }
   }
 
