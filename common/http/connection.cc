@@ -248,6 +248,8 @@ Task<Connection::Trouble> Connection::read(boost::beast::http::basic_parser<IsRe
     if (trouble == asio::error::eof) parser.put_eof(trouble);
     if (trouble) co_return trouble;
   }
+  // A request may now wait long for its reply.
+  if (!header_only && unparsed_.empty()) unparsed_.shrink_to_fit();
   co_return Trouble();
 }
 
