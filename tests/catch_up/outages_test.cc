@@ -168,7 +168,7 @@ TEST_P(Outages, ACableThatWentDownMeanwhileIsOpenUntilItIsBack) {
 }
 
 TEST_P(Outages, ACollectorThatCannotHearAccusesNobodyAndKeepsThePlans) {
-  const auto all = {"gpu-00", "gpu-01", "gpu-02", "gpu-03"};
+  const auto all = {"gpu-01", "gpu-02", "gpu-03", "gpu-04"};
   cut_off(all, true);
   run_for(30s);
   const Time began = lose_for(30s, "leaf-0:swp50", 0.1);
@@ -183,10 +183,10 @@ TEST_P(Outages, ACollectorThatCannotHearAccusesNobodyAndKeepsThePlans) {
 }
 
 TEST_P(Outages, HalfOfTheAgentsFallingSilentIsTheirOwnTrouble) {
-  cut_off({"gpu-00", "gpu-01"}, true);
+  cut_off({"gpu-01", "gpu-02"}, true);
   run_for(45s);
   EXPECT_FALSE(cluster.evidence().last_tick().cut_off());
-  EXPECT_THAT(verdicts(), ::testing::UnorderedElementsAre("open agent_silent gpu-00",
+  EXPECT_THAT(verdicts(), ::testing::UnorderedElementsAre("open agent_silent gpu-02",
                                                           "open agent_silent gpu-01"));
 }
 
