@@ -69,8 +69,9 @@ class TickCosts {
                  std::reduce(costs.begin(), costs.end()) / static_cast<double>(costs.size()),
                  std::ranges::max(costs));
     }
-    fmt::print("  together, {:.0f} ms at most\n",
-               std::ranges::max(together_ms_, {}, [](const auto& it) { return it.second; }).second);
+    double most = 0;
+    for (const auto& [time, cost] : together_ms_) most = std::max(most, cost);
+    fmt::print("  together, {:.0f} ms at most\n", most);
   }
 
  private:
