@@ -17,6 +17,7 @@ constexpr int kRestsFor = 4;
 constexpr Duration kShortestRest = 1s;
 constexpr Duration kRestAfterFailure = 15s;
 constexpr Duration kLongestRest = 10min;
+constexpr Duration kWarnsOfLossFor = 1h;
 
 }  // namespace
 
@@ -79,13 +80,23 @@ Task<Result<>> CatchUpService::review(stored::LateSpell spell) {
   spells_.finish();
   ++reviews_;
   ties_.save(reconcile(ties_.live, resolved, review->conclude()));
-  spdlog::info("the late reports have been diagnosed");
+  if (const auto lost = review->beyond_the_log()) {
+    beyond_the_log_ = fmt::format(
+        "Reports from {} to {} cannot be diagnosed: the collector's log no longer reaches back to "
+        "them.",
+        format_time(lost->from), format_time(lost->to));
+    warns_until_ = ties_.live.evidence().now() + kWarnsOfLossFor;
+    seconds_lost_ += static_cast<uint64_t>(to_seconds(lost->length()));
+    spdlog::warn(beyond_the_log_);
+  } else {
+    spdlog::info("the late reports have been diagnosed");
+  }
   co_return Result<>();
 }
 
 std::string CatchUpService::warning() const {
   const auto pending = spells_.pending();
-  if (!pending) return "";
+  if (!pending) return ties_.live.evidence().now() < warns_until_ ? beyond_the_log_ : "";
   return fmt::format("Reports from {} to {} came late, and are not yet diagnosed.{}",
                      format_time(pending->from), format_time(pending->to),
                      retry_.problem().empty() ? "" : " The analyzer " + retry_.problem() + ".");
@@ -96,6 +107,9 @@ void CatchUpService::describe(Scrape& scrape) const {
   scrape.gauge("analyzer_catch_up_pending_seconds",
                "The length of the past that late reports tell of, and that is not yet diagnosed.",
                pending ? to_seconds(pending->length()) : 0);
+  scrape.counter("analyzer_catch_up_lost_seconds_total",
+                 "Time that late reports told of, and that the log no longer reached back to.",
+                 seconds_lost_);
   scrape.counter("analyzer_catch_ups_total", "Times that it went back over late reports.",
                  reviews_);
   scrape.counter("analyzer_catch_up_failures_total", "Tries at that which failed.", failures_);

@@ -56,6 +56,9 @@ class CatchUpService {
   uint64_t logs_replaced_ = 0;
   uint64_t reviews_ = 0;
   uint64_t failures_ = 0;
+  uint64_t seconds_lost_ = 0;
+  std::string beyond_the_log_;  // the warning of that
+  Time warns_until_;
 };
 
 }  // namespace fabricscope::analyzer

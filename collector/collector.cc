@@ -99,6 +99,20 @@ std::optional<std::string> question_problem(const wire::PathQuestion& question,
   return requested_nic_problem(question.dst(), topology);
 }
 
+// The log does not say how much silence was forgiven. But a collector that has only just begun to
+// listen has not given up on most of its agents.
+void forgive_again(Registry& registry, Time listening_since) {
+  constexpr Duration kLeastGrace = 40s;
+  std::vector<Time> ends;
+  for (const auto& [name, agent] : registry.agents()) {
+    if (!agent.record.stopped()) ends.push_back(agent.active_until);
+  }
+  if (ends.empty()) return;
+  const auto median = ends.begin() + std::ssize(ends) / 2;
+  std::nth_element(ends.begin(), median, ends.end());
+  registry.forgive(std::max(Duration(), listening_since + kLeastGrace - *median));
+}
+
 Result<> check_declared_flow(const api::JobDeclaration::Flow& flow, const Routes& routes) {
   const auto src = routes.topology().port_named(printable(flow.src()));
   FABRICSCOPE_TRY(src);
@@ -200,6 +214,8 @@ void Collector::restore(const wire::Record& record) {
   } else if (record.has_tick()) {
     maintenance_.restore(at, record.tick());
     path_watch_.restore(record.tick());
+    const Time listening_since = from_micros(record.tick().listening_since_us());
+    if (at - listening_since < Registry::kKeepSilentFor) forgive_again(registry_, listening_since);
   }
 }
 

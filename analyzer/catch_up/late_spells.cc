@@ -40,10 +40,10 @@ LateSpells::LateSpells(const stored::Progress& progress) : noted_(progress.curso
 
 void LateSpells::note(const wire::Record& record) {
   const Time at = from_micros(record.at_us());
+  // Reports that have waited may be logged before the tick that ends the gap.
+  if (ticked_at_ != Time() && at - ticked_at_ > kLongestTickGap) heard_since_ = at;
   if (record.has_tick()) {
-    const bool was_away = ticked_at_ != Time() && at - ticked_at_ > kLongestTickGap;
-    heard_since_ =
-        std::max(heard_since_, was_away ? at : from_micros(record.tick().listening_since_us()));
+    heard_since_ = std::max(heard_since_, from_micros(record.tick().listening_since_us()));
     ticked_at_ = at;
   }
   if (record.cursor() <= noted_) return;

@@ -28,8 +28,8 @@ class Retelling {
   // all. Null when it wants a batch, or has told the whole log.
   Result<const wire::LogBatch*> next(const Evidence& evidence);
   bool has_ended() const { return has_ended_; }
-  // In the collector's log.
-  uint64_t cursor() const { return is_gathering_ ? 0 : cursor_; }
+  // The time of the first record. What happened before it cannot be told.
+  Time begins_at() const { return begins_at_; }
 
  private:
   // What the log lacks of an agent that could not reach a collector.

@@ -2,6 +2,7 @@
 
 #include "analyzer/catch_up/reconcile.h"
 #include "common/base/timestamp.h"
+#include "common/fabric/lateness.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -51,6 +52,12 @@ bool Review::is_done() const {
 Interval Review::scope() const {
   return {from_micros(spell_.from_us()) - Evidence::kWindow,
           from_micros(spell_.to_us()) + kFollowedFor + Evidence::kWindow};
+}
+
+std::optional<Interval> Review::beyond_the_log() const {
+  const Interval lost{from_micros(spell_.from_us()),
+                      std::min(from_micros(spell_.to_us()), retelling_.begins_at())};
+  return lost.length() > kLateAfter ? std::optional(lost) : std::nullopt;
 }
 
 std::vector<stored::Tracked> Review::conclude() {

@@ -23,6 +23,8 @@ class Review {
   Engine& engine() { return engine_; }
   // The time in which a known incident may be one of its findings.
   Interval scope() const;
+  // The part of the spell that is older than the log, whose plans and paths are gone.
+  std::optional<Interval> beyond_the_log() const;
   // The incidents of the spell, open or resolved. Call it once.
   std::vector<stored::Tracked> conclude();
 

@@ -172,7 +172,11 @@ TEST_P(Outages, ACollectorThatCannotHearAccusesNobodyAndKeepsThePlans) {
   cut_off(all, true);
   run_for(30s);
   const Time began = lose_for(30s, "leaf-0:swp50", 0.1);
-  run_for(150s);
+  run_for(60s);
+  for (int restart = 0; restart < 2; ++restart) {
+    cluster.start_collector();
+    run_for(50s);
+  }
   EXPECT_TRUE(cluster.evidence().last_tick().cut_off());
   EXPECT_EQ(cluster.collector().planner().pool().nics().size(), 8U);
   cut_off(all, false);
@@ -228,6 +232,39 @@ TEST_P(Outages, ALogWithNothingLateIsToldAsItIs) {
     }
   }
   EXPECT_EQ(count, cluster.log().records_size());
+}
+
+TEST_P(Outages, WhatIsOlderThanTheLogIsSaidToBeLost) {
+  const auto lost_of = [&](Time from) {
+    stored::LateSpell spell;
+    spell.set_from_us(to_micros(from));
+    spell.set_to_us(to_micros(cluster.now()));
+    const Scratch scratch;
+    analyzer::Review review(spell, must(analyzer::LateShelf::create(scratch.path() / "late")));
+    must(review.take(read_log(cluster.log(), review.wanted().value_or(""))));
+    return review.beyond_the_log();
+  };
+  EXPECT_EQ(lost_of(kStart - 1h), (analyzer::Interval{kStart - 1h, kStart}));
+  EXPECT_EQ(lost_of(kStart + 1s), std::nullopt);
+}
+
+TEST(LateSpells, ReportsThatComeBeforeTheTickThatEndsAGapCount) {
+  const auto spells_after = [](Duration gap) {
+    analyzer::LateSpells spells;
+    wire::Record record;
+    record.set_cursor(1);
+    record.set_at_us(to_micros(kStart + 5min - gap));
+    record.mutable_tick()->set_listening_since_us(to_micros(kStart));
+    spells.note(record);
+    record.set_cursor(2);
+    record.set_at_us(to_micros(kStart + 5min));
+    record.mutable_report()->mutable_report()->set_start_us(to_micros(kStart + 2min));
+    record.mutable_report()->mutable_report()->set_end_us(to_micros(kStart + 2min + 10s));
+    spells.note(record);
+    return spells.pending();
+  };
+  EXPECT_EQ(spells_after(4min), (analyzer::Interval{kStart + 2min, kStart + 2min + 10s}));
+  EXPECT_EQ(spells_after(1s), std::nullopt);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Outages, ::testing::Range<uint64_t>(1, 1 + seed_count()));
