@@ -23,13 +23,21 @@ HeldClock::Reading read_both_clocks() {
   }
 }
 
+struct ProcessClock {
+  std::mutex mutex;
+  HeldClock clock{read_both_clocks()};
+};
+
+ProcessClock& process_clock() {
+  static ProcessClock only;
+  return only;
+}
+
 template <class Use>
 auto with_held_clock(Use use) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  const HeldClock::Reading reading = read_both_clocks();
-  static HeldClock clock(reading);
-  return use(clock, reading);
+  ProcessClock& held = process_clock();
+  const std::lock_guard lock(held.mutex);
+  return use(held.clock, read_both_clocks());
 }
 
 }  // namespace

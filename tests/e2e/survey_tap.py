@@ -33,6 +33,10 @@ class SurveyTap:
         keep = self._keep
 
         class Relay(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                self.send_response_only(200)
+                self.end_headers()
+
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 # A request for a plan is still waiting when the test ends.
