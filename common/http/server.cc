@@ -24,6 +24,9 @@ using Tcp = asio::ip::tcp;
 using Parser = beast::http::request_parser<beast::http::string_body>;
 
 constexpr auto kLingerLimit = 2s;
+// A few seconds of handshakes. At the end of a longer queue, clients would give up as their turn
+// came.
+constexpr int kBacklog = 1024;
 // Beyond this many at once, connections that are refused are closed without a word.
 constexpr size_t kMostRefusals = 32;
 // For those, and for the daemon's own files and connections.
@@ -409,7 +412,7 @@ Result<ListenAddress> Server::listen(const ListenAddress& address) {
   acceptor.open(endpoint.protocol(), error);
   if (!error) acceptor.set_option(Tcp::acceptor::reuse_address(true), error);
   if (!error) acceptor.bind(endpoint, error);
-  if (!error) acceptor.listen(Tcp::acceptor::max_listen_connections, error);
+  if (!error) acceptor.listen(kBacklog, error);
   if (error) {
     return fail("cannot listen on {}: {}; choose another address with --listen", address.text(),
                 error.message());

@@ -23,7 +23,8 @@ constexpr Duration kSpreadPerAgent = 1200us;
 constexpr Duration kLongestSpread = 20s;
 constexpr size_t kBatchBytes = 1 << 20;
 
-// One process has all the handshakes to make.
+// One process has all the handshakes to make, and they must not time out in its own queue.
+constexpr size_t kMostDialling = 128;
 constexpr Duration kStartPerAgent = 6ms;
 constexpr size_t kEnrollingAtOnce = 8;
 constexpr Duration kDrainLimit = 30s;
@@ -54,6 +55,7 @@ struct Commons {
   std::optional<security::Identity> authority;
   SmoothClock clock;
   Totals totals;
+  size_t dialling = 0;
   bool stopping = false;
   std::string last_problem;
   // Kept for their memory.
@@ -196,9 +198,19 @@ class Member {
     news_.notify();
   }
 
+  Task<std::string> dial(Line& line, Duration limit) {
+    if (line.is_open()) co_return "";
+    while (commons_.dialling >= kMostDialling)
+      co_await sleep_for(commons_.fabric.dice.between(500ms, 1500ms));
+    ++commons_.dialling;
+    std::string problem = co_await line.open(tls_, limit);
+    --commons_.dialling;
+    co_return problem;
+  }
+
   Task<Duration> ask_for_plan(Channel& channel, std::optional<Time> until) {
     Answer answer;
-    answer.body = co_await channel.line.open(tls_, kPlanLimit);
+    answer.body = co_await dial(channel.line, kPlanLimit);
     if (answer.body.empty()) {
       wire::PlanRequest request;
       request.set_held_version(agent_.plan_version());
@@ -223,7 +235,7 @@ class Member {
 
   Task<> send_batch() {
     Answer answer;
-    answer.body = co_await reports_.line.open(tls_, kReportLimit);
+    answer.body = co_await dial(reports_.line, kReportLimit);
     size_t count = 0;
     if (answer.body.empty()) {
       wire::ReportBatch header;

@@ -26,6 +26,7 @@ class Line {
   Task<std::string> open(const std::optional<security::TlsContext>& tls, Duration limit);
   // Requires that it is open. After no answer or the wrong collector's, it is closed.
   Task<Answer> post(std::string target, std::string body, std::string_view token, Duration limit);
+  bool is_open() const { return connection_.has_value(); }
   void close() { connection_.reset(); }
 
  private:
