@@ -6,17 +6,42 @@ Exits with 1 if a report is lost, stored twice or altered.
 
 import argparse
 import json
+import random
 import sys
 import tempfile
+import time
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "deploy" / "lab")]
 sys.dont_write_bytecode = True
 
-from e2e.loaded import CRASH_FLAGS, Load, Rig  # noqa: E402
+from e2e.loaded import CRASH_FLAGS, Load, Process, Rig  # noqa: E402
 from fabriclab import clickhouse  # noqa: E402
+
+
+def kill_owners(rig: Rig, kills: int, seed: int) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    takeovers = []
+    owners: list[Process] = []
+
+    def has_one_owner() -> bool:
+        owners[:] = [it for it in rig.collectors
+                     if "fabricscope_collector_owner 1" in rig.get(it, "/metrics")[1]]
+        return len(owners) == 1
+
+    rig.wait_for("an owner", has_one_owner)
+    for turn in range(kills):
+        time.sleep(random.Random(seed + turn).uniform(0, 2))
+        counts.update(rig.kill_at_random(1, seed + turn, [owners]))
+        since = time.monotonic()
+        rig.wait_for("an owner", has_one_owner)
+        takeovers.append(time.monotonic() - since)
+    print(f"takeovers: {median(takeovers):.1f} s in the median, {max(takeovers):.1f} s at most")
+    return counts
 
 
 def main() -> int:
@@ -25,7 +50,7 @@ def main() -> int:
     parser.add_argument("--agents", type=int, default=32, help="modelled, beside two real ones")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--collectors", type=int, default=1, help="several share a ClickHouse")
-    parser.add_argument("--only-collectors", action="store_true", help="kill no other daemon")
+    parser.add_argument("--owners", action="store_true", help="of those, kill each owner in turn")
     options = parser.parse_args()
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -38,8 +63,8 @@ def main() -> int:
             options.agents, collectors=options.collectors, collector_config=config,
             generator_flags=CRASH_FLAGS)))
         rig.start()
-        kills = rig.kill_at_random(options.kills, options.seed,
-                                   [rig.collectors] if options.only_collectors else [])
+        kills = (kill_owners(rig, options.kills, options.seed) if options.owners and config
+                 else rig.kill_at_random(options.kills, options.seed))
         rig.stop_load()
         found = rig.audit()
         if config:
