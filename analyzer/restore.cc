@@ -31,6 +31,10 @@ Result<> open_restored(const std::filesystem::path& folder) {
   FABRICSCOPE_TRY(WatchLog::open(folder / "watch.db", kAnyRetention));
   FABRICSCOPE_TRY(ticket::HardwareLog::open(folder / "hardware.db"));
   FABRICSCOPE_TRY(archive::Archive::Files::open(folder));
+  // The analyzer that was backed up may still be acting, and this one must not pass for it.
+  std::error_code error;
+  std::filesystem::remove(folder / "duty.state", error);
+  if (error) return fail("cannot remove {}: {}", (folder / "duty.state").string(), error.message());
   return recovery::Journal::open(folder / "recovery.db").and_then(pause_restored);
 }
 

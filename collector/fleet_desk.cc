@@ -339,7 +339,7 @@ http::Response FleetDesk::ask_for_duty(const http::Request& request) {
   const wire::Duty duty =
       settle_duty(now, now - std::max(holder_heard_at_, listening_since), book_.duty(), candidate);
   if (duty.SerializeAsString() != book_.duty().SerializeAsString()) {
-    const bool is_new = duty.holder().id() != book_.duty().holder().id();
+    const bool is_new = duty.since_us() != book_.duty().since_us();
     const auto kept = book_.keep(duty);
     // The holder goes on though a full disk keeps its news from being stored.
     if (!kept && is_new) return http::refusal(503, kept.error().message);

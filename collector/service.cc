@@ -164,6 +164,10 @@ class CollectorService : public SharedService {
     ++job_reports_;
   }
 
+  void hear_of_shed(const wire::ReportBatch& batch) override {
+    collector_->on_shed(clock_.now(), batch);
+  }
+
   Result<> store_what_it_has_heard() override {
     commit();
     if (!store_retry_.problem().empty()) return fail("{}", store_retry_.problem());

@@ -20,6 +20,7 @@ class SharedService : public Service {
   // These two require input with no problem.
   virtual void hear(wire::ReportBatch batch) = 0;
   virtual void hear(wire::JobReport report) = 0;
+  virtual void hear_of_shed(const wire::ReportBatch& batch) = 0;
   virtual Result<> store_what_it_has_heard() = 0;
 };
 

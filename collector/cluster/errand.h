@@ -1,6 +1,7 @@
 #pragma once
 
-#include <thread>
+#include <optional>
+#include <stop_token>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>

@@ -19,6 +19,17 @@ constexpr size_t kMostAgentsTold = 8192;
 
 }  // namespace
 
+stored::InboxBlock::Entry sign_of_life(const std::string& agent) {
+  stored::InboxBlock::Entry entry;
+  entry.set_received_us(to_micros(trusted_time()));
+  entry.mutable_reports()->add_reports()->set_agent(agent);
+  return entry;
+}
+
+bool is_sign_of_life(const stored::InboxBlock::Entry& entry) {
+  return entry.reports().reports_size() == 1 && entry.reports().reports(0).sequence() == 0;
+}
+
 Intake::Intake(asio::io_context& io, const ClickHouseSettings& settings, Ties ties)
     : io_(io), ties_(ties), errand_(io, settings, kInsertLimit) {}
 
@@ -51,11 +62,14 @@ std::optional<http::Response> Intake::admit(const http::Request& request, const 
     return std::nullopt;
   }
   ++shed_;
-  http::Response refusal =
-      floods ? http::refusal(429, agent + "'s earlier reports are yet to be stored")
-             : http::refusal(503, "the collector is overloaded, and has too much to store");
-  refusal.headers["Retry-After"] = is_trouble ? "1" : "4";
-  return refusal;
+  if (floods) {
+    http::Response refusal = http::refusal(429, agent + "'s earlier reports are yet to be stored");
+    refusal.headers["Retry-After"] = "1";
+    return refusal;
+  }
+  if (bytes_by_agent_.try_emplace(agent).second) load_.add(sign_of_life(agent));
+  // With no time to come back at, it tries the next collector.
+  return http::refusal(503, "the collector is overloaded, and has too much to store");
 }
 
 Task<http::Response> Intake::reports(const http::Request& request) {

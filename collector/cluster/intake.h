@@ -6,6 +6,10 @@
 
 namespace fabricscope::collector {
 
+// For an agent whose reports were shed, so that it is not called silent: a report with no key.
+stored::InboxBlock::Entry sign_of_life(const std::string& agent);
+bool is_sign_of_life(const stored::InboxBlock::Entry& entry);
+
 // What every one of several collectors does: takes agents' reports, and acknowledges them once they
 // are in the inbox.
 class Intake {

@@ -146,7 +146,9 @@ Task<> Ownership::keep_writing() {
 // The time that it has waited is no part of the agent's clock offset.
 void Ownership::hear(stored::InboxBlock::Entry& entry) {
   const int64_t waited = to_micros(trusted_time()) - entry.received_us();
-  if (entry.has_reports() && !batch_problem(entry.reports())) {
+  if (is_sign_of_life(entry)) {
+    service_->hear_of_shed(entry.reports());
+  } else if (entry.has_reports() && !batch_problem(entry.reports())) {
     entry.mutable_reports()->set_sent_at_us(entry.reports().sent_at_us() + waited);
     service_->hear(std::move(*entry.mutable_reports()));
   } else if (entry.has_job_report() && !job_report_problem(entry.job_report())) {

@@ -4,6 +4,14 @@
 
 namespace fabricscope::collector {
 
+namespace {
+
+std::string host_of_candidate(const wire::Candidate& it) {
+  return it.name().substr(0, it.name().rfind(':'));
+}
+
+}  // namespace
+
 std::optional<std::string> candidate_problem(const wire::Candidate& candidate) {
   constexpr size_t kLargest = 8192;
   if (candidate.id().empty() || candidate.name().empty()) return "it lacks its id or its name";
@@ -17,8 +25,9 @@ std::optional<std::string> candidate_problem(const wire::Candidate& candidate) {
 wire::Duty settle_duty(Time now, Duration unheard_for, wire::Duty duty,
                        const wire::Candidate& candidate) {
   const bool is_free = !duty.has_holder() || unheard_for >= kDutyLapsesAfter;
-  if (candidate.id() == duty.holder().id()) {
-    // Two that run from copies of one folder: the later start is taken for a restart.
+  if (candidate.id() == duty.holder().id() &&
+      host_of_candidate(candidate) == host_of_candidate(duty.holder())) {
+    // Of two on one host with copies of one folder, the later start is taken for a restart.
     if (is_free || candidate.started_us() >= duty.holder().started_us())
       *duty.mutable_holder() = candidate;
   } else if (is_free) {

@@ -15,7 +15,21 @@ void ReportKeys::Run::add(uint64_t first, uint64_t last) {
   ranges.erase(ranges.begin());
 }
 
+void ReportKeys::make_room_for_an_epoch(Time now, const std::string& agent) {
+  for (;;) {
+    const auto first = runs_.lower_bound({agent, 0});
+    const auto end = runs_.upper_bound({agent, UINT64_MAX});
+    const auto count = static_cast<size_t>(std::distance(first, end));
+    if (count < kUsualEpochs) return;
+    const auto oldest =
+        std::ranges::min_element(first, end, {}, [](const auto& it) { return it.second.at; });
+    if (count < kMostEpochs && now - oldest->second.at < 24h) return;
+    runs_.erase(oldest);
+  }
+}
+
 bool ReportKeys::add(Time at, const std::string& agent, uint64_t epoch, uint64_t sequence) {
+  if (!runs_.contains({agent, epoch})) make_room_for_an_epoch(at, agent);
   Run& run = runs_[{agent, epoch}];
   if (std::ranges::any_of(run.ranges, [&](const auto& it) {
         return it.first <= sequence && sequence <= it.second;

@@ -16,6 +16,11 @@ class ReportKeys {
   // Beyond this the oldest hole is closed. Those that last are reports that a spool has dropped.
   static constexpr size_t kMostRanges = 32;
 
+  // An agent that keeps crashing has an epoch for each start. Beyond the first number they are kept
+  // for a day, and never beyond the second.
+  static constexpr size_t kUsualEpochs = 8;
+  static constexpr size_t kMostEpochs = 1024;
+
   // Returns whether the key is new.
   bool add(Time at, const std::string& agent, uint64_t epoch, uint64_t sequence);
   void forget_before(Time time);
@@ -30,6 +35,8 @@ class ReportKeys {
 
     void add(uint64_t first, uint64_t last);
   };
+
+  void make_room_for_an_epoch(Time now, const std::string& agent);
 
   std::map<std::pair<std::string, uint64_t>, Run> runs_;  // by agent and epoch
 };

@@ -1,3 +1,6 @@
+#include <random>
+#include <set>
+
 #include <gmock/gmock.h>
 
 #include "analyzer/recovery/duty.h"
@@ -75,6 +78,23 @@ TEST(ReportKeys, StayBoundedByClosingTheOldestHoles) {
   EXPECT_TRUE(keys.add(kStart, "a", 1, 998));
 }
 
+TEST(ReportKeys, KeepFewEpochsOfAnAgentThatKeepsCrashing) {
+  ReportKeys keys;
+  const auto epochs = [&] {
+    stored::LogMarks marks;
+    keys.write(marks);
+    return static_cast<size_t>(marks.delivered_size());
+  };
+  keys.add(kStart, "steady", 1, 1);
+  for (int epoch = 1; epoch <= 1100; ++epoch) keys.add(kStart + epoch * 1s, "a", epoch, 1);
+  EXPECT_EQ(epochs(), 1 + ReportKeys::kMostEpochs);
+  EXPECT_FALSE(keys.add(kStart + 1h, "a", 100, 1));
+  keys.add(kStart + 48h, "a", 2000, 1);
+  EXPECT_EQ(epochs(), 1 + ReportKeys::kUsualEpochs);
+  EXPECT_FALSE(keys.add(kStart + 48h, "a", 1100, 1));
+  EXPECT_FALSE(keys.add(kStart + 48h, "steady", 1, 1));
+}
+
 wire::Candidate candidate(const std::string& id, int64_t started_us = 1) {
   wire::Candidate it;
   it.set_id(id);
@@ -123,6 +143,17 @@ TEST(Duty, AStandbyThatFindsTheCollectorsBookEmptyHasStillTakenOver) {
     const auto taken = analyzer.hear(kAsked, settle_duty(kStart + 1h, 0s, {}, analyzer.own()));
     EXPECT_EQ(taken.has_value(), id == std::string("b"));
   }
+}
+
+TEST(Duty, ACopyOfItsFolderOnAnotherHostIsAnotherAnalyzer) {
+  const wire::Duty duty = settle_duty(kStart, 0s, {}, candidate("a"));
+  wire::Candidate elsewhere = candidate("a", 2);
+  elsewhere.set_name("elsewhere:7411");
+  recovery::Duty copy(elsewhere, duty);
+  copy.hear(kAsked, settle_duty(kStart + 1s, 1s, duty, elsewhere));
+  EXPECT_TRUE(copy.stands_by());
+  EXPECT_TRUE(copy.hear(kAsked, settle_duty(kStart + 1min, 1min, duty, elsewhere)));
+  EXPECT_TRUE(copy.holds());
 }
 
 TEST(Duty, OfTwoCopiesOfOneFolderOnlyTheLaterActs) {
