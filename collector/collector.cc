@@ -19,7 +19,7 @@ constexpr Duration kLongestTickGap = 5s;
 constexpr int64_t kLatestTimeUs = int64_t{1} << 53;
 // With the wait between an agent's tries, well short of what the analyzer takes for silence.
 constexpr Duration kLogShedEvery = 10s;
-// More hosts than this in one tick are a fleet that is starting.
+// More hosts than this in one tick are a fleet that is starting. In a large one any may be.
 constexpr size_t kMostArrivalsAtOnce = 16;
 constexpr Duration kLongestGathering = 30s;
 constexpr int kMostHops = 32;
@@ -565,7 +565,9 @@ void Collector::gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts)
     if (!nics.empty() && std::ranges::none_of(topology_.device(host).ports, is_planned))
       arrived.push_back(host);
   }
-  if (arrived.size() > kMostArrivalsAtOnce && now - admitted_at_ < kLongestGathering) {
+  const bool is_large = topology_.nics().size() > planner_.options().most_nics_tuned_each_tick;
+  if (arrived.size() > (is_large ? 0 : kMostArrivalsAtOnce) &&
+      now - admitted_at_ < kLongestGathering) {
     for (const DeviceId host : arrived) hosts.erase(*arrivals_.insert(host).first);
     return;
   }

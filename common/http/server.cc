@@ -27,6 +27,7 @@ constexpr auto kLingerLimit = 2s;
 // A few seconds of handshakes. At the end of a longer queue, clients would give up as their turn
 // came.
 constexpr int kBacklog = 1024;
+constexpr int kAcceptedInARound = 128;
 // Beyond this many at once, connections that are refused are closed without a word.
 constexpr size_t kMostRefusals = 32;
 // For those, and for the daemon's own files and connections.
@@ -376,7 +377,18 @@ struct Server::State {
         co_await pause.async_wait(kNoThrow);
       } else {
         asio::co_spawn(acceptor.get_executor(), serve(std::move(socket)), asio::detached);
+        accept_those_waiting();
       }
+    }
+  }
+
+  // A busy loop has long rounds, and with one connection in each no newcomer would be heard.
+  void accept_those_waiting() {
+    for (int count = 1; count < kAcceptedInARound; ++count) {
+      beast::error_code none;
+      Tcp::socket socket = acceptor.accept(none);
+      if (none) return;
+      asio::co_spawn(acceptor.get_executor(), serve(std::move(socket)), asio::detached);
     }
   }
 };
@@ -411,6 +423,7 @@ Result<ListenAddress> Server::listen(const ListenAddress& address) {
   beast::error_code error;
   acceptor.open(endpoint.protocol(), error);
   if (!error) acceptor.set_option(Tcp::acceptor::reuse_address(true), error);
+  if (!error) acceptor.non_blocking(true, error);
   if (!error) acceptor.bind(endpoint, error);
   if (!error) acceptor.listen(kBacklog, error);
   if (error) {

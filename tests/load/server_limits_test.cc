@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 #include <poll.h>
 
+#include <boost/asio/post.hpp>
 #include <gmock/gmock.h>
 
 #include "common/base/files.h"
@@ -140,6 +141,20 @@ TEST_F(ServerLimit, OneClientGetsHalfOfTheConnections) {
   EXPECT_THAT(reply_on(dial(kBystander, kSmallRequest)), is_reply(200));
   EXPECT_EQ(server_->connections(), 11);
   EXPECT_GT(rejected_["flooding"], 1);
+}
+
+TEST_F(ServerLimit, NewcomersNeedNotWaitARoundEach) {
+  start({});
+  for (int count = 0; count < 50; ++count) dial(kBystander);
+  int rounds = 0;
+  const std::function<void()> count_round = [&] {
+    ++rounds;
+    if (server_->connections() < 50) asio::post(io_, count_round);
+  };
+  count_round();
+  ASSERT_TRUE(run_until([&] { return server_->connections() == 50; }));
+  io_.poll();
+  EXPECT_LT(rounds, 20);
 }
 
 TEST_F(ServerLimit, AFloodOfRequestsWaitsItsTurnAndIsCutShort) {
