@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from fabriclab import Spec, Unavailable, clickhouse
 from fabriclab.daemons import program
@@ -107,7 +108,7 @@ class ClusterTest(ProgramTest):
         return "\n".join(f"{path.stem}: {line}" for path in sorted(self.directory.glob("*.log"))
                          for line in path.read_text().splitlines()[-12:])
 
-    def fail(self, msg: object = None):  # type: ignore[no-untyped-def]
+    def fail(self, msg: object = None) -> NoReturn:
         super().fail(f"{msg}\n{self.logs()}")
 
     def scrape(self, daemon: Daemon) -> str:

@@ -4,6 +4,9 @@ import json
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -124,6 +127,49 @@ class ClickHouseFails(Fleet):
         self.server.start()
         self.owner()
         self.expect_nothing_lost_and_nobody_accused()
+
+
+class Overloaded(ClusterTest):
+    def test_an_agent_that_is_turned_away_tries_elsewhere_and_counts_as_heard(self) -> None:
+        server = self.start_clickhouse()
+        self.start_collectors(1, clickhouse={"url": server.url})
+        owner = self.owner()
+        registration = {"registration": {"agent": "gpu-01", "epoch": 1}}
+        owner.request("POST", "/v1/plan", json.dumps(registration).encode(), JSON)
+
+        def post(agent: str, padding: int = 0) -> tuple[int, str | None]:
+            body = batch(agent, 1)
+            body["reports"][0]["nics"] = [{"send_error": "x" * padding}]
+            with closing(HTTPConnection("127.0.0.1", owner.port, timeout=60)) as connection:
+                connection.request("POST", "/v1/reports", json.dumps(body), JSON)
+                response = connection.getresponse()
+                return response.status, response.getheader("Retry-After")
+
+        def heard() -> int:
+            return sum("agent" in it for it in self.read_log())
+
+        def overload() -> bool:
+            """Reports pile up behind an insert, for less time than it takes to give that up."""
+            self.owner()
+            server.process.send_signal(signal.SIGSTOP)
+            with ThreadPoolExecutor(5) as pool:
+                pool.submit(post, "first")
+                time.sleep(0.6)
+                for at in range(3):
+                    pool.submit(post, f"large-{at}", 6 << 20)
+                time.sleep(2)
+                healthy = pool.submit(post, "gpu-01")
+                wait([healthy], 1)
+                server.process.send_signal(signal.SIGCONT)
+            if self.value(owner, "collector_inbox_shed_total") == 0:
+                return False
+            self.assertEqual(healthy.result(), (503, None))
+            return True
+
+        before = heard()
+        self.eventually("an overload", overload, 90)
+        self.eventually("its sign of life", lambda: heard() > before, 60)
+        self.assertEqual(self.value(owner, "collector_inbox_damaged_total"), 0)
 
 
 class Secured(ClusterTest, SecuredTest):
