@@ -18,11 +18,10 @@ constexpr size_t kMostUnsavedIncidents = 5000;
 }  // namespace
 
 Result<Archive::Files> Archive::Files::open(const std::filesystem::path& folder) {
-  constexpr const char* kRemedy = "the analyzer starts without it if it is moved away";
   auto rollups = RollupStore::open(folder / kRollupFile);
-  if (!rollups) return fail("{}; {}", rollups.error().message, kRemedy);
+  FABRICSCOPE_TRY(rollups);
   auto evidence = EvidenceLog::open(folder / kEvidenceFile);
-  if (!evidence) return fail("{}; {}", evidence.error().message, kRemedy);
+  FABRICSCOPE_TRY(evidence);
   return Files{std::move(*rollups), std::move(*evidence)};
 }
 

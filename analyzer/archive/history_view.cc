@@ -236,6 +236,8 @@ class Historian {
     }
     if (starts.empty()) return "";
     const std::string first = period_name(grain_, starts.front());
+    if (periods_.size() == 1)
+      return grain_ == Grain::kDay ? "on the one day on record" : "in the one hour on record";
     return fmt::format(
         "{} {} of {}, {}", grain_ == Grain::kDay ? "on" : "in", format_count(starts.size()),
         count_of(periods_.size(), grain_ == Grain::kDay ? "day" : "hour"),

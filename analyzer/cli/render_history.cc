@@ -211,7 +211,7 @@ std::string render_kept_evidence(const api::KeptEvidence& kept) {
   const Time to = from_timestamp(kept.to());
   std::string text =
       wrap(fmt::format("{}: {} on {}", kept.incident(), kept.kind(), kept.suspect()), "") +
-      fmt::format("Kept of the {} from {}.\n\n", format_duration(to - from), format_time(from));
+      fmt::format("It covers {} from {}.\n\n", format_duration(to - from), format_time(from));
   text += wrap(fmt::format("Across the suspects: {}.{}", flows_of(kept, "suspect"),
                            kept.flows_left_out() == 0
                                ? ""

@@ -183,7 +183,7 @@ TEST(ArchiveFiles, OneThatIsDamagedIsNamedWithTheRemedy) {
   const testing::Scratch scratch;
   scratch.write("history.db", std::string(8192, 'x'));
   EXPECT_THAT(testing::error_of(Archive::Files::open(scratch.path())),
-              AllOf(HasSubstr("history.db: file is not a database"), HasSubstr("moved away")));
+              AllOf(HasSubstr("history.db is damaged"), HasSubstr("move this file")));
 }
 
 TEST(RetentionSettings, AreReadStrictly) {

@@ -229,20 +229,30 @@ TEST_F(Triaged, AJobIsJudgedByWhatWasConcludedOfItAtTheTime) {
 }
 
 TEST_F(Triaged, TimeInWhichTheCollectorIsCutOffIsNotWatched) {
-  sim.run_for(2min);
-  for (const Device& it : sim.topology().devices()) {
-    if (it.is_host) sim.kill_agent(it.name);
-  }
-  ASSERT_LT(sim.run_until([&] { return sim.last_tick().cut_off(); }, 1min), 1min);
-  const Time cut_off_at = sim.now();
-  sim.run_for(30s);
-  EXPECT_EQ(must(log->watched({cut_off_at, sim.now()})), Duration());
-  EXPECT_THAT(verdict(near, last(3min)), HasSubstr("unknown"));
-  for (const Device& it : sim.topology().devices()) {
-    if (it.is_host) sim.start_agent(it.name);
-  }
-  sim.run_for(2min);
-  EXPECT_NEAR(to_seconds(must(log->watched(last(1min)))), 60, 1);
+  // It reads the same log, in which some ticks say so.
+  analyzer::Engine engine;
+  engine.after_each_tick([&] { log->look(engine); });
+  Simulation later({.fabric = kTwoTiers, .beginning = sim.now() + 1min});
+  bool is_cut_off = false;
+  later.on_record = [&](const wire::Record& record) {
+    wire::LogBatch batch;
+    wire::Record& copy = *batch.add_records() = record;
+    if (copy.has_tick()) copy.mutable_tick()->set_cut_off(is_cut_off);
+    batch.set_head(record.cursor());
+    engine.apply(batch);
+  };
+  const auto verdict_now = [&] {
+    return must(analyzer::triage(engine, *log, {near, {later.now() - 1min, later.now()}}))
+        .network();
+  };
+  later.run_for(2min);
+  EXPECT_EQ(verdict_now(), "cleared");
+  is_cut_off = true;
+  later.run_for(8s);
+  EXPECT_EQ(verdict_now(), "unknown");
+  is_cut_off = false;
+  later.run_for(20s);
+  EXPECT_NEAR(to_seconds(must(log->watched({later.now() - 1min, later.now()}))), 51, 1);
 }
 
 TEST_F(Triaged, AClockThatJumpsAgesNothing) {
