@@ -18,6 +18,9 @@ constexpr uint32_t kMostUnansweredInBurst = 128;
 constexpr size_t kMostLookups = 128;
 constexpr uint32_t kMostHopsLookedUp = 32;
 constexpr size_t kMostPeersNamed = 64;
+// Probes of flows that are much slower than this wait for every other beat, which halves the
+// wake-ups.
+constexpr Duration kSlowBeat = 40ms;
 
 uint32_t median(std::vector<uint32_t>& samples) {
   if (samples.empty()) return 0;
@@ -78,6 +81,7 @@ void NicProber::apply_probed(const wire::Plan& plan) {
   const std::vector<Turn> previous_turns = std::exchange(turns_, {});
   next_due_ = Time::max();
   next_look_ = now_;
+  shortest_interval_ = Duration::max();
   for (int position = 0; position < plan.probed_size(); ++position) {
     const wire::Plan::Flow& planned = plan.probed(position);
     const FlowId id{planned.id()};
@@ -98,6 +102,7 @@ void NicProber::apply_probed(const wire::Plan& plan) {
     flow.turn = turns_.size();
     turns_.push_back({id, &flow, due, now_, flow.peer.address, flow.peer.epoch});
     next_due_ = std::min(next_due_, due);
+    shortest_interval_ = std::min(shortest_interval_, interval_of(planned));
     learn_endpoint(peer);
   }
 }
@@ -176,7 +181,10 @@ void NicProber::take_turns() {
 }
 
 Time NicProber::next_wakeup() const {
-  return std::min({next_due_, tracer_.next_wakeup(), bursts_.next_wakeup()});
+  Time due = next_due_;
+  if (!turns_.empty() && shortest_interval_ >= 2 * kSlowBeat)
+    due += (kSlowBeat - due.time_since_epoch() % kSlowBeat) % kSlowBeat;
+  return std::min({due, tracer_.next_wakeup(), bursts_.next_wakeup()});
 }
 
 bool NicProber::pins(uint32_t source_port) {

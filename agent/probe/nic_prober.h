@@ -113,6 +113,7 @@ class NicProber : private TransportEvents {
   std::map<FlowId, Probed> probed_;
   std::vector<Turn> turns_;
   Time next_due_ = Time::max();
+  Duration shortest_interval_{};
   Time next_look_ = Time::max();
   std::map<FlowId, Peering> answered_;
   std::map<FlowId, Peering> lookups_;

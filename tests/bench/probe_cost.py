@@ -3,8 +3,8 @@
 
 All run at once on each host of a lab, from 8 NICs at the default rate, and are measured as whole
 processes, in user and kernel mode. The cost is that of all hosts over the probes answered, so it
-holds both ends. Exits 1 if the agent costs more than fping or than twice either loop, or has been
-over 32 MB resident.
+holds both ends. Exits 1 if the agent costs more than fping or than twice a loop with one or eight
+probes to a wake-up, or has been over 32 MB resident.
 """
 
 import argparse
@@ -34,7 +34,10 @@ _BYTES = 128
 _MOST_RESIDENT_BYTES = 32e6
 _MARGIN_S = 3
 _AGENT = "fabricscope-agent"
-_LOOPS = {"bare loop, one probe a wake-up": (7601, 1), "bare loop, eight a wake-up": (7608, 8)}
+_LOOPS = {"bare loop, one probe a wake-up": (7601, 1), "bare loop, eight a wake-up": (7608, 8),
+          "bare loop, sixteen a wake-up": (7616, 16)}
+# The target is set against the first two. The third keeps the agent's own beat.
+_TARGET_LOOPS = list(_LOOPS)[:2]
 
 
 def _pairs(lab: Lab, host: str) -> list[tuple[Port, Port]]:
@@ -146,7 +149,7 @@ def main() -> int:
               f"| {costs[_AGENT] / costs[name]:.2f} |")
     print(f"\nThe agents' peak: {peak_bytes / 1e6:.1f} MB resident. Timestamps: "
           f"{', '.join(sorted(stamps))}. Probes lost: {status['probes_lost']}.")
-    limit = min(costs["fping"], *(2 * costs[name] for name in _LOOPS))
+    limit = min(costs["fping"], *(2 * costs[name] for name in _TARGET_LOOPS))
     return int(costs[_AGENT] > limit or peak_bytes >= _MOST_RESIDENT_BYTES)
 
 
