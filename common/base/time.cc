@@ -7,7 +7,8 @@
 namespace fabricscope {
 
 std::string format_time(Time time) {
-  return fmt::format("{:%F %T} UTC", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
+  // to_time_t would go by way of nanoseconds, which end in 2262.
+  return fmt::format("{:%F %T} UTC", fmt::gmtime(time.time_since_epoch() / 1s));
 }
 
 std::string format_duration(Duration duration) {

@@ -58,7 +58,7 @@ void check_probes(const collector::ProbeOptions& probes) {
 }  // namespace
 
 Reached fuzz_config(std::string_view input) {
-  static const std::filesystem::path secret = write_scratch("secret", "0123456789abcdef0123\n");
+  static const std::filesystem::path secret = write_scratch("secret", std::string(32, 'A'));
   const std::string text(input);
   Reached reached;
   std::set<std::string> keys;

@@ -41,6 +41,7 @@ void try_frames(std::string_view frames, Script& damage, Reached& reached) {
   std::string parts;
   for (const std::string& it : *columns) parts += it;
   require(collector::join_columns(parts, frames.size()) == frames, "columns join as they were");
+  try_columns(parts, reached);
   while (!damage.ended() && !parts.empty()) {
     char& spoilt = parts[damage.integer() % parts.size()];
     spoilt = static_cast<char>(damage.byte());

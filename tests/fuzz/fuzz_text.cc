@@ -38,11 +38,19 @@ void try_host_list(std::string_view text, Reached& reached) {
   require(*again == *hosts, "compressing a list keeps its hosts", compressed);
 }
 
+// A zone can take a time out of the years that have four digits.
+bool has_usual_year(Time time) {
+  using std::chrono::sys_days;
+  using std::chrono::year;
+  return time >= sys_days(year(1000) / 1 / 1) && time < sys_days(year(10'000) / 1 / 1);
+}
+
 void try_times(std::string_view text, Reached& reached) {
   if (const auto time = parse_time(text, kNow); accepted(time, "time", reached)) {
     const std::string shown = format_time(*time);
     const auto again = parse_time(shown, kNow);
-    require(again && std::chrono::abs(*again - *time) < 1s, "a time reads as it is shown", shown);
+    require(!has_usual_year(*time) || (again && std::chrono::abs(*again - *time) < 1s),
+            "a time reads as it is shown", shown);
   }
   if (const auto length = parse_duration(text); accepted(length, "duration", reached)) {
     require(parse_time(text, kNow).value_or(Time()) == kNow - *length, "an age is a duration");
@@ -116,7 +124,8 @@ void try_small_files(std::string_view text, Reached& reached) {
     const security::Token& first = tokens->front();
     require(security::find_token(*tokens, first.secret) != nullptr, "a token is found");
     const auto again = security::read_tokens(write_scratch("token", first.line()));
-    require(again && again->size() == 1 && again->front().line() == first.line(),
+    require(!has_usual_year(first.until.value_or(kNow)) ||
+                (again && again->size() == 1 && again->front().line() == first.line()),
             "a token reads as it is written", first.line());
   }
   wire::Registration message;
