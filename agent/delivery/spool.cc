@@ -20,6 +20,16 @@ constexpr size_t kKeyDigits = 20;
 // By Spool::Kind.
 constexpr std::array kSpoolEndings = {"-healthy.report", "-trouble.report", ".report"};
 
+// An empty file, there from the loss of a report with trouble until the spool has emptied. After a
+// restart it means that any gap may be such a loss.
+constexpr const char* kLossMarker = "trouble-lost";
+
+void vouch_no_earlier_than(Time time, wire::Report& report) {
+  const int64_t earliest_us = std::min(to_micros(time), report.start_us());
+  for (wire::NicReport& nic : *report.mutable_nics())
+    nic.set_listening_since_us(std::max(nic.listening_since_us(), earliest_us));
+}
+
 size_t in_blocks(size_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
 
 }  // namespace
@@ -70,7 +80,13 @@ void Spool::read_directory() {
   if (error && error != std::errc::no_such_file_or_directory)
     spdlog::error("cannot read {}: {}", directory_.string(), error.message());
   std::ranges::sort(found, {}, &Entry::key);
-  for (Entry& entry : found) add(std::move(entry));
+  const bool has_lost = std::filesystem::exists(directory_ / kLossMarker, error);
+  for (Entry& entry : found) {
+    next_follows_loss_ =
+        has_lost &&
+        (entries_.empty() || entries_.back().key != Key(entry.key.first, entry.key.second - 1));
+    add(std::move(entry));
+  }
 }
 
 void Spool::add(Entry entry) {
@@ -96,7 +112,9 @@ void Spool::push(const wire::Report& report, const ClockMark& mark) {
   note.set_boot(mark.boot);
   note.set_clock_origin_us(to_micros(mark.clock_origin));
   note.set_wall_origin_us(to_micros(mark.wall_origin));
-  std::string content = seal(note, report.SerializeAsString());
+  wire::Report modest = report;
+  vouch_no_earlier_than(vouches_from_, modest);
+  std::string content = seal(note, modest.SerializeAsString());
   const size_t bytes = in_blocks(content.size());
   add({{report.epoch(), report.sequence()},
        has_trouble(report) ? Kind::kTrouble : Kind::kHealthy,
@@ -204,10 +222,7 @@ wire::ReportBatch Spool::next_batch(const ClockMark& now, size_t most_reports) {
     if (const auto mark = loaded->mark) shift_times(report, shift_from(*mark, now));
     entry.start = from_micros(report.start_us());
     if (entry.follows_loss) vouches_from = entry.start;
-    for (wire::NicReport& nic : *report.mutable_nics()) {
-      const int64_t earliest_us = to_micros(std::min(vouches_from, entry.start));
-      nic.set_listening_since_us(std::max(nic.listening_since_us(), earliest_us));
-    }
+    vouch_no_earlier_than(vouches_from, report);
     bytes += report.ByteSizeLong();
     *batch.add_reports() = std::move(report);
     ++position;
@@ -221,7 +236,10 @@ void Spool::acknowledge(const wire::Report& report) {
       vouches_from_ = std::max(vouches_from_, entries_.front().start);
     remove(0);
   }
-  is_full_ &= !entries_.empty();
+  if (!entries_.empty()) return;
+  is_full_ = false;
+  if (std::error_code ignored; vouches_from_ != Time() && !next_follows_loss_)
+    std::filesystem::remove(directory_ / kLossMarker, ignored);
 }
 
 void Spool::discard(const wire::Report& report) {
@@ -235,6 +253,11 @@ void Spool::lose(size_t position) {
   const Entry& entry = entries_[position];
   (position + 1 < size() ? entries_[position + 1].follows_loss : next_follows_loss_) |=
       entry.follows_loss || entry.kind != Kind::kHealthy;
+  if (entry.kind != Kind::kHealthy) {
+    std::error_code ignored;
+    std::filesystem::create_directory(directory_, ignored);
+    if (!write_file(directory_ / kLossMarker, "", Durability::kBuffered)) ++counts_.write_failures;
+  }
   remove(position);
 }
 

@@ -124,8 +124,12 @@ TEST_F(Spooling, VouchesForNothingBeforeReceiptsThatItHasLost) {
   scratch.write(name_of(3, "-trouble"), "");
   EXPECT_EQ(vouches(0), kStart);
   EXPECT_EQ(vouches(1), kStart + 40s);
+  restart();
+  EXPECT_EQ(vouches(1), kStart + 40s);
   spool.acknowledge(healthy(4));
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
   keep(healthy(5));
+  restart();
   EXPECT_EQ(vouches(0), kStart + 40s);
 }
 
