@@ -23,6 +23,8 @@ class Field:
     repeated: bool
     optional: bool  # or one of a oneof
     comment: str
+    number: int
+    oneof: str  # its name, or empty
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Message:
 @dataclass(frozen=True)
 class Definitions:
     messages: dict[str, Message]
-    enums: dict[str, list[str]]
+    enums: dict[str, dict[str, int]]
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -84,14 +86,17 @@ def _comments(file: _Wire) -> dict[_Path, str]:
 
 def _add_enums(scope: str, enums: list[_Wire], found: Definitions) -> None:
     for enum in enums:
-        found.enums[f"{scope}.{enum.text(1)}"] = [it.text(1) for it in enum.children(2)]
+        found.enums[f"{scope}.{enum.text(1)}"] = {it.text(1): it.numbers[2]
+                                                  for it in enum.children(2)}
 
 
 def _add_message(scope: str, message: _Wire, path: _Path, comments: dict[_Path, str],
                  found: Definitions) -> None:
     name = f"{scope}.{message.text(1)}"
+    oneofs = dict(enumerate(it.text(1) for it in message.children(8)))
     fields = [Field(it.text(1), _TYPES[it.numbers[5] - 1], it.text(6).lstrip("."),
-                    it.numbers[4] == _REPEATED, 9 in it.numbers, comments.get((*path, 2, at), ""))
+                    it.numbers[4] == _REPEATED, 9 in it.numbers, comments.get((*path, 2, at), ""),
+                    it.numbers[3], oneofs.get(it.numbers.get(9, -1), ""))
               for at, it in enumerate(message.children(2))]
     is_map_entry = any(options.numbers.get(7) for options in message.children(7))
     found.messages[name] = Message(fields, is_map_entry, comments.get(path, ""))

@@ -78,7 +78,7 @@ class Schemas:
         if field.type == "message":
             return self._refer(field.type_name, request)
         if field.type == "enum":
-            return {"type": "string", "enum": self._definitions.enums[field.type_name]}
+            return {"type": "string", "enum": list(self._definitions.enums[field.type_name])}
         scalar = _SCALARS[field.type]
         if request and "pattern" in scalar:
             return {"oneOf": [{"type": "integer"}, scalar]}

@@ -20,6 +20,7 @@ from .poller import lacking, need_tools, sample
 from .prometheus import Prometheus, edit, remarks_on
 from .scenario import Scenario
 from .sysfs_tree import write_files
+from .test_compatibility import unknown_in_scrape
 
 # These are in the lab's own network namespace.
 _PROMETHEUS = "127.0.0.1:9090"
@@ -87,7 +88,9 @@ class Dashboards(Scenario):
         self.assertEqual({it for it in re.findall(r"fabricscope_\w+", rules)
                           if not self.prometheus.recent(it)}, _NOT_IN_THE_LAB)
         for address in [*map(self.lab.daemons.address, self.lab.daemons.names), _REPLAYING_AGENT]:
-            self.assertEqual(remarks_on(self.lab.sandbox.get(address, "/metrics")[1]), [], address)
+            scrape = self.lab.sandbox.get(address, "/metrics")[1]
+            self.assertEqual(remarks_on(scrape), [], address)
+            self.assertEqual(unknown_in_scrape(scrape), set(), address)
 
     def start_watched_lab(self) -> None:
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
