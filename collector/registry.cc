@@ -142,7 +142,8 @@ bool Registry::is_cut_off(Time now, Time since) const {
   size_t expected = 0;
   size_t heard = 0;
   for (const auto& [name, entry] : agents_) {
-    if (!entry.active || entry.record.stopped()) continue;
+    // Pollers often run beside the collector.
+    if (!entry.host || !entry.active || entry.record.stopped()) continue;
     ++expected;
     if (now - from_micros(entry.record.last_heard_us()) < kMissedAfter) ++heard;
     if (heard > std::max<size_t>(1, agents_.size() / kCutOffHearsOneIn)) return false;
