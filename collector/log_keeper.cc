@@ -35,10 +35,11 @@ Result<> LogKeeper::commit(Time now) {
   std::vector<wire::Record> records = collector_->take_records();
   if (failure_ && now >= failure_->at && now - failure_->at < kStoreRetryAfter)
     return fail(failure_->error);
-  failure_.reset();
+  if (std::exchange(failure_, std::nullopt)) resumed_at_ = now;
   Result<> written = write(now, std::move(records));
   if (!written) {
-    start_over(*collector_);
+    partition_started_at_.reset();
+    restatement_.reset();
     failure_ = {now, written.error()};
   }
   // Also after a failure, as it may make the room that was lacking.
@@ -47,15 +48,24 @@ Result<> LogKeeper::commit(Time now) {
 }
 
 Result<> LogKeeper::write(Time now, std::vector<wire::Record> records) {
+  if (!has_stated_topology_) {
+    // Nothing can be read without it. The restatement says all but these, and says it better.
+    FABRICSCOPE_TRY(begin_partition(now, true));
+    has_stated_topology_ = true;
+    std::erase_if(records, [](const wire::Record& it) {
+      return !it.has_report() && !it.has_job_report() && !it.has_lookup();
+    });
+    if (records.empty()) return {};
+  }
   const bool ticked = !records.empty() && records.back().has_tick();
-  if (ticked) add_warnings(now, *records.back().mutable_tick());
+  if (ticked) amend_tick(now, *records.back().mutable_tick());
   if (!records.empty()) {
     const auto appended = store_.append(std::move(records));
     FABRICSCOPE_TRY(appended);
     totals_.reports += appended->reports;
     totals_.duplicates += appended->duplicates;
   }
-  // Readers cannot follow the reports until they have what was lost, or the new ids.
+  // Readers cannot follow the reports until they have what was lost.
   if (!partition_started_at_) return begin_partition(now, true);
   if (restatement_) {
     if (!ticked) return {};
@@ -77,7 +87,7 @@ Result<> LogKeeper::begin_partition(Time now, bool at_once) {
   std::vector<wire::Record> news = collector_->take_records();
   wire::Record tick = std::move(news.back());
   news.pop_back();
-  add_warnings(now, *tick.mutable_tick());
+  amend_tick(now, *tick.mutable_tick());
 
   Restatement restatement(*collector_, slice_);
   std::vector<wire::Record> records = restatement.next_slice(now);
@@ -107,7 +117,9 @@ Result<> LogKeeper::complete_partition() {
   return {};
 }
 
-void LogKeeper::add_warnings(Time now, wire::Tick& tick) const {
+void LogKeeper::amend_tick(Time now, wire::Tick& tick) const {
+  // The log lacks what was heard while it could not be written, so nobody's silence then counts.
+  tick.set_listening_since_us(std::max(tick.listening_since_us(), to_micros(resumed_at_)));
   if (auto warning = retention_.warning(now)) tick.add_warnings(std::move(*warning));
   if (const uint64_t damaged = store_.state().damaged_blocks; damaged > 0) {
     tick.add_warnings(fmt::format(

@@ -26,7 +26,7 @@ class LogKeeper {
   // Rebuilds the collector from the store. Returns the time of the last record.
   Result<Time> restore();
 
-  // Stores what the collector has gathered; the first call must come before it hears anyone. On
+  // Stores what the collector has gathered. On
   // failure those records are lost: agents send their reports again, and the rest is restated.
   // A routine restatement goes on by one slice with each call that follows a tick.
   Result<> commit(Time now);
@@ -34,6 +34,7 @@ class LogKeeper {
   // Goes on with another collector, and so with a new partition.
   void start_over(Collector& collector) {
     collector_ = &collector;
+    has_stated_topology_ = false;
     partition_started_at_.reset();
     restatement_.reset();
   }
@@ -50,7 +51,7 @@ class LogKeeper {
   Result<> write(Time now, std::vector<wire::Record> records);
   Result<> begin_partition(Time now, bool at_once);
   Result<> complete_partition();
-  void add_warnings(Time now, wire::Tick& tick) const;
+  void amend_tick(Time now, wire::Tick& tick) const;
 
   Collector* collector_;
   Store& store_;
@@ -58,7 +59,9 @@ class LogKeeper {
   size_t slice_;
   std::optional<Time> partition_started_at_;  // none while the log lacks something
   std::optional<Restatement> restatement_;    // that is under way
+  bool has_stated_topology_ = false;
   std::optional<Failure> failure_;
+  Time resumed_at_;              // after the last failure
   uint64_t damaged_blocks_ = 0;  // when the partition began
   Appended totals_;
 };

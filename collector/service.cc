@@ -12,6 +12,7 @@
 #include "collector/topology_routes.h"
 #include "common/base/text.h"
 #include "common/daemon/event_loop.h"
+#include "common/sqlite/faults.h"
 #include "proto/delivery.pb.h"
 #include "proto/jobs.pb.h"
 
@@ -51,7 +52,11 @@ class CollectorService : public SharedService {
     FABRICSCOPE_TRY(last_record);
     clock_ = LogClock(*last_record);
     desk_.tick();
-    FABRICSCOPE_TRY(keeper_.commit(clock_.now()));
+    if (const auto begun = keeper_.commit(clock_.now()); !begun) {
+      // A full disk passes, and meanwhile agents need their plans and readers the log.
+      if (sqlite::fault_of(begun.error()) != sqlite::Fault::kFull) return begun;
+      store_retry_.failed(begun.error().message);
+    }
     // Nothing would ever end the jobs or the maintenance of a scheduler that is no longer asked.
     for (const char* source : {kSlurmSource, kKubernetesSource}) {
       const auto asked = schedulers_.find(source);

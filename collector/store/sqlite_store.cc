@@ -436,6 +436,8 @@ class SqliteStore : public Store {
 
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::filesystem::path& path,
                                                  uint64_t least_head) {
+  // Even opening takes some room, which the reserve may have to give.
+  DiskRoom(path).measure();
   auto database = sqlite::Database::open(path, kSchema);
   FABRICSCOPE_TRY(database);
   auto store = std::make_unique<SqliteStore>(std::move(*database));

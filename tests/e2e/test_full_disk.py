@@ -42,6 +42,10 @@ class FullDisk(Scenario):
         status, body = send()
         self.assertEqual(status, 503)
         self.assertIn("collector.db: the disk is full", body)
+        daemons.kill("collector")
+        daemons.start("collector")
+        self.expect("it starts all the same",
+                    lambda: daemons.get("collector", "/healthz")[0] == 200, 30)
         for name in ("collector", "analyzer"):
             sandbox.check(None, ["rm", f"{DIRECTORY}/data/{name}/filler"])
             self.expect_ready(name)

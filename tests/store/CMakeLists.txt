@@ -8,7 +8,7 @@ add_executable(store_tests backup_test.cc block_test.cc keeper_test.cc sqlite_st
                            ../support/fabrics.cc)
 target_compile_options(store_tests PRIVATE -O0)
 target_link_libraries(store_tests
-  PRIVATE store_suite fabricscope_backup fabricscope_collector GTest::gmock_main)
+  PRIVATE store_suite fabricscope_analyzer fabricscope_backup fabricscope_collector GTest::gmock_main)
 gtest_discover_tests(store_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(fixture_tests fixtures_test.cc)

@@ -162,8 +162,12 @@ void list_rollups(const fs::path& path, Listing& listing) {
     const auto device = must(store.find(name));
     if (!device) continue;
     for (const auto& end : device->ends) listing.add(name, end.port + " " + end.far_end);
+    // Reading goes through every period, and a century has too many hours.
+    const auto days = must(store.read(device->id, archive::Grain::kDay, kAllTime));
+    ASSERT_FALSE(days.empty());
+    const analyzer::Interval recorded{days.begin()->first, days.rbegin()->first + 24h};
     for (const auto grain : {archive::Grain::kHour, archive::Grain::kDay}) {
-      for (const auto& [start, ports] : must(store.read(device->id, grain, kAllTime))) {
+      for (const auto& [start, ports] : must(store.read(device->id, grain, recorded))) {
         for (const auto& it : ports)
           listing.add(format_time(start), fmt::format("{}", fmt::join(it.values, " ")));
       }

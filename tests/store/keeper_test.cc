@@ -1,3 +1,4 @@
+#include "analyzer/engine.h"
 #include "collector/log_keeper.h"
 #include "tests/store/records.h"
 #include "tests/store/small_disk.h"
@@ -261,6 +262,53 @@ TEST_F(Keeping, AFullDiskRefusesReportsUntilThereIsRoom) {
   EXPECT_TRUE(std::filesystem::exists(folder / "collector.db.reserve"));
   keeper.reset();
   store.reset();
+}
+
+TEST_F(Keeping, NobodyIsCalledSilentForTheTimeThatTheDiskWasFull) {
+  const testing::SmallDisk disk(48);
+  if (!disk.mounted()) GTEST_SKIP() << "cannot mount a tmpfs in a namespace";
+  folder = disk.path();
+  start();
+  enrol_all();
+  const auto hear = [&](int hosts, size_t bytes) {
+    for (int host = 2; host <= hosts; ++host)
+      collector->ingest(now, next_batch(fmt::format("gpu-{:02}", host)));
+    return report(bytes, 1s);
+  };
+  const auto silences = [&] {
+    analyzer::Engine engine;
+    EXPECT_TRUE(engine.apply(must(store->read(0, 1 << 24))));
+    std::vector<api::Incident> all = engine.take_resolved();
+    for (const api::Incident& it : engine.tracker().open()) all.push_back(it);
+    return std::ranges::count(all, "agent_silent", &api::Incident::kind);
+  };
+  for (int second = 0; second < 60; ++second) must(hear(8, 10));
+  int refused = 0;
+  for (int second = 0; second < 60; ++second) {
+    disk.fill();
+    refused += hear(8, 200'000) ? 0 : 1;
+  }
+  ASSERT_GT(refused, 50);
+  disk.clear();
+  must(tick());
+  for (int second = 0; second < 10; ++second) must(hear(8, 10));
+  EXPECT_EQ(silences(), 0);
+  for (int second = 0; second < 60; ++second) must(hear(7, 10));
+  EXPECT_EQ(silences(), 1);
+  keeper.reset();
+  store.reset();
+}
+
+TEST_F(Keeping, ReportsThatComeBeforeTheFirstPartitionFollowIt) {
+  store = must(open_sqlite_store(folder / "collector.db"));
+  collector = new_collector();
+  keeper.emplace(*collector, *store, 1h);
+  enrol_all();
+  must(report(10, 1s));
+  const testing::WholeLog log = testing::read_whole(*store);
+  EXPECT_TRUE(log.records.front().has_topology());
+  EXPECT_EQ(std::ranges::count_if(log.records, &wire::Record::has_plan), 8);
+  EXPECT_TRUE(log.records.back().has_report());
 }
 
 TEST_F(Keeping, OnAFullDiskNewReportsTakeThePlaceOfTheOldest) {
