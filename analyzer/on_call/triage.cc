@@ -18,6 +18,8 @@ using Sign = WatchLog::Sign;
 constexpr size_t kMostIncidentsListed = 50;
 constexpr size_t kMostToldOfASign = 3;
 constexpr size_t kLinksCountedForTriage = 512;
+// There the other links take half of the time that an answer may.
+constexpr size_t kLinksCountedInALargeFabric = 256;
 // Time without evidence is passed over up to a tenth of the period, within these bounds. The lower
 // is what an agent's restart costs.
 constexpr Duration kGapAlwaysPassed = 30s;
@@ -355,9 +357,10 @@ class Triager {
         faults.add(obstacle.suspects.front().first);
     }
     const Interval window = evidence_.view_window();
-    const LinkSurvey links =
-        survey_links({evidence_, among_, footprint_, window, engine_.background(), faults},
-                     footprint_.links(evidence_.routes(), work), kLinksCountedForTriage);
+    const LinkSurvey links = survey_links(
+        {evidence_, among_, footprint_, window, engine_.background(), faults},
+        footprint_.links(evidence_.routes(), work),
+        evidence_.legs().is_large() ? kLinksCountedInALargeFabric : kLinksCountedForTriage);
     // On one link it is passing, or it would be in the watch log.
     if (!links.loss.empty() && period_.to > window.from && charges_.empty())
       (links.lossy_link ? notes_ : doubts_).push_back("In the last minute, " + links.loss);

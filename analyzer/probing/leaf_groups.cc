@@ -33,8 +33,11 @@ std::vector<LinkId> LeafGroups::links(const Routes& routes, size_t& work) const 
   std::vector<LinkId> links;
   if (leaves_.size() < 2) return links;
   std::vector<bool> taken(topology.link_count() / 2);  // by cable
+  std::vector<uint8_t> distances(topology.devices().size());
   for (const Group& group : groups_) {
-    const DeviceId target = group.leaves.front();
+    // A switch is met once for each of its cables, so it pays to ask for its distance beforehand.
+    for (uint32_t id = 0; id < distances.size(); ++id)
+      distances[id] = routes.distance(DeviceId{id}, group.leaves.front());
     std::vector<DeviceId> queue;
     std::vector<bool> queued(topology.devices().size());
     const auto visit = [&](DeviceId device) {
@@ -43,11 +46,11 @@ std::vector<LinkId> LeafGroups::links(const Routes& routes, size_t& work) const 
     };
     for (const auto& [id, leaf] : leaves_) visit(id);
     for (size_t next = 0; next < queue.size(); ++next) {  // NOLINT(modernize-loop-convert): grows
-      const int distance = routes.distance(queue[next], target);
+      const int distance = distances[index(queue[next])];
       for (const PortId port : topology.device(queue[next]).ports) {
         ++work;
         const DeviceId there = topology.owner(far_end(port));
-        if (routes.distance(there, target) + 1 != distance) continue;
+        if (distances[index(there)] + 1 != distance) continue;
         visit(there);
         if (!taken[index(port) / 2]) links.insert(links.end(), {link_from(port), link_into(port)});
         taken[index(port) / 2] = true;
