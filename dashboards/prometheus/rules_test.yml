@@ -77,6 +77,7 @@ tests:
       - *up
       - {series: 'fabricscope_analyzer_evidence_current{fabric="a"}', values: 1x4 0x14 1x9}
       - {series: 'up{fabric="a", job="fabricscope-collector"}', values: 1x4 0x14 1x9}
+      - {series: 'up{fabric="a", job="fabricscope-collector", instance="another"}', values: 1x29}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m}
       - expr: *firing
