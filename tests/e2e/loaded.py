@@ -154,6 +154,12 @@ class Rig(ExitStack):
     def is_ready(self, daemon: Process) -> bool:
         return self.get(daemon, "/readyz")[0] == 200
 
+    def _wait_until_ready(self, daemon: Process) -> None:
+        try:
+            self.wait_for(daemon.name, lambda: self.is_ready(daemon), 180)
+        except Broken as error:
+            raise Broken(f"{error}:\n{daemon.log.read_text()[-2000:]}") from None
+
     def totals(self) -> dict[str, int]:
         """The generator's latest."""
         self.generator.require_running()
@@ -161,6 +167,9 @@ class Rig(ExitStack):
         return dict(json.loads(lines[-1])) if lines else {}
 
     def stop_load(self) -> None:
+        """All must be ready first, since an analyzer is not once most agents are silent."""
+        for daemon in self.daemons:
+            self._wait_until_ready(daemon)
         self.generator.require_running()
         self.generator.process.terminate()
         if self.generator.process.wait(120) != 0:
@@ -168,7 +177,8 @@ class Rig(ExitStack):
 
     def audit(self) -> dict[str, int]:
         """Holds the log against the ledger that `stop_load` leaves."""
-        self.wait_for("the daemons", lambda: all(map(self.is_ready, self.daemons)), 600)
+        for collector in self.collectors:
+            self._wait_until_ready(collector)
         done = subprocess.run(self._generator_command("check"), capture_output=True, text=True)
         if done.returncode not in (0, 1):
             raise Broken(done.stderr)
