@@ -22,6 +22,7 @@ constexpr Duration kLogShedEvery = 10s;
 // More hosts than this in one tick are a fleet that is starting. In a large one any may be.
 constexpr size_t kMostArrivalsAtOnce = 16;
 constexpr Duration kLongestGathering = 30s;
+constexpr Duration kGatheringPerHost = 15ms;  // where that is longer
 constexpr int kMostHops = 32;
 constexpr uint32_t kLargestSourcePort = 65535;
 
@@ -566,12 +567,19 @@ void Collector::gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts)
       arrived.push_back(host);
   }
   const bool is_large = topology_.nics().size() > planner_.options().most_nics_tuned_each_tick;
-  if (arrived.size() > (is_large ? 0 : kMostArrivalsAtOnce) &&
-      now - admitted_at_ < kLongestGathering) {
+  const size_t in_hand = planner_.pool().nics().size() * topology_.host_count() /
+                             std::max<size_t>(topology_.nics().size(), 1) +
+                         arrivals_.size();
+  // A busy collector has ticks with no arrival long before the last host has come.
+  const bool awaits_more = is_large && arrivals_.size() > kMostArrivalsAtOnce &&
+                           in_hand < topology_.host_count() - topology_.host_count() / 50;
+  const Duration longest = std::max(kLongestGathering, kGatheringPerHost * topology_.host_count());
+  if ((awaits_more || arrived.size() > (is_large ? 0 : kMostArrivalsAtOnce)) &&
+      now - admitted_at_ < longest) {
     for (const DeviceId host : arrived) hosts.erase(*arrivals_.insert(host).first);
     return;
   }
-  if (!arrived.empty()) admitted_at_ = now;
+  if (!arrived.empty() || !arrivals_.empty()) admitted_at_ = now;
   for (const DeviceId host : std::exchange(arrivals_, {})) {
     const auto agent = registry_.agents().find(topology_.device(host).name);
     if (agent != registry_.agents().end()) hosts[host] = registry_.active_nics(agent->second);
