@@ -5,6 +5,7 @@
 #include "agent/delivery/spool.h"
 #include "agent/delivery/state_file.h"
 #include "analyzer/archive/port_record.h"
+#include "collector/collector.h"
 #include "collector/store/block.h"
 #include "collector/store/clickhouse.h"
 #include "collector/store/columns.h"
@@ -97,25 +98,36 @@ void try_rows(std::string_view bytes, Reached& reached) {
   require(writer.take().size() <= bytes.size(), "rows hold no more than their bytes");
 }
 
-// A report that this agent sealed, and after it a file with any content.
-void try_spool(Script script, Reached& reached) {
-  wire::Report report;
+// What is behind a seal is the agent's own, so its times are those that a clock can give.
+std::string sealed_report(Script& script) {
+  wire::ReportBatch sound;
+  wire::Report& report = *sound.add_reports();
   report.set_agent("gpu-01");
-  report.set_start_us(to_micros(kNow - 10s));
-  report.set_end_us(to_micros(kNow));
-  script.edit(report, 4);
   report.set_epoch(1);
   report.set_sequence(1);
+  report.set_start_us(to_micros(kNow - 10s));
+  report.set_end_us(to_micros(kNow));
+  wire::ReportBatch edited = sound;
+  script.edit(*edited.mutable_reports(0), 4);
+  if (!collector::batch_problem(edited)) sound = edited;
+  const auto any_time = [&] {
+    return static_cast<int64_t>(script.integer(to_micros(kNow - 1h)) % (uint64_t{1} << 53));
+  };
   wire::FileNote note;
   note.set_boot(script.below(2));
-  note.set_clock_origin_us(to_micros(kNow - 1h));
-  note.set_wall_origin_us(to_micros(kNow - 1h));
-  script.edit(note, 2);
+  note.set_clock_origin_us(any_time());
+  note.set_wall_origin_us(any_time());
+  return agent::seal(note, sound.reports(0).SerializeAsString());
+}
+
+// A sealed report, and after it files with any content.
+void try_spool(Script script, Reached& reached) {
+  const std::string sealed = sealed_report(script);
   const std::string_view rest = script.take(SIZE_MAX);
   const auto name = [](int sequence, const char* ending) {
     return fmt::format("spool/{:020}-{:020}{}", 1, sequence, ending);
   };
-  write_scratch(name(1, "-trouble.report"), agent::seal(note, report.SerializeAsString()));
+  write_scratch(name(1, "-trouble.report"), sealed);
   write_scratch(name(2, ".report"), rest);
   write_scratch(name(3, "-healthy.report"), rest);
 
