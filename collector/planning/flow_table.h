@@ -132,7 +132,7 @@ class FlowTable {
     using is_transparent = void;
     const Slots* slots;
 
-    FlowId id(FlowId id) const { return id; }
+    static FlowId id(FlowId id) { return id; }
     FlowId id(uint32_t slot) const { return (*slots)[slot]->first; }
     size_t operator()(auto key) const { return number(id(key)); }
     bool operator()(auto a, auto b) const { return id(a) == id(b); }
