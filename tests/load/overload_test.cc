@@ -89,26 +89,46 @@ TEST(Overload, AShedAgentIsKeptAndLoggedAsHeard) {
   EXPECT_FALSE(collector.registry().agents().at("gpu-02").active);
 }
 
-TEST(Overload, AFleetThatPoursInIsPlannedForInWaves) {
-  const Topology topology = sim::build({.nics = 1000, .nics_per_host = 1});
-  load::ModelFabric fabric(topology, {});
-  Collector collector(topology, {.flows_per_nic = 2}, {}, 1);
-  Time now = kBeginning;
-  uint32_t hosts = 0;
-  const auto planned_after = [&](int seconds, int hosts_a_second) {
-    for (; seconds > 0; --seconds, now += 1s) {
+// Of hosts with one NIC each.
+class StartingFleet {
+ public:
+  explicit StartingFleet(uint32_t hosts)
+      : topology_(sim::build({.nics = hosts, .nics_per_host = 1})) {}
+
+  size_t planned_after(int seconds, int hosts_a_second) {
+    for (; seconds > 0; --seconds, now_ += 1s) {
       for (int more = 0; more < hosts_a_second; ++more) {
-        const load::ModelAgent agent(fabric, DeviceId{hosts++}, now);
-        EXPECT_TRUE(collector.enrol(now, agent.registration()));
+        const load::ModelAgent agent(fabric_, DeviceId{started_++}, now_);
+        EXPECT_TRUE(collector_.enrol(now_, agent.registration()));
       }
-      collector.tick(now);
+      collector_.tick(now_);
     }
-    return collector.planner().pool().nics().size();
-  };
-  EXPECT_EQ(planned_after(30, 20), 20);
-  EXPECT_EQ(planned_after(5, 20), 620);
-  EXPECT_EQ(planned_after(1, 0), 700);
-  EXPECT_EQ(planned_after(1, 3), 703);
+    return collector_.planner().pool().nics().size();
+  }
+
+ private:
+  Topology topology_;
+  load::ModelFabric fabric_{topology_, {}};
+  Collector collector_{topology_, {.flows_per_nic = 2}, {}, 1};
+  Time now_ = kBeginning;
+  uint32_t started_ = 0;
+};
+
+TEST(Overload, AFleetThatPoursInIsPlannedForInWaves) {
+  StartingFleet fleet(1000);
+  EXPECT_EQ(fleet.planned_after(30, 20), 20);
+  EXPECT_EQ(fleet.planned_after(5, 20), 620);
+  EXPECT_EQ(fleet.planned_after(1, 0), 700);
+  EXPECT_EQ(fleet.planned_after(1, 3), 703);
+}
+
+TEST(Overload, ALargeFleetIsWaitedForThroughALullButNotForEver) {
+  StartingFleet fleet(1200);
+  EXPECT_EQ(fleet.planned_after(2, 20), 20);
+  EXPECT_EQ(fleet.planned_after(28, 0), 20);
+  EXPECT_EQ(fleet.planned_after(1, 0), 40);
+  EXPECT_EQ(fleet.planned_after(1, 1160), 40);
+  EXPECT_EQ(fleet.planned_after(1, 0), 1200);
 }
 
 TEST(PackedHops, KeepsSilenceAndTracesOfAnyLength) {
