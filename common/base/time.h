@@ -36,24 +36,6 @@ class SmoothClock {
   std::chrono::steady_clock::time_point steady_start_ = std::chrono::steady_clock::now();
 };
 
-// Follows the wall clock forwards but never back, so that the times in a log keep their order.
-class ForwardClock {
- public:
-  explicit ForwardClock(Time not_before)
-      : lead_(std::max(Duration(), not_before - smooth_.now())) {}
-
-  Time now() {
-    const Time wall = wall_time();
-    const Time smooth = smooth_.now();
-    lead_ = std::max(lead_, wall - smooth);
-    return smooth + lead_;
-  }
-
- private:
-  SmoothClock smooth_;
-  Duration lead_;
-};
-
 // "2026-12-25 10:00:00 UTC"
 std::string format_time(Time time);
 

@@ -182,7 +182,6 @@ Task<Connection::Trouble> Connection::connect_tls(const security::TlsContext& co
   co_return co_await shake_hands();
 }
 
-// It can be had only once.
 std::optional<Result<security::Certificate>> Connection::client_certificate() const {
   X509* shown = tls_ ? SSL_get1_peer_certificate(tls_.get()) : nullptr;
   if (shown == nullptr) return std::nullopt;

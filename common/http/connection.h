@@ -41,7 +41,8 @@ class Connection {
   // The server's certificate must be for `host`.
   Task<Trouble> connect_tls(const security::TlsContext& context, const std::string& host);
   bool is_tls() const { return tls_ != nullptr; }
-  // The client's certificate, or why it is not to be trusted. Nothing if it has shown none.
+  // The client's certificate, or why it is not to be trusted. Nothing if it has shown none, or has
+  // been asked for before.
   std::optional<Result<security::Certificate>> client_certificate() const;
 
   // Until there is something to read.
