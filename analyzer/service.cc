@@ -404,9 +404,11 @@ Result<std::unique_ptr<Service>> make_service(asio::io_context& io, const Config
   FABRICSCOPE_TRY(store);
   const auto progress = store->load();
   FABRICSCOPE_TRY(progress);
-  auto job_history = JobHistory::open(config.daemon.data_dir / "jobs.db", config.job_history);
+  auto job_history = JobHistory::open(config.daemon.data_dir / "jobs.db", config.job_history,
+                                      config.retention.job_history_bytes);
   FABRICSCOPE_TRY(job_history);
-  auto watch_log = WatchLog::open(config.daemon.data_dir / "watch.db", config.job_history);
+  auto watch_log = WatchLog::open(config.daemon.data_dir / "watch.db", config.job_history,
+                                  config.retention.job_history_bytes);
   FABRICSCOPE_TRY(watch_log);
   auto hardware = ticket::HardwareLog::open(config.daemon.data_dir / "hardware.db");
   FABRICSCOPE_TRY(hardware);

@@ -15,6 +15,7 @@ struct RetentionSettings {
   uint32_t hourly_days = 7;
   uint32_t daily_days = 400;
   uint64_t history_bytes = 8'000'000'000;
+  uint64_t job_history_bytes = 2'000'000'000;  // of each of two files
 };
 
 RetentionSettings read_retention(const YamlValue& value);

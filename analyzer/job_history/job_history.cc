@@ -4,6 +4,7 @@
 
 #include "analyzer/job_history/job_view.h"
 #include "common/base/timestamp.h"
+#include "common/sqlite/excess.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -41,12 +42,13 @@ std::string gist_of(const LiveJob& job, const api::JobNetwork& network) {
 
 }  // namespace
 
-Result<JobHistory> JobHistory::open(const std::filesystem::path& path, Duration retention) {
+Result<JobHistory> JobHistory::open(const std::filesystem::path& path, Duration retention,
+                                    uint64_t most_bytes) {
   auto database = sqlite::Database::open(path, kJobSchema);
   FABRICSCOPE_TRY(database);
   const auto until = database->integer("SELECT until FROM recorded");
   FABRICSCOPE_TRY(until);
-  return JobHistory(std::move(*database), retention, Time(*until * 1s));
+  return JobHistory(std::move(*database), retention, most_bytes, Time(*until * 1s));
 }
 
 void JobHistory::begin_tick(Time now) {
@@ -93,7 +95,11 @@ Result<> JobHistory::save() {
                                       oldest -= row.integer(1) - row.integer(0);
                                       return true;
                                     }));
-    FABRICSCOPE_TRY(database_.execute("DELETE FROM entries WHERE at < ?", {oldest}));
+    const auto excess =
+        sqlite::end_of_excess(database_, most_bytes_, "entries", "at", unsaved_.size());
+    FABRICSCOPE_TRY(excess);
+    FABRICSCOPE_TRY(
+        database_.execute("DELETE FROM entries WHERE at < ?", {std::max(oldest, *excess)}));
     FABRICSCOPE_TRY(database_.execute("DELETE FROM gaps WHERE ended < ?", {oldest}));
     return database_.execute("INSERT OR REPLACE INTO recorded VALUES (1, ?)",
                              {whole_seconds(now_)});

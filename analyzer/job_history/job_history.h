@@ -22,12 +22,13 @@ class JobHistory {
   // Ticks further apart than this have a gap between them, of which nothing is known.
   static constexpr Duration kLongestTickGap = 30s;
 
-  static Result<JobHistory> open(const std::filesystem::path& path, Duration retention);
+  static Result<JobHistory> open(const std::filesystem::path& path, Duration retention,
+                                 uint64_t most_bytes = UINT64_MAX);
 
   // Call `begin_tick` on each tick, and then `record` for each of its jobs.
   void begin_tick(Time now);
   void record(const LiveJob& job, const api::JobNetwork& network);
-  // Writes what has been recorded, and drops what is past its retention.
+  // Writes what has been recorded, and drops what is past its retention or its size.
   Result<> save();
 
   // The job's last entry up to that time, and its first one after it.
@@ -45,13 +46,18 @@ class JobHistory {
     Time seen_at;
   };
 
-  JobHistory(sqlite::Database database, Duration retention, Time recorded_until)
-      : database_(std::move(database)), retention_(retention), now_(recorded_until) {}
+  JobHistory(sqlite::Database database, Duration retention, uint64_t most_bytes,
+             Time recorded_until)
+      : database_(std::move(database)),
+        retention_(retention),
+        most_bytes_(most_bytes),
+        now_(recorded_until) {}
 
   Result<std::optional<api::JobView>> find(const char* sql, const std::string& id, Time time);
 
   sqlite::Database database_;
   Duration retention_;
+  uint64_t most_bytes_;
   Time now_;
   Time saved_until_;
   std::map<std::string, Last> last_;

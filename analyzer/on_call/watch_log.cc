@@ -8,6 +8,7 @@
 #include "analyzer/probing/loss_limits.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
+#include "common/sqlite/excess.h"
 
 namespace fabricscope::analyzer {
 namespace {
@@ -50,10 +51,11 @@ std::string why_unprobed(const Evidence& evidence, DeviceId host) {
 
 }  // namespace
 
-Result<WatchLog> WatchLog::open(const std::filesystem::path& path, Duration retention) {
+Result<WatchLog> WatchLog::open(const std::filesystem::path& path, Duration retention,
+                                uint64_t most_bytes) {
   auto database = sqlite::Database::open(path, kWatchSchema);
   FABRICSCOPE_TRY(database);
-  return WatchLog(std::move(*database), retention);
+  return WatchLog(std::move(*database), retention, most_bytes);
 }
 
 void WatchLog::note(Sign sign, const std::string& name, const std::string& text, Duration lasted) {
@@ -208,7 +210,10 @@ Result<> WatchLog::save() {
     }
     const auto found = horizon();
     FABRICSCOPE_TRY(found);
-    oldest = *found;
+    const auto excess = sqlite::end_of_excess(database_, most_bytes_, "spells", "ended",
+                                              ended_.size() + written.size());
+    FABRICSCOPE_TRY(excess);
+    oldest = std::max(*found, std::min(*excess, second_of(now_)));
     FABRICSCOPE_TRY(database_.execute("DELETE FROM spells WHERE ended < ?", {oldest}));
     return database_.execute(
         "UPDATE OR REPLACE spells SET began = ?1 WHERE sign = 0 AND name = '' AND began < ?1",

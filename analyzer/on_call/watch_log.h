@@ -35,12 +35,13 @@ class WatchLog {
     std::string text;  // a sentence, as of its beginning
   };
 
-  static Result<WatchLog> open(const std::filesystem::path& path, Duration retention);
+  static Result<WatchLog> open(const std::filesystem::path& path, Duration retention,
+                               uint64_t most_bytes = UINT64_MAX);
 
   // Call on each tick.
   void look(const Engine& engine);
-  // Writes what it has seen, and drops what is past its retention. That is counted in watched
-  // time, so a clock that jumps ages nothing.
+  // Writes what it has seen, and drops what is past its size or its retention. That is counted
+  // in watched time, so a clock that jumps ages nothing.
   Result<> save();
 
   // `visit(spell)` for each that touches the period, in no order. Returns false if there were too
@@ -54,8 +55,8 @@ class WatchLog {
  private:
   using Key = std::pair<Sign, std::string>;
 
-  WatchLog(sqlite::Database database, Duration retention)
-      : database_(std::move(database)), retention_(retention) {}
+  WatchLog(sqlite::Database database, Duration retention, uint64_t most_bytes)
+      : database_(std::move(database)), retention_(retention), most_bytes_(most_bytes) {}
 
   void note(Sign sign, const std::string& name, const std::string& text, Duration lasted = kRound);
   // The second since which the file has its retention of watched time; 0 if it has less.
@@ -73,6 +74,7 @@ class WatchLog {
 
   sqlite::Database database_;
   Duration retention_;
+  uint64_t most_bytes_;
   Time now_;
   Time overflowed_at_;
   uint64_t ticks_ = 0;

@@ -30,6 +30,7 @@
 #  hourly_days: 7                   # `fabricscope history`, by the hour
 #  daily_days: 400
 #  history_gigabytes: 8
+#  job_history_gigabytes: 2         # for jobs, and as much again for `fabricscope triage`
 
 ## Alerts
 

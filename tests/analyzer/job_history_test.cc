@@ -156,6 +156,22 @@ TEST_F(JobsInHindsight, ALongJobOutlivesItsOldestEntries) {
   EXPECT_EQ(at(25h).network(), "cleared");
 }
 
+TEST_F(JobsInHindsight, AFileAtItsLimitDropsItsOldestEntries) {
+  history.reset();
+  history = std::make_unique<JobHistory>(
+      must(JobHistory::open(scratch.path() / "jobs.db", 24h, 400'000)));
+  job.declared.set_name(std::string(200, 'x'));
+  for (int turn = 1; turn <= 4000; ++turn) {
+    network.set_verdict(turn % 2 == 0 ? "cleared" : "unknown");
+    run_until(turn * 4s, 4s);
+    if (turn % 100 == 0) must(history->save());
+  }
+  EXPECT_THAT(at(1h).summary(), HasSubstr("Nothing is on record"));
+  EXPECT_EQ(at(elapsed - 4s).network(), "cleared");
+  history.reset();
+  EXPECT_LT(std::filesystem::file_size(scratch.path() / "jobs.db"), 500'000U);
+}
+
 TEST_F(JobsInHindsight, TheTextNamesTheCulpritAndKeepsAUsersTextHarmless) {
   job.declared.set_name("\x1b[2Jllama");
   job.findings.push_back({.verdict = jobs::Verdict::kStraggler,

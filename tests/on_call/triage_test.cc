@@ -264,6 +264,18 @@ TEST_F(Triaged, AClockThatJumpsAgesNothing) {
   EXPECT_NEAR(to_seconds(must(log->watched(before))), 50, 1);
 }
 
+TEST_F(Triaged, WhatIsDroppedForWantOfRoomIsNotCleared) {
+  sim.run_for(2min);
+  const Interval before = last(1min);
+  ASSERT_THAT(verdict(near, before), ::testing::StartsWith("cleared"));
+  must(log->save());
+  log.reset();
+  log.emplace(must(WatchLog::open(scratch.path() / "watch.db", 1h, 1)));
+  sim.run_for(20s);
+  must(log->save());
+  EXPECT_THAT(verdict(near, before), ::testing::StartsWith("unknown: There is no data"));
+}
+
 TEST_F(Triaged, WhatIsPastItsRetentionIsDropped) {
   must(log->save());
   log.reset();
