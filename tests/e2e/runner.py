@@ -34,7 +34,7 @@ _SUITES = {
                        "test_doctor", "test_reload", "test_dashboards", "test_rules", "test_accept",
                        "test_delivery",
                        "test_openapi", "test_page_routes", "test_storage", "test_load",
-                       "test_compatibility"], jobs=3),
+                       "test_cluster_fixtures", "test_compatibility"], jobs=3),
     "lab": Suite(["test_lab_recovery", "test_lab_outages",
                   "test_lab_on_call", "test_lab_upkeep", "test_faults",
                   "test_hosts", "test_cables", "test_lab_dashboards", "test_lab_acceptance",

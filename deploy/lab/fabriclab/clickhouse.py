@@ -98,16 +98,19 @@ class Server:
         self.process.wait()
 
     def ask(self, sql: str) -> str:
+        return self.exchange(sql.encode()).decode(errors="replace").strip()
+
+    def exchange(self, query: bytes) -> bytes:
         """Without TLS only."""
         connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=30)
         try:
-            connection.request("POST", "/", sql.encode())
+            connection.request("POST", "/", query)
             response = connection.getresponse()
-            answer = response.read().decode(errors="replace").strip()
+            answer = response.read()
         finally:
             connection.close()
         if response.status != 200:
-            raise LabError(answer)
+            raise LabError(answer.decode(errors="replace").strip())
         return answer
 
 
