@@ -35,8 +35,10 @@ add_library(fabricscope_collector STATIC
   log_keeper.cc
   lookup_queue.cc
   overload.cc
+  plan_queue.cc
   plan_shelf.cc
   planning/class_planner.cc
+  planning/flow_slab.cc
   planning/flow_table.cc
   planning/forwarding_tables.cc
   planning/hop_reader.cc

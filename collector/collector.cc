@@ -183,8 +183,8 @@ Collector::Collector(std::shared_ptr<Discovery> discovery, std::optional<Topolog
       probes_(probes),
       control_(std::move(control)),
       seed_(seed),
-      topology_(topology ? std::move(*topology) : discovery_->draw()),
-      topology_version_(topology_.to_message().version()),
+      shared_topology_(discovery_->share(topology ? std::move(*topology) : discovery_->draw())),
+      topology_version_(discovery_->drawn_version()),
       routes_(topology_),
       registry_(topology_),
       planner_(topology_, routes_, probes, seed),
@@ -228,9 +228,8 @@ std::unique_ptr<Collector> Collector::follow_discovery(Time now) {
 std::unique_ptr<Collector> Collector::follow_file(Time now, Topology plan) {
   discovery_->set_plan(std::move(plan));
   Topology topology = discovery_->draw();
-  return topology.to_message().version() == topology_version()
-             ? nullptr
-             : hand_over(now, std::move(topology));
+  if (discovery_->drawn_version() == topology_version()) return nullptr;
+  return hand_over(now, std::move(topology));
 }
 
 std::unique_ptr<Collector> Collector::hand_over(Time now, Topology topology) {
@@ -253,6 +252,7 @@ void Collector::set_control(Time now, const stored::ProbeControl& control) {
   const PlanControl before = std::exchange(control_, PlanControl(control));
   const bool has_new_keys = !control_.has_the_keys_of(before);
   for (const auto& [name, agent] : registry_.agents()) {
+    if (has_new_keys && agent.host) with_old_keys_.insert(*agent.host);
     if (has_new_keys || control_.is_paused(name) != before.is_paused(name)) renew_plan(now, name);
   }
 }
@@ -506,18 +506,17 @@ void Collector::tick(Time now) {
   if (is_cut_off_ && !was_cut_off)
     spdlog::warn("nearly every agent has fallen silent; check this collector's network");
   if (was_cut_off && !is_cut_off_) spdlog::info("agents are heard again");
-  if (was_away || is_cut_off_) {
+  if (std::exchange(was_overloaded_, false) || was_away || is_cut_off_) {
     listening_since_ = now;
     registry_.forgive(gap);
   }
   last_tick_ = now;
   follow_registry(now);
   log_paths(now, path_watch_.review(now));
+  owed_.add(planner_.table().touched(), PlanQueue::Need::kPressing);
   planner_.replan(now, path_watch_.sprayed());
-  for (const DeviceId host : planner_.table().take_touched()) {
-    const std::string& agent = topology_.device(host).name;
-    if (registry_.agents().contains(agent)) publish_plan(now, agent);
-  }
+  owed_.add(planner_.table().take_touched(), PlanQueue::Need::kRoutine);
+  publish_plans(now);
   log_paths(now, path_watch_.paths_of_new_flows(now));
   bursts_.set_active_nics(planner_.pool().nics().size());
   bursts_.expire(now);
@@ -593,20 +592,51 @@ void Collector::renew_plan(Time now, const std::string& agent) {
   if (const auto host = entry->second.host) {
     planner_.table().touch(*host);
   } else {
-    publish_plan(now, agent);
+    publish_plan(now, agent, records_);
   }
 }
 
-void Collector::publish_plan(Time now, const std::string& agent) {
+void Collector::publish_plans(Time now) {
+  for (const DeviceId host : owed_.take(kMostPlansATick)) {
+    const std::string& agent = topology_.device(host).name;
+    if (registry_.agents().contains(agent)) publish_plan(now, agent, records_);
+  }
+}
+
+void Collector::publish_plan(Time now, const std::string& agent,
+                             std::vector<wire::Record>& records) {
   const auto complete = [&](wire::Plan& plan) {
     const std::vector<std::string> switches = roster_.switches_of(agent);
     plan.mutable_switches()->Assign(switches.begin(), switches.end());
     lookout_.complete_plan(agent, plan);
     control_.complete(agent, plan);
   };
-  *add_record(records_, now).mutable_plan() =
+  *add_record(records, now).mutable_plan() =
       plans_.publish(now, agent, path_watch_.sprayed(), complete);
   news_.insert(agent);
+  const auto host = topology_.find_host(agent);
+  if (!host) return;
+  with_old_keys_.erase(*host);
+  // A responder may have had its plan first, and readers pass over the path of an unknown flow.
+  for (const PortId nic : topology_.device(*host).ports) {
+    for (const FlowTable::End& end : planner_.flows_from(nic)) {
+      const Flow& flow = end.planned->flow;
+      for (const Direction direction : kDirections) {
+        if (!end.planned->logged && flow.leg(direction).is_traced())
+          *add_record(records, now).mutable_path() = flow.path_record(direction);
+      }
+      end.planned->logged = true;
+    }
+  }
+}
+
+std::optional<std::string> Collector::offer_plan(Time now, const std::string& agent,
+                                                 uint64_t held_version) {
+  const uint64_t version = plans_.version(agent);
+  plans_.on_held(agent, held_version);
+  if (version == 0 || version == held_version) return std::nullopt;
+  if (!plans_.can_give(agent)) renew_plan(now, agent);
+  return plans_.can_give(agent) ? std::optional(plans_.serialized(agent)) : std::nullopt;
 }
 
 void Collector::log_paths(Time now, std::vector<wire::PathRecord> paths) {
@@ -619,6 +649,7 @@ std::vector<wire::Record> Collector::restate(Time now) {
   wire::Record last_tick = std::move(take_records().back());
   std::vector<wire::Record> records =
       Restatement(*this, std::numeric_limits<size_t>::max()).next_slice(now);
+  *records.front().mutable_topology() = topology_.to_message();
   records.push_back(std::move(last_tick));
   return records;
 }

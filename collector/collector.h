@@ -11,6 +11,7 @@
 #include "collector/jobs/job_roster.h"
 #include "collector/jobs/maintenance_roster.h"
 #include "collector/lookup_queue.h"
+#include "collector/plan_queue.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
 #include "collector/planning/path_watch.h"
@@ -32,6 +33,9 @@ std::optional<std::string> request_problem(const wire::ProbeRequest& request,
 // and all its state can be rebuilt from that log and from discovery's sightings.
 class Collector {
  public:
+  // About a quarter of a second's work.
+  static constexpr size_t kMostPlansATick = 512;
+
   // With no topology file, `plan` is empty and marked as discovered.
   Collector(Topology plan, const ProbeOptions& probes, wire::ProbeKey key, uint64_t seed,
             const stored::Sightings& sightings = {});
@@ -59,6 +63,8 @@ class Collector {
   void request(Time now, const wire::ProbeRequest& request);
   // The batch was refused for overload, but its agent is not silent. Requires one with no problem.
   void on_shed(Time now, const wire::ReportBatch& batch);
+  // It cannot keep up, so the time since the last tick counts against no agent.
+  void on_overload() { was_overloaded_ = true; }
   // Takes all the jobs that a scheduler is running, or why it could not be asked.
   void follow_scheduler(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
   // The same for its hosts in maintenance.
@@ -76,6 +82,10 @@ class Collector {
   // Null until the first tick after the agent has enrolled. Good until another is asked for.
   const wire::Plan* plan_for(const std::string& agent) const;
   const PlanShelf& plans() const { return plans_; }
+  // The plan, as it is on the wire, for an agent that holds this version. Nothing if that is the
+  // newest, or if it must wait for a tick. The agent goes by the topology's name.
+  std::optional<std::string> offer_plan(Time now, const std::string& agent, uint64_t held_version);
+  const PlanQueue& plans_owed() const { return owed_; }
 
   std::vector<wire::Burst> take_bursts(Time now, const std::string& agent);
   std::vector<wire::Lookup> take_lookups(const std::string& agent);
@@ -88,6 +98,8 @@ class Collector {
   bool is_cut_off() const { return is_cut_off_; }
   bool sprayed() const { return path_watch_.sprayed(); }
   const PlanControl& control() const { return control_; }
+  // Whether every plan has the latest keys.
+  bool has_told_keys() const { return with_old_keys_.empty(); }
   const BurstQueue& bursts() const { return bursts_; }
   const LookupQueue& lookups() const { return lookups_; }
   void on_clock_step(Duration step) { registry_.on_clock_step(step); }
@@ -113,7 +125,8 @@ class Collector {
   void follow_registry(Time now);
   void gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts);
   void renew_plan(Time now, const std::string& agent);
-  void publish_plan(Time now, const std::string& agent);
+  void publish_plans(Time now);
+  void publish_plan(Time now, const std::string& agent, std::vector<wire::Record>& records);
   void log_paths(Time now, std::vector<wire::PathRecord> paths);
   void log_jobs(Time now);
 
@@ -121,22 +134,25 @@ class Collector {
   ProbeOptions probes_;
   PlanControl control_;
   uint64_t seed_;
-  Topology topology_;
+  std::shared_ptr<const Topology> shared_topology_;
+  const Topology& topology_ = *shared_topology_;
   uint64_t topology_version_;
   Routes routes_;
   Registry registry_;
-  SwitchRoster roster_{discovery_->plan(), registry_};
+  SwitchRoster roster_{*discovery_, registry_};
   Lookout lookout_{*discovery_, topology_, registry_};
   Planner planner_;
   HopReader hop_reader_;
   PathWatch path_watch_;
   PlanShelf plans_;
+  PlanQueue owed_{topology_.devices().size()};
   BurstQueue bursts_;
   LookupQueue lookups_{planner_.pool()};
   JobRoster jobs_;
   MaintenanceRoster maintenance_;
   std::set<DeviceId> arrivals_;  // that have yet to be planned for
   Time admitted_at_;
+  std::set<DeviceId> with_old_keys_;
   std::set<std::string> news_;
   std::map<std::string, Time> shed_logged_at_;  // by agent
   std::string topology_problem_;
@@ -146,6 +162,7 @@ class Collector {
   std::optional<Time> listening_since_;
   Time running_since_;
   bool is_cut_off_ = false;
+  bool was_overloaded_ = false;
   bool restoring_same_topology_ = false;
   std::vector<wire::Record> records_;
 };

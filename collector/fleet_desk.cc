@@ -60,7 +60,9 @@ Result<> FleetDesk::put_in_force(const stored::ProbeControl& control) {
 void FleetDesk::tick() {
   const Time now = ties_.clock.now();
   if (ticked_at_ == Time()) ties_.collector->set_control(now, book_.control());
-  if (now - std::exchange(ticked_at_, now) > kLongestGap) listening_since_ = now;
+  // A key's next stage waits until every agent has been offered this one.
+  if (now - std::exchange(ticked_at_, now) > kLongestGap || !ties_.collector->has_told_keys())
+    listening_since_ = now;
   stored::ProbeControl control = book_.control();
   bool changed = advance_control(now, listening_since_, control);
   const Duration life = ties_.options.probe_key_life;

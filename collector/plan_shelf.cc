@@ -70,6 +70,17 @@ uint64_t PlanShelf::version(const std::string& agent) const {
   return found == plans_.end() ? 0 : found->second.current.version;
 }
 
+void PlanShelf::on_held(const std::string& agent, uint64_t version) {
+  const auto found = plans_.find(agent);
+  if (found != plans_.end() && found->second.current.version == version)
+    found->second.packed = std::vector<char>();
+}
+
+bool PlanShelf::can_give(const std::string& agent) const {
+  const auto found = plans_.find(agent);
+  return found != plans_.end() && !found->second.packed.empty();
+}
+
 std::string PlanShelf::serialized(const std::string& agent) const {
   const Shelved& shelved = plans_.at(agent);
   std::string bytes(shelved.size, '\0');
@@ -79,8 +90,8 @@ std::string PlanShelf::serialized(const std::string& agent) const {
 }
 
 const wire::Plan* PlanShelf::find(const std::string& agent) const {
+  if (!can_give(agent)) return nullptr;
   const uint64_t wanted = version(agent);
-  if (wanted == 0) return nullptr;
   if (opened_.version() != wanted && !opened_.ParseFromString(serialized(agent))) return nullptr;
   return &opened_;
 }

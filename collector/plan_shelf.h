@@ -15,7 +15,7 @@ struct ZSTD_DCtx_s;
 namespace fabricscope::collector {
 
 // The plans as published: one for each agent, under the topology's name for it. They are kept
-// compressed, at a tenth of the memory of their messages.
+// compressed, and only until their agents have them.
 class PlanShelf {
  public:
   PlanShelf(const Planner& planner, const ProbeOptions& probes);
@@ -25,14 +25,17 @@ class PlanShelf {
   wire::PlanRecord publish(Time now, const std::string& agent, bool sprayed,
                            const std::function<void(wire::Plan&)>& complete);
   void remove(const std::string& agent) { plans_.erase(agent); }
+  // The agent has this version. If that is its newest, only what its reports need is kept.
+  void on_held(const std::string& agent, uint64_t version);
   // Later versions will be greater.
   void on_version(uint64_t version) { last_version_ = std::max(last_version_, version); }
 
   // 0 for an agent that has no plan.
   uint64_t version(const std::string& agent) const;
-  // Requires a plan.
+  bool can_give(const std::string& agent) const;
+  // Requires that it can.
   std::string serialized(const std::string& agent) const;
-  // Good until another plan is asked for.
+  // Null if it cannot. Good until another plan is asked for.
   const wire::Plan* find(const std::string& agent) const;
   // The flow at `position` in the agent's current plan or the one before.
   std::optional<FlowId> probed(const std::string& agent, uint64_t version, uint32_t position) const;

@@ -15,7 +15,7 @@ std::vector<wire::Record> Restatement::next_slice(Time now) {
   std::vector<wire::Record> records;
   const bool first = stage_ == Stage::kStart;
   if (first) {
-    *add_restated(records, now).mutable_topology() = collector_->topology().to_message();
+    *add_restated(records, now).mutable_topology() = collector_->topology().to_sealed_message();
     for (const auto& [name, agent] : collector_->registry().agents())
       *add_restated(records, now).mutable_agent() = agent.record;
     stage_ = Stage::kPlans;
@@ -39,32 +39,33 @@ void Restatement::add_plans(Time now, size_t& room, std::vector<wire::Record>& r
       next_agent_ = agent->first;
       return;
     }
+    // The plan that it has is out of date, and cannot be written again.
+    if (const auto host = agent->second.host; host && collector_->owed_.remove(*host)) {
+      const size_t at = records.size();
+      collector_->publish_plan(now, agent->first, records);
+      room -= std::min(room, static_cast<size_t>(records[at].plan().flows_size()) + 1);
+      continue;
+    }
     auto plan = collector_->plans_.record(agent->first);
     if (!plan) continue;
     room -= std::min(room, static_cast<size_t>(plan->flows_size()) + 1);
     *add_restated(records, now).mutable_plan() = std::move(*plan);
   }
-  const auto& flows = collector_->planner().flows();
-  if (!flows.empty()) last_flow_ = flows.rbegin()->first;
+  end_slot_ = collector_->planner().flows().slots();
   stage_ = Stage::kPaths;
 }
 
 void Restatement::add_paths(Time now, size_t room, std::vector<wire::Record>& records) {
-  const auto& flows = collector_->planner().flows();
-  for (auto it = flows.lower_bound(next_flow_); it != flows.end() && it->first <= last_flow_;
-       ++it) {
-    if (room == 0) {
-      next_flow_ = it->first;
-      return;
-    }
-    room -= std::min(room, kDirections.size());
-    const Flow& flow = it->second.flow;
+  const uint32_t first = next_slot_;
+  next_slot_ += static_cast<uint32_t>(
+      std::min<size_t>(end_slot_ - first, room / kDirections.size() + room % kDirections.size()));
+  for (const Planned* planned : collector_->planner().flows().list(first, next_slot_)) {
     for (const Direction direction : kDirections) {
-      if (flow.leg(direction).traced_at)
-        *add_restated(records, now).mutable_path() = flow.path_record(direction);
+      if (planned->flow.leg(direction).is_traced())
+        *add_restated(records, now).mutable_path() = planned->flow.path_record(direction);
     }
   }
-  stage_ = Stage::kDone;
+  if (next_slot_ == end_slot_) stage_ = Stage::kDone;
 }
 
 }  // namespace fabricscope::collector

@@ -19,8 +19,9 @@ class Restatement {
   explicit Restatement(Collector& collector, size_t slice = kUsualSlice)
       : collector_(&collector), slice_(slice) {}
 
-  // The first has the topology, agents, jobs and maintenance, and as many plans and paths as any.
-  // Requires that the collector has heard nothing since a tick, and that its records are taken.
+  // The first has the topology, which is sealed, agents, jobs and maintenance, and as many plans
+  // and paths as any. Requires that the collector has heard nothing since a tick, and that its
+  // records are taken.
   std::vector<wire::Record> next_slice(Time now);
   bool done() const { return stage_ == Stage::kDone; }
 
@@ -34,9 +35,9 @@ class Restatement {
   size_t slice_;
   Stage stage_ = Stage::kStart;
   std::string next_agent_;
-  FlowId next_flow_{};
+  uint32_t next_slot_ = 0;
   // Later flows came with plans of their own, so a reader has had their paths.
-  FlowId last_flow_{};
+  uint32_t end_slot_ = 0;
 };
 
 }  // namespace fabricscope::collector

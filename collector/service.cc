@@ -109,6 +109,10 @@ class CollectorService : public SharedService {
                  static_cast<double>(collector_->discovery().scouts().waiting()));
     scrape.gauge("collector_flows", "Flows in the plans.",
                  static_cast<double>(planner.flows().size()));
+    const PlanQueue& owed = collector_->plans_owed();
+    scrape.gauge("collector_plans_owed", "Hosts whose new plans wait their turn.",
+                 static_cast<double>(owed.waiting(PlanQueue::Need::kPressing) +
+                                     owed.waiting(PlanQueue::Need::kRoutine)));
     scrape.gauge("collector_sprayed",
                  "Whether traces of one flow disagree, so that paths are sets.",
                  collector_->sprayed() ? 1 : 0);
@@ -331,11 +335,11 @@ class CollectorService : public SharedService {
   // Returns whether there is any. The plan is added as it is on the wire, and so as a field that
   // the reply does not know.
   bool add_news(const std::string& agent, uint64_t held_version, wire::PlanReply& reply) {
-    const uint64_t version = collector_->plans().version(agent);
-    const bool has_plan = version != 0 && version != held_version;
-    if (has_plan) {
+    std::optional<std::string> plan = collector_->offer_plan(clock_.now(), agent, held_version);
+    const bool has_plan = plan.has_value();
+    if (plan) {
       *wire::PlanReply::GetReflection()->MutableUnknownFields(&reply)->AddLengthDelimited(
-          wire::PlanReply::kPlanFieldNumber) = collector_->plans().serialized(agent);
+          wire::PlanReply::kPlanFieldNumber) = std::move(*plan);
     }
     for (wire::Burst& burst : collector_->take_bursts(clock_.now(), agent)) {
       *reply.add_bursts() = std::move(burst);
@@ -410,6 +414,7 @@ class CollectorService : public SharedService {
       const Time due = clock.now() + kDelayProbeInterval;
       co_await sleep_for(kDelayProbeInterval);
       overload_.on_delay(clock.now(), clock.now() - due);
+      if (overload_.is_shedding()) collector_->on_overload();
     }
   }
 

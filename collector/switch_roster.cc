@@ -49,8 +49,9 @@ void SwitchRoster::on_report(Time now, const std::string& agent,
 }
 
 bool SwitchRoster::is_wanted(const std::string& name, const wire::Registration& poller) const {
-  const auto device = topology_.find_device(name);
-  return topology_.discovered() || (device && !topology_.device(*device).is_host) ||
+  const Topology& file = discovery_.plan();
+  const auto device = file.find_device(name);
+  return file.discovered() || (device && !file.device(*device).is_host) ||
          std::count(poller.subnets().begin(), poller.subnets().end(), name) > 0;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/discovery/discovery.h"
 #include "collector/registry.h"
 
 namespace fabricscope::collector {
@@ -19,8 +20,8 @@ class SwitchRoster {
   // Once every poller has failed, the fault is more likely the switch's.
   static constexpr Duration kHandOnAgainAfter = 5min;
 
-  SwitchRoster(const Topology& topology, const Registry& registry)
-      : topology_(topology), registry_(registry) {}
+  SwitchRoster(const Discovery& discovery, const Registry& registry)
+      : discovery_(discovery), registry_(registry) {}
 
   // The agent has come, gone or registered anew. Agents go by the registry's names.
   void on_change(const std::string& agent);
@@ -42,7 +43,7 @@ class SwitchRoster {
   bool is_wanted(const std::string& name, const wire::Registration& poller) const;
   std::map<std::string, std::string> choose() const;
 
-  const Topology& topology_;
+  const Discovery& discovery_;
   const Registry& registry_;
   std::map<std::string, bool> pollers_;  // whether each is live
   std::map<std::string, Duty> duties_;   // by switch

@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kNearby = 16;
 // Old reports and losses are cleared about once in this many seconds.
 constexpr int64_t kSweepSeconds = 10;
+// An overloaded collector may go on making plans, and not listening, for any length of time.
+constexpr size_t kPlansKeptThroughOutage = 16;
 
 // More probes a second than any plan gives a flow. A burst keeps a host's caches warm, so its round
 // trips would teach too low a baseline.
@@ -381,8 +383,8 @@ void FlowTable::forget_before(Time horizon, Time listening_since) {
   for (size_t device = turn; device < hosts_.size(); device += kSweepSeconds) {
     HostProbes& host = hosts_[device];
     host.forget_before(horizon);
-    while (host.plans.size() > 1 &&
-           std::max(*host.plans.front().replaced_at, listening_since) < horizon) {
+    const size_t kept = listening_since < horizon ? 1 : kPlansKeptThroughOutage;
+    while (host.plans.size() > kept && *host.plans.front().replaced_at < horizon) {
       forget_plan(host);
     }
   }

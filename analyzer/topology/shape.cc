@@ -275,7 +275,7 @@ api::TopologyShape infer_design(const Topology& topology) {
 
 api::TopologyShape describe_shape(const Topology& topology) {
   api::TopologyShape shape = infer_design(topology);
-  shape.set_version(topology_version_text(topology.to_message().version()));
+  shape.set_version(topology_version_text(topology.version()));
   *shape.mutable_makeup() = makeup_of(topology);
   shape.set_hosts(topology.host_count());
   shape.set_switches(shape.makeup().named_switches() + shape.makeup().traced_switches());

@@ -39,10 +39,10 @@ Discovery::Discovery(Topology plan, const stored::Sightings& sightings, uint64_t
 }
 
 void Discovery::set_plan(Topology plan) {
-  plan_ = std::move(plan);
-  lacks_addresses_ = plan_.discovered();
-  for (uint32_t id = 0; id < plan_.link_count(); ++id)
-    lacks_addresses_ |= !plan_.is_nic(PortId{id}) && !plan_.port(PortId{id}).address;
+  plan_ = std::make_shared<const Topology>(std::move(plan));
+  lacks_addresses_ = plan_->discovered();
+  for (uint32_t id = 0; id < plan_->link_count(); ++id)
+    lacks_addresses_ |= !plan_->is_nic(PortId{id}) && !plan_->port(PortId{id}).address;
 }
 
 void Discovery::on_news(Time now) {
@@ -53,7 +53,7 @@ void Discovery::on_news(Time now) {
 void Discovery::on_registration(Time now, const std::string& host,
                                 const wire::Registration& registration) {
   if (nics_.note(stamp_of(now), host, registration) &&
-      (plan_.discovered() || !surveys_.entries().empty()))
+      (plan_->discovered() || !surveys_.entries().empty()))
     on_news(now);
 }
 
@@ -73,7 +73,7 @@ void Discovery::on_trace(Time now, const std::string& src, const std::string& ds
   if (traces_.add(stamp_of(now), src, dst, hops, trace.whole())) on_news(now);
   has_evidence_ = true;
   // Its length came with a packet of the peer's.
-  if (trace.whole() && plan_.discovered())
+  if (trace.whole() && plan_->discovered())
     note_distance(now, src, dst, {.routers = static_cast<uint8_t>(hops.size())});
 }
 
@@ -99,7 +99,7 @@ void Discovery::place(Time now, const std::string& nic) {
 
 void Discovery::review_scouts(Time now) {
   for (const std::string& nic : scouts_.review(now)) place(now, nic);
-  if (!plan_.discovered()) return;
+  if (!plan_->discovered()) return;
   scouts_.bridge_islands(
       now, [&](const std::string& nic) { return nics_.island(nics_.find(nic).value_or(0)); });
 }
@@ -118,9 +118,9 @@ Topology Discovery::known_devices() const {
 
 // Each step trusts those before it: what devices say goes before what traces suggest.
 Topology Discovery::draw() {
-  const Topology devices = plan_.discovered() ? known_devices() : Topology();
-  Draft draft(plan_.discovered() ? devices : plan_);
-  if (plan_.discovered() || !surveys_.entries().empty() || !traces_.nodes().empty()) {
+  const Topology devices = plan_->discovered() ? known_devices() : Topology();
+  Draft draft(plan_->discovered() ? devices : *plan_);
+  if (plan_->discovered() || !surveys_.entries().empty() || !traces_.nodes().empty()) {
     const PlugNames names(draft.base(), surveys_, nics_);
     add_neighbours(surveys_, nics_, names, draft);
     const AddressBook book = add_addresses(surveys_, names, traces_, draft);
@@ -137,7 +137,7 @@ Topology Discovery::draw() {
   }
   confirmed_ = draft.confirmed();
   Topology topology = std::move(draft).finish();
-  const uint64_t version = topology.to_message().version();
+  const uint64_t version = topology.version();
   if (versions_.empty() || versions_.front() != version) {
     // One that comes back without news is wavering, and must not keep resetting the evidence.
     const bool is_back = std::count(versions_.begin(), versions_.end(), version) > 0;
@@ -149,6 +149,10 @@ Topology Discovery::draw() {
   first_news_at_.reset();
   has_evidence_ = false;
   return topology;
+}
+
+std::shared_ptr<const Topology> Discovery::share(Topology drawn) const {
+  return drawn == *plan_ ? plan_ : std::make_shared<const Topology>(std::move(drawn));
 }
 
 std::optional<Topology> Discovery::review(Time now) {
@@ -176,7 +180,7 @@ void Discovery::forget(Time now) {
   surveys_ = SurveyBook(kept);
   traces_ = TraceGraph(kept);
   has_evidence_ |=
-      plan_.discovered() || kept.nodes_size() + kept.surveys_size() > 0 || versions_.size() > 1;
+      plan_->discovered() || kept.nodes_size() + kept.surveys_size() > 0 || versions_.size() > 1;
 }
 
 stored::Sightings Discovery::sightings() const { return sightings_since(0); }

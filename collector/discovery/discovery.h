@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 
 #include "collector/discovery/nic_book.h"
 #include "collector/discovery/scouts.h"
@@ -32,7 +33,8 @@ class Discovery {
   explicit Discovery(Topology plan, const stored::Sightings& sightings = {}, uint64_t seed = 0,
                      DiscoveryOptions options = {});
 
-  const Topology& plan() const { return plan_; }
+  // Good until the next is set.
+  const Topology& plan() const { return *plan_; }
   void set_plan(Topology plan);
   // And not only those that the file cannot explain.
   bool wants_every_trace() const { return lacks_addresses_; }
@@ -53,6 +55,8 @@ class Discovery {
   const Scouts& scouts() const { return scouts_; }
 
   Topology draw();
+  // Most often what is drawn is the file's, and a large one is too large to keep twice.
+  std::shared_ptr<const Topology> share(Topology drawn) const;
   // Of the last that was drawn: by cable, whether LLDP or InfiniBand discovery agrees with the
   // file. That is no part of the topology, since each new version restarts the evidence of probes.
   const std::vector<bool>& confirmed() const { return confirmed_; }
@@ -69,7 +73,7 @@ class Discovery {
   void forget(Time now);
   Topology known_devices() const;
 
-  Topology plan_;
+  std::shared_ptr<const Topology> plan_;
   bool lacks_addresses_ = true;
   DiscoveryOptions options_;
   NicBook nics_;

@@ -14,7 +14,7 @@ uint32_t leg_key(const Planned& planned, Direction direction) {
 
 bool lacks_a_trace(const Flow& flow) {
   return std::any_of(flow.legs.begin(), flow.legs.end(), [](const Leg& leg) {
-    return !leg.traced_at && leg.source_port != 0 && far_end(leg.from) != leg.to;
+    return !leg.is_traced() && leg.source_port != 0 && far_end(leg.from) != leg.to;
   });
 }
 
@@ -60,7 +60,8 @@ void FlowTable::adopt(Time now, Flow flow) {
     return it.traffic_class == flow.traffic_class;
   });
   if (its_class == classes_.end() || find(flow.id) != nullptr) return;
-  insert(now, std::move(flow), static_cast<ClassIndex>(its_class - classes_.begin()), false);
+  const auto class_index = static_cast<ClassIndex>(its_class - classes_.begin());
+  insert(now, std::move(flow), class_index, false).logged = true;
 }
 
 Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool temporary) {
@@ -69,13 +70,11 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   const PortId dst = flow.dst();
   const auto switches = static_cast<uint8_t>(pool_.routes().switches_between(src, dst).value_or(0));
   const bool awaited = lacks_a_trace(flow);
-  Planned& planned = store({.switches = switches,
-                            .class_index = class_index,
-                            .temporary = temporary,
-                            .awaited = awaited,
-                            .flow = std::move(flow),
-                            .added_at = now});
-  by_id_.insert(planned.slot);
+  Planned& planned = flows_.add({.switches = switches,
+                                 .class_index = class_index,
+                                 .temporary = temporary,
+                                 .awaited = awaited,
+                                 .flow = std::move(flow)});
   last_id_ = std::max(last_id_, number(id));
   loads_[index(src)].probed.push_back({&planned, dst, class_index, temporary});
   loads_[index(dst)].answered.push_back({&planned, src, class_index, temporary});
@@ -90,25 +89,10 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
   return planned;
 }
 
-Planned& FlowTable::store(Planned planned) {
-  const FlowId id = planned.flow.id;
-  if (unused_.empty()) {
-    planned.slot = static_cast<uint32_t>(slots_.size());
-    return slots_.emplace_back(flows_.emplace_hint(flows_.end(), id, std::move(planned)))->second;
-  }
-  auto node = std::move(unused_.back());
-  unused_.pop_back();
-  const uint32_t slot = planned.slot = node.mapped().slot;
-  node.key() = id;
-  node.mapped() = std::move(planned);
-  slots_[slot] = flows_.insert(flows_.end(), std::move(node));
-  return slots_[slot]->second;
-}
-
 void FlowTable::retire(FlowId id) {
-  const auto found = by_id_.find(id);
-  if (found == by_id_.end()) return;
-  Planned& planned = slots_[*found]->second;
+  Planned* found = find(id);
+  if (found == nullptr) return;
+  Planned& planned = *found;
   const Flow& flow = planned.flow;
   const auto is_it = [&](const End& end) { return end.planned == &planned; };
   std::erase_if(loads_[index(flow.src())].probed, is_it);
@@ -118,8 +102,7 @@ void FlowTable::retire(FlowId id) {
   for (const Direction direction : kDirections) unlist_hops(planned, direction);
   stop_awaiting(planned);
   on_load_change(flow);
-  by_id_.erase(found);
-  unused_.push_back(flows_.extract(slots_[planned.slot]));
+  flows_.remove(planned);
 }
 
 void FlowTable::set_temporary(Planned& planned, bool temporary) {
@@ -209,7 +192,8 @@ void FlowTable::ask_for_trace(LegRef leg) {
 }
 
 void FlowTable::stop_awaiting(Planned& planned) {
-  if (std::exchange(planned.awaited, false)) --awaited_;
+  if (planned.awaited) --awaited_;
+  planned.awaited = false;
 }
 
 void FlowTable::give_up_on_traces(Time added_before) {
@@ -240,13 +224,8 @@ std::vector<DeviceId> FlowTable::take_touched() {
   return std::exchange(touched_, {});
 }
 
-Planned* FlowTable::find(FlowId id) const {
-  const auto found = by_id_.find(id);
-  return found == by_id_.end() ? nullptr : &slots_[*found]->second;
-}
-
 LegRef FlowTable::leg_of(uint32_t key) const {
-  return {&slots_[key / 2]->second, direction_of(key % 2 != 0)};
+  return {&flows_.at(key / 2), direction_of(key % 2 != 0)};
 }
 
 std::vector<LegRef> FlowTable::legs_through(DeviceId device) const {

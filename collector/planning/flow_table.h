@@ -1,13 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <vector>
 
-#include <boost/unordered/unordered_flat_set.hpp>
-
-#include "collector/planning/nic_pool.h"
-#include "collector/planning/options.h"
+#include "collector/planning/flow_slab.h"
 #include "common/base/prefetch.h"
 #include "common/fabric/link_cover.h"
 
@@ -15,44 +11,6 @@ namespace fabricscope::collector {
 
 // By direction. 0 stands for any.
 using PortPair = std::array<uint16_t, 2>;
-
-// A flow, and what the collector remembers of it.
-struct Planned {
-  struct Tracing {
-    uint32_t serial = 0;   // a change asks the agent for a trace
-    bool asked = false;    // and none has come since
-    bool sampled = false;  // traced even while packets are sprayed
-    uint8_t holes = 0;     // traces in a row that were silent at a hop, and not after it
-  };
-
-  std::array<Tracing, 2> tracing{};  // by direction
-  uint8_t switches = 0;              // on a shortest path
-  ClassIndex class_index = 0;
-  bool temporary = false;  // asked for by the analyzer, so no part of a NIC's routine flows
-  bool awaited = false;    // its first traces have yet to come
-  uint32_t slot = 0;       // the table's short name for it
-  Flow flow;
-  Time added_at;
-  Time lossy_at;
-  Time bursted_at;
-};
-
-inline bool is_lossy(Time now, const Planned& planned, const PlannerOptions& options) {
-  return now - planned.lossy_at < options.keep_lossy_for;
-}
-
-// Whether the analyzer is likely to be weighing this flow's evidence.
-inline bool is_witness(Time now, const Planned& planned, const PlannerOptions& options) {
-  return is_lossy(now, planned, options) || now - planned.bursted_at < options.keep_bursted_for;
-}
-
-struct LegRef {
-  Planned* planned;
-  Direction direction;
-
-  const Leg& leg() const { return planned->flow.leg(direction); }
-  Planned::Tracing& tracing() const { return planned->tracing[index(direction)]; }
-};
 
 // The flows, indexed by NIC, by link and by switch, and the hosts whose plans they have changed.
 // Each change costs the same however large the fabric. A flow stays at one address until retired.
@@ -91,14 +49,15 @@ class FlowTable {
   void give_up_on_traces(Time added_before);
 
   void touch(DeviceId host);
+  // Those so far. Taking them may add more.
+  const std::vector<DeviceId>& touched() const { return touched_; }
   // The hosts whose plans must be written again.
   std::vector<DeviceId> take_touched();
   // The flows added since the last call. Some may have been retired.
   std::vector<FlowId> take_added() { return std::exchange(added_, {}); }
 
-  Planned* find(FlowId id) const;
-  // Oldest first, since ids grow.
-  const std::map<FlowId, Planned>& flows() const { return flows_; }
+  Planned* find(FlowId id) const { return flows_.find(id); }
+  const FlowSlab& flows() const { return flows_; }
   // These two are in the order of their adding.
   const std::vector<End>& flows_from(PortId nic) const { return loads_[index(nic)].probed; }
   const std::vector<End>& flows_to(PortId nic) const { return loads_[index(nic)].answered; }
@@ -126,20 +85,7 @@ class FlowTable {
     std::vector<Count> counts;  // by port
   };
 
-  using Slots = std::vector<std::map<FlowId, Planned>::iterator>;
-  // Hashes and compares a slot as the id of its flow.
-  struct ById {
-    using is_transparent = void;
-    const Slots* slots;
-
-    static FlowId id(FlowId id) { return id; }
-    FlowId id(uint32_t slot) const { return (*slots)[slot]->first; }
-    size_t operator()(auto key) const { return number(id(key)); }
-    bool operator()(auto a, auto b) const { return id(a) == id(b); }
-  };
-
   Planned& insert(Time now, Flow flow, ClassIndex class_index, bool temporary);
-  Planned& store(Planned planned);
   void count_in(const Planned& planned, int step);
   void on_load_change(const Flow& flow);
   void stop_awaiting(Planned& planned);
@@ -150,11 +96,7 @@ class FlowTable {
 
   const NicPool& pool_;
   const Topology& topology_;
-  std::map<FlowId, Planned> flows_;
-  Slots slots_;
-  boost::unordered_flat_set<uint32_t, ById, ById> by_id_{0, ById{&slots_}, ById{&slots_}};
-  // Retired flows' memory, for the next ones. Freeing it would leave the heap full of small holes.
-  std::vector<std::map<FlowId, Planned>::node_type> unused_;
+  FlowSlab flows_;
   uint64_t last_id_ = 0;
   std::vector<Load> loads_;  // by port
   std::vector<Class> classes_;

@@ -37,7 +37,7 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
   spray_.on_trace(leg, hops);
   if (sprayed() || is_poorer(leg, hops)) return std::nullopt;
   Leg& known = leg.planned->flow.leg(leg.direction);
-  if (known.traced_at && hops == known.hops && vague_hops(hops) == known.vague_hops) {
+  if (known.is_traced() && hops == known.hops && vague_hops(hops) == known.vague_hops) {
     known.traced_at = now;
     // The analyzer needs to hear that a path still holds only if it may accuse a link on it.
     if (!asked && !is_witness(now, *leg.planned, planner_.options())) return std::nullopt;
@@ -56,7 +56,7 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
 bool PathWatch::is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const {
   const Leg& known = leg.leg();
   const uint8_t earlier_holes = std::exchange(leg.tracing().holes, 0);
-  if (!known.traced_at || silent_hops(hops) <= silent_hops(known.hops) ||
+  if (!known.is_traced() || silent_hops(hops) <= silent_hops(known.hops) ||
       contradict(known.hops.unpack(), hops)) {
     return false;
   }
@@ -102,7 +102,7 @@ std::vector<wire::PathRecord> PathWatch::review(Time now) {
 void PathWatch::forget_path(Time now, LegRef leg, Changes& changes) {
   const Leg& known = leg.leg();
   if (known.source_port == 0 || leg.planned->switches == 0) return;
-  if (known.traced_at && silent_hops(known.hops) == std::ssize(known.hops)) return;
+  if (known.is_traced() && silent_hops(known.hops) == std::ssize(known.hops)) return;
   changes.push_back(set_path(leg, std::vector<TraceHop>(leg.planned->switches), now));
 }
 
@@ -169,7 +169,7 @@ void PathWatch::doubt(LegRef leg, const std::map<DeviceId, Time>& rerouted, Chan
   std::fill(hops.begin() + *last_sure + 1, hops.end(), std::nullopt);
   // One that is already in doubt has been asked for, and asking again would restart its trace.
   if (hops == known.hops) return;
-  changes.push_back(set_path(leg, hops, *known.traced_at));
+  changes.push_back(set_path(leg, hops, known.traced_at));
   table_.ask_for_trace(leg);
 }
 
@@ -228,7 +228,7 @@ void PathWatch::review_answers(Changes& changes) {
       const Leg& known = leg.leg();
       const std::vector<TraceHop> hops = known.hops.unpack();
       if (vague_hops(hops) == known.vague_hops) continue;
-      changes.push_back(set_path(leg, hops, *known.traced_at));
+      changes.push_back(set_path(leg, hops, known.traced_at));
     }
   }
 }

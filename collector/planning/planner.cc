@@ -97,7 +97,7 @@ void Planner::replan(Time now, bool sprayed) {
   table_.give_up_on_traces(now - trace_patience());
   temporary_.review(now);
   const bool traces_are_in =
-      !flows().empty() &&
+      flows().size() > 0 &&
       static_cast<double>(table_.awaited()) <= kTraceBacklog * static_cast<double>(flows().size());
   if (traces_are_in && !rotated_at_) rotated_at_ = now;
   const bool rotating = traces_are_in && now - *rotated_at_ >= options_.rotation_interval;

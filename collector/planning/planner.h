@@ -35,7 +35,7 @@ class Planner {
   const PlannerOptions& options() const { return options_; }
 
   const Flow* find(FlowId id) const;
-  const std::map<FlowId, Planned>& flows() const { return table_.flows(); }
+  const FlowSlab& flows() const { return table_.flows(); }
   const auto& flows_from(PortId nic) const { return table_.flows_from(nic); }
   const auto& flows_to(PortId nic) const { return table_.flows_to(nic); }
 

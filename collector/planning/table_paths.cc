@@ -40,7 +40,7 @@ void TablePaths::place(Time now, LegRef leg, Changes& changes) {
   if (const auto dark = dark_.find(id); dark != dark_.end() && dark->second.doubted)
     way.hops.assign(leg.planned->switches, std::nullopt);
   // A leg with no record is taken for the set of all shortest ways already.
-  if (known.traced_at ? way.hops == known.hops : !way.hops[0]) return;
+  if (known.is_traced() ? way.hops == known.hops : !way.hops[0]) return;
   changes.push_back(flows_.set_path(leg, way.hops, now));
 }
 

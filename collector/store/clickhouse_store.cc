@@ -157,7 +157,7 @@ void ClickHouseStore::keep_topology(Time now, const wire::Topology& message) {
   spell.set_version(message.version());
   spell.set_since_us(to_micros(now));
   spell.set_devices(message.devices_size());
-  spell.set_cables(message.cables_size());
+  spell.set_cables(count_cables(message));
   std::rotate(spells.pointer_begin(), spells.pointer_end() - 1, spells.pointer_end());
   draft_.write.inserts.emplace_back(
       "topologies", RowWriter().number(message.version()).text(message.SerializeAsString()).take());

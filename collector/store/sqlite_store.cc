@@ -385,7 +385,7 @@ class SqliteStore : public Store {
     if (*last == version) return {};
     FABRICSCOPE_TRY(database_.execute(
         "INSERT INTO topologies VALUES (NULL, ?, ?, ?, ?, ?, 1)",
-        {version, to_micros(now), int64_t{message.devices_size()}, int64_t{message.cables_size()},
+        {version, to_micros(now), int64_t{message.devices_size()}, int64_t{count_cables(message)},
          sqlite::Blob{pack_records({&record, 1})}}));
     return database_.execute("DELETE FROM topologies WHERE spell <= last_insert_rowid() - ?",
                              {kMostTopologies});

@@ -54,7 +54,7 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   record.set_reverse(direction == Direction::kReverse);
   write_hops(leg(direction).hops.unpack(), record);
   record.set_vague_hops(leg(direction).vague_hops);
-  record.set_traced_at_us(to_micros(leg(direction).traced_at.value_or(Time())));
+  record.set_traced_at_us(to_micros(leg(direction).traced_at));
   return record;
 }
 
@@ -63,7 +63,7 @@ void Flow::apply(const wire::PathRecord& record, const Topology& topology, const
   std::vector<TraceHop> hops;
   read_hops(record, topology, hops);
   changed.hops.assign(hops);
-  changed.traced_at = from_micros(record.traced_at_us());
+  changed.traced_at = from_micros(std::max<int64_t>(record.traced_at_us(), 1));
   changed.vague_hops = record.vague_hops();
   changed.traced = routes.path(changed.from, changed.to, hops, changed.vague_hops);
 }

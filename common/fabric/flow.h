@@ -34,12 +34,13 @@ struct Leg {
   uint16_t source_port = 0;  // 0 where it cannot be chosen
   uint32_t vague_hops = 0;   // bit N: hop N names its switch, but not the link into it
   PackedHops hops;
-  std::optional<Time> traced_at;
+  Time traced_at;  // zero if never
   // What `hops` allows. Empty until a trace agrees with the topology.
   Path traced;
 
+  bool is_traced() const { return traced_at != Time(); }
   // The trace named ports that no path of the topology visits in that order.
-  bool contradicts_topology() const { return traced_at && traced.empty(); }
+  bool contradicts_topology() const { return is_traced() && traced.empty(); }
 };
 
 // Two NICs and a source port each way, which together pin both paths.

@@ -41,13 +41,13 @@ uint32_t Routes::switch_number(DeviceId device) const {
   return switch_numbers_[index(device)];
 }
 
-const Routes::Table& Routes::table_to(uint32_t target) const {
+const Routes::Table& Routes::table_to(uint32_t target, bool with_counts) const {
   Table& table = tables_[target];
-  if (!table.links.empty()) return table;
+  if (with_counts ? !table.counts.empty() : !table.links.empty()) return table;
   table.links.assign(tables_.size(), kUnreachable);
-  table.counts.assign(tables_.size(), 0);
+  std::vector<float> counts(tables_.size());
   table.links[target] = 0;
-  table.counts[target] = 1;
+  counts[target] = 1;
   std::vector<uint32_t> queue = {target};
   for (size_t next = 0; next < queue.size(); ++next) {
     const uint32_t here = queue[next];
@@ -59,9 +59,10 @@ const Routes::Table& Routes::table_to(uint32_t target) const {
         table.links[there] = onward;
         queue.push_back(there);
       }
-      if (table.links[there] == onward) table.counts[there] += table.counts[here];
+      if (table.links[there] == onward) counts[there] += counts[here];
     }
   }
+  if (with_counts) table.counts = std::move(counts);
   return table;
 }
 
@@ -81,7 +82,7 @@ Routes::Ways Routes::ways(DeviceId from, DeviceId to) const {
     if (links == best.links) best.count += count;
   };
   each_end(to, [&](uint32_t last, int last_links) {
-    const Table& table = table_to(last);
+    const Table& table = table_to(last, true);
     each_end(from, [&](uint32_t first, int first_links) {
       offer(first_links + table.links[first] + last_links, table.counts[first]);
     });
@@ -95,7 +96,7 @@ Routes::Ways Routes::ways(DeviceId from, DeviceId to) const {
 
 uint8_t Routes::distance(DeviceId from, DeviceId to) const {
   if (switch_number(from) == kHost || switch_number(to) == kHost) return kUnreachable;
-  return table_to(switch_number(to)).links[switch_number(from)];
+  return table_to(switch_number(to), false).links[switch_number(from)];
 }
 
 std::optional<uint32_t> Routes::switches_between(PortId src, PortId dst) const {

@@ -70,11 +70,11 @@ class Routes {
 
   struct Table {
     std::vector<uint8_t> links;  // by switch
-    std::vector<float> counts;
+    std::vector<float> counts;   // four times the size, and so kept only once they are asked for
   };
 
   uint32_t switch_number(DeviceId device) const;
-  const Table& table_to(uint32_t target) const;
+  const Table& table_to(uint32_t target, bool with_counts) const;
   double share_of_gap(DeviceId from, DeviceId to, DeviceId near, DeviceId far) const;
   std::optional<LinkId> link_named(PortId answered, DeviceId here, uint32_t links) const;
 

@@ -1,6 +1,7 @@
 #include "common/fabric/topology.h"
 
 #include <boost/algorithm/string/predicate.hpp>
+#include <google/protobuf/unknown_field_set.h>
 
 #include "common/base/text.h"
 #include "proto/fabric.pb.h"
@@ -15,6 +16,50 @@ std::string short_name_of(std::string_view name) {
   std::string short_name(name.substr(0, name.find('.')));
   for (char& c : short_name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return short_name;
+}
+
+void write_port(const Port& port, wire::Topology::Port& entry) {
+  entry.set_device(number(port.device));
+  entry.set_name(port.name);
+  if (port.address) entry.set_address(port.address->bytes());
+  entry.set_loose(port.loose);
+}
+
+void write_devices(const Topology& topology, wire::Topology& message) {
+  for (const Device& device : topology.devices()) {
+    auto* entry = message.add_devices();
+    entry->set_name(device.name);
+    entry->set_is_host(device.is_host);
+    entry->set_standing(static_cast<wire::Topology::Device::Standing>(device.standing));
+    if (!device.location.rack.empty()) entry->set_rack(device.location.rack);
+    if (!device.location.position.empty()) entry->set_position(device.location.position);
+  }
+}
+
+// `write(cable)` gets each in turn.
+template <class Write>
+void write_cables(const Topology& topology, Write write) {
+  wire::Topology::Cable cable;
+  for (uint32_t id = 0; id < topology.link_count(); id += 2) {
+    const PortId a{id};
+    cable.Clear();
+    write_port(topology.port(a), *cable.mutable_a());
+    write_port(topology.port(far_end(a)), *cable.mutable_b());
+    cable.set_witness(static_cast<wire::Topology::Cable::Witness>(topology.witness(a)));
+    if (const auto speed = topology.speed_gbps(a)) cable.set_speed_gbps(*speed);
+    if (const auto label = topology.label(a); !label.empty()) cable.set_label(std::string(label));
+    write(cable);
+  }
+}
+
+void write_what_follows_cables(const Topology& topology, wire::Topology& message) {
+  message.set_discovered(topology.discovered());
+  for (const DisplacedCable& cable : topology.displaced()) {
+    auto* entry = message.add_displaced();
+    write_port(cable.a, *entry->mutable_a());
+    write_port(cable.b, *entry->mutable_b());
+    entry->set_label(cable.label);
+  }
 }
 
 }  // namespace
@@ -48,38 +93,49 @@ Result<Topology> Topology::from_message(const wire::Topology& message) {
 
 wire::Topology Topology::to_message() const {
   wire::Topology message;
-  message.set_discovered(discovered_);
-  for (const Device& device : devices_) {
-    auto* entry = message.add_devices();
-    entry->set_name(device.name);
-    entry->set_is_host(device.is_host);
-    entry->set_standing(static_cast<wire::Topology::Device::Standing>(device.standing));
-    if (!device.location.rack.empty()) entry->set_rack(device.location.rack);
-    if (!device.location.position.empty()) entry->set_position(device.location.position);
-  }
-  const auto write = [](const Port& port, wire::Topology::Port* entry) {
-    entry->set_device(number(port.device));
-    entry->set_name(port.name);
-    if (port.address) entry->set_address(port.address->bytes());
-    entry->set_loose(port.loose);
-  };
-  for (size_t cable = 0; cable < speeds_gbps_.size(); ++cable) {
-    auto* entry = message.add_cables();
-    write(ports_[2 * cable], entry->mutable_a());
-    write(ports_[2 * cable + 1], entry->mutable_b());
-    entry->set_witness(static_cast<wire::Topology::Cable::Witness>(witnesses_[cable]));
-    if (const auto& speed = speeds_gbps_[cable]) entry->set_speed_gbps(*speed);
-    if (const auto label = labels_.find(cable); label != labels_.end())
-      entry->set_label(label->second);
-  }
-  for (const DisplacedCable& cable : displaced_) {
-    auto* entry = message.add_displaced();
-    write(cable.a, entry->mutable_a());
-    write(cable.b, entry->mutable_b());
-    entry->set_label(cable.label);
-  }
+  write_devices(*this, message);
+  write_cables(*this, [&](wire::Topology::Cable& it) { message.add_cables()->Swap(&it); });
+  write_what_follows_cables(*this, message);
   message.set_version(stable_hash(message.SerializeAsString()));
   return message;
+}
+
+wire::Topology Topology::to_sealed_message() const {
+  wire::Topology message;
+  message.set_version(version());
+  write_devices(*this, message);
+  auto& sealed = *wire::Topology::GetReflection()->MutableUnknownFields(&message);
+  write_cables(*this, [&](const wire::Topology::Cable& it) {
+    it.SerializeToString(sealed.AddLengthDelimited(wire::Topology::kCablesFieldNumber));
+  });
+  write_what_follows_cables(*this, message);
+  return message;
+}
+
+// In parts, as the whole message takes ten times the memory of its bytes.
+uint64_t Topology::version() const {
+  std::string bytes;
+  wire::Topology part;
+  const auto add_part = [&] {
+    part.AppendToString(&bytes);
+    part.Clear();
+  };
+  write_devices(*this, part);
+  write_cables(*this, [&](wire::Topology::Cable& it) {
+    add_part();
+    part.add_cables()->Swap(&it);
+  });
+  write_what_follows_cables(*this, part);
+  add_part();
+  return stable_hash(bytes);
+}
+
+int count_cables(const wire::Topology& message) {
+  const auto& sealed = wire::Topology::GetReflection()->GetUnknownFields(message);
+  int count = message.cables_size();
+  for (int at = 0; at < sealed.field_count(); ++at)
+    count += sealed.field(at).number() == wire::Topology::kCablesFieldNumber ? 1 : 0;
+  return count;
 }
 
 DeviceId Topology::add_device(std::string name, bool is_host, Location location,

@@ -45,6 +45,7 @@ struct Device {
 
   // No one piece of hardware, and its cables are no cables.
   bool is_stand_in() const { return standing >= Standing::kGroup; }
+  bool operator==(const Device&) const = default;
 };
 
 struct Port {
@@ -52,6 +53,8 @@ struct Port {
   std::string name;
   std::optional<IpAddress> address;
   bool loose = false;  // the address is its switch's, but may be that of another port
+
+  bool operator==(const Port&) const = default;
 };
 
 // A cable of the topology file that has a port which is seen to lead elsewhere.
@@ -59,14 +62,21 @@ struct DisplacedCable {
   Port a;
   Port b;
   std::string label;
+
+  bool operator==(const DisplacedCable&) const = default;
 };
 
 // Devices and the cables between them, with the names that operators see.
 class Topology {
  public:
   static Result<Topology> from_message(const wire::Topology& message);
-  // The message's version is a digest of its content.
   wire::Topology to_message() const;
+  // The same once it has been serialized, at a quarter of the memory. Until then its cables can
+  // only be counted, by `count_cables`.
+  wire::Topology to_sealed_message() const;
+  // A digest of the message's content.
+  uint64_t version() const;
+  bool operator==(const Topology&) const = default;
 
   // The caller sees to it that device names, and port names within a device, are unique.
   DeviceId add_device(std::string name, bool is_host, Location location = {},
@@ -150,6 +160,8 @@ class Topology {
   std::map<IpAddress, PortId> by_address_;
   std::vector<bool> shares_address_;  // by port
 };
+
+int count_cables(const wire::Topology& message);
 
 // The same for all the ways in which people and switches write one port's name.
 std::string port_key(std::string_view name);

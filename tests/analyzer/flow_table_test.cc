@@ -187,6 +187,13 @@ TEST_F(OneFlow, AFlowKeepsItsCountsAcrossPlansAndItsSlotIsReusedClean) {
   EXPECT_EQ(counts(Direction::kForward).first, 0);
 }
 
+TEST_F(OneFlow, ACollectorThatNeverListensCannotPileUpPlans) {
+  Time now = kStart;
+  for (uint64_t version = 2; version < 100; ++version) plan(now += 1min, version, {7});
+  for (int second = 0; second < 10; ++second) table.forget_before(now + second * 1s, now + 1h);
+  EXPECT_EQ(table.probes_of(host("gpu-01")).plans.size(), 16U);
+}
+
 TEST_F(OneFlow, APlaceIsHotFromSevenSlotsUntilItsLossesAreOld) {
   const LegId leg = leg_of(kSlot, Direction::kForward);
   const LinkId first = link_from(testing::port_named(topology, "gpu-01:eth0"));

@@ -214,9 +214,9 @@ TEST_F(Collecting, FlowsJoinOnlyNicsThatCanReachEachOther) {
   tick();
   const Topology& topology = collector->topology();
   EXPECT_EQ(collector->planner().flows().size(), 4 * 16U);
-  for (const auto& [id, planned] : collector->planner().flows()) {
-    EXPECT_EQ(topology.port(planned.flow.src()).name, topology.port(planned.flow.dst()).name);
-    EXPECT_NE(topology.owner(planned.flow.src()), topology.owner(planned.flow.dst()));
+  for (const Planned* planned : collector->planner().flows().list()) {
+    EXPECT_EQ(topology.port(planned->flow.src()).name, topology.port(planned->flow.dst()).name);
+    EXPECT_NE(topology.owner(planned->flow.src()), topology.owner(planned->flow.dst()));
   }
   EXPECT_THAT(collector->plan_for("gpu-03")->probed(), IsEmpty());
   EXPECT_FALSE(collector->plan_for("gpu-99")->in_topology());
@@ -304,8 +304,8 @@ class CollectingJobs : public Collecting {
 
   std::vector<Flow> pinned() const {
     std::vector<Flow> flows;
-    for (const auto& [id, planned] : collector->planner().flows()) {
-      if (planned.temporary) flows.push_back(planned.flow);
+    for (const Planned* planned : collector->planner().flows().list()) {
+      if (planned->temporary) flows.push_back(planned->flow);
     }
     return flows;
   }

@@ -233,7 +233,7 @@ TEST_F(InfinibandPaths, AFlowThatComesBackFromDarknessUnexplainedIsDoubted) {
     it->watch.on_dark(flow);
     EXPECT_EQ(tick(), 0) << "a black hole is where the path is needed most";
   }
-  EXPECT_EQ(it->planner.flows().at(flow.id).tracing[0].serial, 0);
+  EXPECT_EQ(it->planner.flows().find(flow.id)->tracing[0].serial, 0);
   tick(30s);
   EXPECT_EQ(way(flow), "* * *");
   hear_all();
@@ -272,8 +272,8 @@ TEST_F(InfinibandPaths, ASenderThatAlwaysTakesOneOfTwoCablesIsBelieved) {
   it->planner.replan(now, false);
   tick();
   ASSERT_GT(it->planner.flows().size(), 100);
-  for (const auto& [id, planned] : it->planner.flows()) {
-    for (const Leg& leg : planned.flow.legs) ASSERT_TRUE(leg.traced.exact());
+  for (const Planned* planned : it->planner.flows().list()) {
+    for (const Leg& leg : planned->flow.legs) ASSERT_TRUE(leg.traced.exact());
   }
 }
 

@@ -24,6 +24,19 @@ std::string with_link(const std::string& a, const std::string& b) {
   return kDevices + "  - a: {" + a + "}\n    b: {" + b + "}\n";
 }
 
+TEST(TopologyMessage, IsTheSameSealedAndHasOneVersion) {
+  Topology topology = must(parse_topology(
+      with_link("device: gpu-01, port: eth1", "device: leaf-0, port: 2") + "    label: C7\n", "t"));
+  topology.add_displaced({topology.port(PortId{0}), topology.port(PortId{3}), "C8"});
+  const wire::Topology sealed = topology.to_sealed_message();
+  EXPECT_EQ(count_cables(sealed), 2);
+  wire::Topology received;
+  ASSERT_TRUE(received.ParseFromString(sealed.SerializeAsString()));
+  EXPECT_EQ(received.SerializeAsString(), topology.to_message().SerializeAsString());
+  EXPECT_EQ(count_cables(received), 2);
+  EXPECT_TRUE(must(Topology::from_message(received)) == topology);
+}
+
 TEST(TopologyFile, ReadsParallelCablesAndBothAddressFamilies) {
   const Topology topology = must(parse_topology(
       with_link("device: gpu-01, port: eth1, address: 'fd00::1'", "device: leaf-0, port: 2"), "t"));

@@ -123,7 +123,7 @@ TEST_P(LookAlikes, ALinkDropsEverythingForASecond) {
 }
 
 TEST_P(LookAlikes, OneFlowIsDroppedAndItsPathIsNot) {
-  const Leg leg = cluster.collector().planner().flows().rbegin()->second.flow.legs[0];
+  const Leg leg = cluster.collector().planner().flows().list().back()->flow.legs[0];
   cluster.network.losses[link_into(leg.to)] = [leg](const Network::Packet& packet) {
     return packet.from == leg.from && packet.source_port == leg.source_port ? 1 : 0;
   };

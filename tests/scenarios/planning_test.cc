@@ -81,8 +81,8 @@ TEST(Planning, ALegThatMovesToASilentSwitchLosesItsOldPath) {
   }
   cluster.run_for(2min);
   const Routes routes(cluster.topology);
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-    for (const Leg& leg : planned.flow.legs) EXPECT_LT(routes.share(leg.traced, left), 1);
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+    for (const Leg& leg : planned->flow.legs) EXPECT_LT(routes.share(leg.traced, left), 1);
   }
 }
 
@@ -114,11 +114,11 @@ TEST(Planning, AFlowIsTracedAndAnsweredInItsOwnClass) {
   cluster.kill_collector();
   cluster.start_collector();
   std::vector<uint64_t> wrong;
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-    for (const Leg& leg : planned.flow.legs) {
-      if (leg.from != port_named(cluster.topology, "gpu-01:eth0") || !leg.traced_at) continue;
-      if (classes_by_port[leg.source_port] != std::set{planned.flow.traffic_class.value_or(0)}) {
-        wrong.push_back(number(id));
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+    for (const Leg& leg : planned->flow.legs) {
+      if (leg.from != port_named(cluster.topology, "gpu-01:eth0") || !leg.is_traced()) continue;
+      if (classes_by_port[leg.source_port] != std::set{planned->flow.traffic_class.value_or(0)}) {
+        wrong.push_back(number(planned->flow.id));
       }
     }
   }

@@ -6,9 +6,9 @@ namespace {
 
 size_t exact_across_the_spines(const Cluster& cluster) {
   size_t legs = 0;
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-    for (const Leg& leg : planned.flow.legs)
-      legs += planned.switches > 1 && leg.traced.exact() ? 1 : 0;
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+    for (const Leg& leg : planned->flow.legs)
+      legs += planned->switches > 1 && leg.traced.exact() ? 1 : 0;
   }
   return legs;
 }
@@ -37,8 +37,8 @@ TEST_P(Spraying, IsFoundAtTheStartAndThenTracingRests) {
   for (const wire::PathRecord& path : log.paths()) {
     EXPECT_THAT(path.hops(), ::testing::Each(kSilentHop));
   }
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-    EXPECT_FALSE(planned.flow.legs[0].traced.empty());
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+    EXPECT_FALSE(planned->flow.legs[0].traced.empty());
   }
 }
 

@@ -30,8 +30,8 @@ class AskedFlows : public ::testing::Test {
 
   std::vector<Flow> temporary() const {
     std::vector<Flow> flows;
-    for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-      if (planned.temporary) flows.push_back(planned.flow);
+    for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+      if (planned->temporary) flows.push_back(planned->flow);
     }
     return flows;
   }

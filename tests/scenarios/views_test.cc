@@ -16,7 +16,8 @@ using ::testing::IsEmpty;
 
 std::set<FlowId> flow_ids(const Cluster& cluster) {
   std::set<FlowId> ids;
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) ids.insert(id);
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list())
+    ids.insert(planned->flow.id);
   return ids;
 }
 
@@ -92,8 +93,8 @@ TEST(Plans, SurviveARestartOfTheCollector) {
   cluster.run_for(70s);
   cluster.start_collector();
   EXPECT_EQ(flow_ids(cluster), before);
-  for (const auto& [id, planned] : cluster.collector().planner().flows()) {
-    EXPECT_TRUE(planned.flow.legs[0].traced.exact() && planned.flow.legs[1].traced.exact());
+  for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
+    EXPECT_TRUE(planned->flow.legs[0].traced.exact() && planned->flow.legs[1].traced.exact());
   }
 }
 

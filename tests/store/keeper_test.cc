@@ -52,13 +52,13 @@ class Keeping : public ::testing::Test {
   // Every flow's sender reports its first hop.
   void trace_all() {
     const Topology& topology = collector->topology();
-    for (const auto& [id, planned] : collector->planner().flows()) {
+    for (const Planned* planned : collector->planner().flows().list()) {
       wire::ReportBatch batch =
-          next_batch(topology.device(topology.owner(planned.flow.src())).name);
+          next_batch(topology.device(topology.owner(planned->flow.src())).name);
       wire::Trace& trace = *batch.mutable_reports(0)->add_traces();
-      trace.set_flow(number(id));
+      trace.set_flow(number(planned->flow.id));
       trace.add_hops(
-          topology.port(far_end(planned.flow.src())).address.value_or(IpAddress()).bytes());
+          topology.port(far_end(planned->flow.src())).address.value_or(IpAddress()).bytes());
       collector->ingest(now, batch);
     }
   }
@@ -98,9 +98,9 @@ class Keeping : public ::testing::Test {
 
   static std::vector<std::string> flows_of(const Collector& of) {
     std::vector<std::string> flows;
-    for (const auto& [id, planned] : of.planner().flows()) {
-      flows.push_back(planned.flow.to_record().ShortDebugString() +
-                      planned.flow.path_record(Direction::kForward).ShortDebugString());
+    for (const Planned* planned : of.planner().flows().list()) {
+      flows.push_back(planned->flow.to_record().ShortDebugString() +
+                      planned->flow.path_record(Direction::kForward).ShortDebugString());
     }
     return flows;
   }
