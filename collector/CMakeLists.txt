@@ -66,3 +66,9 @@ add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc restore.cc 
                                      store_metrics.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector
   PRIVATE fabricscope_backup fabricscope_cluster fabricscope_collector fabricscope_daemon)
+# Under 16,384 agents' messages glibc's malloc takes two fifths of the collector's time. Sanitizers
+# bring their own.
+if(NOT FABRICSCOPE_SANITIZE AND NOT FABRICSCOPE_FUZZ)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(fabricscope-collector PRIVATE PkgConfig::jemalloc)
+endif()

@@ -102,16 +102,16 @@ std::optional<std::string> question_problem(const wire::PathQuestion& question,
 
 // The log does not say how much silence was forgiven. But a collector that has only just begun to
 // listen has not given up on most of its agents.
-void forgive_again(Registry& registry, Time listening_since) {
+void forgive_again(Registry& registry, Time at, Time listening_since) {
   constexpr Duration kLeastGrace = 40s;
   std::vector<Time> ends;
   for (const auto& [name, agent] : registry.agents()) {
-    if (!agent.record.stopped()) ends.push_back(agent.active_until);
+    if (!agent.brief.stopped()) ends.push_back(agent.active_until);
   }
   if (ends.empty()) return;
   const auto median = ends.begin() + std::ssize(ends) / 2;
   std::nth_element(ends.begin(), median, ends.end());
-  registry.forgive(std::max(Duration(), listening_since + kLeastGrace - *median));
+  registry.forgive(at, std::max(Duration(), listening_since + kLeastGrace - *median));
 }
 
 Result<> check_declared_flow(const api::JobDeclaration::Flow& flow, const Routes& routes) {
@@ -216,7 +216,8 @@ void Collector::restore(const wire::Record& record) {
     maintenance_.restore(at, record.tick());
     path_watch_.restore(record.tick());
     const Time listening_since = from_micros(record.tick().listening_since_us());
-    if (at - listening_since < Registry::kKeepSilentFor) forgive_again(registry_, listening_since);
+    if (at - listening_since < Registry::kKeepSilentFor)
+      forgive_again(registry_, at, listening_since);
   }
 }
 
@@ -275,11 +276,11 @@ void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
 Result<> Collector::enrol(Time now, const wire::Registration& registration) {
   const auto known = registry_.agents().find(topology_.host_name(registration.agent()));
   const bool went_back = known != registry_.agents().end() &&
-                         registration.epoch() < known->second.record.registration().epoch();
+                         registration.epoch() < known->second.brief.registration().epoch();
   const auto news = registry_.enrol(now, registration);
   FABRICSCOPE_TRY(news);
   if (*news == nullptr) return {};
-  *add_record(records_, now).mutable_agent() = (*news)->record;
+  *add_record(records_, now).mutable_agent() = (*news)->record();
   // It has lost its state and its clock has gone back. On the old flows its peers would take its
   // probes for replays.
   if (went_back && (*news)->host) planner_.retire_flows_of(*(*news)->host);
@@ -312,12 +313,12 @@ void Collector::on_shed(Time now, const wire::ReportBatch& batch) {
   // The batch may be the backlog of an earlier run, but it is the present one that sends it.
   wire::Report sign_of_life;
   sign_of_life.set_agent(agent->first);
-  sign_of_life.set_epoch(agent->second.record.registration().epoch());
+  sign_of_life.set_epoch(agent->second.brief.registration().epoch());
   registry_.on_report(now, sign_of_life);
   Time& logged_at = shed_logged_at_[agent->first];
   if (now - logged_at < kLogShedEvery) return;
   logged_at = now;
-  *add_record(records_, now).mutable_agent() = agent->second.record;
+  *add_record(records_, now).mutable_agent() = agent->second.record();
 }
 
 void Collector::ingest_jobs(Time now, wire::JobReport report) {
@@ -494,6 +495,7 @@ std::vector<wire::Lookup> Collector::take_lookups(const std::string& agent) {
 }
 
 std::vector<std::string> Collector::take_news() {
+  if (is_unlogged_) return {};
   const std::set<std::string> news = std::exchange(news_, {});
   return {news.begin(), news.end()};
 }
@@ -508,17 +510,17 @@ void Collector::tick(Time now) {
   if (was_cut_off && !is_cut_off_) spdlog::info("agents are heard again");
   if (std::exchange(was_overloaded_, false) || was_away || is_cut_off_) {
     listening_since_ = now;
-    registry_.forgive(gap);
+    registry_.forgive(now, gap);
   }
   last_tick_ = now;
   follow_registry(now);
   log_paths(now, path_watch_.review(now));
   owed_.add(planner_.table().touched(), PlanQueue::Need::kPressing);
-  planner_.replan(now, path_watch_.sprayed());
+  if (!is_cut_off_ && !is_unlogged_) planner_.replan(now, path_watch_.sprayed());
   owed_.add(planner_.table().take_touched(), PlanQueue::Need::kRoutine);
   publish_plans(now);
   log_paths(now, path_watch_.paths_of_new_flows(now));
-  bursts_.set_active_nics(planner_.pool().nics().size());
+  bursts_.set_active_nics(planner_.pool().size());
   bursts_.expire(now);
   lookups_.expire(now);
   wire::Tick& tick = *add_record(records_, now).mutable_tick();
@@ -566,7 +568,7 @@ void Collector::gather_arrivals(Time now, std::map<DeviceId, ActiveNics>& hosts)
       arrived.push_back(host);
   }
   const bool is_large = topology_.nics().size() > planner_.options().most_nics_tuned_each_tick;
-  const size_t in_hand = planner_.pool().nics().size() * topology_.host_count() /
+  const size_t in_hand = planner_.pool().size() * topology_.host_count() /
                              std::max<size_t>(topology_.nics().size(), 1) +
                          arrivals_.size();
   // A busy collector has ticks with no arrival long before the last host has come.
@@ -634,7 +636,8 @@ std::optional<std::string> Collector::offer_plan(Time now, const std::string& ag
                                                  uint64_t held_version) {
   const uint64_t version = plans_.version(agent);
   plans_.on_held(agent, held_version);
-  if (version == 0 || version == held_version) return std::nullopt;
+  if (version == 0 || version == held_version || (is_unlogged_ && held_version != 0))
+    return std::nullopt;
   if (!plans_.can_give(agent)) renew_plan(now, agent);
   return plans_.can_give(agent) ? std::optional(plans_.serialized(agent)) : std::nullopt;
 }

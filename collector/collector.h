@@ -65,6 +65,9 @@ class Collector {
   void on_shed(Time now, const wire::ReportBatch& batch);
   // It cannot keep up, so the time since the last tick counts against no agent.
   void on_overload() { was_overloaded_ = true; }
+  // While records cannot be stored agents keep the plans that they have, since nobody could read
+  // their reports by a plan that the log lacks.
+  void set_unlogged(bool unlogged) { is_unlogged_ = unlogged; }
   // Takes all the jobs that a scheduler is running, or why it could not be asked.
   void follow_scheduler(Time now, const std::string& source, Result<std::vector<wire::Job>> listed);
   // The same for its hosts in maintenance.
@@ -162,6 +165,7 @@ class Collector {
   std::optional<Time> listening_since_;
   Time running_since_;
   bool is_cut_off_ = false;
+  bool is_unlogged_ = false;
   bool was_overloaded_ = false;
   bool restoring_same_topology_ = false;
   std::vector<wire::Record> records_;

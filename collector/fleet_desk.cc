@@ -153,7 +153,7 @@ bool FleetDesk::is_free(const Enrolment* known) const {
   const auto& agents = ties_.collector->registry().agents();
   const auto agent = agents.find(topology().host_name(known->name));
   const Time heard =
-      agent == agents.end() ? Time() : from_micros(agent->second.record.last_heard_us());
+      agent == agents.end() ? Time() : from_micros(agent->second.brief.last_heard_us());
   return ties_.clock.now() - std::max({heard, known->since, listening_since_}) >= *after;
 }
 
@@ -242,8 +242,8 @@ api::Probing FleetDesk::describe_probing() const {
   *probing.mutable_key_since() = to_timestamp(from_micros(control.key_since_us()));
   const Time now = ties_.clock.now();
   for (const auto& [name, agent] : ties_.collector->registry().agents()) {
-    const bool is_paused = agent.record.registration().paused();
-    if (agent.record.stopped()) {
+    const bool is_paused = agent.brief.registration().paused();
+    if (agent.brief.stopped()) {
       // It will start with the plan that it has on disk.
       if (!is_paused && ties_.collector->control().is_paused(name)) probing.add_silent(name);
       continue;

@@ -61,6 +61,26 @@ std::optional<std::string> registration_problem(const wire::Registration& regist
   return std::nullopt;
 }
 
+wire::Registration Registry::Entry::registration() const {
+  wire::Registration registration;
+  registration.ParseFromString(serialized);
+  return registration;
+}
+
+wire::AgentRecord Registry::Entry::record() const {
+  wire::AgentRecord record = brief;
+  *record.mutable_registration() = registration();
+  return record;
+}
+
+void Registry::Entry::set_registration(const wire::Registration& registration) {
+  serialized = registration.SerializeAsString();
+  *brief.mutable_registration() = registration;
+  // Clearing them would keep their memory.
+  google::protobuf::RepeatedPtrField<wire::Nic>().Swap(
+      brief.mutable_registration()->mutable_nics());
+}
+
 Registry::Entry* Registry::find(const std::string& agent) {
   const auto found = agents_.find(topology_.host_name(agent));
   return found == agents_.end() ? nullptr : &found->second;
@@ -69,27 +89,25 @@ Registry::Entry* Registry::find(const std::string& agent) {
 Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registration& registration) {
   const std::string& name = registration.agent();
   Entry& entry = agents_[topology_.host_name(name)];
-  const uint64_t known_epoch = entry.record.registration().epoch();
-  if (registration.epoch() < known_epoch && !entry.record.stopped() &&
-      now - from_micros(entry.record.last_heard_us()) < kStillAliveFor) {
+  const uint64_t known_epoch = entry.brief.registration().epoch();
+  if (registration.epoch() < known_epoch && !entry.brief.stopped() &&
+      now - from_micros(entry.brief.last_heard_us()) < kStillAliveFor) {
     return fail("a newer agent is running as {}; give each host its own --name", name);
   }
   entry.host = topology_.find_host(name);
   if (registration.epoch() != known_epoch) {
     entry.transit_times.clear();
-    entry.record.set_stopped(false);
+    entry.brief.set_stopped(false);
     if (entry.host || topology_.discovered() || !registration.switches().empty()) {
       spdlog::info("agent {} registered", name);
     } else {
       spdlog::warn("agent {} registered, but the topology has no host of that name", name);
     }
   }
-  entry.record.set_last_heard_us(to_micros(now));
-  if (!entry.record.stopped()) entry.active_until = now + kKeepSilentFor;
-  if (registration.SerializeAsString() == entry.record.registration().SerializeAsString()) {
-    return nullptr;
-  }
-  *entry.record.mutable_registration() = registration;
+  entry.brief.set_last_heard_us(to_micros(now));
+  if (!entry.brief.stopped()) entry.active_until = now + kKeepSilentFor;
+  if (registration.SerializeAsString() == entry.serialized) return nullptr;
+  entry.set_registration(registration);
   changed_.insert(topology_.host_name(name));
   return &entry;
 }
@@ -97,16 +115,19 @@ Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registratio
 void Registry::restore(const wire::AgentRecord& record) {
   const std::string& name = record.registration().agent();
   const Duration grace = record.stopped() ? kKeepStoppedFor : kKeepSilentFor;
-  agents_[topology_.host_name(name)] = {record, topology_.find_host(name),
-                                        from_micros(record.last_heard_us()) + grace};
+  Entry& entry = agents_[topology_.host_name(name)];
+  entry = {.brief = record,
+           .host = topology_.find_host(name),
+           .active_until = from_micros(record.last_heard_us()) + grace};
+  entry.set_registration(record.registration());
   changed_.insert(topology_.host_name(name));
 }
 
 void Registry::on_report(Time now, const wire::Report& report) {
   Entry* entry = find(report.agent());
-  if (entry == nullptr || report.epoch() != entry->record.registration().epoch()) return;
-  entry->record.set_last_heard_us(to_micros(now));
-  entry->record.set_stopped(report.stopping());
+  if (entry == nullptr || report.epoch() != entry->brief.registration().epoch()) return;
+  entry->brief.set_last_heard_us(to_micros(now));
+  entry->brief.set_stopped(report.stopping());
   entry->active_until = now + (report.stopping() ? kKeepStoppedFor : kKeepSilentFor);
 }
 
@@ -143,17 +164,18 @@ bool Registry::is_cut_off(Time now, Time since) const {
   size_t heard = 0;
   for (const auto& [name, entry] : agents_) {
     // Pollers often run beside the collector.
-    if (!entry.host || !entry.active || entry.record.stopped()) continue;
+    if (!entry.host || !entry.active || entry.brief.stopped()) continue;
     ++expected;
-    if (now - from_micros(entry.record.last_heard_us()) < kMissedAfter) ++heard;
+    if (now - from_micros(entry.brief.last_heard_us()) < kMissedAfter) ++heard;
     if (heard > std::max<size_t>(1, agents_.size() / kCutOffHearsOneIn)) return false;
   }
   // One may be on the collector's own host.
   return expected >= kFewestToCutOff && heard <= std::max<size_t>(1, expected / kCutOffHearsOneIn);
 }
 
-void Registry::forgive(Duration deaf_for) {
-  for (auto& [name, entry] : agents_) entry.active_until += deaf_for;
+void Registry::forgive(Time now, Duration deaf_for) {
+  for (auto& [name, entry] : agents_)
+    entry.active_until = std::min(entry.active_until + deaf_for, now + kKeepSilentFor);
 }
 
 std::set<std::string> Registry::refresh(Time now) {
@@ -169,13 +191,14 @@ std::set<std::string> Registry::refresh(Time now) {
 }
 
 bool Registry::is_live(const Entry& entry, Time now) {
-  return !entry.record.stopped() && now - (entry.active_until - kKeepSilentFor) < kStillAliveFor;
+  return !entry.brief.stopped() && now - (entry.active_until - kKeepSilentFor) < kStillAliveFor;
 }
 
 ActiveNics Registry::active_nics(const Entry& entry) const {
   ActiveNics nics;
   if (!entry.active || !entry.host) return nics;
-  for (const wire::Nic& nic : entry.record.registration().nics()) {
+  const wire::Registration registration = entry.registration();
+  for (const wire::Nic& nic : registration.nics()) {
     const auto port = topology_.find_port(*entry.host, nic.port());
     if (port && nic.problem().empty()) nics[*port] = nic;
   }

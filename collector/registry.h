@@ -27,11 +27,16 @@ class Registry {
   static constexpr Duration kForgetStrangersAfter = 10min;
 
   struct Entry {
-    wire::AgentRecord record;
+    wire::AgentRecord brief;  // without the NICs, which as messages take ten times the room
+    std::string serialized;   // the whole registration
     std::optional<DeviceId> host;
     Time active_until;
     bool active = false;
     std::deque<Duration> transit_times;  // our clock at arrival less the agent's at sending
+
+    wire::Registration registration() const;
+    wire::AgentRecord record() const;
+    void set_registration(const wire::Registration& registration);
   };
 
   explicit Registry(const Topology& topology) : topology_(topology) {}
@@ -51,7 +56,7 @@ class Registry {
   // the collector's own network.
   bool is_cut_off(Time now, Time since) const;
   // Nobody could be heard for this long, so it counts against no agent.
-  void forgive(Duration deaf_for);
+  void forgive(Time now, Duration deaf_for);
   // Returns the agents that have come, gone, changed or been forgotten since the last call.
   std::set<std::string> refresh(Time now);
   ActiveNics active_nics(const Entry& entry) const;

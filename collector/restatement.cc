@@ -17,7 +17,7 @@ std::vector<wire::Record> Restatement::next_slice(Time now) {
   if (first) {
     *add_restated(records, now).mutable_topology() = collector_->topology().to_sealed_message();
     for (const auto& [name, agent] : collector_->registry().agents())
-      *add_restated(records, now).mutable_agent() = agent.record;
+      *add_restated(records, now).mutable_agent() = agent.record();
     stage_ = Stage::kPlans;
   }
   size_t room = slice_;

@@ -96,7 +96,7 @@ class CollectorService : public SharedService {
   void describe(Scrape& scrape) const override {
     std::map<std::string, double> agents = {{"active", 0}, {"gone", 0}, {"not_in_topology", 0}};
     for (const auto& [name, agent] : collector_->registry().agents()) {
-      const bool stray = !agent.host && agent.record.registration().switches().empty();
+      const bool stray = !agent.host && agent.brief.registration().switches().empty();
       ++agents[stray ? "not_in_topology" : (agent.active ? "active" : "gone")];
     }
     for (const auto& [state, count] : agents) {
@@ -104,7 +104,7 @@ class CollectorService : public SharedService {
     }
     const Planner& planner = collector_->planner();
     scrape.gauge("collector_nics", "NICs that are planned for.",
-                 static_cast<double>(planner.pool().nics().size()));
+                 static_cast<double>(planner.pool().size()));
     scrape.gauge("collector_nics_unplaced", "NICs that discovery has yet to find a place for.",
                  static_cast<double>(collector_->discovery().scouts().waiting()));
     scrape.gauge("collector_flows", "Flows in the plans.",

@@ -20,8 +20,7 @@ uint64_t draw_lot(const std::string& poller, const std::string& device) {
 
 void SwitchRoster::on_change(const std::string& agent) {
   const auto entry = registry_.agents().find(agent);
-  if (entry != registry_.agents().end() &&
-      !entry->second.record.registration().switches().empty()) {
+  if (entry != registry_.agents().end() && !entry->second.brief.registration().switches().empty()) {
     pollers_.try_emplace(agent);
     outdated_ = true;
   } else {
@@ -61,7 +60,7 @@ std::map<std::string, std::string> SwitchRoster::choose() const {
   std::map<std::string, Rank> ranks;
   std::map<std::string, std::string> chosen;
   for (const auto& [poller, live] : pollers_) {
-    const wire::Registration& registration = registry_.agents().at(poller).record.registration();
+    const wire::Registration& registration = registry_.agents().at(poller).brief.registration();
     for (const std::string& name : registration.switches()) {
       if (!is_wanted(name, registration)) continue;
       const auto duty = duties_.find(name);
@@ -79,7 +78,7 @@ std::map<std::string, std::string> SwitchRoster::choose() const {
 std::set<std::string> SwitchRoster::assign(Time now) {
   for (auto& [poller, live] : pollers_) {
     const Registry::Entry& entry = registry_.agents().at(poller);
-    const bool is_live = Registry::is_live(entry, now) && !entry.record.registration().paused();
+    const bool is_live = Registry::is_live(entry, now) && !entry.brief.registration().paused();
     outdated_ |= std::exchange(live, is_live) != is_live;
   }
   std::set<std::string> changed;

@@ -16,6 +16,7 @@ add_library(fabricscope_common STATIC
   fabric/routes.cc
   fabric/tiers.cc
   fabric/topology.cc
+  fabric/trail.cc
   formats/evidence_file.cc
   formats/host_list.cc
   formats/named_paths.cc

@@ -16,7 +16,8 @@ std::set<std::string> Lookout::ports_without_place(const std::string& agent) con
   if (entry == registry_.agents().end() || !has_scouts()) return ports;
   const Topology& plan = discovery_.plan();
   if (plan.discovered()) {
-    for (const wire::Nic& nic : entry->second.record.registration().nics()) {
+    const wire::Registration registration = entry->second.registration();
+    for (const wire::Nic& nic : registration.nics()) {
       if (nic.problem().empty()) ports.insert(nic.port());
     }
   } else if (const auto host = plan.find_host(agent)) {
@@ -36,7 +37,7 @@ bool Lookout::on_change(Time now, const std::string& agent) {
   const std::set<std::string> waiting = ports_without_place(agent);
   std::vector<std::pair<wire::Nic, bool>> nics;
   if (active) {
-    const wire::Registration& registration = entry->second.record.registration();
+    const wire::Registration registration = entry->second.registration();
     if (topology_.discovered() || entry->second.host)
       discovery_.on_registration(now, agent, registration);
     for (const wire::Nic& nic : registration.nics()) {
@@ -117,7 +118,7 @@ std::set<std::string> Lookout::review(Time now) {
     noted_at_ = now;
     for (const auto& [agent, entry] : registry_.agents()) {
       if (entry.active && (topology_.discovered() || entry.host))
-        discovery_.on_registration(now, agent, entry.record.registration());
+        discovery_.on_registration(now, agent, entry.registration());
     }
   }
   discovery_.review_scouts(now);

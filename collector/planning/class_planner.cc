@@ -82,7 +82,7 @@ void ClassPlanner::rotate(Time now) {
   const auto holds_a_link_up = [&](const Flow& flow) {
     bool holds = false;
     for (const Leg& leg : flow.legs) {
-      leg.traced.each_link(
+      leg.traced().each_link(
           [&](LinkId link) { holds |= cover().legs(link) <= fewest[index(link)]; });
     }
     return holds;
@@ -165,7 +165,7 @@ bool ClassPlanner::may_help(PortId nic, PortId peer) const {
   for (const auto* ends : {&table_.flows_from(nic), &table_.flows_to(nic)}) {
     for (const FlowTable::End& end : *ends) {
       if (end.peer == peer && !end.temporary) return false;
-      paths_known |= end.planned->switches > 1 && end.planned->flow.legs[0].traced.exact();
+      paths_known |= end.planned->switches > 1 && end.planned->flow.legs[0].traced().exact();
     }
   }
   return paths_known;

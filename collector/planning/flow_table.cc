@@ -23,7 +23,7 @@ bool lacks_a_trace(const Flow& flow) {
 FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes)
     : pool_(pool),
       topology_(pool.topology()),
-      loads_(topology_.link_count()),
+      loads_(topology_),
       legs_by_hop_(topology_.link_count()),
       is_touched_(topology_.devices().size()) {
   const auto add_class = [&](std::optional<uint8_t> traffic_class) {
@@ -34,8 +34,8 @@ FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_c
   // malloc.
   for (uint32_t port = 0; port < topology_.link_count(); ++port) {
     if (topology_.is_nic(PortId{port})) {
-      loads_[port].probed.reserve(kUsualFlowsPerNic);
-      loads_[port].answered.reserve(kUsualFlowsPerNic);
+      loads_[PortId{port}].probed.reserve(kUsualFlowsPerNic);
+      loads_[PortId{port}].answered.reserve(kUsualFlowsPerNic);
     } else {
       legs_by_hop_[port].reserve(kUsualLegsPerLink);
     }
@@ -76,8 +76,8 @@ Planned& FlowTable::insert(Time now, Flow flow, ClassIndex class_index, bool tem
                                  .awaited = awaited,
                                  .flow = std::move(flow)});
   last_id_ = std::max(last_id_, number(id));
-  loads_[index(src)].probed.push_back({&planned, dst, class_index, temporary});
-  loads_[index(dst)].answered.push_back({&planned, src, class_index, temporary});
+  loads_[src].probed.push_back({&planned, dst, class_index, temporary});
+  loads_[dst].answered.push_back({&planned, src, class_index, temporary});
   count_in(planned, 1);
   classes_[class_index].cover.add(planned.flow);
   if (planned.awaited) {
@@ -95,8 +95,8 @@ void FlowTable::retire(FlowId id) {
   Planned& planned = *found;
   const Flow& flow = planned.flow;
   const auto is_it = [&](const End& end) { return end.planned == &planned; };
-  std::erase_if(loads_[index(flow.src())].probed, is_it);
-  std::erase_if(loads_[index(flow.dst())].answered, is_it);
+  std::erase_if(loads_[flow.src()].probed, is_it);
+  std::erase_if(loads_[flow.dst()].answered, is_it);
   count_in(planned, -1);
   classes_[planned.class_index].cover.remove(flow);
   for (const Direction direction : kDirections) unlist_hops(planned, direction);
@@ -109,8 +109,7 @@ void FlowTable::set_temporary(Planned& planned, bool temporary) {
   count_in(planned, -1);
   planned.temporary = temporary;
   count_in(planned, 1);
-  for (auto* ends :
-       {&loads_[index(planned.flow.src())].probed, &loads_[index(planned.flow.dst())].answered}) {
+  for (auto* ends : {&loads_[planned.flow.src()].probed, &loads_[planned.flow.dst()].answered}) {
     for (End& end : *ends) {
       if (end.planned == &planned) end.temporary = temporary;
     }
@@ -129,7 +128,7 @@ void FlowTable::count_in(const Planned& planned, int step) {
 void FlowTable::on_load_change(const Flow& flow) {
   touch(topology_.owner(flow.src()));
   touch(topology_.owner(flow.dst()));
-  if (!std::exchange(loads_[index(flow.dst())].answered_changed, true)) {
+  if (!std::exchange(loads_[flow.dst()].answered_changed, true)) {
     answered_changed_.push_back(flow.dst());
   }
 }
@@ -162,14 +161,14 @@ wire::PathRecord FlowTable::set_path(LegRef leg, const std::vector<TraceHop>& ho
 
 // So that a leg's cache misses overlap.
 void FlowTable::prefetch_lists(const Leg& leg) const {
-  for (const TraceHop& hop : leg.hops) {
+  for (const TraceHop& hop : leg.hops()) {
     if (hop) __builtin_prefetch(legs_by_hop_[index(*hop)].data());
   }
 }
 
 void FlowTable::list_hops(const Planned& planned, Direction direction) {
   prefetch_lists(planned.flow.leg(direction));
-  for (const TraceHop& hop : planned.flow.leg(direction).hops) {
+  for (const TraceHop& hop : planned.flow.leg(direction).hops()) {
     if (!hop) continue;
     std::vector<uint32_t>& legs = legs_by_hop_[index(*hop)];
     // Doubling would leave most of the room unused.
@@ -180,7 +179,7 @@ void FlowTable::list_hops(const Planned& planned, Direction direction) {
 
 void FlowTable::unlist_hops(const Planned& planned, Direction direction) {
   prefetch_lists(planned.flow.leg(direction));
-  for (const TraceHop& hop : planned.flow.leg(direction).hops) {
+  for (const TraceHop& hop : planned.flow.leg(direction).hops()) {
     if (hop) std::erase(legs_by_hop_[index(*hop)], leg_key(planned, direction));
   }
 }
@@ -213,7 +212,7 @@ void FlowTable::touch(DeviceId host) {
 std::vector<DeviceId> FlowTable::take_touched() {
   // The flows into a NIC share its budget, so their number sets the pace of each.
   for (const PortId nic : std::exchange(answered_changed_, {})) {
-    Load& load = loads_[index(nic)];
+    Load& load = loads_[nic];
     load.answered_changed = false;
     const auto answered = static_cast<uint32_t>(load.answered.size());
     if (std::exchange(load.published_answered, answered) == answered) continue;

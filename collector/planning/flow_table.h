@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "collector/planning/by_nic.h"
 #include "collector/planning/flow_slab.h"
 #include "common/base/prefetch.h"
 #include "common/fabric/link_cover.h"
@@ -59,8 +60,8 @@ class FlowTable {
   Planned* find(FlowId id) const { return flows_.find(id); }
   const FlowSlab& flows() const { return flows_; }
   // These two are in the order of their adding.
-  const std::vector<End>& flows_from(PortId nic) const { return loads_[index(nic)].probed; }
-  const std::vector<End>& flows_to(PortId nic) const { return loads_[index(nic)].answered; }
+  const std::vector<End>& flows_from(PortId nic) const { return loads_[nic].probed; }
+  const std::vector<End>& flows_to(PortId nic) const { return loads_[nic].answered; }
   size_t awaited() const { return awaited_; }
 
   ClassIndex classes() const { return static_cast<ClassIndex>(classes_.size()); }
@@ -98,7 +99,7 @@ class FlowTable {
   const Topology& topology_;
   FlowSlab flows_;
   uint64_t last_id_ = 0;
-  std::vector<Load> loads_;  // by port
+  ByNic<Load> loads_;
   std::vector<Class> classes_;
   std::vector<std::vector<uint32_t>> legs_by_hop_;  // by the port that answered
 

@@ -1,18 +1,16 @@
 #include "collector/planning/hop_reader.h"
 
-#include <bit>
 #include <cstring>
 
 namespace fabricscope::collector {
 
-HopReader::HopReader(const Topology& topology)
-    : slots_(std::bit_ceil(size_t{topology.link_count()} * 2 + 1)) {
+HopReader::HopReader(const Topology& topology) : slots_(size_t{topology.link_count()} * 3 / 2 + 1) {
   for (uint32_t id = 0; id < topology.link_count(); ++id) {
     const auto& address = topology.port(PortId{id}).address;
     if (!address) continue;
     // Of ports that share an address the first stands for all, as in the topology.
     Slot& slot = slots_[find_slot(*address)];
-    if (!slot.port) slot = {*address, PortId{id}};
+    if (slot.port == kNoPort) slot = {*address, PortId{id}};
   }
 }
 
@@ -24,12 +22,14 @@ size_t HopReader::first_slot(const IpAddress& address) const {
     hash = (hash ^ half) * 0x9e3779b97f4a7c15;
     hash ^= hash >> 32;
   }
-  return hash & (slots_.size() - 1);
+  return ((hash >> 32) * slots_.size()) >> 32;
 }
 
 size_t HopReader::find_slot(const IpAddress& address) const {
   size_t at = first_slot(address);
-  while (slots_[at].port && slots_[at].address != address) at = (at + 1) & (slots_.size() - 1);
+  while (slots_[at].port != kNoPort && slots_[at].address != address) {
+    if (++at == slots_.size()) at = 0;
+  }
   return at;
 }
 
@@ -46,7 +46,8 @@ bool HopReader::read(const wire::Trace& trace, std::vector<TraceHop>& hops) cons
   hops.clear();
   for (const std::string& hop : trace.hops()) {
     const auto address = IpAddress::from_bytes(hop);
-    hops.push_back(address ? slots_[find_slot(*address)].port : std::nullopt);
+    const PortId port = address ? slots_[find_slot(*address)].port : kNoPort;
+    hops.push_back(port == kNoPort ? std::nullopt : TraceHop(port));
     all_known &= hop.empty() || hops.back().has_value();
   }
   return all_known;

@@ -18,16 +18,18 @@ class HopReader {
   bool read(const wire::Trace& trace, std::vector<TraceHop>& hops) const;
 
  private:
+  static constexpr PortId kNoPort{~0U};
+
   struct Slot {
     IpAddress address;
-    TraceHop port;
+    PortId port = kNoPort;
   };
 
   size_t first_slot(const IpAddress& address) const;
   // That of the address, or the free one where it would go.
   size_t find_slot(const IpAddress& address) const;
 
-  std::vector<Slot> slots_;  // a power of two, at most half in use
+  std::vector<Slot> slots_;  // at most two thirds in use
 };
 
 }  // namespace fabricscope::collector

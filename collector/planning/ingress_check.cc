@@ -30,9 +30,9 @@ IngressCheck::IngressCheck(const Topology& topology) : topology_(topology) {
 void IngressCheck::add_sender(std::span<const Leg* const> legs) {
   std::map<DeviceId, PortId> first_answers;
   for (const Leg* leg : legs) {
-    for (size_t hop = 1; hop < leg->hops.size(); ++hop) {
-      const TraceHop before = leg->hops[hop - 1];
-      const TraceHop here = leg->hops[hop];
+    for (size_t hop = 1; hop < leg->hops().size(); ++hop) {
+      const TraceHop before = leg->hops()[hop - 1];
+      const TraceHop here = leg->hops()[hop];
       if (!before || !here) continue;
       const DeviceId previous = topology_.owner(*before);
       const PortId port = *here;

@@ -14,15 +14,14 @@ constexpr size_t kMostSourceLeaves = 16;
 // In a Clos, leaves straight below a link's two ends nearly always use it.
 constexpr int kDescentsBeforeSearch = 6;
 
-// Its names and reasons would take twice as much again.
-wire::Nic what_plans_need(const wire::Nic& nic) {
-  wire::Nic kept;
-  kept.set_transport(nic.transport());
-  *kept.mutable_endpoint() = nic.endpoint();
-  *kept.mutable_source_ports() = nic.source_ports();
-  kept.set_max_payload_bytes(nic.max_payload_bytes());
-  kept.set_traffic_class(nic.traffic_class());
-  return kept;
+NicPool::Contact contact_of(const wire::Nic& nic) {
+  const wire::Endpoint& endpoint = nic.endpoint();
+  return {IpAddress::from_bytes(endpoint.address()).value_or(IpAddress{}),
+          endpoint.epoch(),
+          endpoint.udp_port(),
+          endpoint.queue_pair(),
+          endpoint.lid(),
+          nic.max_payload_bytes()};
 }
 
 PortId any_of(const std::vector<PortId>& nics, Random& random) {
@@ -44,8 +43,8 @@ NicPool::NicPool(const Topology& topology, const Routes& routes)
     : topology_(topology),
       routes_(routes),
       tiers_(topology),
-      details_(topology.link_count()),
-      contacts_(topology.link_count()),
+      details_(topology),
+      contacts_(topology),
       group_(topology.link_count(), kNoGroup),
       by_leaf_(topology.devices().size()) {
   const size_t devices = topology.devices().size();
@@ -76,20 +75,18 @@ bool NicPool::set(PortId nic, const wire::Nic* details, Random& random) {
   if (details == nullptr) {
     if (!has(nic)) return false;
     leave(nic);
-    nics_.erase(nic);
-    details_[index(nic)] = nullptr;
+    --size_;
     return true;
   }
-  wire::Nic kept = what_plans_need(*details);
-  if (has(nic) && kept.SerializeAsString() == nics_.at(nic).SerializeAsString()) return false;
-  details_[index(nic)] = &(nics_[nic] = std::move(kept));
-  const wire::Endpoint& endpoint = details->endpoint();
-  contacts_[index(nic)] = {IpAddress::from_bytes(endpoint.address()).value_or(IpAddress{}),
-                           endpoint.epoch(),
-                           endpoint.udp_port(),
-                           endpoint.queue_pair(),
-                           endpoint.lid(),
-                           details->max_payload_bytes()};
+  Details& kept = details_[nic];
+  const Contact contact = contact_of(*details);
+  if (has(nic) && contact == contacts_[nic] && details->transport() == kept.transport &&
+      details->traffic_class() == kept.traffic_class &&
+      details->source_ports().SerializeAsString() == kept.source_ports.SerializeAsString())
+    return false;
+  if (!has(nic)) ++size_;
+  kept = {details->transport(), details->traffic_class(), details->source_ports()};
+  contacts_[nic] = contact;
   const Group joined = group_for(nic, *details);
   if (group(nic) == joined) return true;
   if (has(nic)) leave(nic);
@@ -186,7 +183,7 @@ std::optional<std::pair<PortId, PortId>> NicPool::pair_across(LinkId link, Rando
 }
 
 uint16_t NicPool::random_port(PortId nic, Random& random) const {
-  return random_port_among(details(nic).source_ports(), random);
+  return random_port_among(details_[nic].source_ports, random);
 }
 
 uint16_t random_port_among(const wire::SourcePorts& ports, Random& random) {
@@ -197,7 +194,7 @@ uint16_t random_port_among(const wire::SourcePorts& ports, Random& random) {
 }
 
 bool NicPool::can_send_from(PortId nic, uint16_t port) const {
-  return allows_source_port(details(nic).source_ports(), port);
+  return allows_source_port(details_[nic].source_ports, port);
 }
 
 }  // namespace fabricscope::collector

@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "collector/planning/by_nic.h"
 #include "common/fabric/routes.h"
 #include "common/fabric/tiers.h"
 #include "proto/agent.pb.h"
@@ -35,6 +36,7 @@ class NicPool {
     uint32_t max_payload_bytes = 0;
 
     void write(wire::Endpoint& endpoint) const;
+    bool operator==(const Contact&) const = default;
   };
 
   NicPool(const Topology& topology, const Routes& routes);
@@ -45,11 +47,11 @@ class NicPool {
   const Topology& topology() const { return topology_; }
   const Routes& routes() const { return routes_; }
   const Tiers& tiers() const { return tiers_; }
-  const ActiveNics& nics() const { return nics_; }
+  size_t size() const { return size_; }
   bool has(PortId nic) const { return group_[index(nic)] != kNoGroup; }
   // These three require an active NIC.
-  const wire::Nic& details(PortId nic) const { return *details_[index(nic)]; }
-  const Contact& contact(PortId nic) const { return contacts_[index(nic)]; }
+  wire::Transport transport(PortId nic) const { return details_[nic].transport; }
+  const Contact& contact(PortId nic) const { return contacts_[nic]; }
   Group group(PortId nic) const { return group_[index(nic)]; }
   // The switch that the NIC is cabled to, or the other host on a direct cable.
   DeviceId leaf(PortId nic) const { return topology_.owner(far_end(nic)); }
@@ -57,7 +59,7 @@ class NicPool {
 
   // InfiniBand has service levels in place of traffic classes. Requires an active NIC.
   bool can_use(PortId nic, ClassIndex class_index) const {
-    return class_index == 0 || details(nic).transport() != wire::TRANSPORT_INFINIBAND;
+    return class_index == 0 || transport(nic) != wire::TRANSPORT_INFINIBAND;
   }
   // Both are active, on different hosts, and of one group.
   bool can_pair(PortId a, PortId b) const;
@@ -73,6 +75,13 @@ class NicPool {
  private:
   static constexpr Group kNoGroup = ~0U;
 
+  // The rest of what plans depend on.
+  struct Details {
+    wire::Transport transport{};
+    uint32_t traffic_class = 0;
+    wire::SourcePorts source_ports;
+  };
+
   Group group_for(PortId nic, const wire::Nic& details);
   void leave(PortId nic);
   DeviceId descend(DeviceId from, Random& random) const;
@@ -84,10 +93,10 @@ class NicPool {
   const Routes& routes_;
   Tiers tiers_;
   std::vector<uint32_t> islands_;  // by device: switches with a path between them share a number
-  ActiveNics nics_;
-  std::vector<const wire::Nic*> details_;  // by port
-  std::vector<Contact> contacts_;          // by port
-  std::vector<Group> group_;               // by port
+  size_t size_ = 0;
+  ByNic<Details> details_;
+  ByNic<Contact> contacts_;
+  std::vector<Group> group_;  // by port
   std::map<std::tuple<wire::Transport, bool, uint32_t>, Group> groups_by_kind_;
   std::vector<std::vector<PortId>> members_;  // by group, in random order
   std::vector<std::vector<PortId>> by_leaf_;  // by device

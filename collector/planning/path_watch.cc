@@ -10,8 +10,8 @@ namespace {
 // Calls `visit(hop, device)` for each switch of a traced leg that had a next switch to choose.
 template <class Visit>
 void each_choice(const Topology& topology, const Leg& leg, Visit visit) {
-  for (size_t hop = 0; hop + 1 < leg.hops.size(); ++hop) {
-    if (const TraceHop port = leg.hops[hop]) visit(static_cast<int>(hop), topology.owner(*port));
+  for (size_t hop = 0; hop + 1 < leg.hops().size(); ++hop) {
+    if (const TraceHop port = leg.hops()[hop]) visit(static_cast<int>(hop), topology.owner(*port));
   }
 }
 
@@ -37,16 +37,16 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
   spray_.on_trace(leg, hops);
   if (sprayed() || is_poorer(leg, hops)) return std::nullopt;
   Leg& known = leg.planned->flow.leg(leg.direction);
-  if (known.is_traced() && hops == known.hops && vague_hops(hops) == known.vague_hops) {
+  if (known.is_traced() && hops == known.hops() && vague_hops(hops) == known.vague_hops()) {
     known.traced_at = now;
     // The analyzer needs to hear that a path still holds only if it may accuse a link on it.
     if (!asked && !is_witness(now, *leg.planned, planner_.options())) return std::nullopt;
     return leg.planned->flow.path_record(leg.direction);
   }
-  const Path before = known.traced;
+  const Path before = known.traced();
   wire::PathRecord path = set_path(leg, hops, now);
   new_traces_ = true;
-  if (const auto turn = planner_.pool().routes().turn(known.traced, before))
+  if (const auto turn = planner_.pool().routes().turn(known.traced(), before))
     rerouted_[*turn] = std::max(rerouted_[*turn], now);
   return path;
 }
@@ -56,8 +56,8 @@ std::optional<wire::PathRecord> PathWatch::on_trace(Time now, LegRef leg,
 bool PathWatch::is_poorer(LegRef leg, const std::vector<TraceHop>& hops) const {
   const Leg& known = leg.leg();
   const uint8_t earlier_holes = std::exchange(leg.tracing().holes, 0);
-  if (!known.is_traced() || silent_hops(hops) <= silent_hops(known.hops) ||
-      contradict(known.hops.unpack(), hops)) {
+  if (!known.is_traced() || silent_hops(hops) <= silent_hops(known.hops()) ||
+      contradict(known.hops().unpack(), hops)) {
     return false;
   }
   if (!hops.back()) return true;
@@ -102,7 +102,7 @@ std::vector<wire::PathRecord> PathWatch::review(Time now) {
 void PathWatch::forget_path(Time now, LegRef leg, Changes& changes) {
   const Leg& known = leg.leg();
   if (known.source_port == 0 || leg.planned->switches == 0) return;
-  if (known.is_traced() && silent_hops(known.hops) == std::ssize(known.hops)) return;
+  if (known.is_traced() && silent_hops(known.hops()) == std::ssize(known.hops())) return;
   changes.push_back(set_path(leg, std::vector<TraceHop>(leg.planned->switches), now));
 }
 
@@ -165,10 +165,10 @@ void PathWatch::doubt(LegRef leg, const std::map<DeviceId, Time>& rerouted, Chan
     }
   });
   if (!last_sure) return;
-  std::vector<TraceHop> hops = known.hops.unpack();
+  std::vector<TraceHop> hops = known.hops().unpack();
   std::fill(hops.begin() + *last_sure + 1, hops.end(), std::nullopt);
   // One that is already in doubt has been asked for, and asking again would restart its trace.
-  if (hops == known.hops) return;
+  if (hops == known.hops()) return;
   changes.push_back(set_path(leg, hops, known.traced_at));
   table_.ask_for_trace(leg);
 }
@@ -226,8 +226,8 @@ void PathWatch::review_answers(Changes& changes) {
   for (const DeviceId device : changed) {
     for (const LegRef leg : table_.legs_through(device)) {
       const Leg& known = leg.leg();
-      const std::vector<TraceHop> hops = known.hops.unpack();
-      if (vague_hops(hops) == known.vague_hops) continue;
+      const std::vector<TraceHop> hops = known.hops().unpack();
+      if (vague_hops(hops) == known.vague_hops()) continue;
       changes.push_back(set_path(leg, hops, known.traced_at));
     }
   }

@@ -102,7 +102,7 @@ void Planner::replan(Time now, bool sprayed) {
   if (traces_are_in && !rotated_at_) rotated_at_ = now;
   const bool rotating = traces_are_in && now - *rotated_at_ >= options_.rotation_interval;
   if (rotating) rotated_at_ = now;
-  const bool tuning = rotating || pool_.nics().size() <= options_.most_nics_tuned_each_tick;
+  const bool tuning = rotating || pool_.size() <= options_.most_nics_tuned_each_tick;
   for (ClassPlanner& planner : classes_) {
     if (tuning) planner.trim(now);
     if (tuning && traces_are_in && !sprayed) planner.top_up(now);
@@ -116,7 +116,7 @@ void Planner::replan(Time now, bool sprayed) {
 Duration Planner::trace_interval_among(size_t nics_under_leaf) const {
   const size_t narrowest = pool_.tiers().narrowest();
   const size_t nics_per_switch =
-      std::max((pool_.nics().size() + narrowest - 1) / narrowest, nics_under_leaf);
+      std::max((pool_.size() + narrowest - 1) / narrowest, nics_under_leaf);
   const std::chrono::duration<double> interval(static_cast<double>(nics_per_switch) /
                                                options_.trace_packets_per_switch);
   return std::clamp<Duration>(std::chrono::ceil<Duration>(interval), kShortestTraceInterval, 1h);

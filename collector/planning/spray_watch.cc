@@ -27,7 +27,7 @@ bool contradict(const std::vector<TraceHop>& a, const std::vector<TraceHop>& b) 
 
 void SprayWatch::on_trace(LegRef leg, const std::vector<TraceHop>& hops) {
   has_traces_ |= shows_a_choice(hops);
-  round_wanted_ |= contradict(leg.leg().hops.unpack(), hops);
+  round_wanted_ |= contradict(leg.leg().hops().unpack(), hops);
   if (!leg.tracing().sampled) return;
   Sample& sample = samples_.at({leg.planned->flow.id, leg.direction});
   // The agent repeats a trace that was cut short by itself.
@@ -79,7 +79,7 @@ void SprayWatch::begin_round(Time now) {
 void SprayWatch::add_sample(LegRef leg) {
   Sample& sample = samples_[{leg.planned->flow.id, leg.direction}];
   sample.leaves = {pool_.leaf(leg.leg().from), pool_.leaf(leg.leg().to)};
-  if (const auto hops = leg.leg().hops.unpack(); shows_a_choice(hops)) take(sample, hops);
+  if (const auto hops = leg.leg().hops().unpack(); shows_a_choice(hops)) take(sample, hops);
   leg.tracing().sampled = true;
   table_.ask_for_trace(leg);
 }

@@ -6,7 +6,7 @@ namespace fabricscope::collector {
 
 bool TablePaths::governs(const Leg& leg) const {
   return leg.source_port == 0 && pool_.has(leg.to) &&
-         pool_.details(leg.to).transport() == wire::TRANSPORT_INFINIBAND;
+         pool_.transport(leg.to) == wire::TRANSPORT_INFINIBAND;
 }
 
 void TablePaths::on_survey(Time now, const wire::Survey& survey) {
@@ -15,7 +15,7 @@ void TablePaths::on_survey(Time now, const wire::Survey& survey) {
 }
 
 void TablePaths::on_dark(const Flow& flow) {
-  const auto has_a_choice = [](const Leg& leg) { return leg.hops.size() > 1 && leg.hops[1]; };
+  const auto has_a_choice = [](const Leg& leg) { return leg.hops().size() > 1 && leg.hops()[1]; };
   if (dark_.contains(flow.id) || std::any_of(flow.legs.begin(), flow.legs.end(), has_a_choice))
     dark_[flow.id].last_at = reviewed_at_;
 }
@@ -40,7 +40,7 @@ void TablePaths::place(Time now, LegRef leg, Changes& changes) {
   if (const auto dark = dark_.find(id); dark != dark_.end() && dark->second.doubted)
     way.hops.assign(leg.planned->switches, std::nullopt);
   // A leg with no record is taken for the set of all shortest ways already.
-  if (known.is_traced() ? way.hops == known.hops : !way.hops[0]) return;
+  if (known.is_traced() ? way.hops == known.hops() : !way.hops[0]) return;
   changes.push_back(flows_.set_path(leg, way.hops, now));
 }
 
@@ -66,7 +66,7 @@ std::vector<LegRef> TablePaths::legs_at(DeviceId device) const {
   std::vector<LegRef> legs = flows_.legs_through(device);
   const auto add_unlisted = [&](const std::vector<FlowTable::End>& ends, Direction direction) {
     for (const FlowTable::End& end : ends) {
-      const std::vector<TraceHop> hops = end.planned->flow.leg(direction).hops.unpack();
+      const std::vector<TraceHop> hops = end.planned->flow.leg(direction).hops().unpack();
       if (hops.empty() || !hops[0]) legs.push_back({end.planned, direction});
     }
   };

@@ -53,7 +53,7 @@ void TemporaryFlows::sift(Time now, Widening& widening) {
   widening.sifted = true;
   const auto may_cross = [&](const Leg& leg) {
     const Routes& routes = pool_.routes();
-    return routes.share(leg.traced.empty() ? routes.path(leg.from, leg.to) : leg.traced,
+    return routes.share(leg.traced().empty() ? routes.path(leg.from, leg.to) : leg.traced(),
                         widening.link) > 0;
   };
   for (const FlowId id : widening.flows) {

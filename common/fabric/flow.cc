@@ -21,8 +21,8 @@ void write_hops(const std::vector<TraceHop>& hops, wire::PathRecord& record) {
 Flow Flow::between(FlowId id, PortId src, PortId dst, uint16_t forward_port,
                    uint16_t reverse_port) {
   return {id,
-          {Leg{.from = src, .to = dst, .source_port = forward_port},
-           Leg{.from = dst, .to = src, .source_port = reverse_port}}};
+          {Leg{.source_port = forward_port, .from = src, .to = dst},
+           Leg{.source_port = reverse_port, .from = dst, .to = src}}};
 }
 
 std::optional<Flow> Flow::from_record(const wire::PlanRecord::Flow& record,
@@ -52,8 +52,8 @@ wire::PathRecord Flow::path_record(Direction direction) const {
   wire::PathRecord record;
   record.set_flow(number(id));
   record.set_reverse(direction == Direction::kReverse);
-  write_hops(leg(direction).hops.unpack(), record);
-  record.set_vague_hops(leg(direction).vague_hops);
+  write_hops(leg(direction).hops().unpack(), record);
+  record.set_vague_hops(leg(direction).vague_hops());
   record.set_traced_at_us(to_micros(leg(direction).traced_at));
   return record;
 }
@@ -62,10 +62,9 @@ void Flow::apply(const wire::PathRecord& record, const Topology& topology, const
   Leg& changed = leg(direction_of(record.reverse()));
   std::vector<TraceHop> hops;
   read_hops(record, topology, hops);
-  changed.hops.assign(hops);
   changed.traced_at = from_micros(std::max<int64_t>(record.traced_at_us(), 1));
-  changed.vague_hops = record.vague_hops();
-  changed.traced = routes.path(changed.from, changed.to, hops, changed.vague_hops);
+  const Path path = routes.path(changed.from, changed.to, hops, record.vague_hops());
+  changed.trail = Trail(hops, record.vague_hops(), path, changed.to);
 }
 
 }  // namespace fabricscope

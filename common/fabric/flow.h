@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/base/time.h"
-#include "common/fabric/packed_hops.h"
+#include "common/fabric/trail.h"
 #include "proto/log.pb.h"
 
 namespace fabricscope {
@@ -29,18 +29,20 @@ void write_hops(const std::vector<TraceHop>& hops, wire::PathRecord& record);
 
 // One direction of a flow.
 struct Leg {
+  Time traced_at;  // zero if never
+  [[no_unique_address]] Trail trail;
+  uint16_t source_port = 0;  // 0 where it cannot be chosen
   PortId from{};
   PortId to{};
-  uint16_t source_port = 0;  // 0 where it cannot be chosen
-  uint32_t vague_hops = 0;   // bit N: hop N names its switch, but not the link into it
-  PackedHops hops;
-  Time traced_at;  // zero if never
-  // What `hops` allows. Empty until a trace agrees with the topology.
-  Path traced;
 
+  PackedHops hops() const { return trail.hops(); }
+  // Bit N: hop N names its switch, but not the link into it.
+  uint32_t vague_hops() const { return trail.vague_hops(); }
+  // What the hops allow. Empty until a trace agrees with the topology.
+  Path traced() const { return trail.path(to); }
   bool is_traced() const { return traced_at != Time(); }
   // The trace named ports that no path of the topology visits in that order.
-  bool contradicts_topology() const { return is_traced() && traced.empty(); }
+  bool contradicts_topology() const { return is_traced() && traced().empty(); }
 };
 
 // Two NICs and a source port each way, which together pin both paths.

@@ -15,11 +15,12 @@ uint64_t mark_of(FlowId flow, Direction direction) {
 // A NIC's own links are certain even before a trace.
 template <class Visit>
 void each_certain_link(const Leg& leg, Visit visit) {
-  if (leg.traced.empty()) {
+  const Path traced = leg.traced();
+  if (traced.empty()) {
     visit(link_from(leg.from));
     if (link_into(leg.to) != link_from(leg.from)) visit(link_into(leg.to));
   }
-  leg.traced.each_link(visit);
+  traced.each_link(visit);
 }
 
 }  // namespace
@@ -31,7 +32,8 @@ void LinkCover::change(const Flow& flow, int step) {
 void LinkCover::change(const Flow& flow, Direction direction, int step) {
   const uint64_t mark = mark_of(flow.id, direction);
   // So that the cache misses of a large fabric overlap.
-  flow.leg(direction).traced.each_link([&](LinkId id) { __builtin_prefetch(&links_[index(id)]); });
+  flow.leg(direction).traced().each_link(
+      [&](LinkId id) { __builtin_prefetch(&links_[index(id)]); });
   each_certain_link(flow.leg(direction), [&](LinkId id) {
     Link& link = links_[index(id)];
     if (!std::exchange(link.unlisted, true)) {

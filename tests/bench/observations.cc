@@ -109,7 +109,7 @@ std::vector<Observation> Observer::observations() const {
       if (sent[at] == 0) continue;
       observations.push_back(
           {sent[at], lost[at],
-           leg.traced.empty() ? routes_.paths(leg.from, leg.to) : routes_.expand(leg.traced)});
+           leg.traced().empty() ? routes_.paths(leg.from, leg.to) : routes_.expand(leg.traced())});
     }
   }
   return observations;

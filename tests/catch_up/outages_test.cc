@@ -171,14 +171,16 @@ TEST_P(Outages, ACollectorThatCannotHearAccusesNobodyAndKeepsThePlans) {
   const auto all = {"gpu-01", "gpu-02", "gpu-03", "gpu-04"};
   cut_off(all, true);
   run_for(30s);
+  const uint64_t version = cluster.collector().plans().version("gpu-01");
   const Time began = lose_for(30s, "leaf-0:swp50", 0.1);
   run_for(60s);
+  EXPECT_EQ(cluster.collector().plans().version("gpu-01"), version);
   for (int restart = 0; restart < 2; ++restart) {
     cluster.start_collector();
     run_for(50s);
   }
   EXPECT_TRUE(cluster.evidence().last_tick().cut_off());
-  EXPECT_EQ(cluster.collector().planner().pool().nics().size(), 8U);
+  EXPECT_EQ(cluster.collector().planner().pool().size(), 8U);
   cut_off(all, false);
   run_for(60s);
   EXPECT_FALSE(cluster.evidence().last_tick().cut_off());

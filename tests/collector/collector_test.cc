@@ -95,7 +95,7 @@ class Collecting : public ::testing::Test {
                                          : "");
     }
     collector->ingest(now, sent);
-    return flow.leg(Direction::kForward).traced;
+    return flow.leg(Direction::kForward).traced();
   }
 
   FlowId flow_across_the_spines() const {
@@ -159,7 +159,7 @@ TEST_F(Collecting, ARestartKeepsTheKeyAndThePathsUnlessTheTopologyChanged) {
   restart();
   EXPECT_EQ(collector->plan_for("gpu-01")->key().secret(), before.key().secret());
   EXPECT_GT(collector->plan_for("gpu-01")->version(), before.version());
-  EXPECT_EQ(collector->planner().find(id)->leg(Direction::kForward).traced, path);
+  EXPECT_EQ(collector->planner().find(id)->leg(Direction::kForward).traced(), path);
   restart({.spines = 3});
   EXPECT_EQ(collector->planner().find(id), nullptr);
   EXPECT_EQ(collector->plan_for("gpu-01")->probed_size(), 32);
@@ -172,7 +172,7 @@ TEST_F(Collecting, AReloadKeepsTheFlowsWhoseHopsItStillKnows) {
   tick();
   const auto addresses = [&] {
     std::vector<std::optional<IpAddress>> heard;
-    for (const TraceHop& hop : collector->planner().find(id)->leg(Direction::kForward).hops)
+    for (const TraceHop& hop : collector->planner().find(id)->leg(Direction::kForward).hops())
       heard.push_back(collector->topology().port(hop.value()).address);
     return heard;
   };

@@ -135,8 +135,8 @@ TEST_F(LargeFleet, APathThatCameBeforeItsFlowsPlanIsLoggedAgainAfterIt) {
   report_first_hop(flow, Direction::kReverse);
   ASSERT_TRUE(flow.leg(Direction::kReverse).is_traced());
   settle();
-  EXPECT_EQ(reader.planner().find(flow.id)->leg(Direction::kReverse).traced,
-            flow.leg(Direction::kReverse).traced);
+  EXPECT_EQ(reader.planner().find(flow.id)->leg(Direction::kReverse).traced(),
+            flow.leg(Direction::kReverse).traced());
 }
 
 TEST_F(LargeFleet, ARestatementHasThePlansThatWereOwed) {
@@ -178,7 +178,7 @@ TEST_F(LargeFleet, SilenceCountsOnlyWhileTheCollectorKeepsUp) {
   const auto hear_half = [&] {
     for (int host = 1; host <= kHosts / 2; ++host) {
       const auto& agent = collector.registry().agents().at(name_of(host));
-      must(collector.enrol(now, wire::Registration(agent.record.registration())));
+      must(collector.enrol(now, agent.registration()));
     }
   };
   const auto run = [&](bool is_overloaded) {
@@ -187,7 +187,7 @@ TEST_F(LargeFleet, SilenceCountsOnlyWhileTheCollectorKeepsUp) {
       if (is_overloaded) collector.on_overload();
       tick();
     }
-    return collector.planner().pool().nics().size();
+    return collector.planner().pool().size();
   };
   EXPECT_EQ(run(true), size_t{kHosts});
   EXPECT_EQ(run(false), size_t{kHosts / 2});

@@ -106,7 +106,7 @@ class InfinibandPaths : public ::testing::Test {
 
   std::string way(const Flow& flow, Direction direction = Direction::kForward) const {
     std::string text;
-    for (const TraceHop& hop : flow.leg(direction).hops)
+    for (const TraceHop& hop : flow.leg(direction).hops())
       text += (text.empty() ? "" : " ") + (hop ? it->topology.port_name(*hop) : "*");
     return text;
   }
@@ -143,7 +143,7 @@ class InfinibandPaths : public ::testing::Test {
 TEST_F(InfinibandPaths, ANewFlowFollowsTheTablesEachWayAtOnce) {
   const Flow& flow = placed_flow();
   EXPECT_EQ(way(flow, Direction::kReverse), "leaf-1:4 spine-0:3 leaf-0:5");
-  for (const Leg& leg : flow.legs) EXPECT_TRUE(leg.traced.exact());
+  for (const Leg& leg : flow.legs) EXPECT_TRUE(leg.traced().exact());
 }
 
 TEST_F(InfinibandPaths, FlowsFromBeforeTheTablesGetPathsWhenTheyCome) {
@@ -180,7 +180,7 @@ TEST_F(InfinibandPaths, AnAdaptiveSwitchOrAWithdrawnTableLeavesASet) {
   surveys.at("leaf-0").clear_forwarding();
   hear_all();
   tick();
-  EXPECT_EQ(flow.legs[0].traced, it->routes.path(nic(0), nic(7)));
+  EXPECT_EQ(flow.legs[0].traced(), it->routes.path(nic(0), nic(7)));
 }
 
 TEST_F(InfinibandPaths, AnEntryThatLeadsNowhereOrInCirclesLeavesASet) {
@@ -202,7 +202,7 @@ TEST_F(InfinibandPaths, AWayRoundAFailureIsFollowedOnceAllItsTablesAreIn) {
   route("leaf-2", 7, 5);
   tick();
   EXPECT_EQ(way(flow), "leaf-0:1 spine-1:2 leaf-2:7 spine-0:5 leaf-1:6");
-  EXPECT_TRUE(flow.legs[0].traced.exact());
+  EXPECT_TRUE(flow.legs[0].traced().exact());
 }
 
 TEST_F(InfinibandPaths, ANicWithANewLidTakesThatLidsWay) {
@@ -273,7 +273,7 @@ TEST_F(InfinibandPaths, ASenderThatAlwaysTakesOneOfTwoCablesIsBelieved) {
   tick();
   ASSERT_GT(it->planner.flows().size(), 100);
   for (const Planned* planned : it->planner.flows().list()) {
-    for (const Leg& leg : planned->flow.legs) ASSERT_TRUE(leg.traced.exact());
+    for (const Leg& leg : planned->flow.legs) ASSERT_TRUE(leg.traced().exact());
   }
 }
 

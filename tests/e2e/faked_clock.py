@@ -11,7 +11,10 @@ def launcher(offset_file: str) -> list[str]:
     libraries = sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
     if not libraries:
         raise unittest.SkipTest("there is no libfaketime; run `deploy/packages lab`")
-    return ["env", f"LD_PRELOAD={libraries[0]}", f"FAKETIME_TIMESTAMP_FILE={offset_file}",
+    # libfaketime allocates as it starts, and jemalloc reads the clock as it does, so glibc's malloc
+    # is put first.
+    return ["env", f"LD_PRELOAD={libraries[0]} libstdc++.so.6 libc.so.6",
+            f"FAKETIME_TIMESTAMP_FILE={offset_file}",
             "FAKETIME_CACHE_DURATION=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
 
 

@@ -103,7 +103,7 @@ class StartingFleet {
       }
       collector_.tick(now_);
     }
-    return collector_.planner().pool().nics().size();
+    return collector_.planner().pool().size();
   }
 
  private:
@@ -129,18 +129,6 @@ TEST(Overload, ALargeFleetIsWaitedForThroughALullButNotForEver) {
   EXPECT_EQ(fleet.planned_after(1, 0), 40);
   EXPECT_EQ(fleet.planned_after(1, 1160), 40);
   EXPECT_EQ(fleet.planned_after(1, 0), 1200);
-}
-
-TEST(PackedHops, KeepsSilenceAndTracesOfAnyLength) {
-  PackedHops packed;
-  std::vector<TraceHop> hops;
-  for (uint32_t hop = 0; hop < 32; ++hop) {
-    hops.push_back(hop % 3 == 1 ? TraceHop() : PortId{hop * 500'009});
-    EXPECT_FALSE(packed == hops);
-    packed.assign(hops);
-    EXPECT_TRUE(packed == hops);
-    EXPECT_EQ(packed.unpack(), hops);
-  }
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ TEST(Planning, ALegThatMovesToASilentSwitchLosesItsOldPath) {
   cluster.run_for(2min);
   const Routes routes(cluster.topology);
   for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
-    for (const Leg& leg : planned->flow.legs) EXPECT_LT(routes.share(leg.traced, left), 1);
+    for (const Leg& leg : planned->flow.legs) EXPECT_LT(routes.share(leg.traced(), left), 1);
   }
 }
 

@@ -8,7 +8,7 @@ size_t exact_across_the_spines(const Cluster& cluster) {
   size_t legs = 0;
   for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
     for (const Leg& leg : planned->flow.legs)
-      legs += planned->switches > 1 && leg.traced.exact() ? 1 : 0;
+      legs += planned->switches > 1 && leg.traced().exact() ? 1 : 0;
   }
   return legs;
 }
@@ -38,7 +38,7 @@ TEST_P(Spraying, IsFoundAtTheStartAndThenTracingRests) {
     EXPECT_THAT(path.hops(), ::testing::Each(kSilentHop));
   }
   for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
-    EXPECT_FALSE(planned->flow.legs[0].traced.empty());
+    EXPECT_FALSE(planned->flow.legs[0].traced().empty());
   }
 }
 

@@ -53,8 +53,9 @@ TEST_F(AskedFlows, WideningKeepsThoseThatCrossTheLinkForThreeMinutes) {
   const std::vector<Flow> kept = temporary();
   EXPECT_GE(kept.size(), 2U);
   for (const Flow& flow : kept) {
-    EXPECT_EQ(routes.share(flow.legs[0].traced, uplink) + routes.share(flow.legs[1].traced, uplink),
-              1);
+    EXPECT_EQ(
+        routes.share(flow.legs[0].traced(), uplink) + routes.share(flow.legs[1].traced(), uplink),
+        1);
   }
   widen(uplink);
   EXPECT_THAT(temporary(), SizeIs(kept.size())) << "it is too soon to ask again";

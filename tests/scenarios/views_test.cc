@@ -94,7 +94,7 @@ TEST(Plans, SurviveARestartOfTheCollector) {
   cluster.start_collector();
   EXPECT_EQ(flow_ids(cluster), before);
   for (const collector::Planned* planned : cluster.collector().planner().flows().list()) {
-    EXPECT_TRUE(planned->flow.legs[0].traced.exact() && planned->flow.legs[1].traced.exact());
+    EXPECT_TRUE(planned->flow.legs[0].traced().exact() && planned->flow.legs[1].traced().exact());
   }
 }
 

@@ -73,8 +73,8 @@ class SimReports : public ::testing::Test {
     sim.warm_up();
   }
 
-  const wire::Nic& registered(const std::string& host) const {
-    return sim.collector().registry().agents().at(host).record.registration().nics(0);
+  wire::Nic registered(const std::string& host) const {
+    return sim.collector().registry().agents().at(host).registration().nics(0);
   }
 
   Simulation sim;
