@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/files.h"
+#include "common/base/text.h"
 #include "common/base/trusted_time.h"
 #include "common/daemon/own_name.h"
 
@@ -35,7 +36,10 @@ DutyService::DutyService(asio::io_context& io, const DaemonSettings& settings,
     : file_(settings.data_dir / "duty.state"), recovery_(recovery), client_(io, collector) {
   const wire::DutyState state = load_duty(file_);
   wire::Candidate own;
-  own.set_id(state.id());
+  id_ = state.id();
+  // A copy of the folder has a journal of its own from then on, and so is another analyzer.
+  std::error_code ignored;
+  own.set_id(id_ + printable(std::filesystem::canonical(settings.data_dir, ignored).string()));
   own.set_started_us(to_micros(trusted_time()));
   own.set_name(name_of_daemon(settings));
   recovery_.duty() = recovery::Duty(own, state.duty());
@@ -82,7 +86,7 @@ void DutyService::hear(recovery::Duty::Instant asked, const wire::Duty& duty) {
 void DutyService::save() {
   wire::DutyState state;
   state.set_format(kDutyFormat);
-  state.set_id(recovery_.duty().own().id());
+  state.set_id(id_);
   *state.mutable_duty() = recovery_.duty().known();
   const std::string bytes = state.SerializeAsString();
   if (bytes == saved_) return;

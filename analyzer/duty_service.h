@@ -29,6 +29,7 @@ class DutyService {
   http::Client client_;
   Retry ask_retry_{"ask the collector which analyzer acts"};
   Retry save_retry_{"store which analyzer acts"};
+  std::string id_;  // as it is stored
   std::string saved_;
   bool has_asked_ = false;
 };

@@ -37,6 +37,7 @@ Result<> LogKeeper::commit(Time now) {
     return fail(failure_->error);
   if (std::exchange(failure_, std::nullopt)) resumed_at_ = now;
   Result<> written = write(now, std::move(records));
+  collector_->set_unlogged(!written);
   if (!written) {
     partition_started_at_.reset();
     restatement_.reset();

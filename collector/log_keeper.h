@@ -26,8 +26,8 @@ class LogKeeper {
   // Rebuilds the collector from the store. Returns the time of the last record.
   Result<Time> restore();
 
-  // Stores what the collector has gathered. On
-  // failure those records are lost: agents send their reports again, and the rest is restated.
+  // Stores what the collector has gathered. On failure those records are lost: agents send their
+  // reports again, and the rest is restated.
   // A routine restatement goes on by one slice with each call that follows a tick.
   Result<> commit(Time now);
 

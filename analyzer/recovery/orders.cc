@@ -3,6 +3,7 @@
 
 #include "analyzer/recovery/action.h"
 #include "analyzer/recovery/breaker.h"
+#include "analyzer/recovery/duty.h"
 #include "analyzer/recovery/round.h"
 #include "analyzer/recovery/silences.h"
 #include "analyzer/recovery/targets.h"
@@ -112,11 +113,17 @@ Result<> Recovery::mark_repaired(const Moment& moment, const std::string& id,
 
 void Recovery::pause(Time now, const api::Order& order) {
   stored::Controls& controls = journal_.controls();
-  if (controls.has_paused()) return;
+  std::string reason = order.note();
+  if (controls.has_paused()) {
+    // What a takeover has found must be seen before anybody resumes.
+    if (order.by() != kByTakeover) return;
+    if (controls.paused().by() != kByTakeover)
+      reason += fmt::format(". {} had paused it before", controls.paused().by());
+  }
   api::RecoveryStatus::Stop& stop = *controls.mutable_paused();
   *stop.mutable_since() = to_timestamp(now);
   stop.set_by(order.by());
-  stop.set_reason(order.note());
+  stop.set_reason(reason);
   touch(controls);
   spdlog::warn(with_note(order.by() + " has paused recovery", order));
   std::ignore = journal_.commit();

@@ -105,7 +105,8 @@ std::optional<std::string> Recovery::distrust(const Moment& moment) const {
   if (moment.now - stepped_at_ > kSteadyFor || moment.now - steady_since_ < kSteadyFor)
     return "The analyzer has only just caught up with the collector.";
   if (evidence.now() - from_micros(evidence.last_tick().listening_since_us()) < kBacklogLasts)
-    return "The collector has only just started, and agents may be sending it old reports.";
+    return "The collector has just started or been overloaded, and agents may be sending it old "
+           "reports.";
   return std::nullopt;
 }
 

@@ -27,7 +27,7 @@ wire::Duty settle_duty(Time now, Duration unheard_for, wire::Duty duty,
   const bool is_free = !duty.has_holder() || unheard_for >= kDutyLapsesAfter;
   if (candidate.id() == duty.holder().id() &&
       host_of_candidate(candidate) == host_of_candidate(duty.holder())) {
-    // Of two on one host with copies of one folder, the later start is taken for a restart.
+    // Of two that cannot be told apart, the later start is taken for a restart.
     if (is_free || candidate.started_us() >= duty.holder().started_us())
       *duty.mutable_holder() = candidate;
   } else if (is_free) {

@@ -1,6 +1,7 @@
 """Several collectors on ClickHouse, and two analyzers, while each of them fails."""
 
 import json
+import shutil
 import signal
 import threading
 import time
@@ -284,6 +285,9 @@ class TwoAnalyzers(ClusterTest):
         self.eventually("it to act", lambda: self.value(first, "analyzer_acting") == 1)
         self.kill(self.collectors[0])
         self.restart(self.collectors[0])
+        # Even a copy of the first is another analyzer.
+        (self.directory / "second").mkdir()
+        shutil.copy(self.directory / "first" / "duty.state", self.directory / "second")
         second = self.start_analyzer("second")
         self.expect_warning(second, f":{first.port} has been the one that acts")
         agent = self.launch("agent", "agent", "--name", "gpu-01", "--collector", self.urls())

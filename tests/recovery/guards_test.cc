@@ -1,5 +1,6 @@
 // Each guard refuses what it is for, says why, and lets the rest through.
 #include "analyzer/recovery/capacity.h"
+#include "analyzer/recovery/duty.h"
 #include "tests/recovery/matchers.h"
 #include "tests/recovery/operated.h"
 
@@ -171,6 +172,17 @@ TEST(Guards, APauseStopsTheRetryOfATrial) {
   fabric.recovery().resume(order_by("root"));
   EXPECT_LE(fabric.run_until_state("on_trial", 1min), 3s);
   EXPECT_FALSE(fabric.action().has_flag());
+}
+
+TEST(Guards, ATakeoverSaysWhatItFoundThoughRecoveryWasPaused) {
+  Operated fabric;
+  fabric.recovery().pause(fabric.sim.now(), order_by("root"));
+  fabric.recovery().pause(fabric.sim.now(), order_by("another"));
+  api::Order takeover = order_by(kByTakeover);
+  takeover.set_note("the other had drained gpu-01");
+  fabric.recovery().pause(fabric.sim.now(), takeover);
+  EXPECT_THAT(fabric.recovery().warnings(),
+              ::testing::Contains(HasSubstr("had drained gpu-01. root had paused it before")));
 }
 
 // Every third cable between switches, or every third host.

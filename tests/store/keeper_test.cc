@@ -229,6 +229,37 @@ TEST_F(Keeping, DamageIsSkippedAtAStartAndToldAndFollowedByARestatement) {
   EXPECT_EQ(store->state().partitions, 4U);
 }
 
+TEST_F(Keeping, AgentsKeepTheirPlansWhileTheDiskIsFull) {
+  const testing::SmallDisk disk(48);
+  if (!disk.mounted()) GTEST_SKIP() << "cannot mount a tmpfs in a namespace";
+  folder = disk.path();
+  start();
+  enrol_all();
+  must(tick());
+  for (int tries = 0; report(100'000, 1s); ++tries) {
+    ASSERT_LT(tries, 20);
+    disk.fill();
+  }
+  const uint64_t held = collector->plans().version("gpu-01");
+  const std::vector<std::string> flows = flows_of(*collector);
+  // Long enough for rotations, and each of these would change every plan.
+  for (int second = 0; second < 180; second += 4) {
+    stored::ProbeControl control;
+    control.mutable_key()->set_id(1000 + second);
+    collector->set_control(now, control);
+    enrol_all();
+    disk.fill();
+    ASSERT_FALSE(report(4'000'000, 4s));
+    ASSERT_EQ(collector->offer_plan(now, "gpu-01", held), std::nullopt);
+  }
+  EXPECT_EQ(flows_of(*collector), flows);
+
+  disk.clear();
+  must(tick());
+  EXPECT_THAT(collector->take_news(), Contains("gpu-01"));
+  EXPECT_NE(collector->offer_plan(now, "gpu-01", held), std::nullopt);
+}
+
 TEST_F(Keeping, AFullDiskRefusesReportsUntilThereIsRoom) {
   const testing::SmallDisk disk(48);
   if (!disk.mounted()) GTEST_SKIP() << "cannot mount a tmpfs in a namespace";
