@@ -508,7 +508,9 @@ void Collector::tick(Time now) {
   if (is_cut_off_ && !was_cut_off)
     spdlog::warn("nearly every agent has fallen silent; check this collector's network");
   if (was_cut_off && !is_cut_off_) spdlog::info("agents are heard again");
-  if (std::exchange(was_overloaded_, false) || was_away || is_cut_off_) {
+  // The largest fleet's handshakes take minutes, and those at the end of the queue are not silent.
+  const bool is_returning = registry_.take_returns() > kMostArrivalsAtOnce;
+  if (std::exchange(was_overloaded_, false) || was_away || is_cut_off_ || is_returning) {
     listening_since_ = now;
     registry_.forgive(now, gap);
   }

@@ -86,6 +86,12 @@ Registry::Entry* Registry::find(const std::string& agent) {
   return found == agents_.end() ? nullptr : &found->second;
 }
 
+void Registry::hear(Time now, Entry& entry) {
+  if (now < entry.active_until && now - from_micros(entry.brief.last_heard_us()) >= kStillAliveFor)
+    ++returns_;
+  entry.brief.set_last_heard_us(to_micros(now));
+}
+
 Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registration& registration) {
   const std::string& name = registration.agent();
   Entry& entry = agents_[topology_.host_name(name)];
@@ -104,7 +110,7 @@ Result<const Registry::Entry*> Registry::enrol(Time now, const wire::Registratio
       spdlog::warn("agent {} registered, but the topology has no host of that name", name);
     }
   }
-  entry.brief.set_last_heard_us(to_micros(now));
+  hear(now, entry);
   if (!entry.brief.stopped()) entry.active_until = now + kKeepSilentFor;
   if (registration.SerializeAsString() == entry.serialized) return nullptr;
   entry.set_registration(registration);
@@ -126,7 +132,7 @@ void Registry::restore(const wire::AgentRecord& record) {
 void Registry::on_report(Time now, const wire::Report& report) {
   Entry* entry = find(report.agent());
   if (entry == nullptr || report.epoch() != entry->brief.registration().epoch()) return;
-  entry->brief.set_last_heard_us(to_micros(now));
+  hear(now, *entry);
   entry->brief.set_stopped(report.stopping());
   entry->active_until = now + (report.stopping() ? kKeepStoppedFor : kKeepSilentFor);
 }

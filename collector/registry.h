@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "collector/planning/nic_pool.h"
 #include "common/base/result.h"
@@ -55,6 +56,8 @@ class Registry {
   // Whether nearly all agents have fallen silent together since `since`, which puts the fault with
   // the collector's own network.
   bool is_cut_off(Time now, Time since) const;
+  // How many that were still waited for have been heard again since the last call.
+  size_t take_returns() { return std::exchange(returns_, 0); }
   // Nobody could be heard for this long, so it counts against no agent.
   void forgive(Time now, Duration deaf_for);
   // Returns the agents that have come, gone, changed or been forgotten since the last call.
@@ -67,10 +70,12 @@ class Registry {
 
  private:
   Entry* find(const std::string& agent);
+  void hear(Time now, Entry& entry);
 
   const Topology& topology_;
   std::map<std::string, Entry> agents_;
   std::set<std::string> changed_;
+  size_t returns_ = 0;
 };
 
 }  // namespace fabricscope::collector

@@ -288,6 +288,29 @@ void FlowTable::prefetch_for(DeviceId host) const {
   prefetch(std::span(probes.plans.back().layout->links));
 }
 
+// Each pass asks for what the next must read to find its own.
+void FlowTable::prefetch_tallies(std::span<const Crossing> legs, Interval interval) const {
+  if (!legs_.is_large()) return;
+  const auto each_prober = [&](auto visit) {
+    for (const Crossing& it : legs) visit(prober_of(slot_of(it.leg)));
+  };
+  for (const Crossing& it : legs) {
+    prefetch(flow(it.leg));
+    prefetch(legs_.path(it.leg));
+  }
+  each_prober([](const HostProbes& host) { prefetch(host); });
+  each_prober([](const HostProbes& host) { prefetch(std::span(host.periods)); });
+  each_prober([&](const HostProbes& host) {
+    host.each_period(interval, [](const HostProbes::Period& it) { prefetch(*it.layout); });
+  });
+  each_prober([&](const HostProbes& host) {
+    host.each_period(interval, [](const HostProbes::Period& it) {
+      prefetch(std::span(it.layout->slots));
+      prefetch(std::span(it.layout->sizes));
+    });
+  });
+}
+
 std::optional<LegId> FlowTable::set_path(Time at, const wire::PathRecord& record, Path& before) {
   const auto found = slots_.find(FlowId{record.flow()});
   if (found == slots_.end()) return std::nullopt;

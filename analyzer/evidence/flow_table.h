@@ -70,6 +70,8 @@ class FlowTable {
   // These only warm the cache, for a path and for a report that are about to be taken.
   void prefetch_for(const wire::PathRecord& record) const;
   void prefetch_for(DeviceId host) const;
+  // The same for the tallies of these legs.
+  void prefetch_tallies(std::span<const Crossing> legs, Interval interval) const;
   // `listening(nic)` gives the spells that a NIC vouches for.
   template <class Spells>
   void judge_unanswered(Spells listening) {

@@ -89,6 +89,13 @@ struct HostProbes {
     }
   }
 
+  template <class Visit>
+  void each_period(Interval touching, Visit visit) const {
+    for (const Period& it : periods) {
+      if (it.interval.to >= touching.from && it.interval.from <= touching.to) visit(it);
+    }
+  }
+
   // Calls `visit(period, count)` for each period with deliveries on the flow that touches `within`.
   template <class Visit>
   void each_delivery(FlowSlot slot, Interval within, std::optional<uint32_t> size_class,

@@ -158,6 +158,7 @@ class LinkSurveyor {
     flows_.legs().add_crossings(link, legs);
     survey_.work += legs.size();
     legs.resize(std::min(legs.size(), std::max(kMostLegsRead, flows_.legs().on(link).size())));
+    flows_.prefetch_tallies(legs, window_);
     Reading reading;
     for (const Crossing& it : legs) {
       const Tally& own = tally_of(it.leg);

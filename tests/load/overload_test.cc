@@ -106,6 +106,12 @@ class StartingFleet {
     return collector_.planner().pool().size();
   }
 
+  // After that all hosts must be heard anew.
+  void stall_for(Duration duration) {
+    now_ += duration;
+    started_ = 0;
+  }
+
  private:
   Topology topology_;
   load::ModelFabric fabric_{topology_, {}};
@@ -120,6 +126,17 @@ TEST(Overload, AFleetThatPoursInIsPlannedForInWaves) {
   EXPECT_EQ(fleet.planned_after(5, 20), 620);
   EXPECT_EQ(fleet.planned_after(1, 0), 700);
   EXPECT_EQ(fleet.planned_after(1, 3), 703);
+}
+
+TEST(Overload, TheLastOfAFleetThatIsComingBackAreNotGivenUp) {
+  for (const int hosts_a_second : {20, 10}) {
+    StartingFleet fleet(1400);
+    fleet.planned_after(1, 1400);
+    ASSERT_EQ(fleet.planned_after(1, 0), 1400);
+    fleet.stall_for(100s);
+    // A trickle is no queue.
+    EXPECT_EQ(fleet.planned_after(65, hosts_a_second) == 1400, hosts_a_second == 20);
+  }
 }
 
 TEST(Overload, ALargeFleetIsWaitedForThroughALullButNotForEver) {
