@@ -52,7 +52,7 @@ class CollectorService : public SharedService {
     FABRICSCOPE_TRY(last_record);
     clock_ = LogClock(*last_record);
     desk_.tick();
-    if (const auto begun = keeper_.commit(clock_.now()); !begun) {
+    if (auto begun = keeper_.commit(clock_.now()); !begun) {
       // A full disk passes, and meanwhile agents need their plans and readers the log.
       if (sqlite::fault_of(begun.error()) != sqlite::Fault::kFull) return begun;
       store_retry_.failed(begun.error().message);

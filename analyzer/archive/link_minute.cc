@@ -1,5 +1,6 @@
 #include "analyzer/archive/link_minute.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "analyzer/counters/damage.h"
@@ -22,7 +23,9 @@ constexpr uint64_t kMetricsKept =
     bit_of(Metric::TX_PFC_FRAMES) | bit_of(Metric::RETRANSMITS) | bit_of(Metric::ACK_TIMEOUTS) |
     bit_of(Metric::RX_SEQUENCE_NAKS);
 
-uint64_t whole_count(double count) { return static_cast<uint64_t>(std::max(0.0, count) + 0.5); }
+uint64_t whole_count(double count) {
+  return static_cast<uint64_t>(std::round(std::max(0.0, count)));
+}
 
 double part_within(Interval period, Interval within) {
   if (period.length() <= Duration()) return within.contains(period.from) ? 1 : 0;

@@ -86,7 +86,7 @@ Result<int64_t> RollupStore::enter(const std::string& name, bool is_host,
   return database_.integer(
       "INSERT INTO devices (name, is_host, ends) VALUES (?1, ?2, ?3) "
       "ON CONFLICT (name) DO UPDATE SET is_host = ?2, ends = ?3 RETURNING id",
-      {name, int64_t{is_host}, text});
+      {name, int64_t{is_host ? 1 : 0}, text});
 }
 
 Result<std::optional<RollupStore::Row>> RollupStore::read_row(const std::string& sql, int64_t key) {

@@ -24,9 +24,9 @@ constexpr int kAlternativesShown = 8;
 // A mark for each half of a power of ten, from one in a million.
 std::string loss_bar(const Figures& it) {
   if (it.lost() == 0) return "";
-  return std::string(
-      static_cast<size_t>(std::max(1.0, std::round(2 * (std::log10(it.lost() / it.sent()) + 6)))),
-      it.stands_out() ? '#' : '.');
+  const double length = std::max(1.0, std::round(2 * (std::log10(it.lost() / it.sent()) + 6)));
+  std::string bar(static_cast<size_t>(length), it.stands_out() ? '#' : '.');
+  return bar;
 }
 
 std::string loss_text(double lost, double sent) {

@@ -145,7 +145,7 @@ uint64_t BlockTable::unswept_before(const LogPlace& place) const {
 Result<> BlockTable::sweep(const LogPlace& before, uint64_t bytes) {
   if (unswept_before(before) == 0) return {};
   LogPlace next = before;
-  const Result<> swept = database_.transaction([&]() -> Result<> {
+  Result<> swept = database_.transaction([&]() -> Result<> {
     FABRICSCOPE_TRY(database_.query(
         "SELECT first_cursor, bytes_before FROM blocks WHERE last_cursor BETWEEN ? AND ? "
         "ORDER BY last_cursor",

@@ -61,6 +61,7 @@ std::optional<ColumnKind> kind_of(uint64_t tag, const FieldDescriptor* field) {
   return holds_varints(*field) ? ColumnKind::kPacked : ColumnKind::kBytes;
 }
 
+// NOLINTBEGIN(misc-no-recursion): kDeepestColumn bounds it.
 class ColumnSplitter {
  public:
   explicit ColumnSplitter(const MessageType& type) { root_.type = &type; }
@@ -292,6 +293,7 @@ class ColumnJoiner {
   char* end_ = nullptr;
   bool failed_ = false;
 };
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

@@ -18,7 +18,8 @@ Result<> present(SSL_CTX* context, std::span<const Certificate> chain, const Key
 
 // While a jump of the clock is in doubt, a certificate may be good by the time before it or after.
 int verify_through_jumps(X509_STORE_CTX* chain, void* /*unused*/) {
-  if (const X509* shown = X509_STORE_CTX_get0_cert(chain); shown && clock_state().in_doubt) {
+  if (const X509* shown = X509_STORE_CTX_get0_cert(chain);
+      shown != nullptr && clock_state().in_doubt) {
     time_t held = std::chrono::system_clock::to_time_t(trusted_time());
     if (X509_cmp_time(X509_get0_notBefore(shown), &held) < 0 &&
         X509_cmp_time(X509_get0_notAfter(shown), &held) > 0) {

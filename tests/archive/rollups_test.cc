@@ -248,6 +248,7 @@ TEST_F(StoredRollups, TheOldestGoFirstAndAClockThatJumpsAgesNothing) {
 
 TEST_F(StoredRollups, ForSizeHoursGoBeforeDays) {
   std::vector<RollupStore::End> ends;
+  ends.reserve(1000);
   for (int port = 0; port < 1000; ++port) ends.push_back({std::to_string(port), "a:eth0"});
   for (int hour = 0; hour < 100; ++hour) add(kMidnight + hour * 1h, 1, ends);
   const double sent = ask("leaf", Grain::kDay, 101h).total().sent();

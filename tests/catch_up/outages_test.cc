@@ -11,7 +11,7 @@ constexpr const char* kOverUplinkLoss = "resolved packet_loss leaf-0:swp50->spin
 
 // FABRICSCOPE_SEEDS=N runs each on that many fabrics.
 uint64_t seed_count() {
-  const char* count = std::getenv("FABRICSCOPE_SEEDS");
+  const char* count = std::getenv("FABRICSCOPE_SEEDS");  // NOLINT(concurrency-mt-unsafe)
   return count == nullptr ? 1 : std::stoull(count);
 }
 

@@ -154,7 +154,7 @@ class Member {
   // Returns how long to wait before the next call.
   Duration after(Channel& channel, const Answer& answer) {
     const bool failed = answer.status != 200 && !answer.retry_after;
-    commons_.totals.failing += int{failed} - int{channel.backoff > Duration()};
+    commons_.totals.failing += (failed ? 1 : 0) - (channel.backoff > Duration() ? 1 : 0);
     if (!failed) {
       channel.backoff = {};
       return answer.retry_after.value_or(Duration());

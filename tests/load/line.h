@@ -20,7 +20,10 @@ class Line {
  public:
   Line(asio::io_context& io, const std::vector<http::Url>& collectors, size_t first,
        std::optional<asio::ip::address_v4> source)
-      : io_(io), collectors_(collectors), current_(first % collectors.size()), source_(source) {}
+      : io_(io),
+        collectors_(collectors),
+        current_(first % collectors.size()),
+        source_(std::move(source)) {}
 
   // Does nothing if it is open. Returns what went wrong, if anything.
   Task<std::string> open(const std::optional<security::TlsContext>& tls, Duration limit);

@@ -10,6 +10,7 @@ namespace {
 constexpr int kUnknownValue = 99;
 
 // Gives it, and every message in it, fields that no release has.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as messages nest.
 void add_unknown_fields(google::protobuf::Message& message) {
   const auto& reflection = *message.GetReflection();
   reflection.MutableUnknownFields(&message)->AddVarint(1000, 1);

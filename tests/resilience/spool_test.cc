@@ -191,6 +191,7 @@ TEST(Reports, HaveTroubleIfAnyPartDoes) {
 }
 
 // A time that a later change adds to a report must be shifted too.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as messages nest.
 void expect_times(google::protobuf::Message& message, std::optional<int64_t> expected) {
   const auto& reflection = *message.GetReflection();
   for (int at = 0; at < message.GetDescriptor()->field_count(); ++at) {

@@ -38,7 +38,7 @@ class Backup : public ::testing::Test {
   }
 
   std::string refusal() const {
-    const std::string error = error_of(restore(keeping, saved, restored));
+    std::string error = error_of(restore(keeping, saved, restored));
     EXPECT_FALSE(std::filesystem::exists(restored / "main.db"));
     EXPECT_FALSE(std::filesystem::exists(restored / "restoring"));
     return error;

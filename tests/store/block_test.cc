@@ -23,6 +23,7 @@ std::string frames_of_reports(int reports, bool coarse) {
 }
 
 // Sets a few fields of any type to values of any size.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as messages nest.
 void fill_at_random(google::protobuf::Message& message, std::mt19937_64& random) {
   using Field = google::protobuf::FieldDescriptor;
   const auto& type = *message.GetDescriptor();

@@ -62,7 +62,8 @@ void list_log(const fs::path& path, Listing& listing) {
   const testing::WholeLog log = testing::read_whole(*store);
   std::map<std::string, std::pair<int, std::string>> kinds;
   for (const wire::Record& it : log.records) {
-    auto& [count, text] = kinds[it.GetDescriptor()->FindFieldByNumber(it.body_case())->name()];
+    auto& [count, text] =
+        kinds[wire::Record::GetDescriptor()->FindFieldByNumber(it.body_case())->name()];
     ++count;
     text += Listing::text_of(it);
   }

@@ -25,6 +25,7 @@ TEST_P(AnyStore, KeepsItsIdentityAndTakesNothingBeforeAPartition) {
 TEST_P(AnyStore, GivesTheSameRecordsLiveAndAfterARestart) {
   add_partition(*store, kStart);
   std::vector<wire::Record> given;
+  given.reserve(20);
   for (int agent = 0; agent < 20; ++agent)
     given.push_back(report_record(fmt::format("gpu-{}", agent), 1, 128));
   // As from a newer agent.

@@ -17,7 +17,9 @@ struct StoreEngine {
   std::function<Opener(const std::filesystem::path& scratch)> create;
 };
 
-inline void PrintTo(const StoreEngine& engine, std::ostream* out) { *out << engine.name; }
+inline std::ostream& operator<<(std::ostream& out, const StoreEngine& engine) {
+  return out << engine.name;
+}
 
 // INSTANTIATE_TEST_SUITE_P(Name, AnyStore, ::testing::Values(StoreEngine{...}));
 class AnyStore : public ::testing::TestWithParam<StoreEngine> {
