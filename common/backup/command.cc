@@ -8,9 +8,7 @@ namespace fabricscope::backup {
 void Command::add_flags(Program& program) {
   const auto add = [&](const std::string& key, std::filesystem::path& target, const char* help) {
     program.settings.push_back(path_setting(key, target, "DIR", help));
-    program.settings.back().read = [key](const YamlValue& value) {
-      value.refuse(fmt::format("'{0}' is not a setting; run the program with --{0}", key));
-    };
+    program.settings.back().is_flag_only = true;
   };
   add("backup", back_up_into_, "Copy the data directory, in use or not, into DIR and exit");
   add("restore", restore_from_, "Fill an empty data directory from a backup and exit");

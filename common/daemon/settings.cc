@@ -76,7 +76,9 @@ Result<> apply_file(const std::filesystem::path& path, const std::vector<Setting
   return read_yaml_file(path, [&](const YamlValue& root) {
     std::vector<std::string> keys;
     keys.reserve(settings.size());
-    for (const Setting& setting : settings) keys.push_back(setting.key);
+    for (const Setting& setting : settings) {
+      if (!setting.is_flag_only) keys.push_back(setting.key);
+    }
     root.expect_keys(keys);
     for (const Setting& setting : settings) {
       const auto value = root.find(setting.key);

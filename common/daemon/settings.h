@@ -27,6 +27,7 @@ struct Setting {
   YamlReader read;
   // A relative path in the config file is taken from that file's folder.
   bool is_path = false;
+  bool is_flag_only = false;  // the config file has no such key
 };
 
 Setting path_setting(std::string key, std::filesystem::path& target, std::string value_name = "",

@@ -407,6 +407,7 @@ TEST_F(CollectingJobs, APinnedFlowHasItsPortsIsTracedAndLastsWhileItIsAskedFor) 
   EXPECT_EQ(planned.switches(), 3U);
   EXPECT_TRUE(trace(id, 3).exact());
   for (int renewal = 0; renewal < 4; ++renewal) {
+    enrol_all();
     pin(62001, 62002);
     tick(5s);
     ASSERT_EQ(pinned().size(), 1U);

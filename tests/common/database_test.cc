@@ -31,7 +31,7 @@ TEST(Database, RefusesAFileOfSomethingElse) {
   const Scratch scratch;
   const auto path = scratch.write("a.db", std::string(4096, 'x'));
   EXPECT_THAT(error_of(sqlite::Database::open(path, kFirst)),
-              HasSubstr("a.db: file is not a database"));
+              HasSubstr("a.db is damaged (file is not a database)"));
   EXPECT_EQ(std::filesystem::file_size(path), 4096U);
 }
 

@@ -67,6 +67,7 @@ class Keeping : public ::testing::Test {
     wire::ReportBatch batch;
     batch.set_sent_at_us(to_micros(now));
     *batch.add_reports() = testing::report_record(agent, ++sequence).report().report();
+    batch.mutable_reports(0)->set_end_us(to_micros(now));
     return batch;
   }
 
