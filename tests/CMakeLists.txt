@@ -25,8 +25,7 @@ add_library(fabricscope_sim STATIC
   sim/traffic.cc
   sim/traffic_probes.cc)
 fabricscope_expose(fabricscope_sim tests)
-# Much of the tests' time is spent in it, and it is no part of the product.
-target_compile_options(fabricscope_sim PRIVATE -O2 -fno-sanitize=all)
+target_compile_options(fabricscope_sim PRIVATE -O2)
 target_link_libraries(fabricscope_sim
   PUBLIC fabricscope_agent fabricscope_analyzer fabricscope_collector)
 

@@ -134,7 +134,8 @@ class Backups(ProgramTest):
 
     def test_a_backup_is_no_setting(self):
         config = self.write("collector.yaml", "backup: elsewhere\n")
-        for arguments in (["--config", config], ["--backup", "a", "--restore", "b"]):
+        for arguments, said in ((["--config", config], "unknown key 'backup'"),
+                                (["--backup", "a", "--restore", "b"], "only one of --backup")):
             outcome = self.run_on_data("collector", *arguments)
             self.assertEqual(outcome.returncode, 2)
-            self.assertIn("--backup", outcome.stderr)
+            self.assertIn(said, outcome.stderr)
