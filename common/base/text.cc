@@ -52,7 +52,9 @@ std::string printable(std::string_view text) {
   for (const char* next = text.begin(); next != text.end();) {
     const char* start = next;
     const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
-    const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+    // YAML has no place for the last two.
+    const bool control =
+        code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0xfffe || code == 0xffff;
     if (control || code == utf::illegal || code == utf::incomplete) {
       clean += '?';
     } else {

@@ -36,7 +36,9 @@ Result<Url> Url::parse(std::string_view text) {
   const bool tls = url && url->scheme_id() == boost::urls::scheme::https;
   if (text.find('@') != std::string_view::npos)
     return fail("a URL must not hold a password; use a token file");
-  if (url && (tls || url->scheme_id() == boost::urls::scheme::http) &&
+  // An escape could put any byte into the Host header.
+  const bool is_plain = text.find('%') == std::string_view::npos;
+  if (url && is_plain && (tls || url->scheme_id() == boost::urls::scheme::http) &&
       !url->host_address().empty() && url->path().size() <= 1 && !url->has_query()) {
     const auto port = url->has_port() ? parse_number<uint16_t>(url->port()) : tls ? 443 : 80;
     if (port.value_or(0) != 0)
