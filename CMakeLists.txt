@@ -75,6 +75,8 @@ if(FABRICSCOPE_SANITIZE)
     set(plain acceptance analyzer archive cli import jobs metrics on_call page plan report ticket)
     list(TRANSFORM plain PREPEND fabricscope_)
     list(APPEND plain fabricscope fabricscope-hook)
+    # With that macro protobuf's headers lay a map out otherwise than its library does.
+    list(APPEND flags -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
     add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,${plain}>>:${flags}>")
   else()
     add_compile_options(${flags} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)

@@ -25,7 +25,8 @@ class Upset(Scenario):
     def fake_clocks(self, offsets):
         for name, seconds in offsets.items():
             self.set_clock(name, seconds)
-            self.lab.daemons.launchers[name] = faked_clock.launcher(f"{DIRECTORY}/{name}.offset")
+            self.lab.daemons.launchers[name] = faked_clock.launcher(
+                f"{DIRECTORY}/{name}.offset", has_jemalloc=name == "collector")
 
     def set_clock(self, name, seconds):
         self.lab.sandbox.write(f"{DIRECTORY}/offset", faked_clock.offset(seconds))
