@@ -74,6 +74,18 @@ def _find_tests(suite: Suite, pattern: str) -> list[list[str]]:
     return [group for group in groups if group]
 
 
+def _keep_failure(test: str, traceback: str) -> None:
+    """Adds the gist of a failure to the file that FABRICSCOPE_FAILURES names, if it is set."""
+    if not (path := os.environ.get("FABRICSCOPE_FAILURES")):
+        return
+    lines = traceback.splitlines()
+    # What follows the last frame is the message, which may go on with a whole log.
+    last = max((at for at, line in enumerate(lines) if line.startswith('  File "')), default=0)
+    gist = "".join(f"  {line[:300]}\n" for line in lines[max(last - 4, 0):last + 12])
+    with open(path, "a", encoding="utf-8") as failures:
+        failures.write(f"FAILED {test.removeprefix('e2e.')}\n{gist}")
+
+
 def _run_tests(tests: list[str]) -> tuple[Tally, str]:
     tally = Tally()
     report = io.StringIO()
@@ -95,6 +107,7 @@ def _run_tests(tests: list[str]) -> tuple[Tally, str]:
                      f"{output.getvalue()}")
         for failed, traceback in result.errors + result.failures:
             report.write(f"{failed}\n{traceback}\n")
+            _keep_failure(test, traceback)
     return tally, report.getvalue()
 
 
