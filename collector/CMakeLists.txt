@@ -62,8 +62,8 @@ target_link_libraries(fabricscope_collector
   PUBLIC fabricscope_common fabricscope_store
   PRIVATE fabricscope_process fabricscope_sqlite OpenSSL::Crypto PkgConfig::zstd)
 
-add_executable(fabricscope-collector config.cc fleet_desk.cc main.cc restore.cc service.cc
-                                     store_metrics.cc topology_routes.cc)
+add_executable(fabricscope-collector agent_requests.cc config.cc fleet_desk.cc main.cc restore.cc
+                                     service.cc store_metrics.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector
   PRIVATE fabricscope_backup fabricscope_cluster fabricscope_collector fabricscope_daemon)
 # Under 16,384 agents' messages glibc's malloc takes two fifths of the collector's time. Sanitizers

@@ -653,8 +653,8 @@ std::vector<wire::Record> Collector::restate(Time now) {
   tick(now);
   wire::Record last_tick = std::move(take_records().back());
   std::vector<wire::Record> records =
-      Restatement(*this, std::numeric_limits<size_t>::max()).next_slice(now);
-  *records.front().mutable_topology() = topology_.to_message();
+      Restatement(*this, std::numeric_limits<size_t>::max(), Restatement::Form::kOpen)
+          .next_slice(now);
   records.push_back(std::move(last_tick));
   return records;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <google/protobuf/unknown_field_set.h>
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
@@ -69,7 +70,15 @@ wire::Registration Registry::Entry::registration() const {
 
 wire::AgentRecord Registry::Entry::record() const {
   wire::AgentRecord record = brief;
-  *record.mutable_registration() = registration();
+  record.mutable_registration()->ParseFromString(serialized);
+  return record;
+}
+
+wire::AgentRecord Registry::Entry::sealed_record() const {
+  wire::AgentRecord record = brief;
+  record.clear_registration();
+  wire::AgentRecord::GetReflection()->MutableUnknownFields(&record)->AddLengthDelimited(
+      wire::AgentRecord::kRegistrationFieldNumber, serialized);
   return record;
 }
 

@@ -37,6 +37,8 @@ class Registry {
 
     wire::Registration registration() const;
     wire::AgentRecord record() const;
+    // The same once it has been serialized.
+    wire::AgentRecord sealed_record() const;
     void set_registration(const wire::Registration& registration);
   };
 

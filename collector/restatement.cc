@@ -15,9 +15,12 @@ std::vector<wire::Record> Restatement::next_slice(Time now) {
   std::vector<wire::Record> records;
   const bool first = stage_ == Stage::kStart;
   if (first) {
-    *add_restated(records, now).mutable_topology() = collector_->topology().to_sealed_message();
+    const bool sealed = form_ == Form::kSealed;
+    const Topology& topology = collector_->topology();
+    *add_restated(records, now).mutable_topology() =
+        sealed ? topology.to_sealed_message() : topology.to_message();
     for (const auto& [name, agent] : collector_->registry().agents())
-      *add_restated(records, now).mutable_agent() = agent.record();
+      *add_restated(records, now).mutable_agent() = sealed ? agent.sealed_record() : agent.record();
     stage_ = Stage::kPlans;
   }
   size_t room = slice_;

@@ -16,12 +16,15 @@ class Restatement {
   // About 50 ms of work, in flows of plans and in paths.
   static constexpr size_t kUsualSlice = 1 << 16;
 
-  explicit Restatement(Collector& collector, size_t slice = kUsualSlice)
-      : collector_(&collector), slice_(slice) {}
+  // Sealed cables and registrations take a fraction of the memory, and can be read only once they
+  // have been serialized.
+  enum class Form : uint8_t { kSealed, kOpen };
 
-  // The first has the topology, which is sealed, agents, jobs and maintenance, and as many plans
-  // and paths as any. Requires that the collector has heard nothing since a tick, and that its
-  // records are taken.
+  explicit Restatement(Collector& collector, size_t slice = kUsualSlice, Form form = Form::kSealed)
+      : collector_(&collector), slice_(slice), form_(form) {}
+
+  // The first has the topology, agents, jobs and maintenance, and as many plans and paths as any.
+  // Requires that the collector has heard nothing since a tick, and that its records are taken.
   std::vector<wire::Record> next_slice(Time now);
   bool done() const { return stage_ == Stage::kDone; }
 
@@ -33,6 +36,7 @@ class Restatement {
 
   Collector* collector_;
   size_t slice_;
+  Form form_;
   Stage stage_ = Stage::kStart;
   std::string next_agent_;
   uint32_t next_slot_ = 0;

@@ -4,6 +4,7 @@
 #include <google/protobuf/unknown_field_set.h>
 #include <spdlog/spdlog.h>
 
+#include "collector/agent_requests.h"
 #include "collector/fleet_desk.h"
 #include "collector/jobs/scheduler_poller.h"
 #include "collector/log_keeper.h"
@@ -368,14 +369,12 @@ class CollectorService : public SharedService {
 
   Task<http::Response> reports(const http::Request& request) {
     wire::ReportBatch batch;
-    if (const auto read = http::decode(request.content_type, request.body, batch); !read) {
+    if (const auto read = read_batch(request, batch); !read)
       co_return http::refusal(400, read.error().message);
-    }
-    if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
     if (auto refusal = desk_.check_agent(request.caller, batch.reports(0).agent()))
       co_return *refusal;
     desk_.keep_to_itself(batch);
-    const bool is_trouble = request.parameter("trouble") == "1" || has_trouble(batch);
+    const bool is_trouble = is_urgent(request, batch);
     if (auto refusal = shed(batch.reports(0).agent(), request.body.size(), is_trouble)) {
       collector_->on_shed(clock_.now(), batch);
       co_return *refusal;
@@ -420,12 +419,8 @@ class CollectorService : public SharedService {
 
   Task<http::Response> job_reports(const http::Request& request) {
     wire::JobReport report;
-    if (const auto read = http::decode(request.content_type, request.body, report); !read) {
+    if (const auto read = read_job_report(request, report); !read)
       co_return http::refusal(400, read.error().message);
-    }
-    if (const auto problem = job_report_problem(report)) {
-      co_return http::refusal(400, "the job report is malformed: " + *problem);
-    }
     if (auto refusal = desk_.check_agent(request.caller, report.agent())) co_return *refusal;
     // They are not spooled, so they give way last.
     if (auto refusal = shed(report.agent(), request.body.size(), true)) co_return *refusal;

@@ -55,6 +55,8 @@ const Period* PortHistory::add(Interval span, const wire::PortPeriod& period) {
 
   std::erase_if(periods_, [&](const Period& it) { return it.span.to < read_at_ - kMemory; });
   if (periods_.size() == kMostPeriods) periods_.erase(periods_.begin());
+  // A quiet port has 16 periods and now and then 17, for which doubling would be too much.
+  if (periods_.size() == periods_.capacity()) periods_.reserve(periods_.size() * 5 / 4 + 2);
   Period& kept =
       periods_.emplace_back(Period{span, period.counted(), period.saturated(), period.reset()});
   const int pairs = std::min(period.keys_size(), period.counts_size());

@@ -53,6 +53,12 @@ class LinkSurveyor {
     }
     sum_up();
     name_unprobed();
+    return std::move(survey_);
+  }
+
+  LinkSurvey run_in_full(std::span<const LinkId> links, size_t most_counted) {
+    follows_flows_ = true;
+    survey_ = run(links, most_counted);
     find_queue();
     return std::move(survey_);
   }
@@ -146,7 +152,11 @@ class LinkSurveyor {
 
   const Tally& tally_of(LegId leg) {
     const auto [entry, fresh] = tallies_.try_emplace(leg);
-    if (fresh && !is_left_out(leg)) entry->second = flows_.tally(leg, window_);
+    if (fresh && !is_left_out(leg)) {
+      entry->second = flows_.tally(leg, window_);
+      survey_.probes += entry->second;
+      crossings_counted_ += entry->second.sent * flows_.legs().path(leg).length();
+    }
     survey_.work += fresh ? kWorkOfATally : 1;
     return entry->second;
   }
@@ -154,12 +164,27 @@ class LinkSurveyor {
   Reading read(LinkId link) {
     // Thousands of legs may each have a small share in a link. Some of them give a lower bound.
     constexpr size_t kMostLegsRead = 256;
-    std::vector<Crossing> legs;
-    flows_.legs().add_crossings(link, legs);
-    survey_.work += legs.size();
-    legs.resize(std::min(legs.size(), std::max(kMostLegsRead, flows_.legs().on(link).size())));
-    flows_.prefetch_tallies(legs, window_);
+    const LegTable& table = flows_.legs();
     Reading reading;
+    crossings_.clear();
+    for (const LegId leg : table.on(link)) crossings_.push_back({leg, 1});
+    survey_.work += crossings_.size();
+    add_to(reading, crossings_);
+    // In a large fabric the few that are untraced take longer to find than the rest to count.
+    if (table.is_large() && !evidence_.last_tick().sprayed() &&
+        reading.tally.sent >= LinkSurvey::kFewestProbes)
+      return reading;
+    const size_t certain = crossings_.size();
+    crossings_.clear();
+    table.add_crossings(link, crossings_);
+    survey_.work += crossings_.size() - certain;
+    crossings_.resize(std::min(crossings_.size(), std::max(kMostLegsRead, certain)));
+    add_to(reading, std::span(crossings_).subspan(certain));
+    return reading;
+  }
+
+  void add_to(Reading& reading, std::span<const Crossing> legs) {
+    flows_.prefetch_tallies(legs, window_);
     for (const Crossing& it : legs) {
       const Tally& own = tally_of(it.leg);
       const Tally part{own.sent * it.share, own.lost * it.share};
@@ -170,9 +195,9 @@ class LinkSurveyor {
       }
       reading.tally += part;
       reading.crossings += part.sent * flows_.legs().path(it.leg).length();
-      if (!flows_.flow(it.leg).retired()) reading.slots.push_back(slot_of(it.leg));
+      if (follows_flows_ && !flows_.flow(it.leg).retired())
+        reading.slots.push_back(slot_of(it.leg));
     }
-    return reading;
   }
 
   void count(LinkId link) {
@@ -189,6 +214,7 @@ class LinkSurveyor {
     } else {
       note_unprobed(link);
     }
+    if (!follows_flows_) return;
     if (reading.tally.sent < kProbesWantedOnALink) want_one_of(reading.slots);
     flows_across_.emplace_back(link, std::move(reading.slots));
   }
@@ -224,12 +250,7 @@ class LinkSurveyor {
   }
 
   void sum_up() {
-    double crossings = 0;
-    for (const auto& [leg, tally] : tallies_) {
-      survey_.probes += tally;
-      crossings += tally.sent * flows_.legs().path(leg).length();
-    }
-    if (survey_.loss.empty() && is_notable_loss(survey_.probes, crossings, background_)) {
+    if (survey_.loss.empty() && is_notable_loss(survey_.probes, crossings_counted_, background_)) {
       survey_.loss = fmt::format("{} of {} across its links were lost, in no one place.",
                                  format_count(survey_.probes.whole_lost()),
                                  count_of(survey_.probes.whole_sent(), "probe"));
@@ -317,7 +338,10 @@ class LinkSurveyor {
   double background_;
   const ComponentSet& faults_;
   LinkSurvey survey_;
+  bool follows_flows_ = false;
   boost::unordered_flat_map<LegId, Tally> tallies_;
+  double crossings_counted_ = 0;     // by the probes of those
+  std::vector<Crossing> crossings_;  // kept for its memory
   std::vector<std::pair<LinkId, std::vector<FlowSlot>>> flows_across_;
   std::vector<uint8_t> most_lost_;  // by link, up to one more than are stray; or empty
   std::vector<double> limits_;
@@ -331,6 +355,12 @@ class LinkSurveyor {
 
 LinkSurvey survey_links(const SurveyScope& scope, std::span<const LinkId> links,
                         size_t most_counted) {
+  if (links.empty()) return {};
+  return LinkSurveyor(scope).run_in_full(links, most_counted);
+}
+
+LinkSurvey survey_coverage(const SurveyScope& scope, std::span<const LinkId> links,
+                           size_t most_counted) {
   if (links.empty()) return {};
   return LinkSurveyor(scope).run(links, most_counted);
 }

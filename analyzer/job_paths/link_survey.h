@@ -52,6 +52,9 @@ struct SurveyScope {
 // spread.
 LinkSurvey survey_links(const SurveyScope& scope, std::span<const LinkId> links,
                         size_t most_counted);
+// The same without `queue` and `wanted`, in half the time.
+LinkSurvey survey_coverage(const SurveyScope& scope, std::span<const LinkId> links,
+                           size_t most_counted);
 // Gives only `loss`, `unprobed_nics` and `work`. It reads the links of the job's NICs, the one that
 // was lossy `earlier`, and those that keep losing probes.
 LinkSurvey review_links(const SurveyScope& scope, const LinkSurvey& earlier);

@@ -285,13 +285,9 @@ class Triager {
     if (triage_.advice().empty()) triage_.set_advice(troubled->advice());
   }
 
-  bool concerns_them(const WatchLog::Spell& spell) const {
-    if (spell.sign == Sign::kLoss) {
-      const auto link = Component::find(topology_, "link", spell.name);
-      return link && chance_at(*link) >= kLeastChanceOfMeeting;
-    }
-    const auto host = topology_.find_device(spell.name);
-    return host && std::ranges::binary_search(among_.hosts, *host);
+  bool may_meet(const std::string& link_name) const {
+    const auto link = Component::find(topology_, "link", link_name);
+    return link && chance_at(*link) >= kLeastChanceOfMeeting;
   }
 
   Result<> weigh_spells() {
@@ -300,8 +296,10 @@ class Triager {
       WatchLog::Spell first;
     };
     std::map<Sign, std::map<std::string, Seen>, std::greater<>> seen;
-    const auto whole = watch_log_.each_spell(period_, [&](const WatchLog::Spell& it) {
-      if (it.sign == Sign::kWatched || !concerns_them(it)) return;
+    WatchLog::Names hosts;
+    for (const DeviceId host : among_.hosts) hosts.insert(topology_.device(host).name);
+    const auto whole = watch_log_.each_spell(period_, hosts, [&](const WatchLog::Spell& it) {
+      if (it.sign == Sign::kLoss && !may_meet(it.name)) return;
       Seen& own = seen[it.sign].try_emplace(it.name, Seen{{}, it}).first->second;
       own.total += std::min(it.interval.to, period_.to) - std::max(it.interval.from, period_.from);
       if (it.interval.from < own.first.interval.from) own.first = it;
@@ -357,7 +355,7 @@ class Triager {
         faults.add(obstacle.suspects.front().first);
     }
     const Interval window = evidence_.view_window();
-    const LinkSurvey links = survey_links(
+    const LinkSurvey links = survey_coverage(
         {evidence_, among_, footprint_, window, engine_.background(), faults},
         footprint_.links(evidence_.routes(), work),
         evidence_.legs().is_large() ? kLinksCountedInALargeFabric : kLinksCountedForTriage);

@@ -1,6 +1,9 @@
 #include "analyzer/on_call/watch_log.h"
 
 #include <array>
+#include <numeric>
+
+#include <fmt/format.h>
 
 #include "analyzer/detect/detector.h"
 #include "analyzer/job_paths/nic_signs.h"
@@ -30,6 +33,8 @@ constexpr Duration kProbesReportedWithin = 25s;
 constexpr Duration kSavedAhead = 2min;
 constexpr size_t kMostSpellsHeld = 200'000;
 constexpr size_t kMostSpellsRead = 200'000;
+// For more, going through all the period's spells is quicker.
+constexpr size_t kMostHostsLookedUp = 1024;
 constexpr size_t kMostHotLinksCounted = 256;
 
 int64_t second_of(Time time) { return to_timestamp(time).seconds(); }
@@ -229,50 +234,70 @@ Result<> WatchLog::save() {
   return {};
 }
 
-Result<bool> WatchLog::each_spell(Interval period, const std::function<void(const Spell&)>& visit) {
-  return each_spell(period, Sign::kLoss, visit);
+Result<bool> WatchLog::each_spell(Interval period, const Visit& visit) {
+  return find_spells(period, {Sign::kWatched, Sign::kLoss}, visit);
 }
 
-Result<bool> WatchLog::each_spell(Interval period, Sign last,
-                                  const std::function<void(const Spell&)>& visit) {
+Result<bool> WatchLog::each_spell(Interval period, const Names& hosts, const Visit& visit) {
+  const auto of_hosts = find_spells(period, {Sign::kUnprobed, Sign::kPaused, &hosts}, visit);
+  FABRICSCOPE_TRY(of_hosts);
+  const auto of_links = find_spells(period, {Sign::kLoss, Sign::kLoss}, visit);
+  FABRICSCOPE_TRY(of_links);
+  return *of_hosts && *of_links;
+}
+
+Result<bool> WatchLog::find_spells(Interval period, const Choice& choice, const Visit& visit) {
   // What is at hand is newer than its row.
   std::set<std::tuple<Sign, std::string_view, int64_t>> at_hand;
   const auto offer = [&](const Spell& it) {
-    if (it.sign > last) return;
+    if (!choice.takes(it.sign, it.name)) return;
     at_hand.emplace(it.sign, it.name, second_of(it.interval.from));
     if (it.interval.to >= period.from && it.interval.from <= period.to) visit(it);
   };
   for (const auto& [key, it] : running_) offer(it.spell);
   for (const Spell& it : ended_) offer(it);
   size_t read = 0;
-  FABRICSCOPE_TRY(database_.query(
-      fmt::format("SELECT sign, name, began, ended, text FROM spells "
-                  "WHERE {} AND ended >= ? AND began <= ?",
-                  last == Sign::kWatched ? "sign = 0 AND name = ''" : "1"),
-      {second_of(period.from), second_of(period.to)}, [&](const sqlite::Row& row) {
-        const auto sign = static_cast<Sign>(row.integer(0));
-        if (sign <= last && !at_hand.contains({sign, row.bytes(1), row.integer(2)})) {
-          visit({sign,
-                 std::string(row.bytes(1)),
-                 {Time(row.integer(2) * 1s), Time(row.integer(3) * 1s)},
-                 std::string(row.bytes(4))});
-        }
-        return ++read < kMostSpellsRead;
-      }));
+  const auto take = [&](const sqlite::Row& row) {
+    const auto sign = static_cast<Sign>(row.integer(0));
+    if (choice.takes(sign, row.bytes(1)) &&
+        !at_hand.contains({sign, row.bytes(1), row.integer(2)})) {
+      visit({sign,
+             std::string(row.bytes(1)),
+             {Time(row.integer(2) * 1s), Time(row.integer(3) * 1s)},
+             std::string(row.bytes(4))});
+    }
+    return ++read < kMostSpellsRead;
+  };
+  std::vector<size_t> signs(index(choice.last) - index(choice.first) + 1);
+  std::iota(signs.begin(), signs.end(), index(choice.first));
+  const bool by_name = choice.names != nullptr && choice.names->size() <= kMostHostsLookedUp;
+  // With the plus SQLite goes by the period, and not through all that there is of several signs.
+  const std::string sql = fmt::format(
+      "SELECT sign, name, began, ended, text FROM spells "
+      "WHERE {}sign IN ({}) AND ended >= ? AND began <= ?",
+      by_name || signs.size() == 1 ? "" : "+", fmt::join(signs, ", "));
+  const int64_t from = second_of(period.from);
+  const int64_t to = second_of(period.to);
+  if (by_name) {
+    for (const std::string_view name : *choice.names)
+      FABRICSCOPE_TRY(database_.query(sql + " AND name = ?", {from, to, name}, take));
+  } else {
+    FABRICSCOPE_TRY(database_.query(sql, {from, to}, take));
+  }
   return read < kMostSpellsRead;
 }
 
 Result<std::optional<Time>> WatchLog::beginning() {
   std::optional<Time> first;
-  FABRICSCOPE_TRY(each_spell({Time(), Time::max()}, Sign::kWatched, [&](const Spell& it) {
-    first = std::min(first.value_or(Time::max()), it.interval.from);
-  }));
+  FABRICSCOPE_TRY(find_spells(
+      {Time(), Time::max()}, {Sign::kWatched, Sign::kWatched},
+      [&](const Spell& it) { first = std::min(first.value_or(Time::max()), it.interval.from); }));
   return first;
 }
 
 Result<Duration> WatchLog::watched(Interval period) {
   std::map<Time, Time> spells;
-  FABRICSCOPE_TRY(each_spell(period, Sign::kWatched, [&](const Spell& it) {
+  FABRICSCOPE_TRY(find_spells(period, {Sign::kWatched, Sign::kWatched}, [&](const Spell& it) {
     spells[it.interval.from] = std::min(it.interval.to, period.to);
   }));
   // Those of before and after a crash may overlap.

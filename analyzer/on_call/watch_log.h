@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "analyzer/counters/pauses.h"
 #include "analyzer/engine.h"
@@ -35,6 +36,9 @@ class WatchLog {
     std::string text;  // a sentence, as of its beginning
   };
 
+  using Names = std::set<std::string_view>;
+  using Visit = std::function<void(const Spell&)>;
+
   static Result<WatchLog> open(const std::filesystem::path& path, Duration retention,
                                uint64_t most_bytes = UINT64_MAX);
 
@@ -46,7 +50,9 @@ class WatchLog {
 
   // `visit(spell)` for each that touches the period, in no order. Returns false if there were too
   // many to go through.
-  Result<bool> each_spell(Interval period, const std::function<void(const Spell&)>& visit);
+  Result<bool> each_spell(Interval period, const Visit& visit);
+  // The same for those of links, and of these hosts.
+  Result<bool> each_spell(Interval period, const Names& hosts, const Visit& visit);
   // When the record begins; nothing if it is empty.
   Result<std::optional<Time>> beginning();
   // How much of the period is on record.
@@ -54,6 +60,16 @@ class WatchLog {
 
  private:
   using Key = std::pair<Sign, std::string>;
+
+  struct Choice {
+    Sign first;
+    Sign last;
+    const Names* names = nullptr;  // null for any
+
+    bool takes(Sign sign, std::string_view name) const {
+      return sign >= first && sign <= last && (names == nullptr || names->contains(name));
+    }
+  };
 
   WatchLog(sqlite::Database database, Duration retention, uint64_t most_bytes)
       : database_(std::move(database)), retention_(retention), most_bytes_(most_bytes) {}
@@ -64,8 +80,7 @@ class WatchLog {
   void look_at_host(const Evidence& evidence, DeviceId host);
   void look_for_pauses(const Evidence& evidence);
   void look_for_loss(const Engine& engine);
-  Result<bool> each_spell(Interval period, Sign last,
-                          const std::function<void(const Spell&)>& visit);
+  Result<bool> find_spells(Interval period, const Choice& choice, const Visit& visit);
 
   struct Running {
     Spell spell;

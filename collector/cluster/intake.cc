@@ -1,6 +1,6 @@
 #include "collector/cluster/intake.h"
 
-#include "collector/overload.h"
+#include "collector/agent_requests.h"
 #include "common/base/trusted_time.h"
 #include "proto/delivery.pb.h"
 
@@ -52,22 +52,15 @@ std::optional<http::Response> Intake::admit(const http::Request& request, const 
     if (auto refusal = check_enrolment(ties_.book, ties_.topology, request.caller, agent))
       return refusal;
   }
-  const OverloadOptions limits;
-  const auto earlier = bytes_by_agent_.find(agent);
-  const bool floods =
-      earlier != bytes_by_agent_.end() && earlier->second >= limits.most_pending_bytes_of_one;
-  if (!floods &&
-      load_.bytes() < (is_trouble ? limits.most_pending_bytes : limits.pending_bytes_to_shed)) {
-    bytes_by_agent_[agent] += request.body.size();
-    return std::nullopt;
-  }
+  const Overload::Verdict verdict = overload_.admit(agent, request.body.size(), is_trouble);
+  if (verdict == Overload::Verdict::kTake) return std::nullopt;
   ++shed_;
-  if (floods) {
+  if (verdict == Overload::Verdict::kFlooding) {
     http::Response refusal = http::refusal(429, agent + "'s earlier reports are yet to be stored");
     refusal.headers["Retry-After"] = "1";
     return refusal;
   }
-  if (bytes_by_agent_.try_emplace(agent).second) load_.add(sign_of_life(agent));
+  if (turned_away_.insert(agent).second) load_.add(sign_of_life(agent));
   // With no time to come back at, it tries the next collector.
   return http::refusal(503, "the collector is overloaded, and has too much to store");
 }
@@ -76,13 +69,10 @@ Task<http::Response> Intake::reports(const http::Request& request) {
   stored::InboxBlock::Entry entry;
   entry.set_received_us(to_micros(trusted_time()));
   wire::ReportBatch& batch = *entry.mutable_reports();
-  if (const auto read = http::decode(request.content_type, request.body, batch); !read)
+  if (const auto read = read_batch(request, batch); !read)
     co_return http::refusal(400, read.error().message);
-  if (const auto problem = batch_problem(batch)) co_return http::refusal(400, *problem);
   const std::string agent = batch.reports(0).agent();
-  if (auto refusal =
-          admit(request, agent, request.parameter("trouble") == "1" || has_trouble(batch)))
-    co_return *refusal;
+  if (auto refusal = admit(request, agent, is_urgent(request, batch))) co_return *refusal;
   if (ties_.credentials.gate.tls && !ties_.options.pollers.contains(agent))
     drop_news_of_others(batch);
   const uint64_t count = batch.reports_size();
@@ -94,10 +84,8 @@ Task<http::Response> Intake::job_reports(const http::Request& request) {
   stored::InboxBlock::Entry entry;
   entry.set_received_us(to_micros(trusted_time()));
   wire::JobReport& report = *entry.mutable_job_report();
-  if (const auto read = http::decode(request.content_type, request.body, report); !read)
+  if (const auto read = read_job_report(request, report); !read)
     co_return http::refusal(400, read.error().message);
-  if (const auto problem = job_report_problem(report))
-    co_return http::refusal(400, "the job report is malformed: " + *problem);
   // They are not spooled, so they give way last.
   if (auto refusal = admit(request, report.agent(), true)) co_return *refusal;
   load_.add(std::move(entry));
@@ -124,7 +112,8 @@ Task<> Intake::keep_inserting() {
     while (load_.bytes() == 0) co_await loaded_.wait(1min);
     const Time began = steady_.now();
     sending_ = std::exchange(load_, {});
-    bytes_by_agent_.clear();
+    overload_.on_commit();
+    turned_away_.clear();
     const auto outcome = std::exchange(next_insert_, std::make_shared<Outcome>());
     const Result<> result = co_await errand_.run(insert);
     sending_ = {};

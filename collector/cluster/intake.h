@@ -1,8 +1,11 @@
 #pragma once
 
+#include <set>
+
 #include "collector/cluster/errand.h"
 #include "collector/cluster/inbox.h"
 #include "collector/fleet_desk.h"
+#include "collector/overload.h"
 
 namespace fabricscope::collector {
 
@@ -47,7 +50,8 @@ class Intake {
   SmoothClock steady_;
   InboxLoad load_;
   InboxLoad sending_;
-  std::map<std::string, size_t> bytes_by_agent_;  // in `load_`
+  Overload overload_;
+  std::set<std::string> turned_away_;  // whose signs of life are in `load_`
   std::shared_ptr<Outcome> next_insert_ = std::make_shared<Outcome>();
   Signal loaded_;
   Signal inserted_;

@@ -20,6 +20,9 @@ constexpr int kZstdLevel = 1;
 // Describing the columns of a few records may take more than they save.
 constexpr size_t kFewestBytesForColumns = 256;
 constexpr size_t kSurelyEnoughForColumns = 4096;
+// Columns take ten times the memory of their records. Only a large fabric's topology is beyond
+// this.
+constexpr size_t kMostBytesForColumns = 4 << 20;
 
 constexpr uint64_t kFrameTag = wire::LogBatch::kRecordsFieldNumber << 3 | 2;
 constexpr uint64_t kCursorTag = wire::Record::kCursorFieldNumber << 3;
@@ -119,7 +122,7 @@ std::string_view first_frames(std::string_view frames, size_t bytes) {
 
 std::string pack_frames(std::string_view frames) {
   std::optional<std::vector<std::string>> columns;
-  if (frames.size() >= kFewestBytesForColumns)
+  if (frames.size() >= kFewestBytesForColumns && frames.size() <= kMostBytesForColumns)
     columns = split_columns(frames, *wire::LogBatch::descriptor());
   std::string packed = columns ? compress_parts(kColumnBlock, std::move(*columns)) : "";
   if (!packed.empty() && frames.size() >= kSurelyEnoughForColumns) return packed;

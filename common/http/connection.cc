@@ -42,6 +42,19 @@ void forget_peer_certificate(SSL* tls) {
   if (!bytes.empty()) d2i_SSL_SESSION(&session, &in, i2d_SSL_SESSION(blank.get(), &out));
 }
 
+// The keys of the exchange are done with, and on NIST's curves they take 4 kB.
+void forget_key_shares(SSL* tls) {
+  if (SSL_version(tls) != TLS1_3_VERSION) return;
+  std::array<EVP_PKEY*, 2> keys{};
+  SSL_get_tmp_key(tls, keys.data());
+  SSL_get_peer_tmp_key(tls, &keys[1]);
+  for (EVP_PKEY* key : keys) {
+    // Any type will do, since setting one clears the key.
+    if (key != nullptr) EVP_PKEY_set_type(key, EVP_PKEY_EC);
+    EVP_PKEY_free(key);
+  }
+}
+
 std::string why_untrusted(long verdict) {
   switch (verdict) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
@@ -152,7 +165,9 @@ Task<Connection::Trouble> Connection::shake_hands() {
   if (trouble) co_return trouble;
   if (SSL_set_fd(tls_.get(), socket().native_handle()) != 1) co_return asio::error::no_memory;
   const std::function<Try()> attempt = [&] { return outcome_of_tls(SSL_do_handshake(tls_.get())); };
-  co_return co_await until_done(attempt, false);
+  trouble = co_await until_done(attempt, false);
+  if (!trouble) forget_key_shares(tls_.get());
+  co_return trouble;
 }
 
 Task<Connection::Trouble> Connection::accept_tls(

@@ -175,6 +175,25 @@ TEST_F(Triaged, NorIsAHostThatWasNotProbedThoughARestartIsPassedOver) {
   EXPECT_THAT(ask(far, last(9min)).evidence(), Contains(HasSubstr("No agent ran on gpu-07")));
 }
 
+TEST_F(Triaged, FewHostsAndManyHaveTheSameSpellsFoundInTheFile) {
+  sim.stop_agent("gpu-02");
+  sim.stop_agent("gpu-07");
+  sim.run_for(2min);
+  restart();
+  const auto names_found = [&](const WatchLog::Names& hosts) {
+    std::set<std::string> names;
+    EXPECT_TRUE(must(log->each_spell(last(1min), hosts, [&](const WatchLog::Spell& it) {
+      if (it.sign != WatchLog::Sign::kLoss) names.insert(it.name);
+    })));
+    return names;
+  };
+  WatchLog::Names hosts{"gpu-01", "gpu-02"};
+  EXPECT_THAT(names_found(hosts), ElementsAre("gpu-02"));
+  std::vector<std::string> others(2000);
+  for (size_t at = 0; at < others.size(); ++at) hosts.insert(others[at] = fmt::format("x{}", at));
+  EXPECT_THAT(names_found(hosts), ElementsAre("gpu-02"));
+}
+
 TEST_F(Triaged, RetransmissionsThatProbesCannotSeeAreRemembered) {
   port("gpu-01:eth0").per_second[Metric::RX_SEQUENCE_NAKS] = 200;
   sim.run_for(30s);
