@@ -58,6 +58,15 @@ function(fabricscope_expose target folder)
   target_include_directories(${target} PUBLIC ${root})
 endfunction()
 
+# Under 16,384 agents' messages glibc's malloc takes two fifths of the collector's time, and it never
+# gives back what a burst of them took. Sanitizers bring their own.
+function(fabricscope_use_jemalloc target)
+  if(NOT FABRICSCOPE_SANITIZE AND NOT FABRICSCOPE_FUZZ)
+    pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+    target_link_libraries(${target} PRIVATE PkgConfig::jemalloc)
+  endif()
+endfunction()
+
 add_subdirectory(proto)
 
 # Designated initializers leave members to their defaults on purpose, and in a batch GCC takes every

@@ -146,6 +146,7 @@ target_link_libraries(fabricscope-analyzer
   PRIVATE fabricscope_acceptance fabricscope_archive fabricscope_daemon fabricscope_metrics
           fabricscope_on_call fabricscope_outbound fabricscope_page fabricscope_recovery
           fabricscope_report fabricscope_ticket fabricscope_backup fabricscope_catch_up)
+fabricscope_use_jemalloc(fabricscope-analyzer)
 # GCC 12 inlines only one of Asio's operators for coroutine frames, and then sees a mismatched pair.
 target_compile_options(fabricscope-analyzer PRIVATE -Wno-mismatched-new-delete)
 

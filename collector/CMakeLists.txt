@@ -66,9 +66,4 @@ add_executable(fabricscope-collector agent_requests.cc config.cc fleet_desk.cc m
                                      service.cc store_metrics.cc topology_routes.cc)
 target_link_libraries(fabricscope-collector
   PRIVATE fabricscope_backup fabricscope_cluster fabricscope_collector fabricscope_daemon)
-# Under 16,384 agents' messages glibc's malloc takes two fifths of the collector's time. Sanitizers
-# bring their own.
-if(NOT FABRICSCOPE_SANITIZE AND NOT FABRICSCOPE_FUZZ)
-  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
-  target_link_libraries(fabricscope-collector PRIVATE PkgConfig::jemalloc)
-endif()
+fabricscope_use_jemalloc(fabricscope-collector)

@@ -67,6 +67,20 @@ Finding describe_defects(const Evidence& evidence, std::vector<Defect> defects) 
   return finding;
 }
 
+// Each step asks for what the next must read to find its own.
+void prefetch_ahead(const PortTable& table, std::span<const PortId> ports) {
+  constexpr size_t kStep = 4;
+  if (ports.size() <= 3 * kStep) return;
+  prefetch(*table.find(ports[3 * kStep]));
+  const PortHistory& nearer = *table.find(ports[2 * kStep]);
+  prefetch(nearer.levels());
+  prefetch(std::span(nearer.periods()));
+  // The bit error ratio is of the last few.
+  const std::span<const Period> periods = table.find(ports[kStep])->periods();
+  for (const Period& it : periods.last(std::min(periods.size(), kStep)))
+    prefetch(std::span(it.counts));
+}
+
 }  // namespace
 
 void blame_a_bottleneck(const Evidence& evidence, LinkId link, Finding& finding) {
@@ -108,8 +122,16 @@ stored::PortBest DegradedPortDetector::best_of(const Evidence& evidence, PortId 
 std::vector<Finding> DegradedPortDetector::find(const Evidence& evidence) {
   DefectFinder finder(evidence, options_);
   std::vector<Defect> defects;
-  for (const PortId port : evidence.ports().known())
-    finder.add_defects(port, best_of(evidence, port), defects);
+  const std::span<const PortId> ports = evidence.ports().known();
+  for (size_t at = 0; at < ports.size(); ++at) {
+    prefetch_ahead(evidence.ports(), ports.subspan(at));
+    const PortId port = ports[at];
+    if (remembered_.contains(port)) {
+      finder.add_defects(port, best_of(evidence, port), defects);
+    } else {
+      finder.add_defects(port, evidence.ports().find(port)->best(), defects);
+    }
+  }
   std::stable_sort(defects.begin(), defects.end(),
                    [](const Defect& a, const Defect& b) { return a.port < b.port; });
   std::map<Component, std::vector<Defect>> by_cable;

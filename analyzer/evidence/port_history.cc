@@ -63,7 +63,9 @@ const Period* PortHistory::add(Interval span, const wire::PortPeriod& period) {
   kept.counts.reserve(pairs);
   for (int at = 0; at < pairs; ++at) {
     const auto key = MetricKey::from_code(period.keys(at));
-    if (key && is_count(key->metric())) kept.counts.emplace_back(*key, period.counts(at));
+    if (!key || !is_count(key->metric())) continue;
+    kept.counts.emplace_back(*key, period.counts(at));
+    ever_counted_ |= bit_of(key->metric());
   }
   std::erase_if(interruptions_, [&](Interval it) { return it.to < periods_.front().span.from; });
   if (kept.reset || kept.count(Metric::LINK_DOWNS) > 0) interruptions_.push_back(span);
@@ -151,6 +153,7 @@ std::optional<Count> PortHistory::count(Metric::Id metric, Interval interval) co
 }
 
 double PortHistory::total(Metric::Id metric, Interval interval) const {
+  if ((ever_counted_ & bit_of(metric)) == 0) return 0;
   return count(metric, interval).value_or(Count()).total;
 }
 
@@ -182,8 +185,10 @@ PortHistory::ByIndex PortHistory::lit_lanes(Metric::Id power) const {
 
 std::optional<std::pair<uint8_t, double>> PortHistory::weakest_lane() const {
   std::optional<std::pair<uint8_t, double>> weakest;
-  for (const auto& lane : lit_lanes(Metric::RX_POWER_DBM)) {
-    if (!weakest || lane.second < weakest->second) weakest = lane;
+  for (const auto& [key, dbm] : levels_) {
+    if (key.metric() == Metric::RX_POWER_DBM && dbm > kUnlitDbm &&
+        (!weakest || dbm < weakest->second))
+      weakest.emplace(key.index().value_or(0), dbm);
   }
   return weakest;
 }

@@ -89,6 +89,7 @@ class PortHistory {
   void note_best();
 
   std::vector<Period> periods_;
+  uint64_t ever_counted_ = 0;  // a mask of metrics; most of a healthy port's stay at 0
   std::vector<Interval> interruptions_;
   std::vector<std::pair<MetricKey, float>> levels_;  // in order
   wire::PortFacts facts_;

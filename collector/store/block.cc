@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include <array>
 #include <memory>
 #include <new>
 
@@ -34,34 +35,30 @@ size_t zstd_checked(size_t status) {
 }
 
 // Each part gets entropy tables of its own.
-std::string compress_parts(char format, std::vector<std::string> parts) {
+std::string compress_parts(char format, const std::vector<std::string_view>& parts) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
-  parts.front().insert(0, 1, format);
-  size_t size = 0;
-  size_t bound = 0;
-  for (const std::string& part : parts) {
-    size += part.size();
-    bound += ZSTD_compressBound(part.size());
-  }
+  size_t size = sizeof format;
+  for (const std::string_view part : parts) size += part.size();
   zstd_checked(ZSTD_CCtx_reset(context.get(), ZSTD_reset_session_only));
   zstd_checked(ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kZstdLevel));
   zstd_checked(ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1));
   zstd_checked(ZSTD_CCtx_setPledgedSrcSize(context.get(), size));
-  std::string block(bound, 0);
-  size_t written = 0;
-  for (const std::string& part : parts) {
-    ZSTD_inBuffer in{part.data(), part.size(), 0};
-    const ZSTD_EndDirective then = &part == &parts.back() ? ZSTD_e_end : ZSTD_e_flush;
-    for (size_t left = 1; left > 0;) {
-      ZSTD_outBuffer out{block.data(), block.size(), written};
-      left = zstd_checked(ZSTD_compressStream2(context.get(), &out, &in, then));
-      written = out.pos;
-      block.resize(block.size() + left);
+  std::string block;
+  std::array<char, 1 << 16> piece;
+  const auto add = [&](std::string_view bytes, ZSTD_EndDirective then) {
+    ZSTD_inBuffer in{bytes.data(), bytes.size(), 0};
+    for (bool more = true; more;) {
+      ZSTD_outBuffer out{piece.data(), piece.size(), 0};
+      const size_t left = zstd_checked(ZSTD_compressStream2(context.get(), &out, &in, then));
+      block.append(piece.data(), out.pos);
+      more = then == ZSTD_e_continue ? in.pos < in.size : left > 0;
     }
-  }
-  block.resize(written);
+  };
+  add({&format, sizeof format}, ZSTD_e_continue);
+  for (const std::string_view& part : parts)
+    add(part, &part == &parts.back() ? ZSTD_e_end : ZSTD_e_flush);
   return block;
 }
 
@@ -124,9 +121,10 @@ std::string pack_frames(std::string_view frames) {
   std::optional<std::vector<std::string>> columns;
   if (frames.size() >= kFewestBytesForColumns && frames.size() <= kMostBytesForColumns)
     columns = split_columns(frames, *wire::LogBatch::descriptor());
-  std::string packed = columns ? compress_parts(kColumnBlock, std::move(*columns)) : "";
+  std::string packed =
+      columns ? compress_parts(kColumnBlock, {columns->begin(), columns->end()}) : "";
   if (!packed.empty() && frames.size() >= kSurelyEnoughForColumns) return packed;
-  std::string plain = compress_parts(kPlainBlock, {std::string(frames)});
+  std::string plain = compress_parts(kPlainBlock, {frames});
   return packed.empty() || plain.size() <= packed.size() ? plain : packed;
 }
 

@@ -6,7 +6,6 @@ for triage meanwhile. All run on loopback, and each one's CPU time is counted ap
 """
 
 import argparse
-import os
 import random
 import re
 import sys
@@ -113,7 +112,6 @@ def main() -> int:
     parser.add_argument("--restart", action="store_true", help="then kill it, and time its return")
     parser.add_argument("--audit", action="store_true", help="then look for lost reports")
     options = parser.parse_args()
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # as the analyzer's unit has it
     load = Load(options.agents, options.shape, real_agents=0, analyzer=not options.no_analyzer,
                 generator_flags=[f"--share-connections={options.share_connections:d}",
                                  f"--enrol={options.enrol:d}"])

@@ -24,6 +24,12 @@ class Broken(AssertionError):
     pass
 
 
+def _environment_of(role: str) -> list[str]:
+    """What its unit sets."""
+    unit = Path(__file__).parents[2] / "deploy" / "systemd" / f"fabricscope-{role}.service"
+    return re.findall(r"^Environment=(.*)$", unit.read_text(), re.MULTILINE)
+
+
 class Process:
     """A program that can be started again with the same arguments."""
 
@@ -111,7 +117,8 @@ class Rig(ExitStack):
         holder.bind(("127.0.0.1", 0))
         port = holder.getsockname()[1]
         credentials = self.credentials / "agent" if role == "agent" else self.credentials
-        daemon = Process(name, [program(Spec(), f"fabricscope-{role}"), "--listen",
+        daemon = Process(name, ["env", *_environment_of(role),
+                                program(Spec(), f"fabricscope-{role}"), "--listen",
                                 f"127.0.0.1:{port}", "--data-dir", str(self.directory / name),
                                 "--credentials-dir", str(credentials), *flags],
                          self.directory / f"{name}.log", port)

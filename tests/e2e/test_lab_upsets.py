@@ -26,7 +26,7 @@ class Upset(Scenario):
         for name, seconds in offsets.items():
             self.set_clock(name, seconds)
             self.lab.daemons.launchers[name] = faked_clock.launcher(
-                f"{DIRECTORY}/{name}.offset", has_jemalloc=name == "collector")
+                f"{DIRECTORY}/{name}.offset", has_jemalloc=name in ("collector", "analyzer"))
 
     def set_clock(self, name, seconds):
         self.lab.sandbox.write(f"{DIRECTORY}/offset", faked_clock.offset(seconds))
