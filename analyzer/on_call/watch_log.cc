@@ -275,7 +275,8 @@ Result<bool> WatchLog::find_spells(Interval period, const Choice& choice, const 
   const std::string sql = fmt::format(
       "SELECT sign, name, began, ended, text FROM spells "
       "WHERE {}sign IN ({}) AND ended >= ? AND began <= ?",
-      by_name || signs.size() == 1 ? "" : "+", fmt::join(signs, ", "));
+      by_name || (signs.size() == 1 && choice.first == Sign::kWatched) ? "" : "+",
+      fmt::join(signs, ", "));
   const int64_t from = second_of(period.from);
   const int64_t to = second_of(period.to);
   if (by_name) {
