@@ -23,6 +23,7 @@ add_library(fabricscope_agent STATIC
   nics/sysfs.cc
   probe/burst_pacer.cc
   probe/flow_prober.cc
+  probe/loop_prober.cc
   probe/nic_prober.cc
   probe/packet.cc
   probe/responder.cc
@@ -30,6 +31,7 @@ add_library(fabricscope_agent STATIC
   probe_thread.cc
   transport/address_handles.cc
   transport/completion_queue.cc
+  transport/loop_socket.cc
   transport/poller.cc
   transport/socket.cc
   transport/source_sockets.cc

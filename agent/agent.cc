@@ -40,13 +40,15 @@ std::optional<std::string> plan_problem(const wire::Plan& plan) {
   }
   if (plan.sizes().empty()) return "it names no probe size";
   if (Duration(plan.timeout_us()) <= kLongestSleep) return "its timeout is too short";
-  return std::nullopt;
+  return loops_problem(plan);
 }
 
-Agent::Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_transport)
+Agent::Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_transport,
+             LoopSocketFactory open_loops)
     : name_(std::move(name)),
       epoch_(epoch),
       open_transport_(std::move(open_transport)),
+      open_loops_(std::move(open_loops)),
       last_run_(now) {
   period_.set_sequence(1);
   period_.set_start_us(to_micros(now));
@@ -66,7 +68,7 @@ void Agent::set_plan(Time now, wire::Plan plan) {
     if (pause_changes && !plan_.paused()) continue;
     if (!nic.prober && !pause_changes) continue;
     if (restart || pause_changes) {
-      nic.prober.reset();
+      nic.close();
       open(now, nic);
     } else {
       apply_plan(now, nic);
@@ -82,12 +84,16 @@ void Agent::set_nics(Time now, const std::vector<NicChoice>& choices) {
   if (std::any_of(nics_.begin(), nics_.end(), is_stale)) cut_report(now);
   // Close before opening, since an address may have moved from one port to another.
   for (auto& entry : nics_) {
-    if (is_stale(entry)) entry.second.prober.reset();
+    if (is_stale(entry)) entry.second.close();
   }
   for (const NicChoice& choice : choices) {
     Nic& nic = nics_[choice.port];
     nic.wanted = choice;
-    if (!nic.prober) open(now, nic);
+    if (!nic.prober) {
+      open(now, nic);
+    } else if (nic.loops && !nic.loops->is_open()) {
+      apply_loops(now, nic);
+    }
   }
   std::erase_if(nics_, is_stale);
 }
@@ -163,6 +169,22 @@ void Agent::apply_plan(Time now, Nic& nic) {
   const auto port = std::find_if(plan_.ports().begin(), plan_.ports().end(),
                                  [&](const auto& it) { return it.name() == nic.wanted.port; });
   nic.prober->apply(now, plan_, static_cast<uint32_t>(port - plan_.ports().begin()));
+  apply_loops(now, nic);
+}
+
+void Agent::apply_loops(Time now, Nic& nic) {
+  const auto loops = std::ranges::find(plan_.loops(), nic.wanted.port, [&](const auto& it) {
+    return plan_.ports(static_cast<int>(it.port())).name();
+  });
+  if (loops == plan_.loops().end() || !open_loops_) {
+    nic.loops.reset();
+  } else if (nic.loops && nic.loops->fits(*loops)) {
+    nic.loops->apply(plan_, *loops);
+  } else {
+    const IpAddress home = IpAddress::from_bytes(loops->home()).value_or(IpAddress());
+    nic.loops = std::make_unique<LoopProber>(now, open_loops_(nic.wanted, home),
+                                             (epoch_ << kOpeningBits) + ++openings_, plan_, *loops);
+  }
 }
 
 // Packets wait in their queues through a stall, but peers cannot know that they will be answered.
@@ -185,11 +207,12 @@ void Agent::run(Time now) {
   for (auto& [port, nic] : nics_) {
     if (!nic.prober) continue;
     nic.prober->run(now);
+    if (nic.loops) nic.loops->run(now);
     if (nic.prober->broken().empty()) continue;
     nic.actual.problem = nic.prober->broken();
     spdlog::warn("{}: closed: {}", port, nic.actual.problem);
     cut_report(now);
-    nic.prober.reset();
+    nic.close();
     breakage_ = true;
   }
   if (report_is_due(now)) cut_report(now);
@@ -198,6 +221,11 @@ void Agent::run(Time now) {
 bool Agent::report_is_due(Time now) {
   const Duration age = now - from_micros(period_.start_us());
   if (age >= kRoutineInterval) return true;
+  // Traffic is lost until a dead loop is on the denylist.
+  if (age >= kUrgentInterval / 2 && std::ranges::any_of(nics_, [](const auto& entry) {
+        return entry.second.loops && entry.second.loops->has_urgent_news();
+      }))
+    return true;
   if (age < kUrgentInterval || now - urgency_checked_at_ < kLongestSleep) return false;
   urgency_checked_at_ = now;
   return urgent_counters_ || std::any_of(nics_.begin(), nics_.end(), [&](const auto& entry) {
@@ -209,6 +237,7 @@ Time Agent::next_wakeup() const {
   Time earliest = last_run_ + kLongestSleep - kBeat;
   for (const auto& [port, nic] : nics_) {
     if (nic.prober) earliest = std::min(earliest, nic.prober->next_wakeup());
+    if (nic.loops) earliest = std::min(earliest, nic.loops->next_wakeup());
   }
   earliest = std::max(earliest, last_run_ + 1us);
   const Duration beat = is_bursting() ? kBurstBeat : kBeat;
@@ -233,6 +262,7 @@ void Agent::cut_report(Time now) {
   report.mutable_host_delay_ns()->Resize(plan_.probed_size(), 0);
   for (auto& [port, nic] : nics_) {
     if (nic.prober) nic.prober->report(now, report);
+    if (nic.loops) nic.loops->report(*report.add_loops());
   }
   wire::Registration current = registration();
   if (std::string text = current.SerializeAsString(); text != reported_registration_) {
@@ -247,7 +277,7 @@ void Agent::stop(Time now) {
   notice_stall(now);
   period_.set_stopping(true);
   cut_report(now);
-  for (auto& [port, nic] : nics_) nic.prober.reset();
+  for (auto& [port, nic] : nics_) nic.close();
 }
 
 wire::Registration Agent::registration() const {

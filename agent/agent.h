@@ -7,12 +7,15 @@
 #include <vector>
 
 #include "agent/nics/selection.h"
+#include "agent/probe/loop_prober.h"
 #include "agent/probe/nic_prober.h"
 #include "common/base/result.h"
 
 namespace fabricscope::agent {
 
 using TransportFactory = std::function<Result<std::unique_ptr<Transport>>(const NicChoice&)>;
+using LoopSocketFactory =
+    std::function<Result<std::unique_ptr<LoopSocket>>(const NicChoice&, const IpAddress& home)>;
 
 // Why a plan cannot be followed; nothing when it can.
 std::optional<std::string> plan_problem(const wire::Plan& plan);
@@ -29,11 +32,19 @@ class Agent {
     NicChoice actual;  // differs after a failure to open, or a fallback to UDP
     ProbeCounters counters;
     std::unique_ptr<NicProber> prober;
+    std::unique_ptr<LoopProber> loops;  // only beside a prober, and if the plan has loops for it
     bool verbs_worked = false;
+
+    void close() {
+      prober.reset();
+      loops.reset();
+    }
   };
 
-  // `epoch` is greater than that of any earlier agent on this host.
-  Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_transport);
+  // `epoch` is greater than that of any earlier agent on this host. Without `open_loops` it sends
+  // no loop probes.
+  Agent(Time now, std::string name, uint64_t epoch, TransportFactory open_transport,
+        LoopSocketFactory open_loops = {});
 
   // Requires a plan with no problem.
   void set_plan(Time now, wire::Plan plan);
@@ -64,6 +75,7 @@ class Agent {
  private:
   void open(Time now, Nic& nic);
   void apply_plan(Time now, Nic& nic);
+  void apply_loops(Time now, Nic& nic);
   void notice_stall(Time now);
   bool is_bursting() const;
   bool report_is_due(Time now);
@@ -72,6 +84,7 @@ class Agent {
   std::string name_;
   uint64_t epoch_;
   TransportFactory open_transport_;
+  LoopSocketFactory open_loops_;
   wire::Plan plan_;
   std::map<std::string, Nic> nics_;
   uint64_t openings_ = 0;

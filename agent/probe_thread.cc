@@ -6,11 +6,13 @@ namespace fabricscope::agent {
 
 ProbeThread::ProbeThread(std::string name, uint64_t epoch, Callbacks callbacks)
     : callbacks_(std::move(callbacks)),
-      agent_(clock_.now(), std::move(name), epoch,
-             [this](const NicChoice& choice) {
-               return choice.transport == wire::TRANSPORT_UDP ? open_udp(choice, poller_)
-                                                              : open_verbs(choice, poller_);
-             }),
+      agent_(
+          clock_.now(), std::move(name), epoch,
+          [this](const NicChoice& choice) {
+            return choice.transport == wire::TRANSPORT_UDP ? open_udp(choice, poller_)
+                                                           : open_verbs(choice, poller_);
+          },
+          open_loop_socket),
       thread_([this] {
         try {
           loop();

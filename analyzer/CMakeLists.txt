@@ -31,6 +31,7 @@ add_library(fabricscope_analyzer STATIC
   detect/job_hang.cc
   detect/latency.cc
   detect/link_state.cc
+  detect/loop_loss.cc
   detect/loss_account.cc
   detect/loss_advice.cc
   detect/loss_breakdown.cc
@@ -44,6 +45,7 @@ add_library(fabricscope_analyzer STATIC
   detect/probe_loss.cc
   detect/refusing_nic.cc
   detect/retransmits.cc
+  detect/routing_polarization.cc
   detect/straggler.cc
   detect/suspects.cc
   engine.cc
@@ -55,6 +57,7 @@ add_library(fabricscope_analyzer STATIC
   evidence/link_history.cc
   evidence/port_history.cc
   evidence/lookups.cc
+  evidence/loop_table.cc
   evidence/port_table.cc
   hashing/choice_map.cc
   hashing/choice_sample.cc
@@ -68,6 +71,7 @@ add_library(fabricscope_analyzer STATIC
   incidents/forms.cc
   incidents/impact.cc
   incidents/places.cc
+  incidents/reconfiguration.cc
   incidents/renaming.cc
   incidents/stand_ins.cc
   incidents/store.cc
@@ -81,6 +85,7 @@ add_library(fabricscope_analyzer STATIC
   job_paths/job_fabric.cc
   job_paths/job_probes.cc
   job_paths/joined_job.cc
+  job_paths/leaf_demand.cc
   job_paths/link_survey.cc
   job_paths/network_verdict.cc
   job_paths/nic_signs.cc
@@ -122,7 +127,7 @@ add_library(fabricscope_analyzer STATIC
   topology/shape.cc)
 fabricscope_expose(fabricscope_analyzer analyzer)
 target_link_libraries(fabricscope_analyzer
-  PUBLIC fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
+  PUBLIC fabricscope_circuits fabricscope_common fabricscope_jobs fabricscope_plan fabricscope_sqlite)
 
 add_executable(fabricscope-analyzer
   alert_service.cc
@@ -131,6 +136,7 @@ add_executable(fabricscope-analyzer
   api/history_routes.cc
   api/incident_routes.cc
   api/page_routes.cc
+  api/plane_routes.cc
   api/recovery_routes.cc
   api/report_route.cc
   api/routes.cc
@@ -145,7 +151,8 @@ add_executable(fabricscope-analyzer
 target_link_libraries(fabricscope-analyzer
   PRIVATE fabricscope_acceptance fabricscope_archive fabricscope_daemon fabricscope_metrics
           fabricscope_on_call fabricscope_outbound fabricscope_page fabricscope_recovery
-          fabricscope_report fabricscope_ticket fabricscope_backup fabricscope_catch_up)
+          fabricscope_report fabricscope_ticket fabricscope_backup fabricscope_catch_up
+          fabricscope_planes)
 fabricscope_use_jemalloc(fabricscope-analyzer)
 # GCC 12 inlines only one of Asio's operators for coroutine frames, and then sees a mismatched pair.
 target_compile_options(fabricscope-analyzer PRIVATE -Wno-mismatched-new-delete)
@@ -159,28 +166,34 @@ configure_file(api/openapi_text.h.in ${PROJECT_BINARY_DIR}/generated/analyzer/ap
 add_subdirectory(acceptance)
 add_subdirectory(archive)
 add_subdirectory(catch_up)
+add_subdirectory(circuits)
 add_subdirectory(jobs)
 add_subdirectory(metrics)
 add_subdirectory(on_call)
 add_subdirectory(outbound)
 add_subdirectory(page)
 add_subdirectory(plan)
+add_subdirectory(planes)
 add_subdirectory(recovery)
 add_subdirectory(report)
+add_subdirectory(rings)
 add_subdirectory(ticket)
 
 add_library(fabricscope_cli STATIC
   cli/flow_sheet.cc
   cli/render_balance.cc
   cli/render_check.cc
+  cli/render_circuits.cc
   cli/render_history.cc
   cli/render_incidents.cc
   cli/render_job.cc
   cli/render_links.cc
   cli/render_plan.cc
+  cli/render_planes.cc
   cli/render_ports.cc
   cli/render_recovery.cc
   cli/render_report.cc
+  cli/render_rings.cc
   cli/render_status.cc
   cli/render_topology.cc
   cli/render_triage.cc
@@ -196,6 +209,7 @@ add_executable(fabricscope
   cli/command_analyze.cc
   cli/command_ca.cc
   cli/command_check.cc
+  cli/command_circuits.cc
   cli/command_doctor.cc
   cli/command_fleet.cc
   cli/command_history.cc
@@ -206,19 +220,23 @@ add_executable(fabricscope
   cli/command_queries.cc
   cli/command_recovery.cc
   cli/command_replay.cc
+  cli/command_rings.cc
   cli/command_ticket.cc
   cli/command_topology.cc
   cli/main.cc
   cli/options.cc
   cli/options_diagnosis.cc
   cli/options_fabric.cc
+  cli/options_plan.cc
   cli/options_recovery.cc
   cli/options_upkeep.cc
   cli/output.cc
   cli/progress.cc
   cli/remote.cc
-  cli/render_acceptance.cc)
+  cli/render_acceptance.cc
+  cli/topology_source.cc)
 # A second batch would compile CLI11 again.
 set_target_properties(fabricscope PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(fabricscope
-  PRIVATE fabricscope_acceptance fabricscope_catch_up fabricscope_cli fabricscope_daemon)
+  PRIVATE fabricscope_acceptance fabricscope_catch_up fabricscope_circuits fabricscope_cli
+          fabricscope_daemon)

@@ -6,6 +6,7 @@
 #include "analyzer/api/acceptance_route.h"
 #include "analyzer/api/fleet_routes.h"
 #include "analyzer/api/incident_routes.h"
+#include "analyzer/api/plane_routes.h"
 #include "analyzer/api/recovery_routes.h"
 #include "analyzer/api/routes.h"
 #include "analyzer/catch_up_service.h"
@@ -82,6 +83,7 @@ class AnalyzerService : public Service {
     engine_.after_each_tick([this] { record_tick(); });
     add_routes(server, sources_);
     add_fleet_routes(server, io_, credentials_.collector);
+    add_plane_routes(server, sources_);
     add_recovery_routes(server, recovery_);
     server.route("GET", "/v1/acceptance", [this](const auto& request) {
       return show_cable_readings(sources_, seen_, request);
@@ -110,6 +112,7 @@ class AnalyzerService : public Service {
 
   void describe(Scrape& scrape) const override {
     metrics_.describe(engine_, open_incidents(sources_), !stale(), scrape);
+    describe_plane_metrics(engine_.evidence(), scrape);
     recovery_.describe(scrape);
     duty_.describe(scrape);
     alerts_.describe(scrape);

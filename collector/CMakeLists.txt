@@ -43,6 +43,7 @@ add_library(fabricscope_collector STATIC
   planning/forwarding_tables.cc
   planning/hop_reader.cc
   planning/ingress_check.cc
+  planning/loop_planner.cc
   planning/nic_pool.cc
   planning/path_watch.cc
   planning/peer_chooser.cc

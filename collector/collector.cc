@@ -260,7 +260,7 @@ void Collector::set_control(Time now, const stored::ProbeControl& control) {
 
 void Collector::restore_plan(Time at, const wire::PlanRecord& plan) {
   const auto host = topology_.find_host(plan.agent());
-  if (!host) return;
+  if (!host || probes_.flows_per_nic == 0) return;
   std::set<FlowId> dropped;
   for (const PortId nic : topology_.device(*host).ports) {
     for (const FlowTable::End& end : planner_.flows_from(nic)) dropped.insert(end.planned->flow.id);
@@ -456,6 +456,7 @@ void Collector::note_lookup(Time now, DeviceId host, const wire::Trace& trace) {
 }
 
 void Collector::request(Time now, const wire::ProbeRequest& request) {
+  if (probes_.flows_per_nic == 0) return;
   for (const wire::Burst& burst : request.bursts()) {
     // The flow may have been retired since the analyzer last read the log.
     Planned* planned = planner_.table().find(FlowId{burst.flow()});
@@ -557,6 +558,7 @@ void Collector::follow_registry(Time now) {
   for (const std::string& name : outdated) renew_plan(now, name);
   gather_arrivals(now, hosts);
   if (!planner_.set_nics(hosts)) return;
+  for (const DeviceId host : loops_.review(hosts)) planner_.table().touch(host);
   for (const DeviceId host : plans_.hosts_tracing_too_fast()) planner_.table().touch(host);
 }
 
@@ -609,7 +611,11 @@ void Collector::publish_plans(Time now) {
 
 void Collector::publish_plan(Time now, const std::string& agent,
                              std::vector<wire::Record>& records) {
+  const auto host = topology_.find_host(agent);
   const auto complete = [&](wire::Plan& plan) {
+    plan.clear_loops();
+    if (host) loops_.write(*host, plan);
+    plan.set_topology_version(plan.loops().empty() ? 0 : topology_version_);
     const std::vector<std::string> switches = roster_.switches_of(agent);
     plan.mutable_switches()->Assign(switches.begin(), switches.end());
     lookout_.complete_plan(agent, plan);
@@ -618,7 +624,6 @@ void Collector::publish_plan(Time now, const std::string& agent,
   *add_record(records, now).mutable_plan() =
       plans_.publish(now, agent, path_watch_.sprayed(), complete);
   news_.insert(agent);
-  const auto host = topology_.find_host(agent);
   if (!host) return;
   with_old_keys_.erase(*host);
   // A responder may have had its plan first, and readers pass over the path of an unknown flow.

@@ -14,6 +14,7 @@
 #include "collector/plan_queue.h"
 #include "collector/plan_shelf.h"
 #include "collector/planning/hop_reader.h"
+#include "collector/planning/loop_planner.h"
 #include "collector/planning/path_watch.h"
 #include "collector/registry.h"
 #include "collector/switch_roster.h"
@@ -145,6 +146,7 @@ class Collector {
   SwitchRoster roster_{*discovery_, registry_};
   Lookout lookout_{*discovery_, topology_, registry_};
   Planner planner_;
+  LoopPlanner loops_{planner_.pool(), probes_};
   HopReader hop_reader_;
   PathWatch path_watch_;
   PlanShelf plans_;

@@ -6,6 +6,7 @@
 #include "collector/store/clickhouse.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/fabric/loops.h"
 #include "common/formats/host_list.h"
 
 namespace fabricscope::collector {
@@ -47,7 +48,7 @@ std::vector<uint32_t> read_traffic_classes(const YamlValue& list) {
 
 void read_probes(const YamlValue& section, ProbeOptions& probes) {
   section.expect_keys({"rate_per_nic", "flows_per_nic", "timeout_ms", "sizes", "burst_rate_per_nic",
-                       "traffic_classes"});
+                       "traffic_classes", "loop_interval_ms", "loop_rate_per_nic"});
   if (const auto rate = section.find("rate_per_nic")) {
     probes.rate_per_nic = static_cast<uint32_t>(rate->integer(1, 1000));
   }
@@ -55,7 +56,15 @@ void read_probes(const YamlValue& section, ProbeOptions& probes) {
     probes.burst_rate_per_nic = static_cast<uint32_t>(rate->integer(0, 1000));
   }
   if (const auto flows = section.find("flows_per_nic")) {
-    probes.flows_per_nic = static_cast<uint32_t>(flows->integer(2, 64));
+    probes.flows_per_nic = static_cast<uint32_t>(flows->integer(0, 64));
+    if (probes.flows_per_nic == 1)
+      flows->refuse("'flows_per_nic' must be from 2 to 64, or 0 for SRv6 loops alone");
+  }
+  if (const auto interval = section.find("loop_interval_ms")) {
+    probes.loop_interval = interval->integer(kShortestLoopInterval / 1ms, 2000) * 1ms;
+  }
+  if (const auto rate = section.find("loop_rate_per_nic")) {
+    probes.loop_rate_per_nic = static_cast<uint32_t>(rate->integer(10, 2000));
   }
   if (const auto timeout = section.find("timeout_ms")) {
     probes.timeout = std::chrono::milliseconds(timeout->integer(200, 5000));

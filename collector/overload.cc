@@ -25,8 +25,10 @@ bool tells_of_trouble(const wire::Report& report) {
   const auto counts = [](const wire::CounterReport& it) {
     return std::ranges::any_of(it.ports(), counts_trouble);
   };
+  const auto has_lost_loops = [](const wire::LoopReport& it) { return !it.lost().empty(); };
   return report.stopping() || report.has_registration() || !report.receipts().empty() ||
          std::ranges::any_of(report.troubles(), has_lost) ||
+         std::ranges::any_of(report.loops(), has_lost_loops) ||
          std::ranges::any_of(report.nics(), is_awaited) ||
          std::ranges::any_of(report.counters(), counts);
 }

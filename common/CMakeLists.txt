@@ -13,6 +13,7 @@ add_library(fabricscope_common STATIC
   fabric/flow.cc
   fabric/link_cover.cc
   fabric/naming.cc
+  fabric/planes.cc
   fabric/routes.cc
   fabric/tiers.cc
   fabric/topology.cc

@@ -7,7 +7,7 @@ set(definitions acceptance.proto agent.proto alerts.proto analyzer.proto api.pro
                 port_plan.proto probe_control.proto recovery.proto report.proto survey.proto
                 ticket.proto triage.proto)
 list(APPEND definitions cluster.proto duty.proto)
-list(APPEND definitions history.proto)
+list(APPEND definitions circuits.proto history.proto planes.proto rings.proto)
 foreach(definition ${definitions})
   get_filename_component(name ${definition} NAME_WE)
   list(APPEND outputs ${generated}/proto/${name}.pb.cc ${generated}/proto/${name}.pb.h)

@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(test_support STATIC support/cluster.cc support/fabrics.cc support/network.cc)
+add_library(test_support STATIC support/cluster.cc support/fabrics.cc support/network.cc
+                                support/segment_network.cc)
 fabricscope_expose(test_support tests)
 target_link_libraries(test_support
   PUBLIC fabricscope_agent fabricscope_analyzer fabricscope_collector GTest::gmock)
@@ -47,8 +48,8 @@ target_link_libraries(job_tests PRIVATE fabricscope_jobs GTest::gmock_main ZLIB:
 gtest_discover_tests(job_tests DISCOVERY_MODE PRE_TEST)
 
 add_custom_target(test_programs DEPENDS job_tests unit_tests)
-foreach(part acceptance archive catch_up cluster fuzz load metrics on_call page plan recovery
-             resilience store threads ticket)
+foreach(part acceptance archive catch_up cluster designs fuzz load metrics on_call page plan
+             recovery resilience store threads ticket)
   add_subdirectory(${part})
   add_dependencies(test_programs ${part}_tests)
   list(FILTER sources EXCLUDE REGEX "/tests/${part}/[^/]*$")

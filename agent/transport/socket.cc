@@ -6,6 +6,7 @@
 #include <ctime>
 // clang-format on
 #include <linux/net_tstamp.h>
+#include <linux/sock_diag.h>
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
 
@@ -185,6 +186,13 @@ uint16_t UdpSocket::port() const {
 
 void UdpSocket::enlarge_receive_queue(int bytes) {
   ::setsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &bytes, sizeof bytes);
+}
+
+uint32_t UdpSocket::drops() const {
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t size = sizeof memory;
+  ::getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+  return memory[SK_MEMINFO_DROPS];
 }
 
 int UdpSocket::send(const Message& message) {

@@ -64,6 +64,8 @@ class UdpSocket {
 
   int fd() const { return fd_.get(); }
   uint16_t port() const;
+  // Of the datagrams that have come for it, how many found its queue full.
+  uint32_t drops() const;
 
  private:
   explicit UdpSocket(Descriptor fd) : fd_(std::move(fd)) {}

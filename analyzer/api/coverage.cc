@@ -88,7 +88,7 @@ api::LinkCoverage describe_crossed(const Evidence& evidence, LinkId link, const 
   entry.set_probes(crossed.certain.whole_sent());
   entry.set_lost(crossed.certain.whole_lost());
   entry.set_state("covered");
-  if (crossed.flows == 0) {
+  if (crossed.flows == 0 && !evidence.loops().is_probed(from_port(link))) {
     entry.set_state(crossed.possible_flows > 0 ? "possible" : "uncovered");
     entry.set_reason(why_uncovered(evidence, link, crossed));
   }
@@ -117,11 +117,13 @@ size_t CoverageSurvey::look_at_link(const Evidence& evidence, LinkId link) {
   const Crossed crossed = look_at(evidence, link, [&](LegId leg) {
     return index(leg) < tallies_.size() ? tallies_[index(leg)] : Tally();
   });
-  if ((coverage_.links() <= most_listed_ || crossed.flows == 0) &&
+  const bool is_covered = crossed.flows > 0 || evidence.loops().is_probed(from_port(link));
+  if ((coverage_.links() <= most_listed_ || !is_covered) &&
       static_cast<uint32_t>(coverage_.details_size()) < most_listed_)
     *coverage_.add_details() = describe_crossed(evidence, link, crossed);
-  if (crossed.flows == 0) return kWorkOfALinkNotCovered;
+  if (!is_covered) return kWorkOfALinkNotCovered;
   coverage_.set_links_covered(coverage_.links_covered() + 1);
+  if (crossed.flows == 0) return 1;
   const auto [first, is_new] = first_links_.try_emplace(crossed.signature, link);
   if (is_new || ++twins_listed_ > most_listed_) return 1;
   api::LinkGroup& group = twins_[first->second];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/api/discovery.h"
+#include "analyzer/circuits/pods.h"
 #include "analyzer/topology/shape.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -119,6 +120,9 @@ void add_probes(const Evidence& evidence, api::Status& status) {
   status.set_probes_sent(probes.whole_sent());
   status.set_probes_lost(probes.whole_lost());
   status.set_probes_excused(excused.whole_lost());
+  if (evidence.loops().planes().count() == 0) return;
+  status.set_loop_probes_returned(static_cast<uint32_t>(std::min<uint64_t>(
+      evidence.loops().delivered_since(evidence.view_window().from), UINT32_MAX)));
 }
 
 void keep_sources_in_trouble(api::Status& status) {
@@ -141,7 +145,9 @@ api::Status survey_at_once(const Evidence& evidence) {
 
 const char* verdict_of(const Evidence& evidence, const api::Status& status, bool is_blind) {
   if (!status.open_incidents().empty()) return "incidents";
-  if (is_blind || evidence.last_tick().cut_off() || status.probes_sent() == 0) return "unknown";
+  if (is_blind || evidence.last_tick().cut_off() ||
+      (status.probes_sent() == 0 && status.loop_probes_returned() == 0))
+    return "unknown";
   if (!status.silenced_incidents().empty()) return "maintenance";
   // Bursts on the flows that are well would otherwise hide the loss of one that is not.
   const double routine_probes =
@@ -201,10 +207,14 @@ void StatusSurvey::advance(const Evidence& evidence, size_t work) {
   for (size_t done = 0; done < work && !has_seen_all(); ++next_device_) {
     const DeviceId device{next_device_};
     look_at_flows(evidence, device);
+    const std::vector<PortId>& ports = evidence.topology().device(device).ports;
+    for (const PortId port : ports) {
+      warnings_.add_port(evidence, port);
+      if (evidence.loops().is_probed(port))
+        covered_[index(link_from(port))] = probing_[index(port)] = true;
+    }
     look_at_nics(evidence, device);
     sources_.add_device(evidence, device);
-    const std::vector<PortId>& ports = evidence.topology().device(device).ports;
-    for (const PortId port : ports) warnings_.add_port(evidence, port);
     done += evidence.flows().probes_of(device).current.size() + ports.size();
   }
 }
@@ -221,6 +231,10 @@ api::Status StatusSurvey::conclude(const Evidence& evidence) const {
   for (std::string& note : notes_on_topology(evidence)) status.add_notes(std::move(note));
   sources_.write_to(evidence, status);
   warnings_.write_to(evidence, status);
+  if (const auto pods = circuits::Pods::of(evidence.topology());
+      !pods && evidence.topology().has_circuits())
+    status.add_warnings(
+        fmt::format("Routing polarization is not looked for, as {}.", pods.error().message));
   keep_sources_in_trouble(status);
   return status;
 }

@@ -84,6 +84,9 @@ void check_nic(const Evidence& evidence, PortId port, const wire::Nic& nic, Warn
   const Topology& topology = evidence.topology();
   const auto warn = [&](const std::string& text) { warnings.add(text, topology.port_name(port)); };
   if (!nic.problem().empty()) return warn("Not probing from {}: " + printable(nic.problem()) + ".");
+  if (const auto it = evidence.loops().problems().find(port);
+      it != evidence.loops().problems().end())
+    warn("Loop probes are missing from {}: " + printable(it->second) + ".");
   if (nic.traffic_class_guessed()) {
     warn(fmt::format(
         "The traffic class is a guess on {{}}, so probes may miss the jobs' "

@@ -78,8 +78,9 @@ std::vector<Known> all_known(const Engine& live, std::span<const api::Incident> 
 }  // namespace
 
 bool is_beyond_reports(const api::Incident& incident) {
-  static const std::set<std::string> kinds = {"agent_silent",      "flow_collision", "job_hang",
-                                              "hash_polarization", "miscabling",     "straggler"};
+  static const std::set<std::string> kinds = {"agent_silent",        "flow_collision", "job_hang",
+                                              "hash_polarization",   "miscabling",     "straggler",
+                                              "routing_polarization"};
   return kinds.contains(incident.kind());
 }
 

@@ -5,6 +5,7 @@
 #include "analyzer/cli/render.h"
 #include "analyzer/cli/render_balance.h"
 #include "analyzer/cli/render_job.h"
+#include "analyzer/cli/render_planes.h"
 #include "common/daemon/settings.h"
 #include "common/formats/time_text.h"
 
@@ -52,6 +53,19 @@ int run_balance(const Arguments& arguments) {
   api::Balance reply;
   return ask(arguments, "/v1/balance?switch=" + http::percent_encode(arguments.switch_name), reply,
              [&] { return render_balance(reply, wall_time()); });
+}
+
+int run_planes(const Arguments& arguments) {
+  api::Planes reply;
+  const std::string hosts = fmt::format("{}", fmt::join(arguments.hosts, " "));
+  return ask(arguments, "/v1/planes" + query_of({{"hosts", hosts}}), reply,
+             [&] { return render_planes(reply); });
+}
+
+int run_denylist(const Arguments& arguments) {
+  api::Denylist reply;
+  return ask(arguments, "/v1/denylist" + query_of({{"src", arguments.src}, {"dst", arguments.dst}}),
+             reply, [&] { return render_denylist(reply, wall_time()); });
 }
 
 int run_jobs(const Arguments& arguments) {

@@ -5,40 +5,16 @@
 #include "analyzer/cli/output.h"
 #include "analyzer/cli/remote.h"
 #include "analyzer/cli/render.h"
+#include "analyzer/cli/topology_source.h"
 #include "analyzer/topology/diff.h"
 #include "analyzer/topology/export.h"
 #include "analyzer/topology/shape.h"
 #include "common/base/text.h"
 #include "common/daemon/settings.h"
-#include "common/import/importer.h"
 #include "common/import/topology_writer.h"
 #include "proto/fabric.pb.h"
 
 namespace fabricscope::cli {
-namespace {
-
-// From files in any format, or from "@VERSION". Returns an exit status, as Remote's calls do.
-int load(const Arguments& arguments, const std::vector<std::string>& sources, Topology& topology) {
-  if (sources.size() > 1 || (sources.size() == 1 && !sources[0].starts_with('@'))) {
-    auto imported = import_files(sources);
-    if (!imported) return complain(kExitBadInput, imported.error().message);
-    for (const std::string& note : imported->notes) fmt::print(stderr, "{}\n", printable(note));
-    topology = std::move(imported->topology);
-    return 0;
-  }
-  wire::Topology message;
-  const std::string version = sources.empty() ? "current" : sources[0].substr(1);
-  if (const int status = collector_of(arguments).get(
-          "/v1/topology?version=" + http::percent_encode(version), message);
-      status != 0)
-    return status;
-  auto read = Topology::from_message(message);
-  if (!read) return complain(kExitFailure, read.error().message);
-  topology = std::move(*read);
-  return 0;
-}
-
-}  // namespace
 
 int run_topology_import(const Arguments& arguments) {
   return run_import(arguments.import, arguments.json);
@@ -46,7 +22,8 @@ int run_topology_import(const Arguments& arguments) {
 
 int run_topology_show(const Arguments& arguments) {
   Topology topology;
-  if (const int status = load(arguments, arguments.sources, topology); status != 0) return status;
+  if (const int status = load_topology_from(arguments, arguments.sources, topology); status != 0)
+    return status;
   const api::TopologyShape shape = analyzer::describe_shape(topology);
   return print_answer(arguments.json ? http::to_json(shape) : render_shape(shape));
 }
@@ -54,8 +31,10 @@ int run_topology_show(const Arguments& arguments) {
 int run_topology_diff(const Arguments& arguments) {
   Topology before;
   Topology after;
-  if (const int status = load(arguments, {arguments.before}, before); status != 0) return status;
-  if (const int status = load(arguments, {arguments.after}, after); status != 0) return status;
+  if (const int status = load_topology_from(arguments, {arguments.before}, before); status != 0)
+    return status;
+  if (const int status = load_topology_from(arguments, {arguments.after}, after); status != 0)
+    return status;
   const api::TopologyDiff diff = analyzer::diff_topologies(before, after);
   return print_answer(arguments.json ? http::to_json(diff) : render_diff(diff));
 }
@@ -66,7 +45,8 @@ int run_topology_export(const Arguments& arguments) {
                     fmt::format("--json and --format {} ask for two formats", arguments.export_as));
   }
   Topology topology;
-  if (const int status = load(arguments, arguments.sources, topology); status != 0) return status;
+  if (const int status = load_topology_from(arguments, arguments.sources, topology); status != 0)
+    return status;
   if (arguments.export_as != "slurm") {
     for (const std::string& it : analyzer::export_caveats(topology)) fmt::print(stderr, "{}\n", it);
   }

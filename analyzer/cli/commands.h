@@ -20,6 +20,20 @@ struct PlanArguments {
   uint32_t seconds = 120;
 };
 
+struct CircuitArguments {
+  std::string demand;
+  std::string today;
+  bool of_jobs = false;
+};
+
+struct RingArguments {
+  std::vector<std::string> layouts;
+  std::string inside_rate;
+  std::string nic_rate;
+  std::vector<std::string> nics;
+  double across_rails = 1;
+};
+
 struct RecoveryArguments {
   std::string state = "all";
   uint32_t limit = 50;
@@ -85,6 +99,8 @@ struct Arguments {
   std::vector<std::string> hosts;
   uint32_t seconds = 10;
   PlanArguments plan;
+  CircuitArguments circuits;
+  RingArguments rings;
   AcceptArguments accept;
 
   std::string topology;
@@ -128,9 +144,13 @@ int run_path(const Arguments& arguments);
 int run_port(const Arguments& arguments);
 int run_top(const Arguments& arguments);
 int run_balance(const Arguments& arguments);
+int run_planes(const Arguments& arguments);
+int run_denylist(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_accept(const Arguments& arguments);
 int run_plan_ports(const Arguments& arguments);
+int run_plan_circuits(const Arguments& arguments);
+int run_plan_rings(const Arguments& arguments);
 int run_analyze(const Arguments& arguments);
 int run_replay(const Arguments& arguments);
 int run_jobs(const Arguments& arguments);

@@ -24,6 +24,8 @@ constexpr const char* kFooter = R"(Examples:
                                       is each cable of this new rack fit for use?
   fabricscope job 4711 --at 20m       was it the network, for that job, then?
   fabricscope plan ports --job 4711   which source ports keep its flows apart?
+  fabricscope plan rings 'gpu-[01-16]' --layout topo.xml
+                                      do the hosts or the network bound this ring?
   fabricscope actions                 what has recovery done, or refused to do?
   fabricscope silence spine-1 --for 2h
                                       this is being worked on

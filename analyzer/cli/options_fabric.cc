@@ -1,22 +1,11 @@
 // The options of the commands that show or probe the fabric as it is now.
 #include "analyzer/cli/options.h"
-#include "analyzer/plan/traffic.h"
 
 namespace fabricscope::cli {
 namespace {
 
 constexpr uint32_t kLongestCheckSeconds = 60;
-constexpr uint32_t kLongestPlanSeconds = 600;
-constexpr uint32_t kMostQueuePairs = 128;
 constexpr uint32_t kMostPortsListed = 1000;
-
-constexpr const char* kPlanPortsFooter = R"(Examples:
-  fabricscope plan ports 'gpu-[01-16]' --queue-pairs 2
-  fabricscope plan ports --job 4711
-  fabricscope plan ports --flows flows.csv --json
-
-A FILE has the columns src and dst, as in gpu-01:eth0, and perhaps bytes, queue_pairs and source_port.
-It changes nothing. The job itself must set the ports, which stock NCCL cannot.)";
 
 constexpr const char* kSourceFooter =
     R"(A SOURCE is a file in any format that `topology import` reads, or a version that the collector has:
@@ -58,6 +47,13 @@ void add_fabric_commands(CLI::App& app, Arguments& arguments, Actions& actions) 
       ->add_option("SWITCH", arguments.switch_name,
                    "Show each link of this one (the worst groups)");
 
+  add("planes", run_planes, "The health and capacity of an SRv6 fabric's planes and NICs")
+      ->add_option("HOST", arguments.hosts, "Show their NICs (those that have lost a plane)");
+
+  command = add("denylist", run_denylist, "The SRv6 paths that a spraying transport should avoid");
+  CLI::Option* src = command->add_option("SRC", arguments.src, "List the paths from HOST[:PORT]");
+  src->needs(command->add_option("DST", arguments.dst, "And to HOST[:PORT]"));
+
   command = add("check", run_check, "Probe among some hosts now, and give a verdict");
   command->add_option("HOST", arguments.hosts, "Names, or Slurm host lists such as gpu-[01-04,07]")
       ->required();
@@ -67,40 +63,6 @@ void add_fabric_commands(CLI::App& app, Arguments& arguments, Actions& actions) 
   add_accept_options(
       *add("accept", run_accept, "Pass or fail each cable of some hosts, under load"),
       arguments.accept);
-}
-
-void add_plan_commands(CLI::App& parent, Arguments& arguments, Actions& actions) {
-  parent.require_subcommand(0, 1);
-  CLI::App& command = *command_adder(parent, arguments, actions)(
-      "ports", run_plan_ports, "Source ports that spread a job's flows over the links");
-  PlanArguments& plan = arguments.plan;
-  CLI::Option* hosts = command.add_option("HOST", arguments.hosts,
-                                          "Names or Slurm host lists, in the order of their ranks");
-  CLI::Option* flows =
-      command
-          .add_option("--flows", plan.flows, "In place of hosts, flows as CSV; - is standard input")
-          ->type_name("FILE")
-          ->excludes(hosts);
-  command.add_option("--job", plan.job, "In place of hosts, a running job's connections")
-      ->type_name("ID")
-      ->excludes(hosts, flows);
-  command.add_option("--collective", plan.collective, "What the hosts do (ring)")
-      ->check(CLI::IsMember({"ring", "all-to-all", "rail-all-to-all"}))
-      ->needs(hosts);
-  command.add_option("--nics", plan.nics, "Each host's NICs by rail, as in eth0,eth1 (all)")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->needs(hosts);
-  command.add_option("--bytes", plan.bytes, "The buffer of each NIC (1GiB)")
-      ->transform(CLI::AsSizeValue(true))
-      ->check(CLI::Range(uint64_t{1}, kMostFlowBytes / 2))
-      ->needs(hosts);
-  command.add_option("--queue-pairs", plan.queue_pairs, "Of each connection (1)")
-      ->check(CLI::Range(1U, kMostQueuePairs))
-      ->needs(hosts);
-  command.add_option("--seconds", plan.seconds, "How long to trace at most (120)")
-      ->check(CLI::Range(1U, kLongestPlanSeconds));
-  command.footer(kPlanPortsFooter);
 }
 
 void add_topology_commands(CLI::App& topology, Arguments& arguments, Actions& actions) {

@@ -67,6 +67,10 @@ std::string figures(const api::Status& status) {
                           format_count(status.probes_excused()));
   }
   table.add({"Probes", probes});
+  if (status.has_loop_probes_returned()) {
+    table.add({"Loops", count_of(status.loop_probes_returned(), "probe") +
+                            " came back; `fabricscope planes` has more"});
+  }
   table.add({"Counters", part(status.ports_counted(), status.links()) + " ports read"});
   return table.text();
 }

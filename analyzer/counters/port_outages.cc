@@ -20,6 +20,9 @@ std::map<LinkId, CountedOutages> count_outages(const Evidence& evidence) {
       if (!evidence.is_attended(host_end)) continue;
       window.from = std::max(window.from, evidence.agent_of(host_end)->started_at + kOngoingWithin);
     }
+    // So does the setting of a circuit.
+    if (evidence.topology().is_circuit(port) && evidence.topology_has_changed())
+      window.from = std::max(window.from, evidence.topology_since() + kOngoingWithin);
     const auto downs = evidence.ports().find(port)->count(Metric::LINK_DOWNS, window);
     if (!downs || downs->total == 0) continue;
     CountedOutages& most = outages[cable_of(port)];

@@ -12,12 +12,14 @@
 #include "analyzer/detect/job_hang.h"
 #include "analyzer/detect/latency.h"
 #include "analyzer/detect/link_state.h"
+#include "analyzer/detect/loop_loss.h"
 #include "analyzer/detect/miscabling.h"
 #include "analyzer/detect/misconfiguration.h"
 #include "analyzer/detect/odd_settings.h"
 #include "analyzer/detect/pfc_storm.h"
 #include "analyzer/detect/probe_loss.h"
 #include "analyzer/detect/retransmits.h"
+#include "analyzer/detect/routing_polarization.h"
 #include "analyzer/detect/straggler.h"
 #include "common/base/text.h"
 #include "common/base/timestamp.h"
@@ -35,8 +37,10 @@ std::vector<std::unique_ptr<Detector>> make_detectors(std::shared_ptr<LossSearch
   detectors.push_back(std::make_unique<OddSettingsDetector>());
   const auto pauses = std::make_shared<PauseWatch>();
   detectors.push_back(std::make_unique<PfcStormDetector>(pauses));
+  detectors.push_back(std::make_unique<RoutingPolarizationDetector>());
   detectors.push_back(std::make_unique<ProbeLossDetector>(std::move(loss_search)));
   detectors.push_back(std::make_unique<CorruptionDetector>());
+  detectors.push_back(std::make_unique<LoopLossDetector>());
   detectors.push_back(std::make_unique<DegradedPortDetector>());
   detectors.push_back(std::make_unique<CongestionDetector>(pauses));
   detectors.push_back(std::make_unique<RetransmitDetector>());

@@ -103,6 +103,8 @@ class Detector {
   virtual Family family() const { return Family::kFabric; }
   // Whether its suspects are only a region, in which another detector may name any one.
   virtual bool only_narrows() const { return false; }
+  // Whether its suspect settles which of another detector's is meant.
+  virtual bool is_exact() const { return false; }
   // Whether a fault of its own that began at `since` explains a symptom on something that it
   // covers.
   virtual bool accounts_for(Time /*since*/, const Symptom& symptom) const {

@@ -85,6 +85,7 @@ void Evidence::set_topology(Time at, const wire::Topology& message) {
   if (!topology) spdlog::error("{}; carrying on without a topology", topology.error().message);
   // Ids have changed their meaning. The agents are restated next.
   PortTable::ByName counters = std::move(fabric_->ports).release();
+  const LoopTable::ByName denied = fabric_->loops.release();
   if (generation_ > 0 && (!earlier_ || earlier_->ticked))
     earlier_ = std::make_unique<Earlier>(Earlier{std::move(fabric_->topology), std::move(agents_)});
   fabric_.reset();
@@ -93,6 +94,7 @@ void Evidence::set_topology(Time at, const wire::Topology& message) {
   fabric_ =
       std::make_unique<Fabric>(message.version(), topology ? std::move(*topology) : Topology());
   fabric_->ports.adopt(std::move(counters));
+  fabric_->loops.adopt(denied);
   agents_.clear();
   strangers_.clear();
 }
@@ -140,6 +142,7 @@ void Evidence::set_nic(Time at, PortId port, const wire::Nic& registered) {
   }
   if (registered.trouble() == wire::Nic::TROUBLE_LINK_DOWN && nic.trouble != registered.trouble()) {
     fabric_->links.on_carrier_lost(at, port);
+    fabric_->loops.on_carrier_lost(at, port);
   }
   nic.open = open;
   nic.trouble = registered.trouble();
@@ -196,6 +199,9 @@ void Evidence::add_report(Time at, const wire::ReportRecord& record) {
     const auto total = std::min<uint64_t>(report.stalled_us(), period.length().count());
     agent->stalls.push_back({period.to, report.stalls(), Duration(total)});
   }
+  for (const wire::LoopReport& it : report.loops()) {
+    if (it.topology_version() == fabric_->version) fabric_->loops.add(std::min(at, end), *host, it);
+  }
   // Its ports and flows are positions in a plan, which may be one of an earlier topology.
   if (!fabric_->flows.add_report(*host, report, period)) return;
   for (const wire::NicReport& nic : report.nics()) add_nic_report(*host, nic, period, offset);
@@ -239,6 +245,7 @@ void Evidence::tick(Time at, const wire::Tick& tick) {
   if (earlier_ && std::exchange(earlier_->ticked, true)) earlier_.reset();
   fabric_->ports.on_tick(at);
   fabric_->lookups.on_tick(at);
+  fabric_->loops.on_tick(at);
   FlowTable& flows = fabric_->flows;
   flows.judge_unanswered([&](PortId port) {
     const auto& spells = nic(port).listening;

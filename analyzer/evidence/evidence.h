@@ -10,6 +10,7 @@
 #include "analyzer/evidence/hot_places.h"
 #include "analyzer/evidence/link_history.h"
 #include "analyzer/evidence/lookups.h"
+#include "analyzer/evidence/loop_table.h"
 #include "analyzer/evidence/port_table.h"
 
 namespace fabricscope::analyzer {
@@ -105,6 +106,7 @@ class Evidence {
   const LegTable& legs() const { return flows().legs(); }
   const LinkHistory& links() const { return fabric_->links; }
   const Lookups& lookups() const { return fabric_->lookups; }
+  const LoopTable& loops() const { return fabric_->loops; }
   const PortTable& ports() const { return fabric_->ports; }
   // Trouble is reported at once and quiet only once a minute. Any trouble that the port counted
   // before this time would be known by now.
@@ -154,6 +156,7 @@ class Evidence {
     FlowTable::Totals totals;
     LinkHistory links;
     Lookups lookups;
+    LoopTable loops{topology};
     PortTable ports{topology};
     HotPlaces hot_places;
     std::vector<AgentHistory*> agents;  // by device

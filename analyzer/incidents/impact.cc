@@ -1,6 +1,6 @@
 #include "analyzer/incidents/impact.h"
 
-#include "analyzer/detect/detector.h"
+#include "analyzer/detect/loop_loss.h"
 #include "analyzer/job_paths/job_fabric.h"
 #include "analyzer/job_paths/network_verdict.h"
 #include "analyzer/live_jobs/job_book.h"
@@ -16,6 +16,7 @@ struct Stakes {
   std::string suffering;          // one of them, whose own signals show it
   bool has_paged_for_jobs = false;
   bool lacks_capacity = false;
+  bool is_sprayed_round = false;
   size_t broken_hosts = 0;  // if they are too many
 };
 
@@ -28,6 +29,21 @@ bool breaks_its_suspect(const api::Incident& incident) {
   return incident.kind() == "link_down" ||
          (incident.base_severity() == "page" && !is_about_load(incident) &&
           !is_about_a_job(incident) && incident.kind() != "pfc_storm");
+}
+
+// A fault of a cable between the switches of a plane, which the transport and the denylist avoid.
+bool is_sprayed_round(const Evidence& evidence, const api::Incident& incident,
+                      const Component& place) {
+  const std::string& kind = incident.kind();
+  if (evidence.loops().planes().count() == 0 || place.is_device() ||
+      (kind != "link_down" && kind != "link_flap" && kind != "black_hole" &&
+       kind != "packet_loss" && kind != "corruption"))
+    return false;
+  const Topology& topology = evidence.topology();
+  return std::ranges::all_of(place.ports(topology), [&](PortId it) {
+    return !topology.is_nic(it) && !topology.is_nic(far_end(it)) &&
+           evidence.loops().planes().can_loop(it);
+  });
 }
 
 // Jobs that users declare, or that only their processes tell of, may be a few among many.
@@ -75,6 +91,11 @@ Rating rate_fault(const api::Incident& incident, const Stakes& stakes) {
 }
 
 Rating rate_incident(const api::Incident& incident, const Stakes& stakes) {
+  if (stakes.is_sprayed_round) {
+    return stakes.lacks_capacity || !stakes.suffering.empty() || stakes.has_paged_for_jobs
+               ? rate_fault(incident, stakes)
+               : Rating{"info", "A spraying transport goes round it, and has capacity to spare."};
+  }
   if (incident.base_severity() == "info") return {"info", "It is not known to do harm."};
   if (is_about_a_job(incident)) {
     return incident.base_severity() == "page" ? Rating{"page", "The job has stopped."}
@@ -108,7 +129,7 @@ void weigh_jobs(const Evidence& evidence, const JobFabric& job_fabric, api::Inci
 bool is_about_load(const api::Incident& incident) {
   const std::string& kind = incident.kind();
   return kind == "congestion" || kind == "flow_collision" || kind == "latency" ||
-         kind == "hash_polarization";
+         kind.ends_with("_polarization");
 }
 
 bool lacks_capacity(const api::Impact& impact, const ImpactOptions& options) {
@@ -125,11 +146,12 @@ void ImpactAssessor::survey(const Evidence& evidence, std::span<const stored::Tr
     if (incident.state() != "open") continue;
     if (!tiers_) tiers_.emplace(evidence.topology());
     const bool is_only_degraded = incident.kind() == "degraded_port";
-    if ((!is_only_degraded && !breaks_its_suspect(incident)) ||
+    const auto place = first_suspect(evidence.topology(), incident);
+    const bool is_denied = place && is_on_the_denylist(evidence, *place);
+    if ((!is_only_degraded && !is_denied && !breaks_its_suspect(incident)) ||
         incident.suspects(0).confidence() < options_.least_confidence)
       continue;
-    if (const auto place = first_suspect(evidence.topology(), incident))
-      lose(evidence, *place, is_only_degraded);
+    if (place) lose(evidence, *place, is_only_degraded && !is_denied);
     for (const std::string& name : it.companions()) {
       if (const auto cable = Component::find(evidence.topology(), "link", name))
         lose(evidence, *cable, is_only_degraded);
@@ -209,10 +231,15 @@ void ImpactAssessor::assess(const Evidence& evidence, const JobFabric& job_fabri
   incident.clear_impact();
   api::Impact& impact = *incident.mutable_impact();
   weigh_jobs(evidence, job_fabric, incident, stakes);
-  if (const auto place = first_suspect(topology, incident); place && !is_about_a_job(incident))
+  bool is_denied = false;
+  if (const auto place = first_suspect(topology, incident); place && !is_about_a_job(incident)) {
     weigh_place(topology, *place, impact);
-  stakes.lacks_capacity = lacks_capacity(impact, options_) &&
-                          (breaks_its_suspect(incident) || incident.kind() == "degraded_port");
+    is_denied = is_on_the_denylist(evidence, *place);
+    stakes.is_sprayed_round = is_sprayed_round(evidence, incident, *place);
+  }
+  stakes.lacks_capacity =
+      lacks_capacity(impact, options_) &&
+      (is_denied || breaks_its_suspect(incident) || incident.kind() == "degraded_port");
   if (impact.hosts() > 0 && broken_hosts_.size() >= options_.fewest_hosts &&
       static_cast<double>(broken_hosts_.size()) > options_.most_hosts_share * topology.host_count())
     stakes.broken_hosts = broken_hosts_.size();

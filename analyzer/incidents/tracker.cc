@@ -6,9 +6,11 @@
 
 #include <spdlog/spdlog.h>
 
+#include "analyzer/detect/loop_loss.h"
 #include "analyzer/incidents/companions.h"
 #include "analyzer/incidents/forms.h"
 #include "analyzer/incidents/places.h"
+#include "analyzer/incidents/reconfiguration.h"
 #include "analyzer/incidents/renaming.h"
 #include "analyzer/incidents/stand_ins.h"
 #include "common/base/text.h"
@@ -176,6 +178,7 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
     std::vector<Finding> detected = detector->detect(evidence);
     if (has_stand_ins_) join_at_groups(evidence.topology(), detected);
     for (Finding& finding : detected) {
+      if (is_settled_by_loops(evidence, finding)) continue;
       const Place place(detector->family(), finding.subjects[0]);
       if (const auto by = covered.find(place); by != covered.end()) {
         const Found& whole = findings[by->second];
@@ -187,6 +190,7 @@ std::vector<IncidentTracker::Found> IncidentTracker::gather(const Evidence& evid
       for (const std::string& it : finding.covers)
         covered.try_emplace({detector->family(), it}, findings.size());
       if (has_stand_ins_) retell_for_stand_ins(evidence.topology(), finding);
+      allow_for_reconfiguration(evidence.topology(), finding);
       note_address_names(evidence.topology(), finding);
       findings.push_back({detector.get(), std::move(finding)});
     }
@@ -203,8 +207,10 @@ std::map<size_t, int> IncidentTracker::kin_of(const Evidence& evidence, const Fo
     const stored::Tracked& tracked = memory_.tracked[known];
     const Detector* owner = detector_of(tracked);
     if (owner == nullptr || owner->family() != found.detector->family()) continue;
-    const int degree =
-        kinship(tracked, found.finding, owner == found.detector || owner->only_narrows());
+    const bool is_settled =
+        found.detector->is_exact() && is_loss_of_unsure_place(tracked.incident());
+    const int degree = kinship(tracked, found.finding,
+                               owner == found.detector || owner->only_narrows() || is_settled);
     if (degree == 0) continue;
     kin[known] = degree;
     if (!is_open(tracked) && degree > 1)

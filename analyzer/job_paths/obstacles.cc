@@ -19,7 +19,7 @@ Harm harm_of(const api::Incident& incident) {
   if (is_about_a_job(incident) || kind == "host_stall") return Harm::kNone;
   if (kind == "agent_silent") return Harm::kUnseen;
   if (severity == "page") return Harm::kCertain;
-  if (kind == "hash_polarization") return Harm::kPossible;
+  if (kind.ends_with("_polarization")) return Harm::kPossible;
   if (kind == "miscabling" || kind == "misconfiguration")
     return severity == "info" ? Harm::kNone : Harm::kPossible;
   // A link that is down and does not page is one that routing goes round.
@@ -50,7 +50,7 @@ Obstacle::Obstacle(const Topology& topology, const api::Incident& incident)
       summary(incident.summary()),
       harm(harm_of(incident)),
       only_slows(symptom_kind(incident) == "latency" || incident.kind() == "degraded_port" ||
-                 incident.kind() == "hash_polarization"),
+                 incident.kind().ends_with("_polarization")),
       opened_at(from_timestamp(incident.opened_at())) {
   double total = 0;
   for (const api::Suspect& it : incident.suspects()) {

@@ -8,6 +8,7 @@ add_library(fabricscope_jobs STATIC
   hangs/ras_diagnosis.cc
   hangs/ras_examiner.cc
   hangs/waits.cc
+  host_layouts.cc
   job_folder.cc
   logs/completion_errors.cc
   logs/host_blame.cc
@@ -28,5 +29,5 @@ add_library(fabricscope_jobs STATIC
   stragglers/what_if.cc)
 fabricscope_expose(fabricscope_jobs analyzer)
 target_link_libraries(fabricscope_jobs
-  PUBLIC fabricscope_job_formats
+  PUBLIC fabricscope_job_formats fabricscope_rings
   PRIVATE fabricscope_import ZLIB::ZLIB)

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analyzer/jobs/finding_text.h"
+#include "analyzer/jobs/host_layouts.h"
 #include "analyzer/jobs/job_folder.h"
 #include "common/base/text.h"
 
@@ -20,10 +21,16 @@ struct Intake {
   Skipped unreadable;
   Skipped unrelated;
   std::vector<std::string> cut_short;
+  HostLayouts layouts;
 };
 
 void offer(const JobFile& file, const std::vector<std::unique_ptr<Examiner>>& examiners,
            Intake& intake) {
+  // A layout says nothing of how the job ran, so one of no use casts no doubt.
+  const Result<bool> is_layout = intake.layouts.add(file);
+  if (!is_layout) intake.unrelated.emplace_back(file.path, is_layout.error().message);
+  if (is_layout.value_or(false)) ++intake.formats[HostLayouts::kFormat];
+  if (is_layout.value_or(true)) return;
   bool is_known = false;
   for (const auto& examiner : examiners) {
     const Result<const char*> format = examiner->add(file);
@@ -43,9 +50,10 @@ void offer(const JobFile& file, const std::vector<std::unique_ptr<Examiner>>& ex
 // What stands first when no finding may.
 std::optional<JobFinding> doubt_of(const std::vector<JobFinding>& findings, const Intake& intake) {
   if (findings.empty()) {
+    const bool knows_none = intake.spoiled.empty() && intake.layouts.empty();
     return JobFinding{
-        .summary = intake.spoiled.empty() ? "None of the files is in a format that can be read."
-                                          : "None of the files could be used.",
+        .summary = knows_none ? "None of the files is in a format that can be read."
+                              : "None of the files could be used.",
         .advice =
             "Give flight recorder dumps, NCCL Inspector, RAS or debug output, nccl-tests output, "
             "Kineto traces or a table of operations."};
@@ -100,6 +108,7 @@ Result<api::JobDiagnosis> diagnose_files(const std::vector<std::string>& paths,
     for (JobFinding& it : examiner->conclude()) findings.push_back(std::move(it));
     examiner.reset();
   }
+  for (JobFinding& it : findings) intake.layouts.weigh(it);
   sort_findings(findings);
   if (auto doubt = doubt_of(findings, intake)) findings.insert(findings.begin(), std::move(*doubt));
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,14 @@ struct Culprit {
   std::string reason;            // a phrase: "never entered all_reduce 20537 of group 74"
 };
 
+// A collective among all the GPUs of some hosts, of a kind that a ring carries.
+struct MeasuredRing {
+  std::vector<std::string> hosts;
+  uint32_t gpus = 0;
+  double bus_gb_per_s = 0;  // 0 for a slow transfer of another kind
+  bool is_slow = false;
+};
+
 // What one kind of evidence shows. Texts are whole sentences, and may quote the files.
 struct JobFinding {
   Verdict verdict = Verdict::kInconclusive;
@@ -43,6 +52,8 @@ struct JobFinding {
   std::string coverage;
   // It is inconclusive, and yet shows enough that nothing else can call the job healthy.
   bool troubling = false;
+  // For the hosts' layouts to be held against. Every slow transfer is among them.
+  std::vector<MeasuredRing> rings;
 };
 
 // Reads the files of its formats one by one, keeps little of each, and draws its conclusions.
@@ -65,6 +76,9 @@ std::unique_ptr<Examiner> make_kineto_examiner();
 std::unique_ptr<Examiner> make_operation_table_examiner();
 std::unique_ptr<Examiner> make_nccl_log_examiner();
 std::unique_ptr<Examiner> make_nccl_tests_examiner();
+
+// The known hosts that stand in a file's name as whole words.
+std::vector<std::string> hosts_in_name(std::string_view name, const std::set<std::string>& known);
 
 // "ranks 0-7, 12 and 14", or "rank 3". Long lists are cut short.
 std::string ranks_text(std::vector<uint32_t> ranks);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "common/jobs/log_text.h"
 
 namespace fabricscope::jobs {
 
@@ -16,6 +17,22 @@ std::vector<std::unique_ptr<Examiner>> make_examiners() {
   examiners.push_back(make_nccl_log_examiner());
   examiners.push_back(make_nccl_tests_examiner());
   return examiners;
+}
+
+std::vector<std::string> hosts_in_name(std::string_view name, const std::set<std::string>& known) {
+  const auto in_word = [name](size_t at) {
+    return at < name.size() && (log_text::is_letter(name[at]) || log_text::is_digit(name[at]));
+  };
+  std::set<std::string> found;
+  for (size_t start = 0; start < name.size(); ++start) {
+    if (start > 0 && in_word(start - 1)) continue;
+    for (size_t end = name.size(); end > start; --end) {
+      if (in_word(end) || !known.contains(std::string(name.substr(start, end - start)))) continue;
+      found.emplace(name.substr(start, end - start));
+      start = end;
+    }
+  }
+  return {found.begin(), found.end()};
 }
 
 std::string ranks_text(std::vector<uint32_t> ranks) {

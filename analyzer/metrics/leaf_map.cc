@@ -1,7 +1,5 @@
 #include "analyzer/metrics/leaf_map.h"
 
-#include <cstring>
-
 #include <fmt/format.h>
 
 #include "common/fabric/tiers.h"
@@ -15,9 +13,8 @@ LeafMap::LeafMap(const Topology& topology, const SeriesLimits& limits)
   for (uint32_t id = 0; id < topology.devices().size(); ++id) {
     if (serves_nics(topology, DeviceId{id})) leaves.push_back(DeviceId{id});
   }
-  const auto name = [&](DeviceId leaf) { return topology.device(leaf).name.c_str(); };
-  std::sort(leaves.begin(), leaves.end(),
-            [&](DeviceId a, DeviceId b) { return strverscmp(name(a), name(b)) < 0; });
+  sort_by_name(topology, leaves);
+  const auto name = [&](DeviceId leaf) { return topology.device(leaf).name; };
   const size_t size = (leaves.size() + limits.leaf_blocks - 1) / limits.leaf_blocks;
   for (size_t at = 0; at < leaves.size(); ++at) {
     if (at % size == 0) blocks_.emplace_back();

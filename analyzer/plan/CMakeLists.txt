@@ -2,6 +2,7 @@ add_library(fabricscope_plan STATIC
   assignment.cc
   colouring.cc
   cuts.cc
+  even_colouring.cc
   link_loads.cc
   port_map.cc
   switch_hash.cc

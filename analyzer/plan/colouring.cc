@@ -2,95 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <tuple>
-#include <unordered_map>
 
 #include "analyzer/plan/cuts.h"
+#include "analyzer/plan/even_colouring.h"
 
 namespace fabricscope {
 namespace {
-
-// Colours a bipartite multigraph so that each vertex has each colour equally often, within one.
-// A vertex is split into parts with no more edges than there are colours, and by Konig's theorem
-// those have a colouring with no colour twice.
-class EvenColouring {
- public:
-  explicit EvenColouring(size_t colours) : colours_(colours) {}
-
-  // Edges that are added one after another at a vertex get different colours.
-  void add_edge(DeviceId sender, DeviceId receiver) {
-    edges_.push_back({part_of(2 * index(sender)), part_of(2 * index(receiver) + 1)});
-  }
-
-  void solve() {
-    edge_at_.assign(parts_ * colours_, kNone);
-    // Sender by sender, receivers fill up slowly, which keeps the chains short.
-    std::vector<uint32_t> order(edges_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](uint32_t edge) { return edges_[edge].sender; });
-    for (const uint32_t edge : order) {
-      const size_t colour = free_colour(edges_[edge].sender);
-      const size_t receiver = edges_[edge].receiver;
-      if (at(receiver, colour) != kNone) swap_along_chain(receiver, colour, free_colour(receiver));
-      paint(edge, colour);
-    }
-  }
-
-  size_t colour(size_t edge) const { return edges_[edge].colour; }
-
- private:
-  static constexpr uint32_t kNone = ~0U;
-
-  struct Edge {
-    size_t sender = 0;
-    size_t receiver = 0;
-    size_t colour = 0;
-  };
-  struct Vertex {
-    size_t edges = 0;
-    size_t part = 0;
-  };
-
-  size_t part_of(size_t key) {
-    Vertex& vertex = vertices_[key];
-    if (vertex.edges++ % colours_ == 0) vertex.part = parts_++;
-    return vertex.part;
-  }
-
-  uint32_t& at(size_t part, size_t colour) { return edge_at_[part * colours_ + colour]; }
-
-  size_t free_colour(size_t part) {
-    size_t colour = 0;
-    while (at(part, colour) != kNone) ++colour;
-    return colour;
-  }
-
-  void paint(uint32_t edge, size_t colour) {
-    edges_[edge].colour = colour;
-    at(edges_[edge].sender, colour) = edge;
-    at(edges_[edge].receiver, colour) = edge;
-  }
-
-  // Frees `taken` at `part`. The chain enters senders by that colour, so it misses one that lacks
-  // it.
-  void swap_along_chain(size_t part, size_t taken, size_t spare) {
-    while (true) {
-      const uint32_t edge = at(part, taken);
-      std::swap(at(part, taken), at(part, spare));
-      if (edge == kNone) return;
-      edges_[edge].colour = spare;
-      part = edges_[edge].sender == part ? edges_[edge].receiver : edges_[edge].sender;
-      std::swap(taken, spare);
-    }
-  }
-
-  size_t colours_;
-  size_t parts_ = 0;
-  std::unordered_map<size_t, Vertex> vertices_;
-  std::vector<Edge> edges_;
-  std::vector<uint32_t> edge_at_;  // by part and colour
-};
 
 // The links between one tier and the next, in an order that switches of a kind share: the Nth
 // uplink of one leads to the same plane as the Nth downlink of another comes from.
@@ -158,7 +76,8 @@ std::vector<Way> colour_ways(const Topology& topology, const Tiers& tiers,
     }
     for (const auto& [kind, stretches] : by_kind) {
       EvenColouring colouring(up.links[index(stretches.front().from)].size());
-      for (const OpenStretch& stretch : stretches) colouring.add_edge(stretch.from, stretch.to);
+      for (const OpenStretch& stretch : stretches)
+        colouring.add_edge(index(stretch.from), index(stretch.to));
       colouring.solve();
       for (size_t edge = 0; edge < stretches.size(); ++edge) {
         const auto [crossing, from, to] = stretches[edge];

@@ -153,6 +153,9 @@ class Ward {
 
   // Where paths are not traced, nothing tells whether a link between switches is in use.
   bool is_crossed() const {
+    const auto is_looped = [&](PortId it) { return situation_.evidence.loops().is_probed(it); };
+    if (part_ && !disables() && std::ranges::any_of(part_->ports(situation_.topology()), is_looped))
+      return true;
     return (action_.traced() || shown_.target().has_host()) &&
            crossed_lately().probes.whole_sent() > 0;
   }

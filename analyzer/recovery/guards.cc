@@ -132,6 +132,14 @@ std::optional<Refusal> Guards::check_suspect(const Hook& hook, const OpenFault& 
                    count_of(others, "other cable"));
   }
   const Component& suspect = *fault.suspect;
+  const Planes& planes = situation_.evidence.loops().planes();
+  if (std::ranges::any_of(suspect.ports(topology),
+                          [&](PortId it) { return planes.can_loop(it); })) {
+    return refusal("denylist",
+                   "{} is in an SRv6 plane, where no route would follow. The denylist keeps "
+                   "traffic off it, and loop probes must cross it to clear that.",
+                   incident.suspects(0).name());
+  }
   if (suspect.is_device()
           ? topology.device(DeviceId{suspect.id}).is_stand_in()
           : joins_stand_in(topology, PortId{suspect.id}) && !host_at(topology, suspect)) {

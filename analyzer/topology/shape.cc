@@ -142,25 +142,6 @@ std::vector<uint32_t> number_planes(const Topology& topology) {
 
 DeviceId leaf_of(const Topology& topology, PortId nic) { return topology.owner(far_end(nic)); }
 
-// The NIC name that each leaf takes, if most leaves take one and they do not all take the same.
-std::map<DeviceId, std::string> find_rails(const Topology& topology) {
-  std::map<DeviceId, std::map<std::string, uint32_t>> names;
-  for (const PortId nic : topology.nics()) {
-    if (topology.has_name(nic) && !topology.is_nic(far_end(nic)) && !joins_stand_in(topology, nic))
-      ++names[leaf_of(topology, nic)][topology.port(nic).name];
-  }
-  std::map<DeviceId, std::string> rails;
-  std::set<std::string> distinct;
-  for (const auto& [leaf, votes] : names) {
-    const auto rail = votes.size() == 1 ? votes.begin()->first : usual_of(votes, kUsualShare);
-    if (rail) distinct.insert(rails[leaf] = *rail);
-  }
-  if (distinct.size() < 2 ||
-      static_cast<double>(rails.size()) < kUsualShare * static_cast<double>(names.size()))
-    rails.clear();
-  return rails;
-}
-
 // The most that any one host is on, since hosts of two kinds have different names for the same.
 uint32_t count_rails(const Topology& topology, const std::map<DeviceId, std::string>& rails) {
   std::map<DeviceId, uint32_t> by_host;
@@ -272,6 +253,24 @@ api::TopologyShape infer_design(const Topology& topology) {
 }
 
 }  // namespace
+
+std::map<DeviceId, std::string> find_rails(const Topology& topology) {
+  std::map<DeviceId, std::map<std::string, uint32_t>> names;
+  for (const PortId nic : topology.nics()) {
+    if (topology.has_name(nic) && !topology.is_nic(far_end(nic)) && !joins_stand_in(topology, nic))
+      ++names[leaf_of(topology, nic)][topology.port(nic).name];
+  }
+  std::map<DeviceId, std::string> rails;
+  std::set<std::string> distinct;
+  for (const auto& [leaf, votes] : names) {
+    const auto rail = votes.size() == 1 ? votes.begin()->first : usual_of(votes, kUsualShare);
+    if (rail) distinct.insert(rails[leaf] = *rail);
+  }
+  if (distinct.size() < 2 ||
+      static_cast<double>(rails.size()) < kUsualShare * static_cast<double>(names.size()))
+    rails.clear();
+  return rails;
+}
 
 api::TopologyShape describe_shape(const Topology& topology) {
   api::TopologyShape shape = infer_design(topology);

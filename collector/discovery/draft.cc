@@ -81,18 +81,32 @@ void Draft::remove_cable(PortId port) {
 }
 
 PortId Draft::rewire(Port a, Port b, Witness witness) {
+  const auto planned_as = [&](const Port& end) {
+    return index(end.device) < base_.devices().size() ? base_.find_port(end.device, end.name)
+                                                      : std::nullopt;
+  };
+  // The file has only the ports that a circuit uses today.
+  const auto may_be_optical = [&](const Port& end) {
+    const auto planned = planned_as(end);
+    if (planned) return base_.is_circuit(*planned);
+    return std::ranges::none_of(device(end.device).ports,
+                                [&](PortId it) { return is_nic(far_end(it)); }) &&
+           !device(end.device).is_host;
+  };
+  const bool is_circuit =
+      (planned_as(a) || planned_as(b)) && may_be_optical(a) && may_be_optical(b);
   std::optional<double> speed_gbps;
   for (Port* end : {&a, &b}) {
     if (const auto taken = find_port(end->device, end->name)) {
       if (!end->address) *end = port(*taken);
-      cables_[index(*taken) / 2].displaced = number(*taken) < base_.link_count();
+      cables_[index(*taken) / 2].displaced = !is_circuit && number(*taken) < base_.link_count();
       remove_cable(*taken);
     }
-    const auto planned = index(end->device) < base_.devices().size()
-                             ? base_.find_port(end->device, end->name)
-                             : std::nullopt;
+    const auto planned = planned_as(*end);
+    if (planned && !end->address) *end = port(*planned);
+    end->optical = is_circuit;
     if (!planned) continue;
-    if (!end->address) *end = port(*planned);
+    end->segment = base_.port(*planned).segment;
     const auto planned_gbps = base_.speed_gbps(*planned);
     if (planned_gbps) speed_gbps = std::min(speed_gbps.value_or(*planned_gbps), *planned_gbps);
   }
@@ -151,10 +165,11 @@ std::vector<PortId> Draft::cables_in_order(const std::vector<DeviceId>& ids) con
 Topology Draft::finish() && {
   Topology topology;
   if (!has_file()) topology.mark_discovered();
+  topology.set_segment_block(base_.segment_block());
   std::vector<DeviceId> ids(devices_.size());
   for (const DeviceId id : devices_in_order()) {
     const Device& it = device(id);
-    ids[index(id)] = topology.add_device(it.name, it.is_host, it.location, it.standing);
+    ids[index(id)] = topology.add_device(it.name, it.is_host, it.location, it.standing, it.segment);
   }
   const auto renumbered = [&](Port port) {
     port.device = ids[index(port.device)];

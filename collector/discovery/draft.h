@@ -47,7 +47,7 @@ class Draft {
   // Requires ports that have no cable. Returns `a`.
   PortId add_cable(Port a, Port b, Witness witness);
   // The same for any ports. The cables that they have are displaced, and a port of the file keeps
-  // its address.
+  // its address and its segment. One circuit in place of another displaces nothing.
   PortId rewire(Port a, Port b, Witness witness);
   void remove_cable(PortId port);
   void settle(PortId port) { cables_[index(port) / 2].settled = true; }

@@ -20,7 +20,8 @@ bool lacks_a_trace(const Flow& flow) {
 
 }  // namespace
 
-FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes)
+FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes,
+                     bool expects_flows)
     : pool_(pool),
       topology_(pool.topology()),
       loads_(topology_),
@@ -32,7 +33,7 @@ FlowTable::FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_c
   };
   // Lists that grew among short-lived messages would scatter the free memory, and slow every
   // malloc.
-  for (uint32_t port = 0; port < topology_.link_count(); ++port) {
+  for (uint32_t port = 0; expects_flows && port < topology_.link_count(); ++port) {
     if (topology_.is_nic(PortId{port})) {
       loads_[PortId{port}].probed.reserve(kUsualFlowsPerNic);
       loads_[PortId{port}].answered.reserve(kUsualFlowsPerNic);

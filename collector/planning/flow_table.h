@@ -30,7 +30,8 @@ class FlowTable {
     uint16_t answered = 0;
   };
 
-  FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes);
+  FlowTable(const NicPool& pool, const std::vector<uint32_t>& traffic_classes,
+            bool expects_flows = true);
   FlowTable(const FlowTable&) = delete;
   FlowTable& operator=(const FlowTable&) = delete;
 

@@ -11,6 +11,7 @@ namespace fabricscope::collector {
 struct ProbeOptions {
   // Probes a second that a NIC sends at most. It also answers at most this many.
   uint32_t rate_per_nic = 50;
+  // 0 for a fabric with no routes between its NICs, which only loops can probe.
   uint32_t flows_per_nic = 16;
   Duration timeout = 500ms;
   // Payload bytes; 0 is the largest that both ends can take. Some faults drop large packets only.
@@ -19,6 +20,9 @@ struct ProbeOptions {
   uint32_t burst_rate_per_nic = 1000;
   // Probed as well as each NIC's own class.
   std::vector<uint32_t> traffic_classes;
+  // Between the probes of an SRv6 loop, unless a NIC would then send more than this a second.
+  Duration loop_interval = 200ms;
+  uint32_t loop_rate_per_nic = 100;
 };
 
 struct PlannerOptions {

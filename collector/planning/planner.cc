@@ -28,11 +28,11 @@ Planner::Planner(const Topology& topology, const Routes& routes, const ProbeOpti
       options_(options),
       random_(seed),
       pool_(topology, routes),
-      table_(pool_, probes.traffic_classes),
+      table_(pool_, probes.traffic_classes, probes.flows_per_nic > 0),
       temporary_(pool_, table_, random_,
                  flows_per_nic_ * options.most_flows_factor + kRoomForTemporaryFlows, options) {
   ClassPlanner::Goal goal{0, probes.flows_per_nic, options.legs_per_link};
-  for (; goal.class_index < table_.classes(); ++goal.class_index) {
+  for (; probes.flows_per_nic > 0 && goal.class_index < table_.classes(); ++goal.class_index) {
     classes_.emplace_back(pool_, table_, random_, goal, options);
     goal.flows_per_nic = flows_per_extra_class(probes, options);
     goal.legs_per_link = options.legs_per_link_in_extra_class;

@@ -1,5 +1,8 @@
 #include "common/fabric/topology.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include <boost/algorithm/string/predicate.hpp>
 #include <google/protobuf/unknown_field_set.h>
 
@@ -23,6 +26,8 @@ void write_port(const Port& port, wire::Topology::Port& entry) {
   entry.set_name(port.name);
   if (port.address) entry.set_address(port.address->bytes());
   entry.set_loose(port.loose);
+  entry.set_optical(port.optical);
+  entry.set_segment(port.segment);
 }
 
 void write_devices(const Topology& topology, wire::Topology& message) {
@@ -31,6 +36,7 @@ void write_devices(const Topology& topology, wire::Topology& message) {
     entry->set_name(device.name);
     entry->set_is_host(device.is_host);
     entry->set_standing(static_cast<wire::Topology::Device::Standing>(device.standing));
+    entry->set_segment(device.segment);
     if (!device.location.rack.empty()) entry->set_rack(device.location.rack);
     if (!device.location.position.empty()) entry->set_position(device.location.position);
   }
@@ -54,6 +60,7 @@ void write_cables(const Topology& topology, Write write) {
 
 void write_what_follows_cables(const Topology& topology, wire::Topology& message) {
   message.set_discovered(topology.discovered());
+  if (const auto block = topology.segment_block()) message.set_segment_block(block->bytes());
   for (const DisplacedCable& cable : topology.displaced()) {
     auto* entry = message.add_displaced();
     write_port(cable.a, *entry->mutable_a());
@@ -67,13 +74,19 @@ void write_what_follows_cables(const Topology& topology, wire::Topology& message
 Result<Topology> Topology::from_message(const wire::Topology& message) {
   Topology topology;
   topology.discovered_ = message.discovered();
+  topology.segment_block_ = IpAddress::from_bytes(message.segment_block());
   for (const auto& device : message.devices()) {
     topology.add_device(device.name(), device.is_host(), {device.rack(), device.position()},
-                        static_cast<Standing>(device.standing()));
+                        static_cast<Standing>(device.standing()),
+                        static_cast<Segment>(device.segment()));
   }
   const auto read = [](const wire::Topology::Port& port) {
-    return Port{DeviceId{port.device()}, port.name(), IpAddress::from_bytes(port.address()),
-                port.loose()};
+    return Port{DeviceId{port.device()},
+                port.name(),
+                IpAddress::from_bytes(port.address()),
+                port.loose(),
+                port.optical(),
+                static_cast<Segment>(port.segment())};
   };
   for (const auto* cables : {&message.cables(), &message.displaced()}) {
     for (const auto& cable : *cables) {
@@ -130,6 +143,12 @@ uint64_t Topology::version() const {
   return stable_hash(bytes);
 }
 
+void sort_by_name(const Topology& topology, std::vector<DeviceId>& devices) {
+  std::ranges::sort(devices, [&](DeviceId a, DeviceId b) {
+    return ::strverscmp(topology.device(a).name.c_str(), topology.device(b).name.c_str()) < 0;
+  });
+}
+
 int count_cables(const wire::Topology& message) {
   const auto& sealed = wire::Topology::GetReflection()->GetUnknownFields(message);
   int count = message.cables_size();
@@ -138,12 +157,12 @@ int count_cables(const wire::Topology& message) {
   return count;
 }
 
-DeviceId Topology::add_device(std::string name, bool is_host, Location location,
-                              Standing standing) {
+DeviceId Topology::add_device(std::string name, bool is_host, Location location, Standing standing,
+                              Segment segment) {
   const DeviceId id{static_cast<uint32_t>(devices_.size())};
   by_name_.emplace(name, id);
   (is_host ? hosts_by_short_name_ : switches_by_short_name_).emplace(short_name_of(name), id);
-  devices_.push_back({std::move(name), is_host, {}, std::move(location), standing});
+  devices_.push_back({std::move(name), is_host, {}, std::move(location), standing, segment});
   return id;
 }
 
@@ -159,6 +178,7 @@ LinkId Topology::add_cable(Port a, Port b, std::optional<double> speed_gbps, std
     if (end->name.empty()) end->name = fmt::format("?{}", device.ports.size());
     if (device.is_host) nics_.push_back(id);
     owners_.push_back(end->device);
+    has_circuits_ |= end->optical;
     shares_address_.push_back(end->loose);
     if (end->address) {
       const auto [first, fresh] = by_address_.emplace(*end->address, id);

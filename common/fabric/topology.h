@@ -36,12 +36,16 @@ enum class Standing : uint8_t {
 // What a cable is known from. The values are those of the topology's message.
 enum class Witness : uint8_t { kFile, kLldp, kInfiniband, kTraces };
 
+// An SRv6 micro-segment. 0 ends a path, and so stands for none.
+using Segment = uint16_t;
+
 struct Device {
   std::string name;
   bool is_host = false;
   std::vector<PortId> ports;
   Location location;
   Standing standing = Standing::kNamed;
+  Segment segment = 0;
 
   // No one piece of hardware, and its cables are no cables.
   bool is_stand_in() const { return standing >= Standing::kGroup; }
@@ -52,7 +56,9 @@ struct Port {
   DeviceId device{};
   std::string name;
   std::optional<IpAddress> address;
-  bool loose = false;  // the address is its switch's, but may be that of another port
+  bool loose = false;    // the address is its switch's, but may be that of another port
+  bool optical = false;  // it leads to an optical circuit switch
+  Segment segment = 0;
 
   bool operator==(const Port&) const = default;
 };
@@ -69,6 +75,8 @@ struct DisplacedCable {
 // Devices and the cables between them, with the names that operators see.
 class Topology {
  public:
+  static constexpr size_t kSegmentBlockBytes = 4;
+
   static Result<Topology> from_message(const wire::Topology& message);
   wire::Topology to_message() const;
   // The same once it has been serialized, at a quarter of the memory. Until then its cables can
@@ -80,16 +88,22 @@ class Topology {
 
   // The caller sees to it that device names, and port names within a device, are unique.
   DeviceId add_device(std::string name, bool is_host, Location location = {},
-                      Standing standing = Standing::kNamed);
+                      Standing standing = Standing::kNamed, Segment segment = 0);
   // Returns the link from `a` to `b`. A port with no name goes by "?1", "?2" and so on.
   LinkId add_cable(Port a, Port b, std::optional<double> speed_gbps = std::nullopt,
                    std::string label = "", Witness witness = Witness::kFile);
   void add_displaced(DisplacedCable cable) { displaced_.push_back(std::move(cable)); }
   void mark_discovered() { discovered_ = true; }
+  void set_segment_block(std::optional<IpAddress> block) { segment_block_ = block; }
 
   // There is no topology file behind it.
   bool discovered() const { return discovered_; }
   const std::vector<DisplacedCable>& displaced() const { return displaced_; }
+  // What every SRv6 path begins with. Nothing for a fabric that does not route by segments.
+  const std::optional<IpAddress>& segment_block() const { return segment_block_; }
+  // Whether the port's cable is an optical circuit, which may be set to lead elsewhere.
+  bool is_circuit(PortId id) const { return port(id).optical || port(far_end(id)).optical; }
+  bool has_circuits() const { return has_circuits_; }
   Witness witness(PortId id) const { return witnesses_[index(id) / 2]; }
 
   const std::vector<Device>& devices() const { return devices_; }
@@ -153,6 +167,8 @@ class Topology {
   std::vector<Witness> witnesses_;                  // by cable
   std::vector<DisplacedCable> displaced_;
   bool discovered_ = false;
+  bool has_circuits_ = false;
+  std::optional<IpAddress> segment_block_;
   std::vector<PortId> nics_;
   std::unordered_map<std::string, DeviceId, NameHash, std::equal_to<>> by_name_;
   ByShortName hosts_by_short_name_;
@@ -160,6 +176,9 @@ class Topology {
   std::map<IpAddress, PortId> by_address_;
   std::vector<bool> shares_address_;  // by port
 };
+
+// As people count: leaf-2 before leaf-10.
+void sort_by_name(const Topology& topology, std::vector<DeviceId>& devices);
 
 int count_cables(const wire::Topology& message);
 

@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "common/base/text.h"
+#include "common/fabric/planes.h"
 #include "common/import/cable_matcher.h"
 #include "common/import/management.h"
 #include "common/import/roles.h"
@@ -33,7 +34,9 @@ class CableFacts {
       FABRICSCOPE_TRY(add_address(id, listing, 0));
       FABRICSCOPE_TRY(add_address(id, listing, 1));
       FABRICSCOPE_TRY(add_speed(id, listing));
+      FABRICSCOPE_TRY(add_segments(id, listing));
       add_label(id, listing);
+      facts_[id].is_circuit |= listing.cable->is_circuit;
     }
     return {};
   }
@@ -44,8 +47,12 @@ class CableFacts {
       const Cabling::Cable& cable = cabling_.cables[id];
       const auto port = [&](size_t side) {
         const Survey::End* end = facts.addresses[side].end;
-        return Port{devices[cable.devices[side]], std::string(port_name(cable, side)),
-                    end != nullptr ? end->address : std::nullopt};
+        return Port{devices[cable.devices[side]],
+                    std::string(port_name(cable, side)),
+                    end != nullptr ? end->address : std::nullopt,
+                    false,
+                    facts.is_circuit,
+                    facts.segments[side]};
       };
       topology.add_cable(port(0), port(1),
                          facts.speed != nullptr ? facts.speed->cable->speed_gbps : std::nullopt,
@@ -63,6 +70,8 @@ class CableFacts {
     std::array<Addressed, 2> addresses;
     const Roster::Listing* speed = nullptr;
     const Roster::Listing* label = nullptr;
+    std::array<Segment, 2> segments{};
+    bool is_circuit = false;
     bool is_listed = false;
   };
 
@@ -113,6 +122,19 @@ class CableFacts {
     return ledger_.conflict(listing.place,
                             fmt::format("the cable at {} runs at {} Gb/s", end_name(id, 0), *speed),
                             kept->place, fmt::format("gives {} Gb/s", *kept->cable->speed_gbps));
+  }
+
+  Result<> add_segments(uint32_t id, const Roster::Listing& listing) {
+    for (size_t listed_side = 0; listed_side < 2; ++listed_side) {
+      const size_t side = cabling_.cables[id].devices[0] == listing.devices[listed_side] ? 0 : 1;
+      const Segment segment = listing.end(listed_side).segment;
+      Segment& kept = facts_[id].segments[side];
+      if (kept == 0) kept = segment;
+      if (segment == 0 || segment == kept) continue;
+      return ledger_.refuse(listing.place,
+                            end_name(id, side) + " has another segment in an earlier file");
+    }
+    return {};
   }
 
   // The two ends of a cable may well be labelled differently, so this refuses nothing.
@@ -209,9 +231,19 @@ Result<Imported> merge(std::span<const Source> sources, const ImportOptions& opt
   for (size_t at = 0; at < devices.size(); ++at) {
     const Roster::Member& member = roster->members[at];
     if (!left_out[at])
-      devices[at] = imported.topology.add_device(member.name, *member.is_host, member.location);
+      devices[at] = imported.topology.add_device(member.name, *member.is_host, member.location,
+                                                 Standing::kNamed, member.segment);
   }
   facts.add_cables(imported.topology, devices);
+  for (const Source& source : sources) {
+    const auto& block = source.survey.segment_block;
+    if (!block) continue;
+    if (imported.topology.segment_block().value_or(*block) != *block)
+      return fail("{}: an earlier file has another srv6_block", source.name);
+    imported.topology.set_segment_block(block);
+  }
+  if (const auto problem = Planes(imported.topology).problem())
+    ledger.note("the collector will refuse its segments: " + *problem);
   imported.notes = ledger.take_notes();
   return imported;
 }

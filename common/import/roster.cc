@@ -116,6 +116,9 @@ class RosterBuilder {
                                     member.location.rack, origins.rack));
     FABRICSCOPE_TRY(add_whereabouts(member.name, "position", device.location.position, place,
                                     member.location.position, origins.position));
+    if (member.segment == 0) member.segment = device.segment;
+    if (device.segment != 0 && device.segment != member.segment)
+      return ledger_.refuse(place, member.name + " has another segment in an earlier file");
     return at;
   }
 

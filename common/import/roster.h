@@ -17,6 +17,7 @@ struct Roster {
     std::string name;
     std::optional<bool> is_host;
     Location location;
+    Segment segment = 0;
   };
   struct Listing {
     const Survey::Cable* cable;

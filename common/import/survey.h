@@ -24,6 +24,7 @@ struct Survey {
     std::optional<bool> is_host;
     Location location;
     uint32_t line = 0;
+    Segment segment = 0;
   };
   struct End {
     uint32_t device = 0;  // position in `devices`
@@ -31,6 +32,7 @@ struct Survey {
     std::optional<IpAddress> address;
     // Another name that the same port goes by, such as its alias or its MAC address.
     std::string alias;
+    Segment segment = 0;
   };
   struct Cable {
     End a;
@@ -40,6 +42,7 @@ struct Survey {
     // The format itself shows that it belongs to the management network.
     bool is_management = false;
     uint32_t line = 0;
+    bool is_circuit = false;
   };
   // Something that was left out or assumed, for the user to know.
   struct Note {
@@ -51,6 +54,7 @@ struct Survey {
   std::vector<Device> devices;
   std::vector<Cable> cables;
   std::vector<Note> notes;
+  std::optional<IpAddress> segment_block;
 };
 
 struct Format {

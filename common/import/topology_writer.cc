@@ -7,6 +7,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/format.h>
 
+#include "common/fabric/planes.h"
 #include "common/fabric/provisional.h"
 
 namespace fabricscope {
@@ -45,6 +46,10 @@ class TopologyText {
 
   std::string write() && {
     text_ = json_ ? "{\n \"version\": 1," : "version: 1";
+    if (const auto block = topology_.segment_block()) {
+      text_ += json_ ? fmt::format("\n \"srv6_block\": \"{}/32\",", block->text())
+                     : fmt::format("\nsrv6_block: \"{}/32\"", block->text());
+    }
     add_list("devices", topology_.devices().size(),
              [&](uint32_t at) { add_device(topology_.devices()[at]); });
     text_ += json_ ? "," : "";
@@ -97,6 +102,7 @@ class TopologyText {
     add_text("role", device.is_host ? "host" : "switch");
     add_text("rack", device.location.rack);
     add_text("position", device.location.position);
+    if (device.segment != 0) add_text("segment", segment_text(device.segment));
   }
 
   void add_cable(PortId first) {
@@ -114,6 +120,7 @@ class TopologyText {
       }
       if (port.address && !port.loose && !contested_.contains(*port.address))
         add_text("address", port.address->text());
+      if (port.segment != 0) add_text("segment", segment_text(port.segment));
       text_ += '}';
     }
     if (const auto speed = topology_.speed_gbps(first)) {
@@ -121,6 +128,9 @@ class TopologyText {
       fmt::format_to(std::back_inserter(text_), "{}", *speed);
     }
     add_text("label", topology_.label(first));
+    if (!topology_.is_circuit(first)) return;
+    add_key("circuit");
+    text_ += "true";
   }
 
   const Topology& topology_;

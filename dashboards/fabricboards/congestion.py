@@ -6,7 +6,7 @@ from .panels import LOAD, Column, graph, table
 from .promql import by, metric
 from .shared import incident_table, link_graph, link_table, tier_graph
 
-_KINDS = 'kind=~"congestion|pfc_storm|latency|hash_polarization|flow_collision"'
+_KINDS = 'kind=~"congestion|pfc_storm|latency|.*_polarization|flow_collision"'
 
 
 def build() -> Json:

@@ -43,6 +43,8 @@
 #  timeout_ms: 500
 #  sizes: [128, 1024, mtu]    # payload bytes
 #  traffic_classes: [0]       # up to four, as well as each NIC's own; none by default
+#  loop_interval_ms: 200      # of each SRv6 loop, if the topology has segments
+#  loop_rate_per_nic: 100     # a second, at most
 
 ## Jobs
 

@@ -13,6 +13,7 @@ _LISTED = [Parameter("state", "Which to list", "open", "all", choices=("open", "
 BAD_QUERY = {400: "A parameter is missing or wrong"}
 BY_ID = {404: "None has that id", 409: "Several ids begin so"}
 NO_TOPOLOGY = {503: "The analyzer has no topology yet"}
+_NO_PLANES = {409: "The topology has no SRv6 segments", **NO_TOPOLOGY}
 ORDER = {400: "The body is malformed, or a name or a note is too long",
          415: "The request has neither of the two content types"}
 _RECOVERY_ORDER = {**ORDER, 409: "Another analyzer acts",
@@ -131,6 +132,22 @@ ROUTES = [
           body="PortPlanRequest", example={"hosts": ["gpu-01", "gpu-03"], "seconds": 3},
           refusals={400: "The body is malformed, or names an unknown host, NIC or job",
                     503: "The analyzer is not level with the collector, or makes four plans"}),
+
+    Route("GET /v1/plan/circuits", "planCircuits", "Optical circuits for what running jobs send",
+          "CircuitPlan",
+          refusals={409: "The topology has no pods that circuits join, or no job's flows are known",
+                    **NO_TOPOLOGY}),
+    Route("GET /v1/planes", "getPlanes", "The health and capacity of SRv6 planes and of NICs",
+          "Planes",
+          [Parameter("hosts", "A Slurm host list: whose NICs to list", "gpu-[01-02]"),
+           Parameter("limit", "How many NICs, the worst first", 1, 64, within=(1, 4096))],
+          refusals={**BAD_QUERY, 404: "The topology has no such host", **_NO_PLANES}),
+    Route("GET /v1/denylist", "getDenylist", "The SRv6 paths that a transport should avoid",
+          "Denylist",
+          [Parameter("after", "A `version`: the reply waits up to 20 s for another"),
+           Parameter("src", "With `dst`, list every path from this HOST or HOST:PORT"),
+           Parameter("dst", "HOST or HOST:PORT")],
+          refusals={**BAD_QUERY, **_NO_PLANES}),
 
     Route("GET /v1/acceptance", "getCableReadings", "What `accept` reads of some hosts' cables",
           "CableReadings",

@@ -34,7 +34,8 @@ _SUITES = {
                        "test_doctor", "test_reload", "test_dashboards", "test_rules", "test_accept",
                        "test_delivery",
                        "test_openapi", "test_page_routes", "test_storage", "test_load",
-                       "test_cluster_fixtures", "test_compatibility"], jobs=3),
+                       "test_cluster_fixtures", "test_compatibility", "test_plan_circuits",
+                       "test_plan_rings"], jobs=3),
     "lab": Suite(["test_lab_recovery", "test_lab_outages",
                   "test_lab_on_call", "test_lab_upkeep", "test_faults",
                   "test_hosts", "test_cables", "test_lab_dashboards", "test_lab_acceptance",
@@ -42,7 +43,7 @@ _SUITES = {
                   "test_lab_counters", "test_lab_jobs", "test_lab_hashing", "test_faint_faults",
                   "test_start_up", "test_check_and_replay", "test_bad_packets",
                   "test_lab_discovery", "test_lab_reload", "test_full_disk", "test_bed"], jobs=6),
-    "vm": Suite(["test_vm"], jobs=1),
+    "vm": Suite(["test_vm", "test_vm_planes"], jobs=1),
     "packages": Suite(["test_installed", "test_clone", "test_daemon_set", "test_packages"], jobs=2),
     "soak": Suite(["test_soak"], jobs=1),
 }

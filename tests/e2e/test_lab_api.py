@@ -16,6 +16,8 @@ from .scenario import Scenario, tool
 _LINK = "leaf-0:swp52->spine-1:swp2"
 _RACK = "<b>R{0} $(id) %s"
 _JOB = "4711"
+# This lab has neither segments nor circuits. Their own tests check these replies.
+_OF_OTHER_FABRICS = ("/v1/planes", "/v1/denylist", "/v1/plan/circuits")
 
 
 class Api(Scenario):
@@ -87,7 +89,7 @@ class Api(Scenario):
         for target in operation.examples(self.ids):
             for daemon in operation.daemons:
                 # An order is not given twice, and these agents do not enrol.
-                may_refuse = operation.method == "POST" and (
+                may_refuse = operation.path in _OF_OTHER_FABRICS or operation.method == "POST" and (
                     daemon != operation.daemons[0] or operation.path.startswith("/v1/agents/"))
                 # A hook may still be running.
                 deadline = time.monotonic() + (0 if may_refuse else 20)

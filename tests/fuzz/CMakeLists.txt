@@ -22,8 +22,8 @@ add_library(fuzz_readers STATIC ${readers})
 fabricscope_expose(fuzz_readers deploy)
 fabricscope_expose(fuzz_readers tests)
 target_link_libraries(fuzz_readers
-  PUBLIC fabricscope_collector fabricscope_daemon fabricscope_delivery fabricscope_import
-         fabricscope_job_watch fabricscope_jobs fabricscope_switches
+  PUBLIC fabricscope_circuits fabricscope_collector fabricscope_daemon fabricscope_delivery
+         fabricscope_import fabricscope_job_watch fabricscope_jobs fabricscope_switches
   PRIVATE CURL::libcurl OpenSSL::Crypto)
 target_link_libraries(fuzz_targets PUBLIC fuzz_readers)
 

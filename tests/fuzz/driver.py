@@ -47,6 +47,8 @@ TARGETS = {
         256, "common/formats/time_text.cc common/http/url.cc agent/counters/name_pattern.cc "
         "common/security/tokens.cc agent/nics/inventory.cc",
         "tests/common/t*_test.cc tests/common/host_list_test.cc tests/agent/labels_test.cc"),
+    "plans": Target(4096, "analyzer/circuits/demand_file.cc analyzer/rings/layout_file.cc", "",
+                    "net/nccl-topo"),
     "tools": Target(
         1024, "collector/jobs/*.cc agent/jobs/dcgm.cc agent/jobs/process_info.cc "
         "common/import/readers/lldp_dump.cc deploy/hooks/slurm_nodes.cc",

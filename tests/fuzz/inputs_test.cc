@@ -43,6 +43,7 @@ std::vector<Family> all_families() {
        fuzz_jobs,
        {"pickle", "log event", "flight_recorder", "kineto", "nccl_inspector", "nccl_log",
         "nccl_ras", "nccl_tests", "operation_table"}},
+      {"plans", fuzz_plans, {"demand", "circuits", "layout", "rates"}},
       {"stored", fuzz_stored, {"block", "columns", "ports", "manifest", "rows", "spool", "state"}},
       {"text",
        fuzz_text,

@@ -17,6 +17,7 @@ Reached fuzz_config(std::string_view input);
 Reached fuzz_devices(std::string_view input);
 Reached fuzz_imports(std::string_view input);
 Reached fuzz_jobs(std::string_view input);
+Reached fuzz_plans(std::string_view input);
 Reached fuzz_stored(std::string_view input);
 Reached fuzz_text(std::string_view input);
 Reached fuzz_tools(std::string_view input);

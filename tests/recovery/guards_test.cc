@@ -1,6 +1,7 @@
 // Each guard refuses what it is for, says why, and lets the rest through.
 #include "analyzer/recovery/capacity.h"
 #include "analyzer/recovery/duty.h"
+#include "proto/fabric.pb.h"
 #include "tests/recovery/matchers.h"
 #include "tests/recovery/operated.h"
 
@@ -42,6 +43,17 @@ TEST(Guards, ALeafKeepsHalfItsUplinksWhateverTookTheOthers) {
 
   fabric.sim.heal(cut);
   EXPECT_LT(fabric.run_until_calls(1, 8min), 8min) << fabric.told();
+}
+
+TEST(Guards, NoCableOfAnSrv6PlaneIsDisabled) {
+  wire::Topology message = sim::build(small_fabric().fabric).to_message();
+  message.set_segment_block(IpAddress::parse("fcbb:bb00::").value().bytes());
+  uint32_t segment = 0;
+  for (wire::Topology::Device& it : *message.mutable_devices()) it.set_segment(++segment);
+  Operated fabric(one_hook(), small_fabric(), must(Topology::from_message(message)));
+  fabric.lose("leaf-0:swp5");
+  fabric.run_for(2min);
+  EXPECT_THAT(fabric.states(), ElementsAre("refused: denylist")) << fabric.told();
 }
 
 TEST(Guards, NoPortGoesFromUnderARunningJob) {

@@ -31,7 +31,8 @@ api::Order order_by(const std::string& name) {
   return order;
 }
 
-Operated::Operated(const std::string& policy, const sim::Options& options) : sim(options) {
+Operated::Operated(const std::string& policy, const sim::Options& options, Topology topology)
+    : sim(std::move(topology), options) {
   sim.warm_up();
   restart(policy);
   run_for(options.counters ? 150s : 40s);

@@ -31,7 +31,9 @@ class Operated {
   };
 
   explicit Operated(const std::string& policy = one_hook(),
-                    const sim::Options& options = small_fabric());
+                    const sim::Options& options = small_fabric())
+      : Operated(policy, options, sim::build(options.fabric)) {}
+  Operated(const std::string& policy, const sim::Options& options, Topology topology);
 
   void run_for(Duration duration);
   // These return how long it took, or `limit`.

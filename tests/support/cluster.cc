@@ -33,8 +33,12 @@ void Cluster::start_agent(const std::string& name) {
   Host& host = hosts_.at(name);
   host.agent.reset();
   host.agent = std::make_unique<agent::Agent>(
-      now_ + host.skew, name, to_micros(now_) / 1000, [this, name](const agent::NicChoice& choice) {
+      now_ + host.skew, name, to_micros(now_) / 1000,
+      [this, name](const agent::NicChoice& choice) {
         return network.open(port_named(topology, name + ":" + choice.port));
+      },
+      [this, name](const agent::NicChoice& choice, const IpAddress& home) {
+        return segments.open(port_named(topology, name + ":" + choice.port), home);
       });
   if (host.plan.version() != 0) adopt(host, wire::Plan(host.plan));
 }
@@ -92,7 +96,7 @@ void Cluster::declare_job(const std::string& id, const std::string& hosts, bool 
   declaration.set_id(id);
   declaration.add_hosts(hosts);
   declaration.set_ended(ended);
-  must(collector_->declare(now_, declaration));
+  declare(declaration);
 }
 
 void Cluster::report_jobs(const std::string& host, wire::JobReport report) {

@@ -13,6 +13,7 @@
 #include "tests/support/fabrics.h"
 #include "tests/support/network.h"
 #include "tests/support/scratch.h"
+#include "tests/support/segment_network.h"
 
 namespace fabricscope::testing {
 
@@ -68,6 +69,7 @@ class Cluster {
 
   // Hosts may be a Slurm host list.
   void declare_job(const std::string& id, const std::string& hosts, bool ended = false);
+  void declare(const api::JobDeclaration& job) { must(collector_->declare(now_, job)); }
   // As if that host's agent had just cut it. This sets its name and its times.
   void report_jobs(const std::string& host, wire::JobReport report);
 
@@ -86,6 +88,8 @@ class Cluster {
 
   const Topology topology;
   Network network;
+  SegmentNetwork segments{
+      topology, [this](LinkId link, size_t size) { return network.drops(link, {.size = size}); }};
   // May add to each report as it leaves its agent, as a reader of counters does.
   std::function<void(wire::Report&)> on_report;
   // The same for each registration, and each plan as it reaches its agent.

@@ -126,6 +126,12 @@ IpAddress Network::answering_address(LinkId arrived_by, PortId from, PortId to,
       .address.value_or(IpAddress{});
 }
 
+bool Network::drops(LinkId link, const Packet& packet) {
+  const auto loss = losses.find(link);
+  const double chance = background + (loss == losses.end() ? 0 : loss->second(packet));
+  return chance > 0 && std::uniform_real_distribution()(random_) < chance;
+}
+
 void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& packet,
                     int64_t sent_ns) {
   const auto to = topology_.find_address(packet.to.address);
@@ -133,12 +139,7 @@ void Network::carry(PortId from, uint16_t source_port, const agent::Outgoing& pa
   std::optional<LinkId> link = fabricscope::link_from(from);
   int64_t now_ns = sent_ns;
   for (int hop = 1; link; ++hop) {
-    const auto loss = losses.find(*link);
-    const double chance =
-        background + (loss == losses.end()
-                          ? 0
-                          : loss->second({from, source_port, packet.size, packet.traffic_class}));
-    if (chance > 0 && std::uniform_real_distribution()(random_) < chance) return;
+    if (drops(*link, {from, source_port, packet.size, packet.traffic_class})) return;
     const auto extra = extra_ns.find(*link);
     now_ns += kLinkNs + (extra == extra_ns.end() ? 0 : extra->second);
     if (to_port(*link) == *to) {

@@ -29,6 +29,7 @@ class Network {
   Network(const Topology& topology, uint64_t seed) : topology_(topology), random_(seed) {}
 
   Result<std::unique_ptr<agent::Transport>> open(PortId nic);
+  bool drops(LinkId link, const Packet& packet);
   bool has_mail(DeviceId host) const;
   // The way that a packet would take now.
   std::vector<LinkId> links_taken(PortId from, PortId to, uint16_t source_port);

@@ -28,23 +28,6 @@ std::string test_in_name(std::string_view name) {
   return "";
 }
 
-// The known hosts that stand in a file's name as whole words.
-std::vector<std::string> hosts_in_name(std::string_view name, const std::set<std::string>& known) {
-  const auto in_word = [name](size_t at) {
-    return at < name.size() && (log_text::is_letter(name[at]) || log_text::is_digit(name[at]));
-  };
-  std::set<std::string> found;
-  for (size_t start = 0; start < name.size(); ++start) {
-    if (start > 0 && in_word(start - 1)) continue;
-    for (size_t end = name.size(); end > start; --end) {
-      if (in_word(end) || !known.contains(std::string(name.substr(start, end - start)))) continue;
-      found.emplace(name.substr(start, end - start));
-      start = end;
-    }
-  }
-  return {found.begin(), found.end()};
-}
-
 struct Outcome {
   const NcclTestRun* run;
   std::string_view file;
@@ -59,6 +42,19 @@ struct Outcome {
   bool cut() const { return !failed() && run->end == NcclTestRun::End::kCut; }
   bool on(const std::string& host) const {
     return std::binary_search(run->hosts.begin(), run->hosts.end(), host);
+  }
+
+  MeasuredRing as_a_ring() const {
+    // Old versions do not name the test, and only those that a ring does not carry go by their
+    // files.
+    const bool is_a_ring =
+        run->last_group == 0 && !run->rows.empty() &&
+        (run->test.empty() || run->test.starts_with("all_reduce") ||
+         run->test.starts_with("all_gather") || run->test == "allgather" ||
+         run->test.starts_with("reduce_scatter") || run->test == "reducescatter");
+    if (!is_a_ring) return {.is_slow = slow()};
+    return {run->hosts, run->gpus, slow() ? speed.gb_per_s : run->rows.front().bus_gb_per_s,
+            slow()};
   }
 
   std::string what_happened() const {
@@ -255,6 +251,9 @@ class RunExaminer : public Examiner {
     JobFinding finding = count(outcomes, &Outcome::bad) > 0
                              ? explain_bad_runs(outcomes)
                              : explain_good_runs(outcomes, unread_ == 0);
+    for (const Outcome& it : outcomes) {
+      if (!it.failed()) finding.rings.push_back(it.as_a_ring());
+    }
     finding.coverage = fmt::format(
         "{} on {}; {} could be compared for speed.", count_of(runs_.size(), "run"),
         count_of(hosts.size(), "host"),

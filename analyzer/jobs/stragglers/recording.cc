@@ -102,6 +102,19 @@ std::pair<TimingVerdict, bool> play(const Recording& recording, const Playlist& 
   return {gravest, lasted};
 }
 
+// Inspector gives the bytes of an all-gather or a reduce-scatter for one rank, and Kineto no hosts.
+MeasuredRing slow_ring_of(const TimingVerdict::SlowTransfer& slow, const Recording& recording,
+                          const NameNumbers& names) {
+  const CompletedOperation& it = slow.operation;
+  std::set<std::string> hosts;
+  for (const uint32_t process : slow.processes) hosts.insert(recording.processes.at(process).host);
+  if (hosts.contains("") || it.duration <= Duration()) return {.is_slow = true};
+  const double ranks = it.group_size;
+  const double sent = static_cast<double>(it.bytes) * (ranks - 1) *
+                      (names.name(it.type) == "AllReduce" ? 2 / ranks : 1);
+  return {{hosts.begin(), hosts.end()}, it.group_size, sent / to_seconds(it.duration) / 1e9, true};
+}
+
 // Summary and advice, by TimingCause.
 constexpr std::array<std::pair<const char*, const char*>, 9> kTimingTexts = {{
     {"Too few collectives were recorded on two or more of their ranks to compare them.",
@@ -197,6 +210,8 @@ JobFinding explain_recording(Recording recording, const NameNumbers& names) {
   const auto named = [&](uint32_t process) { return recording.processes.at(process); };
   JobFinding finding = explain_timings(verdict, named, recording.elapsed.has_value());
   describe_transfers(verdict, named, names, finding);
+  for (const auto& slow : verdict.slow_transfers)
+    finding.rings.push_back(slow_ring_of(slow, recording, names));
   if (!lasted && finding.verdict > Verdict::kHealthy)
     finding.evidence.emplace_back("It had passed by the end of the record.");
   if (list.reports < list.expected_reports)

@@ -91,7 +91,8 @@ class Daemons:
                 config["credentials_dir"] = self.CREDENTIALS + ("/agent" if role == "agent" else "")
             configs["collector"]["pollers"] = POLLERS
         if self._fabric.spec.vm:
-            configs["collector"]["probes"] = _VM_PROBES
+            configs["collector"]["probes"] = _VM_PROBES | (
+                {"flows_per_nic": 0} if self._fabric.spec.srv6 else {})
         elif self._sandbox.exists("/sys/class/infiniband"):
             # This machine's RDMA devices show in every namespace, and one may sit on an "eth0".
             classes = f"{_SYSFS_WITHOUT_RDMA}/class"

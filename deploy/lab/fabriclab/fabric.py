@@ -10,6 +10,7 @@ from .spec import LEAF_HOST_PORTS, Spec
 # The benchmarking range and a unique local prefix: neither is routed anywhere.
 _IPV4 = ip_network("198.18.0.0/16")
 _IPV6 = ip_network("fdfa:b51c::/64")
+SEGMENT_BLOCK = "fcbb:bb00::/32"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Fabric:
         for first, second in spec.swaps:
             self.plug(self.swapped(first, second))
         self.labels = self._labels()
+        self.segments = self._segments()
 
     def plug(self, cables: list[Link]) -> None:
         self.cables = cables
@@ -123,14 +125,17 @@ class Fabric:
 
     def topology(self) -> str:
         """The file that the collector reads."""
-        lines = ["version: 1", "devices:"]
+        def segment(name: object) -> str:
+            number = self.segments.get(str(name))
+            return f', segment: "{number:x}"' if number else ""
+        lines = ["version: 1", *[f"srv6_block: {SEGMENT_BLOCK}"] * self.spec.srv6, "devices:"]
         lines += [f"  - {{name: {host}, role: host}}" for host in self.hosts]
-        lines += [f"  - {{name: {switch}, role: switch}}" for switch in self.switch_tiers]
+        lines += [f"  - {{name: {it}, role: switch{segment(it)}}}" for it in self.switch_tiers]
         lines.append("links:")
         for cable in self.planned:
             for key, port in (("- a", cable.source), ("  b", cable.target)):
                 lines.append(f"  {key}: {{device: {port.device}, port: {port.name}, "
-                             f'address: "{port.address}"}}')
+                             f'address: "{port.address}"{segment(port)}}}')
         return "\n".join(lines) + "\n"
 
     def sheet(self) -> str:
@@ -157,6 +162,14 @@ class Fabric:
                 labels.setdefault(host, []).append(label)
         return labels
 
+    def _segments(self) -> dict[str, int]:
+        """By the name of a switch or a port. Parallel cables need segments of their own."""
+        if not self.spec.srv6:
+            return {}
+        ports = [it.source for it in self.links if it.target.device not in self.hosts
+                 and (it.source.device in self.hosts or self.spec.cables > 1)]
+        return {str(it): number for number, it in enumerate([*self.switch_tiers, *ports], 0x100)}
+
     def _cable_hosts(self) -> None:
         spec = self.spec
         for index, host in enumerate(self.hosts):
@@ -171,8 +184,8 @@ class Fabric:
     def _cable_leaves(self) -> None:
         spec = self.spec
         for leaf in range(spec.groups * spec.rails):
-            pod = leaf // spec.rails if spec.tiers == 3 else 0
-            for spine in range(pod * spec.spines, (pod + 1) * spec.spines):
+            own = leaf % spec.rails if spec.srv6 else leaf // spec.rails if spec.tiers == 3 else 0
+            for spine in range(own * spec.spines, (own + 1) * spec.spines):
                 for _ in range(spec.cables):
                     uplink = self._switch_port(f"leaf-{leaf}", upward=True)
                     self._connect(uplink, f"spine-{spine}", tier=2)

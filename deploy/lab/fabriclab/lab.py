@@ -35,6 +35,8 @@ def is_warm(status: Json, spec: Spec) -> bool:
     """Flows rotate, so a few are always waiting for their trace."""
     if not status["hosts_reporting"] == status["hosts"] == spec.hosts:
         return False
+    if spec.srv6:
+        return bool(status["links_covered"] == status["links"] > 0)
     if spec.silent:
         return bool(status["flows"] > 0 and status["probes_sent"] > 0)
     return bool(status["links_covered"] == status["links"] > 0

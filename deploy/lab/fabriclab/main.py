@@ -191,6 +191,8 @@ def _add_shape(command: argparse.ArgumentParser, vm: bool) -> None:
     group.add_argument("--swap", dest="swaps", action="append", default=[], nargs=2,
                        metavar="DEVICE:PORT", help="start with two plugs exchanged")
     if vm:
+        group.add_argument("--srv6", action="store_true",
+                           help="make each rail a plane that forwards by SRv6 micro-segments")
         group.add_argument("--netdev-names", action="store_true",
                            help="name host ports by interface instead of RDMA device")
     else:

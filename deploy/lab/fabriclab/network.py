@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address
 
 from .errors import UsageError
-from .fabric import Fabric, Link, rdma_device
+from .fabric import SEGMENT_BLOCK, Fabric, Link, rdma_device
 from .routing import switch_routes
 from .sandbox import Sandbox
+from .segments import home_address, segment_routes
 from .supervisor import DIRECTORY
 
 MANAGEMENT_INTERFACE = "mgmt0"
@@ -70,6 +71,7 @@ class Network:
         self._sandbox = sandbox
         self._vm = fabric.spec.vm
         self._family = "ipv6" if fabric.spec.ipv6 else "ipv4"
+        self._routes = segment_routes if fabric.spec.srv6 else switch_routes
 
     def namespace(self, device: str) -> str | None:
         return None if self._vm and device in self._fabric.hosts else device
@@ -90,7 +92,7 @@ class Network:
         lines = self._add_cables(fabric.cables)
         for link in fabric.nic_links():
             lines[self.namespace(link.source.device)] += self._nic_rules(link)
-        for switch, routes in switch_routes(fabric).items():
+        for switch, routes in self._routes(fabric).items():
             lines[switch] += routes
         if self._vm:
             lines[None] += ["rule add pref 300 lookup local", "rule del pref 0"]
@@ -222,7 +224,7 @@ class Network:
         return lines
 
     def _route_round(self, down: list[Link]) -> None:
-        for switch, routes in switch_routes(self._fabric, [*down, *self.drained()]).items():
+        for switch, routes in self._routes(self._fabric, [*down, *self.drained()]).items():
             self._ip(switch, routes)
 
     def _change_nic(self, link: Link, change: str, restore_routes: bool) -> None:
@@ -261,10 +263,12 @@ class Network:
         return 1000 + self._fabric.ports.index(link.source) // 2
 
     def _nic_routes(self, link: Link) -> list[str]:
-        route = (f"route replace {self._fabric.network} via {link.target.address} "
-                 f"dev {link.source.interface}")
+        srv6 = self._fabric.spec.srv6
+        route = (f"route replace {SEGMENT_BLOCK if srv6 else self._fabric.network} "
+                 f"via {link.target.address} dev {link.source.interface}")
         # The second serves tools such as ping that choose no source address.
-        return [f"{route} table {self._table(link)}", f"{route} metric {self._table(link)}"]
+        return [f"{route} table {self._table(link)}", f"{route} metric {self._table(link)}",
+                *([home_address(self._fabric, link)] if srv6 else [])]
 
     def _nic_rules(self, link: Link) -> list[str]:
         """A packet leaves by the NIC whose address it bears, even for an address of this kernel."""

@@ -40,6 +40,7 @@ class Spec:
     cables: int = 2  # between each leaf and each of its spines
     cores: int = 2
     ipv6: bool = False
+    srv6: bool = False  # each rail is a plane that forwards by segments alone; in the VM
     hash_seeds: bool = True  # off: behave as on a kernel before 6.11
     snmp: bool = True  # snmpd on the switches, and pollers; not in the VM
     lldp: bool = False  # lldpd on every device; not in the VM
@@ -66,6 +67,10 @@ class Spec:
                 raise UsageError(f"--{name.replace('_', '-')} is {value}; use {low} to {high}")
         if self.topology not in TOPOLOGIES:
             raise UsageError(f"--topology is {self.topology!r}; use {', '.join(TOPOLOGIES)}")
+        if self.srv6:
+            if not self.vm or self.tiers != 2 or self.topology != "file" or self.swaps:
+                raise UsageError("--srv6 needs the VM, two tiers, --topology file and no --swap")
+            object.__setattr__(self, "ipv6", True)
         if self.vm and self.lldp:
             raise UsageError("the VM's hosts share a namespace, so they cannot each run lldpd")
         if self.vm and self.collectors > 1:

@@ -1,0 +1,2 @@
+add_library(fabricscope_planes STATIC denylist.cc plane_health.cc)
+target_link_libraries(fabricscope_planes PUBLIC fabricscope_analyzer)
