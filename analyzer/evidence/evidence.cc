@@ -200,7 +200,8 @@ void Evidence::add_report(Time at, const wire::ReportRecord& record) {
     agent->stalls.push_back({period.to, report.stalls(), Duration(total)});
   }
   for (const wire::LoopReport& it : report.loops()) {
-    if (it.topology_version() == fabric_->version) fabric_->loops.add(std::min(at, end), *host, it);
+    if (it.topology_version() == fabric_->version)
+      fabric_->loops.add({period.from, std::min(at, end)}, *host, it);
   }
   // Its ports and flows are positions in a plan, which may be one of an earlier topology.
   if (!fabric_->flows.add_report(*host, report, period)) return;

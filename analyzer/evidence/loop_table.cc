@@ -33,6 +33,8 @@ constexpr uint32_t kMostCleanProbes = 6000;
 constexpr Duration kLeastCleanTime = 20s;
 
 constexpr double kShareOfASwitch = 0.8;
+constexpr Duration kLeastPeriodToTime = 5s;
+constexpr double kWeightOfAPace = 0.05;
 
 uint32_t whole_seconds(Time time) { return static_cast<uint32_t>(time.time_since_epoch() / 1s); }
 
@@ -48,7 +50,8 @@ LoopTable::LoopTable(const Topology& topology)
       probed_at_(planes_.count() > 0 ? topology.link_count() / 2 : 0),
       has_worked_(probed_at_.size()) {}
 
-void LoopTable::add(Time at, DeviceId host, const wire::LoopReport& report) {
+void LoopTable::add(Interval period, DeviceId host, const wire::LoopReport& report) {
+  const Time at = period.to;
   const PortId nic{report.nic()};
   const int loops = report.uplinks_size() + 1;
   if (report.nic() >= topology_.link_count() || topology_.owner(nic) != host ||
@@ -69,6 +72,11 @@ void LoopTable::add(Time at, DeviceId host, const wire::LoopReport& report) {
   };
   const Counts own = counts_of(0);
   count(at, cable_at(nic), nic, own);
+  if (own.delivered > 0 && period.length() >= kLeastPeriodToTime) {
+    const double pace =
+        (static_cast<double>(own.delivered) + own.lost) / to_seconds(period.length());
+    pace_ += (pace - pace_) * (pace_ == 0 ? 1 : kWeightOfAPace);
+  }
   const bool is_sound = own.lost == 0 && own.delivered > 0 && !denied_.contains(cable_at(nic));
   for (int loop = 1; loop < loops; ++loop) {
     const PortId uplink{report.uplinks(loop - 1)};
@@ -282,6 +290,13 @@ const std::vector<LoopTable::Fault>& LoopTable::faults() const {
   std::ranges::sort(denied_switches_);
   for (const PortId cable : left) faults_.push_back({std::nullopt, {cable}});
   return faults_;
+}
+
+// Chance gives fewer than 8 losses once in 100 where 16 are due.
+double LoopTable::faintest_loss() const {
+  return pace_ == 0
+             ? 1
+             : std::clamp(2 * kFewestLoopLosses / (pace_ * to_seconds(2min)), kLeastLoopLoss, 1.0);
 }
 
 uint64_t LoopTable::delivered_since(Time since) const {

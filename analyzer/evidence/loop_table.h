@@ -42,7 +42,7 @@ class LoopTable {
 
   explicit LoopTable(const Topology& topology);
 
-  void add(Time at, DeviceId host, const wire::LoopReport& report);
+  void add(Interval period, DeviceId host, const wire::LoopReport& report);
   void on_carrier_lost(Time at, PortId nic);
   void on_tick(Time now);
 
@@ -64,6 +64,9 @@ class LoopTable {
   uint64_t changes() const { return changes_; }
   // What keeps NICs from sending their loops.
   const std::map<PortId, std::string>& problems() const { return problems_; }
+  // The least loss on a NIC's cable that would be denied within two minutes, 99 times in 100, at
+  // the pace of most loops. An uplink has twice the probes.
+  double faintest_loss() const;
   // Loop probes that came back, in the reports since then.
   uint64_t delivered_since(Time since) const;
 
@@ -101,6 +104,7 @@ class LoopTable {
   std::map<PortId, Denial> denied_;
   std::map<PortId, std::string> problems_;
   std::map<std::chrono::sys_seconds, uint64_t> delivered_;
+  double pace_ = 0;  // of a loop, in probes a second
   uint64_t changes_ = 0;
   mutable bool is_grouped_ = true;
   mutable std::vector<Fault> faults_;

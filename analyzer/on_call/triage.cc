@@ -27,6 +27,8 @@ constexpr Duration kGapNeverPassed = 2min;
 // Loss is noted from seven probes in two minutes, which takes twice the ratio of one in one minute.
 constexpr double kNotedOverSeen = 2;
 constexpr double kCoarsestClearing = 0.01;
+// A spraying transport sends a small part of each connection over any one cable.
+constexpr double kCoarsestClearingByLoops = 0.03;
 // Of a lone host's traffic, which may go anywhere, meeting a given uplink of its leaf.
 constexpr double kChanceAboveALoneHost = 0.25;
 
@@ -347,6 +349,8 @@ class Triager {
   // Plans keep the same links covered at the same rate, so the present stands for the period.
   void weigh_coverage() {
     if (among_.nics.empty()) return;
+    if (evidence_.loops().planes().count() > 0 && evidence_.totals().flow_seconds == 0)
+      return weigh_loops();
     size_t work = 0;
     ComponentSet faults;
     for (const api::Incident& it : engine_.tracker().open()) {
@@ -389,7 +393,45 @@ class Triager {
           format_percent(triage_.faintest_loss()),
           format_percent(kNotedOverSeen * *links.median_limit)));
     }
-    const uint32_t counted = read_nic_signs(evidence_, among_.nics, window, {}).counted;
+    note_counters();
+  }
+
+  // With two tiers, traffic keeps to its NICs' cables and their leaves' uplinks.
+  void weigh_loops() {
+    if (!charges_.empty()) return;
+    note_the_unheard();
+    const LoopTable& loops = evidence_.loops();
+    std::vector<std::string> unprobed;
+    std::set<DeviceId> leaves;
+    for (const PortId nic : among_.nics) {
+      if (!loops.is_probed(nic)) unprobed.push_back(topology_.port_name(nic));
+      leaves.insert(topology_.owner(far_end(nic)));
+    }
+    size_t cables = among_.nics.size();
+    size_t covered = cables - unprobed.size();
+    for (const DeviceId leaf : leaves) {
+      for (const PortId port : topology_.device(leaf).ports) {
+        if (topology_.is_nic(far_end(port))) continue;
+        ++cables;
+        covered += loops.is_probed(port) ? 1 : 0;
+      }
+    }
+    const std::string coverage =
+        fmt::format("Loop probes cover {} of the {} that their traffic may take.",
+                    format_count(covered), count_of(cables, "cable"));
+    triage_.set_faintest_loss(loops.faintest_loss());
+    if (!unprobed.empty())
+      doubts_.push_back(fmt::format("No loop probes cross {}.", list_of(unprobed)));
+    (10 * covered < 9 * cables || triage_.faintest_loss() > kCoarsestClearingByLoops ? doubts_
+                                                                                     : notes_)
+        .push_back(fmt::format("{} It takes a loss of {} for two minutes to be sure to show.",
+                               coverage, format_percent(triage_.faintest_loss())));
+    note_counters();
+  }
+
+  void note_counters() {
+    const uint32_t counted =
+        read_nic_signs(evidence_, among_.nics, evidence_.view_window(), {}).counted;
     notes_.push_back(
         counted == 0
             ? "No counters of retransmissions, timeouts or pauses are read from their NICs, so "

@@ -48,7 +48,8 @@ std::string why_unprobed(const Evidence& evidence, DeviceId host) {
   if (evidence.flows().probes_of(host).settled_until < evidence.now() - kProbesReportedWithin)
     return fmt::format("No probes were reported from {}.", name);
   for (const PortId nic : topology.device(host).ports) {
-    if (!evidence.nic(nic).open || evidence.legs().on(link_from(nic)).empty())
+    if (!evidence.nic(nic).open ||
+        (evidence.legs().on(link_from(nic)).empty() && !evidence.loops().is_probed(nic)))
       return fmt::format("{} was not probed.", topology.port_name(nic));
   }
   return "";
@@ -94,7 +95,9 @@ void WatchLog::look(const Engine& engine) {
       ended_.push_back(std::move(watched.mapped().spell));
     return;
   }
-  if (evidence.totals().delivered == 0 && evidence.flows().losses().empty()) return;
+  if (evidence.totals().delivered == 0 && evidence.flows().losses().empty() &&
+      evidence.loops().delivered_since(evidence.window().from) == 0)
+    return;
   const auto& devices = evidence.topology().devices();
   for (auto device = static_cast<uint32_t>(turn); device < devices.size();
        device += kTicksInARound) {

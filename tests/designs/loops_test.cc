@@ -3,6 +3,7 @@
 
 #include "analyzer/api/coverage.h"
 #include "analyzer/api/status.h"
+#include "analyzer/on_call/triage.h"
 #include "analyzer/planes/denylist.h"
 #include "analyzer/planes/plane_health.h"
 #include "proto/fabric.pb.h"
@@ -291,6 +292,31 @@ TEST_F(Loops, PointToTheSegmentsWhereTheSwitchesHaveOthers) {
   cluster.run_for(20s);
   ASSERT_THAT(cluster.verdicts(), ElementsAre("black_hole p0-spine-1"));
   EXPECT_THAT(cluster.all()[0].DebugString(), HasSubstr("have the segments"));
+}
+
+TEST_F(Loops, LetTriageClearHostsOrImplicateTheNetwork) {
+  const Scratch scratch;
+  analyzer::WatchLog log = must(analyzer::WatchLog::open(scratch.path() / "watch.db", 24h));
+  cluster.engine().after_each_tick([&] { log.look(cluster.engine()); });
+  const auto triage_after = [&](Duration wait, std::vector<std::string> hosts) {
+    cluster.run_for(wait);
+    return must(analyzer::triage(cluster.engine(), log,
+                                 {.hosts = std::move(hosts),
+                                  .period = {cluster.now() - 2min, cluster.now()},
+                                  .incidents = cluster.all()}));
+  };
+  const api::Triage healthy = triage_after(3min, {"gpu-01", "gpu-05"});
+  EXPECT_EQ(healthy.network(), "cleared") << healthy.DebugString();
+  EXPECT_NEAR(healthy.faintest_loss(), 0.027, 0.001);
+  EXPECT_THAT(healthy.evidence(), ::testing::Contains(HasSubstr("20 of the 20 cables")));
+
+  cluster.break_link("p0-leaf-1:up2", 1);
+  cluster.break_link("gpu-02:eth0p1", 1);
+  cluster.segments.homeless_nics = {port_named(cluster.topology, "gpu-06:eth0p0")};
+  cluster.start_agent("gpu-06");
+  EXPECT_EQ(triage_after(1min, {"gpu-02", "gpu-05"}).network(), "implicated");
+  EXPECT_EQ(triage_after(0s, {"gpu-01", "gpu-05"}).network(), "cleared");
+  EXPECT_EQ(triage_after(0s, {"gpu-01", "gpu-06"}).network(), "unknown");
 }
 
 class ParallelLoops : public Loops {

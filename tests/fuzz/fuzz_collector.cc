@@ -15,12 +15,26 @@ using collector::Collector;
 
 constexpr testing::Clos kSmallFabric{.hosts = 2, .rails = 1, .cables = 1};
 
+Topology with_segments(const Topology& topology) {
+  wire::Topology message = topology.to_message();
+  message.set_segment_block(IpAddress::parse("fcbb:bb00::").value_or(IpAddress()).bytes());
+  uint32_t segment = 1;
+  for (wire::Topology::Device& it : *message.mutable_devices()) it.set_segment(++segment);
+  for (wire::Topology::Cable& it : *message.mutable_cables()) {
+    if (message.devices(static_cast<int>(it.a().device())).is_host())
+      it.mutable_a()->set_segment(1);
+  }
+  return Topology::from_message(message).value_or(topology);
+}
+
 class CollectorRun {
  public:
   CollectorRun(std::string_view input, const std::function<void(const wire::LogBatch&)>& on_log)
       : script_(input), on_log_(on_log) {
     // With no topology file, all is discovered from what agents say.
-    if (script_.below(4) == 3) {
+    const auto kind = script_.below(4);
+    if (kind == 2) file_ = with_segments(file_);
+    if (kind == 3) {
       file_ = Topology();
       file_.mark_discovered();
     }
@@ -96,6 +110,17 @@ class CollectorRun {
       for (int size = 0; size < plan.sizes_size(); ++size) report.add_delivered(10);
       report.add_network_rtt_ns(9'000);
       report.add_host_delay_ns(20'000);
+    }
+    for (const wire::Plan::Loops& loops : plan.loops()) {
+      wire::LoopReport& it = *report.add_loops();
+      it.set_topology_version(plan.topology_version());
+      it.set_nic(loops.nic());
+      *it.mutable_uplinks() = loops.uplinks();
+      for (int loop = 0; loop < loops.paths_size(); ++loop) {
+        it.add_lost(script_.byte() / 32);
+        it.add_streaks(it.lost(loop));
+        it.add_delivered(7 - it.lost(loop));
+      }
     }
     if (plan.probed().empty()) return;
     const int flow = static_cast<int>(script_.byte() % plan.probed_size());

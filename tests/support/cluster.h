@@ -75,6 +75,7 @@ class Cluster {
 
   Time now() const { return now_; }
   const collector::Collector& collector() const { return *collector_; }
+  analyzer::Engine& engine() { return *engine_; }
   const analyzer::Evidence& evidence() const { return engine_->evidence(); }
   // Whether it is the network, for a job that the analyzer knows.
   const api::JobNetwork& network_of(const std::string& job) const;
