@@ -217,9 +217,9 @@ size_t count_cables(const std::vector<const Finding*>& findings) {
   return cables.size();
 }
 
-// The one that loses most gives its account.
+// The one that loses most gives its account. They are of the group's NICs, or of its other links.
 Finding join_findings(const Topology& topology, DeviceId group,
-                      const std::vector<const Finding*>& parts) {
+                      const std::vector<const Finding*>& parts, bool of_nics) {
   const Finding& worst = **std::max_element(parts.begin(), parts.end(), [](auto* a, auto* b) {
     return a->description.loss_ratio() < b->description.loss_ratio();
   });
@@ -236,20 +236,41 @@ Finding join_findings(const Topology& topology, DeviceId group,
     links.push_back(it->description.suspects(0).name());
   }
   for (const PortId port : topology.device(group).ports) {
-    if (is_between_stand_ins(topology, port))
+    if (of_nics || is_between_stand_ins(topology, port))
       whole.covers.push_back(topology.cable_name(link_from(port)));
   }
   const std::string& summary = worst.description.summary();
   const std::string& first = worst.description.suspects(0).name();
   const size_t place = summary.find(" on " + first);
   whole.description.set_summary(
-      fmt::format("{} in the provider's fabric between {} and {}",
-                  place == std::string::npos ? "Trouble" : summary.substr(0, place), name,
-                  count_of(count_cables(parts), "other group")));
+      fmt::format("{} in the provider's fabric {} {} {}",
+                  place == std::string::npos ? "Trouble" : summary.substr(0, place),
+                  of_nics ? "at" : "between", name,
+                  of_nics ? fmt::format("for each of its {}", count_of(count_cables(parts), "NIC"))
+                          : "and " + count_of(count_cables(parts), "other group")));
   whole.add_evidence(kJoinedEvidence,
                      fmt::format("The counts above are those of {}. Together at fault: {}.", first,
                                  list_of(links)));
   return whole;
+}
+
+// The way out of a small group fits its losses about as well as all its NICs do, and is one fault.
+std::map<DeviceId, std::vector<const Finding*>> losses_of_all_nics(
+    const Topology& topology, const std::vector<Finding>& findings) {
+  std::map<DeviceId, std::vector<const Finding*>> by_group;
+  for (const Finding& it : findings) {
+    const auto place = first_suspect(topology, it.description);
+    const auto nic = place ? nic_under_stand_in(topology, *place) : std::nullopt;
+    if (nic && it.description.kind() == "packet_loss")
+      by_group[topology.owner(far_end(*nic))].push_back(&it);
+  }
+  std::erase_if(by_group, [&](const auto& it) {
+    const Device& group = topology.device(it.first);
+    const size_t others = count_links_to_groups(topology, it.first);
+    return group.standing != Standing::kGroup || others == 0 ||
+           count_cables(it.second) < std::max<size_t>(2, group.ports.size() - others);
+  });
+  return by_group;
 }
 
 }  // namespace
@@ -271,10 +292,14 @@ void join_at_groups(const Topology& topology, std::vector<Finding>& findings) {
   }
   std::vector<Finding> joined;
   std::set<const Finding*> taken;
+  for (const auto& [group, parts] : losses_of_all_nics(topology, findings)) {
+    joined.push_back(join_findings(topology, group, parts, true));
+    taken.insert(parts.begin(), parts.end());
+  }
   for (auto& [group, parts] : by_group) {
     std::erase_if(parts, [&](const Finding* it) { return taken.contains(it); });
     if (2 * count_cables(parts) <= count_links_to_groups(topology, group)) continue;
-    joined.push_back(join_findings(topology, group, parts));
+    joined.push_back(join_findings(topology, group, parts, false));
     taken.insert(parts.begin(), parts.end());
   }
   if (joined.empty()) return;

@@ -204,6 +204,24 @@ TEST(RentedCluster, LabelsGiveGroupsWhereLatencyIsEven) {
   EXPECT_THAT(switch_names(labelled), ElementsAre("group-a", "group-b/1"));
 }
 
+TEST(RentedCluster, LossAboveAGroupOfTwoIsNotPutOnBothOfItsNics) {
+  for (const uint64_t seed : {4, 8}) {
+    Cluster cluster(
+        {.seed = seed,
+         .fabric = numbered(),
+         .plan = no_file(),
+         .labels = {{"gpu-01", "a"}, {"gpu-02", "a"}, {"gpu-03", "b"}, {"gpu-04", "b"}}});
+    for (uint32_t id = 4; id < 10; ++id) cluster.network.silent_switches.insert(DeviceId{id});
+    cluster.run_for(90s);
+    cluster.break_link("leaf-0:swp52", 0.3);
+    cluster.run_for(2min);
+    ASSERT_EQ(cluster.open().size(), 1U);
+    EXPECT_THAT(cluster.open()[0].summary(), HasSubstr("provider's fabric"));
+    cluster.heal();
+    EXPECT_LT(cluster.run_until_resolved(4min), 4min);
+  }
+}
+
 TEST(SheetWithNoAddresses, PollingTheLeavesGivesThemAll) {
   Cluster cluster({.fabric = numbered(), .plan = without_addresses(numbered())});
   survey_switches(cluster, "leaf", false, true);
