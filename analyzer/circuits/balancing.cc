@@ -39,8 +39,8 @@ class Balancer {
       settle();
       is_trying_ = false;
       if (over_.size() <= before.size() && is_within_one()) continue;
-      for (auto it = undoing_.rbegin(); it != undoing_.rend(); ++it)
-        choice_.move(it->first, it->second);
+      for (; !undoing_.empty(); undoing_.pop_back())
+        choice_.move(undoing_.back().first, undoing_.back().second);
       over_ = before;
     }
     return limit_ + (!over_.empty() && (is_impossible || has_a_crowded_group()) ? 1 : 0);

@@ -4,14 +4,16 @@
 #include <cmath>
 #include <ranges>
 
+#include <boost/range/iterator_range_core.hpp>
+
 namespace fabricscope::circuits {
 namespace {
 
 double to_hundredths(double load) { return std::round(100 * load) / 100; }
 
 auto bundles_between(const Wiring& wiring, uint32_t pod_a, uint32_t pod_b) {
-  return std::ranges::subrange(wiring.lower_bound({pod_a, pod_b, 0}),
-                               wiring.lower_bound({pod_a, pod_b + 1, 0}));
+  return boost::make_iterator_range(wiring.lower_bound({pod_a, pod_b, 0}),
+                                    wiring.lower_bound({pod_a, pod_b + 1, 0}));
 }
 
 }  // namespace

@@ -210,7 +210,8 @@ class Rewirer {
 
   // Returns the change in cost, which is never a rise.
   int64_t try_to_move(uint32_t strand) {
-    const auto [a, b, from] = choice_.strands()[strand];
+    const SpineChoice::Strand before = choice_.strands()[strand];
+    const uint32_t from = before.spine;
     const bool must_move = lacks_a_port(strand);
     std::optional<uint32_t> found;
     for (uint32_t turn = 0, first = static_cast<uint32_t>(random_() % shape_.spines);
@@ -225,7 +226,7 @@ class Rewirer {
     std::vector<uint32_t> moved = {strand};
     int64_t cost = move(strand, to);
     const auto swap_spine = [&](uint32_t it) { return move(it, from + to - spine_of(it)); };
-    for (const uint32_t leaf : {a, b}) {
+    for (const uint32_t leaf : {before.a, before.b}) {
       if (choice_.load(leaf, to) <= limit) continue;
       for (const uint32_t it : find_trail(leaf, {to, from}, limit, strand))
         cost += swap_spine(moved.emplace_back(it));

@@ -51,7 +51,7 @@ HostLayouts::ByHost HostLayouts::files_of(const JobFinding& finding) const {
 
 std::optional<HostLayouts::Bound> HostLayouts::bound_of(const MeasuredRing& ring,
                                                         const JobFinding& finding,
-                                                        const ByHost& files) const {
+                                                        const ByHost& files) {
   Bound bound;
   for (const std::string& host : ring.hosts) {
     const auto found = files.find(host);

@@ -30,8 +30,8 @@ class HostLayouts {
   using ByHost = std::map<std::string, const File*>;
 
   ByHost files_of(const JobFinding& finding) const;
-  std::optional<Bound> bound_of(const MeasuredRing& ring, const JobFinding& finding,
-                                const ByHost& files) const;
+  static std::optional<Bound> bound_of(const MeasuredRing& ring, const JobFinding& finding,
+                                       const ByHost& files);
   static std::string explain(const MeasuredRing& ring, const Bound& bound);
   static std::string advice_on_a_split(const Bound& bound);
 

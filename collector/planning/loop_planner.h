@@ -14,8 +14,8 @@ namespace fabricscope::collector {
 // so a host that comes or goes changes only its neighbours' plans.
 class LoopPlanner {
  public:
-  LoopPlanner(const NicPool& pool, const ProbeOptions& probes)
-      : pool_(pool), planes_(pool.topology()), probes_(probes) {}
+  LoopPlanner(const NicPool& pool, ProbeOptions probes)
+      : pool_(pool), planes_(pool.topology()), probes_(std::move(probes)) {}
 
   // The pool may have gained or lost NICs of these hosts. Returns the hosts whose loops that
   // changes.

@@ -135,6 +135,31 @@ std::optional<std::string> Planes::problem() const {
   return std::nullopt;
 }
 
+std::optional<std::string> Planes::cabling_problem(DeviceId device) const {
+  const Topology& topology = *topology_;
+  std::set<DeviceId> neighbours;
+  for (const PortId port : topology.device(device).ports) {
+    const DeviceId far = topology.owner(far_end(port));
+    if (topology.is_nic(far_end(port))) {
+      if (topology.port(port).segment == 0) continue;
+      return topology.port_name(port) +
+             " has a segment, which belongs on the NIC's end of its cable";
+    }
+    if (is_leaf(device) == is_leaf(far)) {
+      return fmt::format("{} joins two {}, and a plane has only cables from leaves to spines",
+                         topology.cable_name(link_from(port)),
+                         is_leaf(far) ? "leaves" : "switches with no host");
+    }
+    if (!planes_[of(device)].is_by_ports && !neighbours.insert(far).second) {
+      return fmt::format(
+          "{} and {} have parallel cables, which their own segments cannot tell apart; give a "
+          "segment to each port between the switches of that plane",
+          topology.device(device).name, topology.device(far).name);
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> Planes::problem_of(const Plane& plane) const {
   const Topology& topology = *topology_;
   SegmentUsers users(topology);
@@ -145,27 +170,10 @@ std::optional<std::string> Planes::problem_of(const Plane& plane) const {
     if (is_leaf(device) || !plane.is_by_ports || topology.device(device).segment != 0) {
       if (auto problem = users.add(device)) return problem;
     }
-    std::set<DeviceId> neighbours;
+    if (auto problem = cabling_problem(device)) return problem;
     for (const PortId port : topology.device(device).ports) {
-      const DeviceId far = topology.owner(far_end(port));
-      if (topology.is_nic(far_end(port))) {
-        if (topology.port(port).segment == 0) continue;
-        return topology.port_name(port) +
-               " has a segment, which belongs on the NIC's end of its cable";
-      }
-      if (is_leaf(device) == is_leaf(far)) {
-        return fmt::format("{} joins two {}, and a plane has only cables from leaves to spines",
-                           topology.cable_name(link_from(port)),
-                           is_leaf(far) ? "leaves" : "switches with no host");
-      }
-      if (plane.is_by_ports) {
-        if (auto problem = users.add(device, port)) return problem;
-      } else if (!neighbours.insert(far).second) {
-        return fmt::format(
-            "{} and {} have parallel cables, which their own segments cannot tell apart; give a "
-            "segment to each port between the switches of that plane",
-            topology.device(device).name, topology.device(far).name);
-      }
+      if (!plane.is_by_ports || topology.is_nic(far_end(port))) continue;
+      if (auto problem = users.add(device, port)) return problem;
     }
   }
   for (const DeviceId leaf : plane.leaves) {

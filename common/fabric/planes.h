@@ -51,6 +51,7 @@ class Planes {
   };
 
   void add_plane(DeviceId first);
+  std::optional<std::string> cabling_problem(DeviceId device) const;
   std::optional<std::string> problem_of(const Plane& plane) const;
 
   const Topology* topology_;

@@ -38,8 +38,9 @@ class ThisTree(ProgramTest):
         self.assertEqual(kinds, {"command", "enum", "field", "flag", "key", "metric", "route"})
 
     def test_every_key_that_the_source_lists_is_found(self):
+        # A file of demand is no daemon's, and `test_plan_circuits` holds its keys.
         listed = {key for folder in ("agent", "analyzer", "collector", "common")
-                  for path in (ROOT / folder).rglob("*.cc")
+                  for path in (ROOT / folder).rglob("*.cc") if path.name != "demand_file.cc"
                   for keys in re.findall(r"expect_keys\(\s*\{(.*?)\}", path.read_text(), re.S)
                   for key in re.findall(r'"(\w+)"', keys)}
         found = {it.rpartition(".")[2] for it in _surface() if it.startswith("key ")}
