@@ -179,10 +179,10 @@ class Delivery(PollerTest):
         self.eventually("a later epoch", lambda: self.collector.keys()[-1][0] > epoch)
 
     def test_a_full_spool_keeps_to_its_limit_and_keeps_trouble(self):
-        self.collector.answer(500)
+        # A plan is logged before its report is spooled, so only a batch shows that all are there.
+        self.collector.judge = lambda it: (200 if it.keys[-1][1] >= 14 else 500, ())
         self.start_agent(spool_reports=10)
         self.cut_reports(14)
-        self.collector.answer(200)
         self.await_sequences(14)
         self.assertLessEqual(len(self.collector.taken[0].keys), 10)
         self.assertEqual([it for _, it in self.collector.keys()][:5], [1, 2, 3, 4, 6])
