@@ -16,7 +16,8 @@ constexpr Duration kHurryFor = 10s;
 constexpr uint32_t kMostUnansweredInBurst = 128;
 // Twice what a collector asks for at once. Each holds a socket.
 constexpr size_t kMostLookups = 128;
-constexpr uint32_t kMostHopsLookedUp = 32;
+// The collector takes no longer trace.
+constexpr uint32_t kMostHops = 32;
 constexpr size_t kMostPeersNamed = 64;
 // Probes of flows that are much slower than this wait for every other beat, which halves the
 // wake-ups.
@@ -67,7 +68,7 @@ void NicProber::apply(Time now, const wire::Plan& plan, uint32_t port) {
     targets[id] = {reverse,
                    flow.peer.address,
                    source_port,
-                   flow.plan.switches(),
+                   std::min(flow.plan.switches(), kMostHops),
                    flow.plan.trace_serial(),
                    flow.plan.scout()};
   };
@@ -136,7 +137,7 @@ void NicProber::look_up(Time now, const wire::Lookup& lookup) {
   tracer_.look_up(now, id,
                   {.peer = flow.peer.address,
                    .source_port = static_cast<uint16_t>(flow.plan.source_port()),
-                   .switches = std::min(lookup.switches(), kMostHopsLookedUp)});
+                   .switches = std::min(lookup.switches(), kMostHops)});
 }
 
 void NicProber::run(Time now) {
