@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "agent/nics/sysfs.h"
 #include "common/base/text.h"
 #include "common/jobs/log_text.h"
@@ -32,6 +34,11 @@ std::string pod_in_control_group(std::string_view name) {
   return uid.find_first_not_of("0123456789abcdef-") == std::string::npos ? uid : "";
 }
 
+// No more than some centuries, so that what is worked out from it cannot overflow.
+Duration since_boot(double seconds) {
+  return seconds > 0 ? from_seconds(std::min(seconds, 1e10)) : Duration();
+}
+
 }  // namespace
 
 std::optional<ProcessInfo> ProcessFiles::look_at(uint32_t pid) const {
@@ -45,13 +52,13 @@ std::optional<ProcessInfo> ProcessFiles::look_at(uint32_t pid) const {
   }
   const auto ticks_a_second = static_cast<double>(::sysconf(_SC_CLK_TCK));
   return ProcessInfo{state == "T" || state == "t",
-                     from_seconds(static_cast<double>(*ticks) / ticks_a_second)};
+                     since_boot(static_cast<double>(*ticks) / ticks_a_second)};
 }
 
 Duration ProcessFiles::age_of(const ProcessInfo& process) const {
   const std::string uptime = read_attribute(root_ / "uptime");
   const auto seconds = parse_number<double>(jobs::log_text::until(uptime));
-  return std::max(Duration(), from_seconds(seconds.value_or(0)) - process.started);
+  return std::max(Duration(), since_boot(seconds.value_or(0)) - process.started);
 }
 
 std::string ProcessFiles::job_of(uint32_t pid) const {

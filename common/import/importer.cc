@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/formats/topology_file.h"
 #include "common/import/document.h"
 #include "common/import/formats.h"
@@ -10,6 +11,19 @@
 
 namespace fabricscope {
 namespace {
+
+// The topology file keeps no space around a value, even in quotes.
+void trim_texts(import::Survey& survey) {
+  const auto trim_each = [](std::initializer_list<std::string*> texts) {
+    for (std::string* text : texts) {
+      if (trim(*text).size() < text->size()) *text = std::string(trim(*text));
+    }
+  };
+  for (import::Survey::Device& it : survey.devices)
+    trim_each({&it.name, &it.location.rack, &it.location.position});
+  for (import::Survey::Cable& it : survey.cables)
+    trim_each({&it.a.port, &it.a.alias, &it.b.port, &it.b.alias, &it.label});
+}
 
 // Only one document's text is held at a time.
 template <class Load>
@@ -30,6 +44,7 @@ Result<Imported> import_each(size_t count, const ImportOptions& options, Load lo
     }
     auto survey = format->read(*document);
     if (!survey) return fail(survey.error());
+    trim_texts(*survey);
     listed += survey->cables.size();
     if (listed > import::kMostListedCables) return import::too_many_cables(document->name);
     sources.push_back({document->name, std::move(*survey), is_topology});

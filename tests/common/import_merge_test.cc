@@ -30,6 +30,21 @@ links:
   EXPECT_THAT(imported->notes, IsEmpty());
 }
 
+TEST(ImportMerge, SpacesAroundANameMakeNoOtherDevice) {
+  const auto imported = import_documents({{"plan.dot", R"(graph G {
+"n1 ":" ib0" -- " s1":"swp1 "
+n1:ib1 -- s1:swp2
+})"}});
+  EXPECT_EQ(yaml_of(imported), R"(version: 1
+devices:
+  - {name: n1, role: host}
+  - {name: s1, role: switch}
+links:
+  - {a: {device: n1, port: ib0}, b: {device: s1, port: swp1}}
+  - {a: {device: n1, port: ib1}, b: {device: s1, port: swp2}}
+)");
+}
+
 TEST(ImportMerge, AConflictRefusesOneFileButNotTwo) {
   const std::string first = "n1,ib0,s1,swp1,host,switch,10.0.0.1,400\n";
   for (const auto& [second, claim] : std::vector<std::pair<std::string, std::string>>{

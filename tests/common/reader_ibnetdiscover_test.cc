@@ -85,6 +85,12 @@ SW 6 2 0xc 4x EDR - CA 8 1 0x5 ( 'Quantum Mellanox Technologies' - 'gpu-07' )
   EXPECT_THAT(notes(survey), HasSubstr("2: named 7 nodes by GUID"));
 }
 
+TEST(IbnetdiscoverReader, LeavesOutTheSpacesAroundASwitchsName) {
+  const auto survey = must(read(
+      "SW 1 1 0xa 4x EDR - SW 2 1 0xb ( 'MF0; leaf :SB7800/U1' - 'MF0;core:MCS8500/L01 /U1' )\n"));
+  EXPECT_EQ(cables(survey), "leaf:1 core/L01:1 100G\n");
+}
+
 TEST(IbnetdiscoverReader, CountsAFloodOfWarnings) {
   std::string text;
   for (int line = 0; line < 500; ++line) text += "src/ibnetdisc.c:785; query remote failed\n";

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "common/base/text.h"
 #include "common/fabric/topology.h"
 #include "common/import/readers/scanning.h"
 
@@ -24,8 +25,8 @@ std::string infiniband_switch_name(std::string_view description) {
   std::string_view chip = description.substr(colon);
   chip.remove_prefix(std::min(chip.find('/'), chip.size()));
   if (chip.ends_with("/U1")) chip.remove_suffix(3);
-  const std::string_view name = description.substr(semicolon + 1, colon - semicolon - 1);
-  return name.empty() ? "" : fmt::format("{}{}", name, chip);
+  const std::string_view name = trim(description.substr(semicolon + 1, colon - semicolon - 1));
+  return name.empty() ? "" : fmt::format("{}{}", name, trim(chip));
 }
 
 // Hosts describe an adapter as "HOST ADAPTER". Anything longer is its maker's text.
