@@ -16,9 +16,12 @@ FIRST_POD = ["leaf-0", "leaf-1", "spine-0", "spine-1"]
 
 class SharedSeed(Scenario):
     def test_only_its_pod_is_named_until_the_seeds_change(self) -> None:
-        self.start_lab(Spec(tiers=3, snmp=False))
-        since = time.monotonic()
+        # A seed that is shared only after the first traces may pass for a link that is down, in a
+        # fabric so small. See the limits in docs/hashing.md.
+        self.start_lab(Spec(tiers=3, snmp=False), daemons=False)
         self.lab.network.set_hash_seed(FIRST_POD, 7)
+        since = time.monotonic()
+        self.lab.daemons.start_all()
 
         incident = self.expect_incident("hash_polarization", "leaf-0", NAMED_WITHIN_S, since)
         self.assertCountEqual([(it["type"], it["name"]) for it in incident["suspects"]],
