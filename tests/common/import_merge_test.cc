@@ -33,7 +33,7 @@ links:
 TEST(ImportMerge, SpacesAroundANameMakeNoOtherDevice) {
   const auto imported = import_documents({{"plan.dot", R"(graph G {
 "n1 ":" ib0" -- " s1":"swp1 "
-n1:ib1 -- s1:swp2
+"n1 :ib1" -- "s1 :swp2"
 })"}});
   EXPECT_EQ(yaml_of(imported), R"(version: 1
 devices:
